@@ -33,26 +33,61 @@ const GO_BACK_N: &str = "transport.recovery=go-back-n";
 const RUNS: usize = 3;
 
 const ROWS: [(&str, &str, &[&str]); 9] = [
-    ("packet level, 1,024 hosts", HOSTS_1024, &[PERMUTATION, PACKETS]),
-    ("packet level, PFC and DCQCN", HOSTS_1024, &[PERMUTATION, PACKETS, "fabric.buffer=2MB", LOSSLESS]),
-    ("ring of 1,024, jitter", HOSTS_1024, &["impairment.jitter=1us"]),
+    (
+        "packet level, 1,024 hosts",
+        HOSTS_1024,
+        &[PERMUTATION, PACKETS],
+    ),
+    (
+        "packet level, PFC and DCQCN",
+        HOSTS_1024,
+        &[PERMUTATION, PACKETS, "fabric.buffer=2MB", LOSSLESS],
+    ),
+    (
+        "ring of 1,024, jitter",
+        HOSTS_1024,
+        &["impairment.jitter=1us"],
+    ),
     (
         "ring of 128, loss",
         HOSTS_1024,
-        &[HOSTS_128, "fabric.oversubscription=[1, 2]", "impairment.loss=0.1%", GO_BACK_N],
+        &[
+            HOSTS_128,
+            "fabric.oversubscription=[1, 2]",
+            "impairment.loss=0.1%",
+            GO_BACK_N,
+        ],
     ),
-    ("all-to-all of 128, jitter", HOSTS_1024, &[HOSTS_128, "workload.op=all-to-all", "impairment.jitter=1us"]),
-    ("permutation of 1,024", HOSTS_1024, &[PERMUTATION, "workload.size=1GiB"]),
-    ("permutation of 10,240", HOSTS_1024, &[PERMUTATION, "workload.size=1GiB", "fabric.nodes=10240"]),
+    (
+        "all-to-all of 128, jitter",
+        HOSTS_1024,
+        &[HOSTS_128, "workload.op=all-to-all", "impairment.jitter=1us"],
+    ),
+    (
+        "permutation of 1,024",
+        HOSTS_1024,
+        &[PERMUTATION, "workload.size=1GiB"],
+    ),
+    (
+        "permutation of 10,240",
+        HOSTS_1024,
+        &[PERMUTATION, "workload.size=1GiB", "fabric.nodes=10240"],
+    ),
     ("training on 16,384 GPUs", TRAINING, &[]),
     ("all-reduce on 131,072 GPUs", RAILS, &[]),
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let wanted: String = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let wanted: String = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'))
+        .unwrap_or_default();
     for (name, base, settings) in ROWS.into_iter().filter(|(name, ..)| name.contains(&wanted)) {
         let mut scenario = fabricsim::Scenario::from_toml(base)?;
-        for (key, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
+        for (key, value) in settings
+            .iter()
+            .filter_map(|setting| setting.split_once('='))
+        {
             scenario.set(key, value)?;
         }
         let (mut best_s, mut json) = (f64::INFINITY, String::new());
@@ -62,7 +97,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             best_s = best_s.min(started.elapsed().as_secs_f64());
         }
         let result: serde_json::Value = serde_json::from_str(&json)?;
-        let per_second = |counter: &str| result["counters"][counter].as_f64().unwrap_or(f64::NAN) / best_s / 1e6;
+        let per_second =
+            |counter: &str| result["counters"][counter].as_f64().unwrap_or(f64::NAN) / best_s / 1e6;
         let (events, hops) = (per_second("events"), per_second("packet_hops"));
         println!("{name:<30} {best_s:>6.2} s {events:>6.1} M events/s {hops:>8.1} M packet hops/s");
     }

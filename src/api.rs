@@ -48,8 +48,12 @@ impl Scenario {
 
     /// Runs all repeats, in parallel.
     pub fn simulate(&self) -> Result<Outcome, Error> {
-        let Resolved { scenario, mut warnings } = self.0.resolve()?;
-        let summary = simulate(&scenario, Recording::default(), &|_| ()).map_err(|error| self.0.locate(error))?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = self.0.resolve()?;
+        let summary = simulate(&scenario, Recording::default(), &|_| ())
+            .map_err(|error| self.0.locate(error))?;
         warnings.extend(summary.warnings.iter().cloned());
         let report = RunReport::new(&summary, report::run::BUSIEST_LINKS);
         Ok(Outcome {

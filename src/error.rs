@@ -31,16 +31,27 @@ impl Error {
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Input, message: message.into(), key: None, place: None }
+        Self {
+            kind: ErrorKind::Input,
+            message: message.into(),
+            key: None,
+            place: None,
+        }
     }
 
     /// Bad input in the setting `key`, such as `impairment.0.loss`.
     pub(crate) fn setting(key: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..Self::input(message) }
+        Self {
+            key: Some(key.into()),
+            ..Self::input(message)
+        }
     }
 
     pub(crate) fn job_failed(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::JobFailed, ..Self::input(message) }
+        Self {
+            kind: ErrorKind::JobFailed,
+            ..Self::input(message)
+        }
     }
 
     /// Says where the fault is, such as `cluster.toml:7`, unless that is known already.
@@ -81,12 +92,24 @@ pub(crate) fn short_key(key: &str) -> String {
 }
 
 /// The candidate that `word` most likely misspells.
-pub(crate) fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn closest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let word = word.to_lowercase();
     let likeness = |candidate: &str| {
         let is_part = word.len() > 3 && candidate.contains(&word);
-        strsim::normalized_damerau_levenshtein(&word, candidate).max(if is_part { 0.6 } else { 0.0 })
+        strsim::normalized_damerau_levenshtein(&word, candidate).max(if is_part {
+            0.6
+        } else {
+            0.0
+        })
     };
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.filter(|(score, _)| *score >= 0.6).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, candidate)| candidate)
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate));
+    scored
+        .filter(|(score, _)| *score >= 0.6)
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, candidate)| candidate)
 }

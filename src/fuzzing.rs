@@ -1,9 +1,9 @@
 //! What the fuzzers in `tests/fuzz` call. Any input may be refused; none may panic, hang or exhaust memory.
 
+use crate::fabric::Fabric;
 use crate::import::workloads::{chakra, hugging_face};
 use crate::import::{Source, cluster, nccl_log};
 use crate::load::{Draft, grid::Grid, text};
-use crate::network::Fabric;
 use crate::scenario::Scenario;
 
 /// Larger clusters are only slower to build.
@@ -14,8 +14,9 @@ fn source(bytes: &[u8]) -> Option<Source> {
 }
 
 fn estimate(scenario: &Scenario) -> Option<()> {
-    let fabric = Fabric::new(Some(scenario).filter(|scenario| scenario.gpus() <= MOST_GPUS)?).ok()?;
-    crate::analytic::estimate(&fabric).ok().map(|_| ())
+    let fabric =
+        Fabric::new(Some(scenario).filter(|scenario| scenario.gpus() <= MOST_GPUS)?).ok()?;
+    crate::formula::estimate(&fabric).ok().map(|_| ())
 }
 
 /// A topology dump, in any format. What is imported must be a valid scenario.
@@ -30,20 +31,31 @@ pub fn cluster(bytes: &[u8]) -> Option<()> {
 /// An nccl-tests log.
 pub fn log(bytes: &[u8]) -> Option<()> {
     for table in nccl_log::read(&source(bytes)?).ok()?.tables {
-        std::hint::black_box((table.unreached_size(), table.hosts(), table.ranks(), table.possible_ops().ok()));
+        std::hint::black_box((
+            table.unreached_size(),
+            table.hosts(),
+            table.ranks(),
+            table.possible_ops().ok(),
+        ));
     }
     Some(())
 }
 
 /// A Hugging Face `config.json`.
 pub fn model(bytes: &[u8]) -> Option<()> {
-    hugging_face::parse(&text::decode(bytes, "input").ok()?, "input").ok()?.check().ok()
+    hugging_face::parse(&text::decode(bytes, "input").ok()?, "input")
+        .ok()?
+        .check()
+        .ok()
 }
 
 /// A Chakra trace, whose halves are two ranks.
 pub fn trace(bytes: &[u8]) -> Option<()> {
     let mut reader = chakra::Reader::default();
-    bytes.chunks(bytes.len().div_ceil(2).max(1)).try_for_each(|rank| reader.add_rank(rank)).ok()?;
+    bytes
+        .chunks(bytes.len().div_ceil(2).max(1))
+        .try_for_each(|rank| reader.add_rank(rank))
+        .ok()?;
     reader.finish().ok().map(|_| ())
 }
 
@@ -51,7 +63,9 @@ pub fn trace(bytes: &[u8]) -> Option<()> {
 pub fn scenario(bytes: &[u8]) -> Option<()> {
     let text = text::decode(bytes, "input").ok()?;
     // A scenario may name files, and the fuzzer must not roam the machine.
-    let roams = ["\"/", "'/", "\n/", "..", "\\"].iter().any(|mark| text.contains(mark));
+    let roams = ["\"/", "'/", "\n/", "..", "\\"]
+        .iter()
+        .any(|mark| text.contains(mark));
     let draft = Draft::from_text("input", Some(&text).filter(|_| !roams)?).ok()?;
     std::hint::black_box(Grid::of(&draft).and_then(|grid| grid.draft(0)).is_ok());
     estimate(&draft.resolve().ok()?.scenario)
@@ -63,6 +77,12 @@ fn each_entry_takes_a_sound_input_and_refuses_noise() {
         br#"{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": 2, "n_positions": 32, "vocab_size": 100}"#;
     assert!(model(config).is_some() && scenario(b"include = 'dgx-a100'").is_some());
     assert!(cluster(b"SwitchName=leaf Nodes=host[1-4]").is_some());
-    assert!(log(b"  1048576 262144 float sum -1 100.0 10.49 18.35 0 100.0 10.49 18.35 0\n").is_some());
-    assert!([cluster, log, model, trace, scenario].iter().all(|entry| entry(b"\xff\xfe\x00 noise").is_none()));
+    assert!(
+        log(b"  1048576 262144 float sum -1 100.0 10.49 18.35 0 100.0 10.49 18.35 0\n").is_some()
+    );
+    assert!(
+        [cluster, log, model, trace, scenario]
+            .iter()
+            .all(|entry| entry(b"\xff\xfe\x00 noise").is_none())
+    );
 }

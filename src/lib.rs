@@ -20,19 +20,19 @@
 //!
 //! The same scenario always gives the same outcome, on any number of threads.
 
-mod analytic;
 mod api;
 mod cli;
 mod collective;
 mod engine;
 mod error;
+mod event;
+mod fabric;
+mod formula;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod import;
 mod load;
-mod model;
-mod network;
 mod report;
 mod scenario;
 mod simulation;
@@ -40,6 +40,7 @@ mod study;
 #[cfg(test)]
 mod testing;
 mod topology;
+mod transformer;
 mod units;
 mod workload;
 

@@ -36,28 +36,47 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let draft = self.scenario.draft()?;
-        let Resolved { scenario, mut warnings } = draft.resolve()?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = draft.resolve()?;
         let sizes = self.sizes(scenario.workloads[0].size)?;
-        let rows = with_progress(|progress| bench(&scenario, &sizes, progress)).map_err(|error| draft.locate(error))?;
+        let rows = with_progress(|progress| bench(&scenario, &sizes, progress))
+            .map_err(|error| draft.locate(error))?;
         warnings.extend(rows.iter().flat_map(|row| row.warnings.iter().cloned()));
-        self.format.print(&warnings, || BenchReport::new(&rows), || text(&scenario, &rows))?;
+        self.format.print(
+            &warnings,
+            || BenchReport::new(&rows),
+            || text(&scenario, &rows),
+        )?;
         Ok(Verdict::Done)
     }
 
     fn sizes(&self, own: Bytes) -> Result<Vec<Bytes>> {
-        let first = self.minbytes.unwrap_or(self.maxbytes.map_or(own, |last| last.min(Bytes(8))));
+        let first = self
+            .minbytes
+            .unwrap_or(self.maxbytes.map_or(own, |last| last.min(Bytes(8))));
         let last = self.maxbytes.unwrap_or(own.max(first));
         if first > last {
-            return Err(Error::input(format!("-b {first} is above -e {last}; swap them")));
+            return Err(Error::input(format!(
+                "-b {first} is above -e {last}; swap them"
+            )));
         }
         let next = |size: &Bytes| match self.stepbytes {
             Some(step) => Some(Bytes(size.0 + step.0)),
-            None => size.0.checked_mul(self.stepfactor).map(|size| Bytes(size.max(1))),
+            None => size
+                .0
+                .checked_mul(self.stepfactor)
+                .map(|size| Bytes(size.max(1))),
         };
-        let sizes: Vec<Bytes> =
-            std::iter::successors(Some(first), next).take_while(|&size| size <= last).take(MOST_SIZES + 1).collect();
+        let sizes: Vec<Bytes> = std::iter::successors(Some(first), next)
+            .take_while(|&size| size <= last)
+            .take(MOST_SIZES + 1)
+            .collect();
         if sizes.len() > MOST_SIZES {
-            return Err(Error::input(format!("that is past the limit of {MOST_SIZES} sizes; raise -i")));
+            return Err(Error::input(format!(
+                "that is past the limit of {MOST_SIZES} sizes; raise -i"
+            )));
         }
         Ok(sizes)
     }

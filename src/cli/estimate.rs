@@ -1,10 +1,10 @@
 //! `fabricsim estimate`.
 
 use super::{Verdict, output::Format, scenario::ScenarioArgs};
-use crate::analytic;
 use crate::error::Result;
+use crate::fabric::Fabric;
+use crate::formula;
 use crate::load::Resolved;
-use crate::network::Fabric;
 use crate::report::estimate::{EstimateReport, ignored_oversubscription, text};
 
 /// The closed forms alone, at once
@@ -20,13 +20,20 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let draft = self.scenario.draft()?;
-        let Resolved { scenario, mut warnings } = draft.resolve()?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = draft.resolve()?;
         let fabric = Fabric::new(&scenario).map_err(|error| draft.locate(error))?;
-        let estimates = analytic::estimate(&fabric).map_err(|error| draft.locate(error))?;
+        let estimates = formula::estimate(&fabric).map_err(|error| draft.locate(error))?;
         warnings.extend(fabric.topology.warnings.iter().cloned());
         warnings.extend(ignored_oversubscription(&fabric));
-        warnings.extend(analytic::training_warnings(&scenario, &estimates, &[]));
-        self.format.print(&warnings, || EstimateReport::new(&scenario, &estimates), || text(&scenario, &estimates))?;
+        warnings.extend(formula::training_warnings(&scenario, &estimates, &[]));
+        self.format.print(
+            &warnings,
+            || EstimateReport::new(&scenario, &estimates),
+            || text(&scenario, &estimates),
+        )?;
         Ok(Verdict::Done)
     }
 }

@@ -75,7 +75,11 @@ pub(crate) fn main() -> ExitCode {
         Ok(Verdict::NotMet) => ExitCode::from(1),
         Err(error) => {
             output::note("error", &error.to_string());
-            ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 3 })
+            ExitCode::from(if error.kind() == ErrorKind::Input {
+                2
+            } else {
+                3
+            })
         }
     }
 }

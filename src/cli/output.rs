@@ -26,7 +26,11 @@ impl Format {
     ) -> Result<()> {
         let distinct = report::html::distinct(warnings);
         distinct.iter().for_each(|warning| note("warning", warning));
-        print(&if self.json { report::json(&json(), &distinct) } else { printable(&text()) })
+        print(&if self.json {
+            report::json(&json(), &distinct)
+        } else {
+            printable(&text())
+        })
     }
 }
 
@@ -41,7 +45,11 @@ pub(super) struct Html {
 impl Html {
     /// Call this before the long work, so that a bad path costs nothing.
     pub(super) fn check(&self) -> Result<HtmlFile> {
-        self.html.as_deref().map(OutputFile::check).transpose().map(HtmlFile)
+        self.html
+            .as_deref()
+            .map(OutputFile::check)
+            .transpose()
+            .map(HtmlFile)
     }
 }
 
@@ -54,7 +62,9 @@ impl HtmlFile {
     }
 
     pub(super) fn write(&self, warnings: &[String], page: impl FnOnce() -> Page) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |file| file.write(page().warnings(warnings).render()))
+        self.0.as_ref().map_or(Ok(()), |file| {
+            file.write(page().warnings(warnings).render())
+        })
     }
 }
 
@@ -76,5 +86,8 @@ pub(super) fn note(label: &str, message: &str) {
 
 /// Names from users' files must not steer the terminal.
 fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() && letter != '\n' && letter != '\t', "\u{fffd}")
+    text.replace(
+        |letter: char| letter.is_control() && letter != '\n' && letter != '\t',
+        "\u{fffd}",
+    )
 }

@@ -68,16 +68,27 @@ impl Overrides {
             ("repeats", &self.repeats),
         ];
         let long = self.set.iter().map(|pair| key_and_value("--set", pair));
-        long.chain(short.into_iter().filter_map(|(key, value)| Some(Ok((key, value.as_deref()?))))).collect()
+        long.chain(
+            short
+                .into_iter()
+                .filter_map(|(key, value)| Some(Ok((key, value.as_deref()?)))),
+        )
+        .collect()
     }
 
     pub(super) fn open(&self, scenario: &Path) -> Result<Draft> {
         let mut draft = Draft::open(scenario)?;
-        self.pairs()?.into_iter().try_for_each(|(key, value)| draft.set(key, value))?;
+        self.pairs()?
+            .into_iter()
+            .try_for_each(|(key, value)| draft.set(key, value))?;
         Ok(draft)
     }
 }
 
 pub(super) fn key_and_value<'a>(flag: &str, pair: &'a str) -> Result<(&'a str, &'a str)> {
-    pair.split_once('=').ok_or_else(|| Error::input(format!("{flag} {pair}: write KEY=VALUE, such as fabric.nodes=16")))
+    pair.split_once('=').ok_or_else(|| {
+        Error::input(format!(
+            "{flag} {pair}: write KEY=VALUE, such as fabric.nodes=16"
+        ))
+    })
 }

@@ -1,9 +1,9 @@
 //! How the library carries out a call: the algorithm, how it is sliced, and what its software costs.
 
 use super::{Call, Layout, Load};
-use crate::network::Fabric;
+use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Op, Protocol};
-use crate::units::Time;
+use crate::units::Duration;
 
 /// Something that differs within an island and between islands.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -22,11 +22,11 @@ impl<T: Copy> ByReach<T> {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Software {
     /// From a member's call to its first message.
-    pub(crate) lead: Time,
+    pub(crate) lead: Duration,
     /// From a message's last byte until it can be used.
-    pub(crate) delay: ByReach<Time>,
+    pub(crate) delay: ByReach<Duration>,
     /// How long a ring's connections stand idle at each step of its first loop.
-    pub(crate) pause: Time,
+    pub(crate) pause: Duration,
     /// Flags and other overhead, charged as extra bytes per byte.
     pub(crate) overhead: ByReach<f64>,
 }
@@ -55,7 +55,12 @@ pub(crate) struct Choice {
 
 impl Choice {
     /// Unsliced, and with no software cost.
-    pub(super) fn plain(fabric: &Fabric<'_>, layout: &Layout, call: Call, algorithm: Algorithm) -> Self {
+    pub(super) fn plain(
+        fabric: &Fabric<'_>,
+        layout: &Layout,
+        call: Call,
+        algorithm: Algorithm,
+    ) -> Self {
         let reduces_in_hubs = match algorithm {
             Algorithm::Nvls | Algorithm::NvlsTree => true,
             Algorithm::Sharp => layout.has_nvls(fabric.scenario),
@@ -63,14 +68,30 @@ impl Choice {
         };
         let load = Load::of(layout, call, algorithm, reduces_in_hubs);
         let switch_stages = match algorithm {
-            Algorithm::Nvls | Algorithm::Sharp if load.outer_hops > 0.0 => fabric.topology.diameter - 1,
+            Algorithm::Nvls | Algorithm::Sharp if load.outer_hops > 0.0 => {
+                fabric.topology.diameter - 1
+            }
             _ => 0,
         };
-        let depth = (load.inner_hops + load.outer_hops).round() as u32 + u32::from(reduces_in_hubs) + switch_stages;
+        let depth = (load.inner_hops + load.outer_hops).round() as u32
+            + u32::from(reduces_in_hubs)
+            + switch_stages;
         // The GPU that fetches a share of the sum from a hub has to send it back.
-        let overhead =
-            ByReach { inner: if reduces_in_hubs { (load.inner_bytes - 1.0).max(0.0) } else { 0.0 }, outer: 0.0 };
-        let (channels, software) = (layout.channels, Software { overhead, ..Software::default() });
+        let overhead = ByReach {
+            inner: if reduces_in_hubs {
+                (load.inner_bytes - 1.0).max(0.0)
+            } else {
+                0.0
+            },
+            outer: 0.0,
+        };
+        let (channels, software) = (
+            layout.channels,
+            Software {
+                overhead,
+                ..Software::default()
+            },
+        );
         Self {
             algorithm,
             protocol: None,
@@ -94,14 +115,18 @@ impl Choice {
         match self.algorithm {
             Algorithm::Ring => matches!(op, Op::Broadcast | Op::Reduce),
             algorithm => {
-                matches!(algorithm, Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp)
+                matches!(
+                    algorithm,
+                    Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp
+                )
             }
         }
     }
 
     /// The streams that share each slice.
     pub(super) fn strands(&self, layout: &Layout) -> u32 {
-        let has_two_trees = layout.islands.len() > 1 && matches!(self.algorithm, Algorithm::Tree | Algorithm::NvlsTree);
+        let has_two_trees = layout.islands.len() > 1
+            && matches!(self.algorithm, Algorithm::Tree | Algorithm::NvlsTree);
         if self.reduces_in_hubs && layout.islands.len() == 1 {
             1
         } else {

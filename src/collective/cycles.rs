@@ -19,16 +19,19 @@ pub(crate) struct Cycles {
 pub(super) fn find(topology: &Topology, ranks: &[u32]) -> Cycles {
     let gpu = |position: usize| topology.gpu(ranks[position % ranks.len()]);
     let direct_rate = |a: usize, b: usize| {
-        let only_link =
-            topology.inner_path(gpu(a), gpu(b)).filter(|path| path.len() == 1).and_then(|mut path| path.next());
+        let only_link = topology
+            .inner_path(gpu(a), gpu(b))
+            .filter(|path| path.len() == 1)
+            .and_then(|mut path| path.next());
         only_link
             .map(|link| topology.graph[link])
             .filter(|link| link.kind == LinkKind::ScaleUp)
             .map_or(0.0, |link| link.rate.0)
     };
     if (3..=MOST_GPUS).contains(&ranks.len()) {
-        let rates: Vec<Vec<f64>> =
-            (0..ranks.len()).map(|a| (0..ranks.len()).map(|b| direct_rate(a, b)).collect()).collect();
+        let rates: Vec<Vec<f64>> = (0..ranks.len())
+            .map(|a| (0..ranks.len()).map(|b| direct_rate(a, b)).collect())
+            .collect();
         if let Some(cycles) = cover_mesh(&rates) {
             return cycles;
         }
@@ -36,27 +39,60 @@ pub(super) fn find(topology: &Topology, ranks: &[u32]) -> Cycles {
     let hops = || (0..ranks.len()).map(|position| (gpu(position), gpu(position + 1)));
     Cycles {
         orders: vec![(0..ranks.len() as u32).collect()],
-        rate: Rate(hops().map(|(a, b)| topology.inner_rate(a, b).0).fold(f64::INFINITY, f64::min)),
+        rate: Rate(
+            hops()
+                .map(|(a, b)| topology.inner_rate(a, b).0)
+                .fold(f64::INFINITY, f64::min),
+        ),
         is_scale_up: hops().all(|(a, b)| topology.has_scale_up_path(a, b)),
     }
 }
 
 /// Cuts the links into lanes of the slowest one's rate, or of half that, and packs rings into the lanes.
 fn cover_mesh(rates: &[Vec<f64>]) -> Option<Cycles> {
-    let slowest = rates.iter().flatten().copied().filter(|&rate| rate > 0.0).reduce(f64::min)?;
+    let slowest = rates
+        .iter()
+        .flatten()
+        .copied()
+        .filter(|&rate| rate > 0.0)
+        .reduce(f64::min)?;
     let attempts = [slowest, slowest / 2.0].into_iter().map(|lane_rate| {
         let lanes: Vec<Vec<u32>> = rates
             .iter()
-            .map(|row| row.iter().map(|rate| (rate / lane_rate + 1e-6).min(8.0) as u32).collect())
+            .map(|row| {
+                row.iter()
+                    .map(|rate| (rate / lane_rate + 1e-6).min(8.0) as u32)
+                    .collect()
+            })
             .collect();
-        let wanted = lanes.iter().map(|row| row.iter().sum::<u32>()).min().unwrap_or(0) as usize;
-        let mut search = Search { lanes, wanted, steps_left: SEARCH_STEPS, found: Vec::new(), best: Vec::new() };
+        let wanted = lanes
+            .iter()
+            .map(|row| row.iter().sum::<u32>())
+            .min()
+            .unwrap_or(0) as usize;
+        let mut search = Search {
+            lanes,
+            wanted,
+            steps_left: SEARCH_STEPS,
+            found: Vec::new(),
+            best: Vec::new(),
+        };
         search.extend(&mut vec![0]);
-        Cycles { rate: Rate(lane_rate * search.best.len() as f64), orders: search.best, is_scale_up: true }
+        Cycles {
+            rate: Rate(lane_rate * search.best.len() as f64),
+            orders: search.best,
+            is_scale_up: true,
+        }
     });
     attempts
         .filter(|cycles| !cycles.orders.is_empty())
-        .reduce(|best, other| if other.rate.0 > best.rate.0 * 1.001 { other } else { best })
+        .reduce(|best, other| {
+            if other.rate.0 > best.rate.0 * 1.001 {
+                other
+            } else {
+                best
+            }
+        })
 }
 
 struct Search {
@@ -79,12 +115,21 @@ impl Search {
         let is_complete = path.len() == gpus;
         let mut options: Vec<usize> = (1..gpus).map(|step| (here + step) % gpus).collect();
         options.retain(|&next| {
-            self.lanes[here][next] > 0 && if is_complete { next == 0 } else { !path.contains(&(next as u32)) }
+            self.lanes[here][next] > 0
+                && if is_complete {
+                    next == 0
+                } else {
+                    !path.contains(&(next as u32))
+                }
         });
         options.sort_by_key(|&next| std::cmp::Reverse(self.lanes[here][next]));
         options.into_iter().any(|next| {
             self.lanes[here][next] -= 1;
-            let is_over = if is_complete { self.go_on_after(path) } else { self.go_on_to(next as u32, path) };
+            let is_over = if is_complete {
+                self.go_on_after(path)
+            } else {
+                self.go_on_to(next as u32, path)
+            };
             self.lanes[here][next] += 1;
             is_over
         })

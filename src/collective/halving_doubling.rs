@@ -21,7 +21,10 @@ pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call) {
     }
     let shares = |slots: Range<u32>| match call.op {
         Op::AllReduce => buffer.parts(slots, players),
-        _ => buffer.parts(first_shares[slots.start as usize]..first_shares[slots.end as usize], members),
+        _ => buffer.parts(
+            first_shares[slots.start as usize]..first_shares[slots.end as usize],
+            members,
+        ),
     };
     let held_after = |player: u32, round: u32| {
         let width = players >> (round + 1);
@@ -31,12 +34,23 @@ pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call) {
     let mut received: Vec<Vec<Need>> = vec![Vec::new(); players as usize];
 
     for (player, from) in (0..pairs).filter_map(|player| Some((player, folded(player)?))) {
-        let (span, merge) =
-            if call.op == Op::AllGather { (folded_share(player), Merge::Copy) } else { (buffer, Merge::Add) };
-        received[player as usize].push(Need::after(schedule.add(Stream::once(from, member(player), span, merge)), 1));
+        let (span, merge) = if call.op == Op::AllGather {
+            (folded_share(player), Merge::Copy)
+        } else {
+            (buffer, Merge::Add)
+        };
+        received[player as usize].push(Need::after(
+            schedule.add(Stream::once(from, member(player), span, merge)),
+            1,
+        ));
     }
-    let halving = (0..rounds).filter(|_| call.op != Op::AllGather).map(|round| (round, Merge::Add));
-    let doubling = (0..rounds).rev().filter(|_| call.op != Op::ReduceScatter).map(|round| (round, Merge::Copy));
+    let halving = (0..rounds)
+        .filter(|_| call.op != Op::AllGather)
+        .map(|round| (round, Merge::Add));
+    let doubling = (0..rounds)
+        .rev()
+        .filter(|_| call.op != Op::ReduceScatter)
+        .map(|round| (round, Merge::Copy));
     for (round, merge) in halving.chain(doubling) {
         let first = schedule.next_stream();
         for player in 0..players {
@@ -44,13 +58,24 @@ pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call) {
             let span = held_after(if merge == Merge::Add { partner } else { player }, round);
             // An exchange starts when both sides have finished the one before.
             let ready = [player, partner].map(|side| received[side as usize].last().copied());
-            schedule
-                .add(Stream::once(member(player), member(partner), span, merge).needing(ready.into_iter().flatten()));
+            schedule.add(
+                Stream::once(member(player), member(partner), span, merge)
+                    .needing(ready.into_iter().flatten()),
+            );
         }
-        (0..players).for_each(|player| received[player as usize].push(Need::after(first + (player ^ (1 << round)), 1)));
+        (0..players).for_each(|player| {
+            received[player as usize].push(Need::after(first + (player ^ (1 << round)), 1))
+        });
     }
     for (player, to) in (0..pairs).filter_map(|player| Some((player, folded(player)?))) {
-        let span = if call.op == Op::ReduceScatter { folded_share(player) } else { buffer };
-        schedule.add(Stream::once(member(player), to, span, Merge::Copy).needing(received[player as usize].clone()));
+        let span = if call.op == Op::ReduceScatter {
+            folded_share(player)
+        } else {
+            buffer
+        };
+        schedule.add(
+            Stream::once(member(player), to, span, Merge::Copy)
+                .needing(received[player as usize].clone()),
+        );
     }
 }

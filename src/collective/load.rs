@@ -17,9 +17,16 @@ pub(crate) struct Load {
 
 impl Load {
     /// `reduces_in_hubs` says whether scale-up switches do the summing within islands.
-    pub(crate) fn of(layout: &Layout, call: Call, algorithm: Algorithm, reduces_in_hubs: bool) -> Self {
+    pub(crate) fn of(
+        layout: &Layout,
+        call: Call,
+        algorithm: Algorithm,
+        reduces_in_hubs: bool,
+    ) -> Self {
         let (ranks, islands) = (f64::from(layout.members()), layout.islands.len() as f64);
-        let (width, others) = (f64::from(layout.largest_island()), |count: f64| (count - 1.0) / count);
+        let (width, others) = (f64::from(layout.largest_island()), |count: f64| {
+            (count - 1.0) / count
+        });
         let passes = if call.op == Op::AllReduce { 2.0 } else { 1.0 };
         let load = |bytes: [f64; 2], hops: [f64; 2]| Self {
             inner_bytes: if width > 1.0 { bytes[0] } else { 0.0 },
@@ -31,18 +38,29 @@ impl Load {
         match algorithm {
             Algorithm::Auto | Algorithm::Ring => {
                 let (steps, bytes) = (passes * (ranks - 1.0), call.op.bus_factor(layout.members()));
-                let outer = if islands > 1.0 { steps * islands / ranks } else { 0.0 };
+                let outer = if islands > 1.0 {
+                    steps * islands / ranks
+                } else {
+                    0.0
+                };
                 load([bytes; 2], [steps - outer, outer])
             }
             Algorithm::Direct => match call.op {
-                Op::SendRecv => load([1.0, f64::from(layout.channels)], [f64::from(islands == 1.0), 1.0]),
+                Op::SendRecv => load(
+                    [1.0, f64::from(layout.channels)],
+                    [f64::from(islands == 1.0), 1.0],
+                ),
                 Op::Broadcast | Op::Reduce => {
                     let outer = (ranks - width) * f64::from(layout.channels);
                     load([width - 1.0, outer], [f64::from(islands == 1.0), 1.0])
                 }
                 _ => {
                     // A relayed message crosses the sender's island too.
-                    let inner = if layout.relays_direct_sends() { others(width) } else { (width - 1.0) / ranks };
+                    let inner = if layout.relays_direct_sends() {
+                        others(width)
+                    } else {
+                        (width - 1.0) / ranks
+                    };
                     load(
                         [passes * inner, passes * width * (ranks - width) / ranks],
                         [passes * f64::from(islands == 1.0), passes],
@@ -50,42 +68,81 @@ impl Load {
                 }
             },
             Algorithm::Hierarchical => {
-                let (active, folding) =
-                    (f64::from(layout.smallest_island()), (width / f64::from(layout.smallest_island())).ceil() - 1.0);
-                let hops = [2.0 * (active - 1.0 + folding.min(1.0)), 2.0 * (islands - 1.0)];
-                Self { is_serial: true, ..load([2.0 * (others(active) + folding), 2.0 * others(islands)], hops) }
+                let (active, folding) = (
+                    f64::from(layout.smallest_island()),
+                    (width / f64::from(layout.smallest_island())).ceil() - 1.0,
+                );
+                let hops = [
+                    2.0 * (active - 1.0 + folding.min(1.0)),
+                    2.0 * (islands - 1.0),
+                ];
+                Self {
+                    is_serial: true,
+                    ..load(
+                        [2.0 * (others(active) + folding), 2.0 * others(islands)],
+                        hops,
+                    )
+                }
             }
             Algorithm::HalvingDoubling => {
-                let (rounds, is_folded) = (ranks.log2().floor(), !layout.members().is_power_of_two());
-                let folding =
-                    if is_folded { if call.op == Op::AllReduce { 2.0 } else { 1.0 + 1.0 / ranks } } else { 0.0 };
+                let (rounds, is_folded) =
+                    (ranks.log2().floor(), !layout.members().is_power_of_two());
+                let folding = if is_folded {
+                    if call.op == Op::AllReduce {
+                        2.0
+                    } else {
+                        1.0 + 1.0 / ranks
+                    }
+                } else {
+                    0.0
+                };
                 let fold_hops = 2.0 * f64::from(is_folded);
                 // Folded pairs are neighbours, which halves the players of the first islands.
-                let inner_rounds =
-                    if islands == 1.0 { rounds } else { (width.log2().floor() - f64::from(is_folded)).max(0.0) };
+                let inner_rounds = if islands == 1.0 {
+                    rounds
+                } else {
+                    (width.log2().floor() - f64::from(is_folded)).max(0.0)
+                };
                 let (near, far) = (inner_rounds.exp2(), (rounds - inner_rounds).exp2());
-                let crowding = if is_folded { (width / near).min(2.0) } else { 1.0 };
+                let crowding = if is_folded {
+                    (width / near).min(2.0)
+                } else {
+                    1.0
+                };
                 let (mut bytes, mut hops) = (
                     [passes * others(near), passes * others(far) * crowding],
                     [passes * inner_rounds, passes * (rounds - inner_rounds)],
                 );
                 bytes[usize::from(width == 1.0)] += folding;
                 hops[usize::from(width == 1.0)] += fold_hops;
-                Self { is_serial: true, ..load(bytes, hops) }
+                Self {
+                    is_serial: true,
+                    ..load(bytes, hops)
+                }
             }
             Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => {
                 let (inner_bytes, inner_hops) = match reduces_in_hubs {
-                    true => (if call.op == Op::AllReduce { 1.0 + 1.0 / width } else { 1.0 }, 1.0),
+                    true => (
+                        if call.op == Op::AllReduce {
+                            1.0 + 1.0 / width
+                        } else {
+                            1.0
+                        },
+                        1.0,
+                    ),
                     // With a chain from each GPU, every GPU is at the end of two.
                     false if layout.largest_island() <= layout.channels.max(2) => {
                         (2.0 * others(width), 2.0 * (width - 1.0))
                     }
                     false => (2.0, 2.0 * (width - 1.0)),
                 };
-                let (outer_bytes, outer_hops) = match (algorithm, tree::load_and_depth(layout.islands.len() as u32)) {
-                    (Algorithm::Tree | Algorithm::NvlsTree, (bytes, depth)) => (bytes, 2.0 * f64::from(depth)),
-                    _ => (1.0, 1.0),
-                };
+                let (outer_bytes, outer_hops) =
+                    match (algorithm, tree::load_and_depth(layout.islands.len() as u32)) {
+                        (Algorithm::Tree | Algorithm::NvlsTree, (bytes, depth)) => {
+                            (bytes, 2.0 * f64::from(depth))
+                        }
+                        _ => (1.0, 1.0),
+                    };
                 load([inner_bytes, outer_bytes], [inner_hops, outer_hops])
             }
         }
@@ -94,7 +151,14 @@ impl Load {
     /// The time that the bytes take, given the time that one whole buffer takes on each kind of link.
     pub(crate) fn transfer_s(&self, inner_s: f64, outer_s: f64) -> f64 {
         let time = |bytes: f64, buffer_s: f64| if bytes > 0.0 { bytes * buffer_s } else { 0.0 };
-        let (inner, outer) = (time(self.inner_bytes, inner_s), time(self.outer_bytes, outer_s));
-        if self.is_serial { inner + outer } else { inner.max(outer) }
+        let (inner, outer) = (
+            time(self.inner_bytes, inner_s),
+            time(self.outer_bytes, outer_s),
+        );
+        if self.is_serial {
+            inner + outer
+        } else {
+            inner.max(outer)
+        }
     }
 }

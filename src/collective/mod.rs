@@ -45,11 +45,21 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) fn of(workload: &Workload) -> Self {
-        Self { op: workload.op, size: workload.size.0, algorithm: workload.algorithm, barrier: workload.barrier }
+        Self {
+            op: workload.op,
+            size: workload.size.0,
+            algorithm: workload.algorithm,
+            barrier: workload.barrier,
+        }
     }
 }
 
-pub(crate) fn schedule(topology: &Topology, layout: &Layout, call: Call, choice: Choice) -> Result<Schedule> {
+pub(crate) fn schedule(
+    topology: &Topology,
+    layout: &Layout,
+    call: Call,
+    choice: Choice,
+) -> Result<Schedule> {
     let mut schedule = Schedule::new(layout.members());
     match choice.algorithm {
         _ if layout.members() == 1 => {}

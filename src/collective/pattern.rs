@@ -1,21 +1,29 @@
 //! Who sends to whom in a workload of plain flows.
 
-use crate::engine::{Key, Purpose};
+use crate::event::{Key, Purpose};
 use crate::scenario::{Flow, Pattern, Workload};
-use crate::units::Time;
+use crate::units::Duration;
 use rand::seq::SliceRandom;
 
 /// The listed flows, or those of the pattern. `key` is the job's.
 pub(crate) fn list_flows(workload: &Workload, ranks: u32, key: Key) -> Vec<Flow> {
-    let flow = |from, to| Flow { from, to, size: None, start: Time::ZERO };
+    let flow = |from, to| Flow {
+        from,
+        to,
+        size: None,
+        start: Duration::ZERO,
+    };
     match workload.pattern.unwrap_or_default() {
         _ if !workload.flows.is_empty() => workload.flows.clone(),
         Pattern::Incast => (1..ranks).map(|from| flow(from, 0)).collect(),
-        Pattern::Shift => {
-            (0..ranks).map(|from| flow(from, (from + workload.stride.unwrap_or(1) % ranks) % ranks)).collect()
-        }
+        Pattern::Shift => (0..ranks)
+            .map(|from| flow(from, (from + workload.stride.unwrap_or(1) % ranks) % ranks))
+            .collect(),
         Pattern::Permutation => {
-            let (mut peers, mut random) = ((0..ranks).collect::<Vec<u32>>(), key.purpose(Purpose::Pattern).random());
+            let (mut peers, mut random) = (
+                (0..ranks).collect::<Vec<u32>>(),
+                key.purpose(Purpose::Pattern).random(),
+            );
             while (0..).zip(&peers).any(|(from, &to)| from == to) {
                 peers.shuffle(&mut random);
             }

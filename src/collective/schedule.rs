@@ -3,7 +3,7 @@
 //! A stream describes its messages by rule, so a schedule's size follows the connections, not the messages.
 
 use super::Choice;
-use crate::engine::{Key, NONE};
+use crate::event::{Key, NONE};
 use crate::topology::DeviceId;
 use smallvec::SmallVec;
 use std::{ops::Range, rc::Rc};
@@ -29,7 +29,11 @@ pub(crate) struct Cut {
 
 impl Cut {
     pub(super) fn all(span: Span) -> Self {
-        Self { span, part: 0, parts: 1 }
+        Self {
+            span,
+            part: 0,
+            parts: 1,
+        }
     }
 }
 
@@ -51,8 +55,14 @@ impl Span {
 
     /// Several neighbours among `parts` pieces, as one.
     pub(super) fn parts(self, range: Range<u32>, parts: u32) -> Self {
-        let (first, last) = (self.part(range.start, parts), self.part(range.end - 1, parts));
-        Self { start: first.start, len: last.start + last.len - first.start }
+        let (first, last) = (
+            self.part(range.start, parts),
+            self.part(range.end - 1, parts),
+        );
+        Self {
+            start: first.start,
+            len: last.start + last.len - first.start,
+        }
     }
 
     /// One of `parts` pieces, which differ by at most a byte.
@@ -61,8 +71,15 @@ impl Span {
         if parts == 1 {
             return self;
         }
-        let (index, even, extra) = (u64::from(index), self.len / u64::from(parts), self.len % u64::from(parts));
-        Self { start: self.start + index * even + index.min(extra), len: even + u64::from(index < extra) }
+        let (index, even, extra) = (
+            u64::from(index),
+            self.len / u64::from(parts),
+            self.len % u64::from(parts),
+        );
+        Self {
+            start: self.start + index * even + index.min(extra),
+            len: even + u64::from(index < extra),
+        }
     }
 }
 
@@ -86,11 +103,17 @@ pub(crate) enum Lane {
 
 impl Lane {
     pub(super) fn of_tree(channel: u32, tree: u32) -> Self {
-        if tree == 0 { Self::Channel(channel) } else { Self::SecondTree(channel) }
+        if tree == 0 {
+            Self::Channel(channel)
+        } else {
+            Self::SecondTree(channel)
+        }
     }
 
     pub(crate) fn number(self) -> u32 {
-        self.channel().map_or(NONE, |channel| 2 * channel + u32::from(self != Self::Channel(channel)))
+        self.channel().map_or(NONE, |channel| {
+            2 * channel + u32::from(self != Self::Channel(channel))
+        })
     }
 
     pub(crate) fn channel(self) -> Option<u32> {
@@ -107,9 +130,19 @@ pub(crate) enum Pieces {
     /// One span, cut into as many slices as the stream has messages.
     Slices { to: Actor, cut: Cut, merge: Merge },
     /// A ring member's sends: each step passes on the block before the last one.
-    Ring { to: u32, first_block: u32, ring: Rc<RingBlocks> },
+    Ring {
+        to: u32,
+        first_block: u32,
+        ring: Rc<RingBlocks>,
+    },
     /// One message to every other member, `stride` members further on each time, and `crowd` at once.
-    Everyone { stride: u32, crowd: u32, part: Part, buffer: Span, merge: Merge },
+    Everyone {
+        stride: u32,
+        crowd: u32,
+        part: Part,
+        buffer: Span,
+        merge: Merge,
+    },
 }
 
 #[derive(Debug)]
@@ -144,12 +177,20 @@ pub(crate) struct Need {
 impl Need {
     /// Message `i` waits for message `i - lag` of the stream.
     pub(crate) fn follows(stream: u32, lag: u32) -> Self {
-        Self { counter: stream, first: 1 - lag as i32, per_message: 1 }
+        Self {
+            counter: stream,
+            first: 1 - lag as i32,
+            per_message: 1,
+        }
     }
 
     /// Every message waits for `count` deliveries.
     pub(crate) fn after(counter: u32, count: u32) -> Self {
-        Self { counter, first: count as i32, per_message: 0 }
+        Self {
+            counter,
+            first: count as i32,
+            per_message: 0,
+        }
     }
 
     /// The same wait on another counter.
@@ -179,12 +220,29 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub(crate) fn new(from: u32, lane: Lane, count: u32, pieces: Pieces) -> Self {
-        Self { from, lane, count, pieces, needs: SmallVec::new(), grain: 1, inbox: None }
+        Self {
+            from,
+            lane,
+            count,
+            pieces,
+            needs: SmallVec::new(),
+            grain: 1,
+            inbox: None,
+        }
     }
 
     /// A single message, sent directly.
     pub(super) fn once(from: u32, to: u32, span: Span, merge: Merge) -> Self {
-        Self::new(from, Lane::Direct, 1, Pieces::Slices { to, cut: Cut::all(span), merge })
+        Self::new(
+            from,
+            Lane::Direct,
+            1,
+            Pieces::Slices {
+                to,
+                cut: Cut::all(span),
+                merge,
+            },
+        )
     }
 
     pub(crate) fn needing(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
@@ -200,7 +258,9 @@ impl Stream {
 
     /// The same for streams of slices that send like messages by like lanes.
     pub(crate) fn likeness(&self) -> Key {
-        let Pieces::Slices { cut, merge, .. } = self.pieces else { return Key(0).with(self.from) };
+        let Pieces::Slices { cut, merge, .. } = self.pieces else {
+            return Key(0).with(self.from);
+        };
         let part = u64::from(cut.part) << 32 | u64::from(cut.parts);
         Key(cut.span.len << 1 | merge as u64)
             .with(part)
@@ -210,7 +270,11 @@ impl Stream {
     /// How many receivers it sends to at once.
     #[inline]
     pub(crate) fn crowd(&self) -> u32 {
-        if let Pieces::Everyone { crowd, .. } = self.pieces { crowd } else { 1 }
+        if let Pieces::Everyone { crowd, .. } = self.pieces {
+            crowd
+        } else {
+            1
+        }
     }
 
     /// The receiver, if all messages have the same one.
@@ -242,7 +306,13 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(members: u32) -> Self {
-        Self { members, switches: Vec::new(), streams: Vec::new(), inboxes: 0, step_messages: 1 }
+        Self {
+            members,
+            switches: Vec::new(),
+            streams: Vec::new(),
+            inboxes: 0,
+            step_messages: 1,
+        }
     }
 
     pub(super) fn next_stream(&self) -> u32 {
@@ -258,11 +328,15 @@ impl Schedule {
     pub(super) fn add_pipelined(&mut self, stream: Stream, choice: Choice) -> u32 {
         // Channels share a node's connections, so even a textbook source must not queue all its slices at once.
         let is_crowding = stream.needs.is_empty() && choice.channels > 1 && choice.depth > 1;
-        let slots = choice.slots.or(is_crowding.then_some(SOURCE_SLOTS)).filter(|&slots| slots < stream.count);
+        let slots = choice
+            .slots
+            .or(is_crowding.then_some(SOURCE_SLOTS))
+            .filter(|&slots| slots < stream.count);
         let slot = slots.map(|slots| Need::follows(self.next_stream(), slots));
         self.add(
             Stream {
-                grain: (stream.count.saturating_mul(PIPELINE_GRAIN) / choice.depth.max(1)).clamp(1, 64),
+                grain: (stream.count.saturating_mul(PIPELINE_GRAIN) / choice.depth.max(1))
+                    .clamp(1, 64),
                 ..stream
             }
             .needing(slot),
@@ -279,7 +353,9 @@ impl Schedule {
     }
 
     pub(crate) fn switch(&self, actor: Actor) -> Option<Switch> {
-        self.switches.get(actor.checked_sub(self.members)? as usize).copied()
+        self.switches
+            .get(actor.checked_sub(self.members)? as usize)
+            .copied()
     }
 
     pub(crate) fn counters(&self) -> usize {
@@ -287,33 +363,77 @@ impl Schedule {
     }
 
     pub(crate) fn messages(&self) -> u64 {
-        self.streams.iter().map(|stream| u64::from(stream.count)).sum()
+        self.streams
+            .iter()
+            .map(|stream| u64::from(stream.count))
+            .sum()
     }
 
     #[inline]
     pub(crate) fn piece(&self, stream: &Stream, index: u32) -> Piece {
         match stream.pieces {
-            Pieces::Slices { to, cut, merge } => {
-                Piece { to, span: cut.span.part(index, stream.count).part(cut.part, cut.parts), merge }
-            }
-            Pieces::Ring { to, first_block, ref ring } => {
+            Pieces::Slices { to, cut, merge } => Piece {
+                to,
+                span: cut.span.part(index, stream.count).part(cut.part, cut.parts),
+                merge,
+            },
+            Pieces::Ring {
+                to,
+                first_block,
+                ref ring,
+            } => {
                 // Divisions are slow enough to show in a ring's profile, and most rings need none.
-                let divide = |value: u32, by: u32| if value < by { (0, value) } else { (value / by, value % by) };
-                let (round, slice) = if ring.slices == 1 { (index, 0) } else { divide(index, ring.slices) };
+                let divide = |value: u32, by: u32| {
+                    if value < by {
+                        (0, value)
+                    } else {
+                        (value / by, value % by)
+                    }
+                };
+                let (round, slice) = if ring.slices == 1 {
+                    (index, 0)
+                } else {
+                    divide(index, ring.slices)
+                };
                 let ((lap, step), members) = (divide(round, ring.steps), ring.blocks.len() as u32);
-                let wrap = |position: u32| if position >= members { position - members } else { position };
+                let wrap = |position: u32| {
+                    if position >= members {
+                        position - members
+                    } else {
+                        position
+                    }
+                };
                 let block = ring.blocks[wrap(first_block + members - wrap(step)) as usize];
-                let merge = if step < ring.adding_steps { Merge::Add } else { Merge::Copy };
-                Piece { to, span: block.part(lap, ring.loops).part(slice, ring.slices), merge }
+                let merge = if step < ring.adding_steps {
+                    Merge::Add
+                } else {
+                    Merge::Copy
+                };
+                Piece {
+                    to,
+                    span: block.part(lap, ring.loops).part(slice, ring.slices),
+                    merge,
+                }
             }
-            Pieces::Everyone { stride, part, buffer, merge, .. } => {
-                let to = (u64::from(stream.from) + u64::from(index + 1) * u64::from(stride)) % u64::from(self.members);
+            Pieces::Everyone {
+                stride,
+                part,
+                buffer,
+                merge,
+                ..
+            } => {
+                let to = (u64::from(stream.from) + u64::from(index + 1) * u64::from(stride))
+                    % u64::from(self.members);
                 let span = match part {
                     Part::Senders => buffer.part(stream.from, self.members),
                     Part::Receivers => buffer.part(to as u32, self.members),
                     Part::Whole => buffer,
                 };
-                Piece { to: to as u32, span, merge }
+                Piece {
+                    to: to as u32,
+                    span,
+                    merge,
+                }
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Runs schedules on symbolic data, in random orders, and checks that every rank ends with exactly the right terms.
 
 use super::{Call, Layout, Merge, Schedule, choose, schedule};
-use crate::engine::Key;
-use crate::network::Fabric;
+use crate::event::Key;
+use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Op, Scenario};
 use proptest::prelude::*;
 use std::collections::VecDeque;
@@ -15,33 +15,64 @@ type Delivery = (u32, u32, u64, u64);
 
 /// Returns each member's buffer, and every delivery.
 fn execute(schedule: &Schedule, size: u64, mut key: Key) -> (Vec<Buffer>, Vec<Delivery>) {
-    let input = |actor: u32| vec![Vec::from_iter((actor < schedule.members).then_some(actor)); size as usize];
+    let input = |actor: u32| {
+        vec![Vec::from_iter((actor < schedule.members).then_some(actor)); size as usize]
+    };
     let mut buffers: Vec<Buffer> = (0..schedule.actors()).map(input).collect();
-    let (mut counters, mut sent) = (vec![0; schedule.counters()], vec![0; schedule.streams.len()]);
+    let (mut counters, mut sent) = (
+        vec![0; schedule.counters()],
+        vec![0; schedule.streams.len()],
+    );
     let (mut under_way, mut deliveries) = (vec![VecDeque::new(); sent.len()], Vec::new());
     loop {
         for (id, stream) in schedule.streams.iter().enumerate() {
-            while sent[id] < stream.count && stream.needs.iter().all(|need| need.is_met(sent[id], &counters)) {
+            while sent[id] < stream.count
+                && stream
+                    .needs
+                    .iter()
+                    .all(|need| need.is_met(sent[id], &counters))
+            {
                 let piece = schedule.piece(stream, sent[id]);
                 let range = piece.span.start as usize..(piece.span.start + piece.span.len) as usize;
                 under_way[id].push_back((piece, buffers[stream.from as usize][range].to_vec()));
                 sent[id] += 1;
             }
         }
-        let busy: Vec<usize> = (0..sent.len()).filter(|&id| !under_way[id].is_empty()).collect();
+        let busy: Vec<usize> = (0..sent.len())
+            .filter(|&id| !under_way[id].is_empty())
+            .collect();
         key = key.with(1u32);
-        let Some(&id) = busy.get(key.below(busy.len())) else { break };
+        let Some(&id) = busy.get(key.below(busy.len())) else {
+            break;
+        };
         let ((piece, data), stream) = (under_way[id].pop_front().unwrap(), &schedule.streams[id]);
         assert_ne!(stream.from, piece.to);
-        for (held, terms) in buffers[piece.to as usize][piece.span.start as usize..].iter_mut().zip(data) {
-            *held = if piece.merge == Merge::Add { [&held[..], &terms].concat() } else { terms };
+        for (held, terms) in buffers[piece.to as usize][piece.span.start as usize..]
+            .iter_mut()
+            .zip(data)
+        {
+            *held = if piece.merge == Merge::Add {
+                [&held[..], &terms].concat()
+            } else {
+                terms
+            };
             held.sort_unstable();
         }
         counters[id] += 1;
-        stream.inbox.into_iter().for_each(|inbox| counters[(inbox + piece.to) as usize] += 1);
+        stream
+            .inbox
+            .into_iter()
+            .for_each(|inbox| counters[(inbox + piece.to) as usize] += 1);
         deliveries.push((stream.from, piece.to, piece.span.start, piece.span.len));
     }
-    assert!(schedule.streams.iter().zip(sent).all(|(stream, sent)| sent == stream.count), "the schedule is stuck");
+    assert!(
+        schedule
+            .streams
+            .iter()
+            .zip(sent)
+            .all(|(stream, sent)| sent == stream.count),
+        "the schedule is stuck"
+    );
     buffers.truncate(schedule.members as usize);
     (buffers, deliveries)
 }
@@ -49,37 +80,67 @@ fn execute(schedule: &Schedule, size: u64, mut key: Key) -> (Vec<Buffer>, Vec<De
 fn check(schedule: &Schedule, Call { op, size, .. }: Call, slices: u32, key: Key) {
     let (members, (buffers, mut deliveries)) = (schedule.members, execute(schedule, size, key));
     let everyone: Vec<u32> = (0..members).collect();
-    let count =
-        |member: u32, terms: &[u32]| buffers[member as usize].iter().filter(|held| *held == terms).count() as u64;
+    let count = |member: u32, terms: &[u32]| {
+        buffers[member as usize]
+            .iter()
+            .filter(|held| *held == terms)
+            .count() as u64
+    };
     // Each slice may round a member's share down by a byte.
     let least_share = (size / u64::from(members)).saturating_sub(slices.into());
     deliveries.sort_unstable();
     match op {
-        Op::AllReduce => assert!(everyone.iter().all(|&member| count(member, &everyone) == size)),
+        Op::AllReduce => assert!(
+            everyone
+                .iter()
+                .all(|&member| count(member, &everyone) == size)
+        ),
         Op::Reduce => assert_eq!(count(0, &everyone), size),
         Op::Broadcast => assert!(everyone.iter().all(|&member| count(member, &[0]) == size)),
         Op::ReduceScatter => {
-            assert!((0..size as usize).all(|byte| buffers.iter().any(|buffer| buffer[byte] == everyone)));
-            assert!(everyone.iter().all(|&member| count(member, &everyone) >= least_share));
+            assert!(
+                (0..size as usize)
+                    .all(|byte| buffers.iter().any(|buffer| buffer[byte] == everyone))
+            );
+            assert!(
+                everyone
+                    .iter()
+                    .all(|&member| count(member, &everyone) >= least_share)
+            );
         }
         Op::AllGather => {
             assert!(
-                buffers.iter().all(|buffer| *buffer == buffers[0]) && buffers[0].iter().all(|terms| terms.len() == 1)
+                buffers.iter().all(|buffer| *buffer == buffers[0])
+                    && buffers[0].iter().all(|terms| terms.len() == 1)
             );
-            assert!(everyone.iter().all(|&member| count(0, &[member]) >= least_share));
+            assert!(
+                everyone
+                    .iter()
+                    .all(|&member| count(0, &[member]) >= least_share)
+            );
         }
         Op::SendRecv => {
-            let expected = everyone.iter().filter(|_| members > 1).map(|&from| (from, (from + 1) % members, 0, size));
+            let expected = everyone
+                .iter()
+                .filter(|_| members > 1)
+                .map(|&from| (from, (from + 1) % members, 0, size));
             assert_eq!(deliveries, expected.collect::<Vec<_>>());
         }
         Op::AllToAll => {
-            let start =
-                |to: u32| u64::from(to) * (size / u64::from(members)) + u64::from(to).min(size % u64::from(members));
-            let pairs =
-                everyone.iter().flat_map(|&from| (0..members).filter(move |&to| to != from).map(move |to| (from, to)));
+            let start = |to: u32| {
+                u64::from(to) * (size / u64::from(members))
+                    + u64::from(to).min(size % u64::from(members))
+            };
+            let pairs = everyone.iter().flat_map(|&from| {
+                (0..members)
+                    .filter(move |&to| to != from)
+                    .map(move |to| (from, to))
+            });
             assert_eq!(
                 deliveries,
-                pairs.map(|(from, to)| (from, to, start(to), start(to + 1) - start(to))).collect::<Vec<_>>()
+                pairs
+                    .map(|(from, to)| (from, to, start(to), start(to + 1) - start(to)))
+                    .collect::<Vec<_>>()
             );
         }
     }

@@ -1,9 +1,7 @@
-//! The priority queue with its clock, keyed randomness, and storage by id.
+//! The engines, which move a workload's data over the fabric.
 
-mod arena;
-mod queue;
-mod random;
+pub(crate) mod chunk;
 
-pub(crate) use arena::{Arena, NONE};
-pub(crate) use queue::EventQueue;
-pub(crate) use random::{Key, Purpose, Random};
+pub(crate) use chunk::{
+    ConnectionId, Counters, Crossings, Network, Notice, Observation, Outgoing, Traffic,
+};

@@ -6,8 +6,9 @@ use std::fmt::Display;
 /// A regular expression that is compiled at its first use.
 macro_rules! pattern {
     ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("the pattern is a constant"));
+        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new($text).expect("the pattern is a constant")
+        });
         &*PATTERN
     }};
 }
@@ -22,9 +23,17 @@ impl Source {
     /// Drops terminal escapes, also where a pager has spelled them out or lost their first byte, and undoes a
     /// word processor's dashes and quotes.
     pub(crate) fn new(name: impl Into<String>, text: &str) -> Self {
-        let escapes = pattern!(r"(?:\x1b|\^\[|ESC|␛)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,8}m|[\u{feff}\u{200b}\x1a]");
-        let text = escapes.replace_all(text, "").replace(['–', '−'], "-").replace(['“', '”'], "\"");
-        Self { name: name.into(), text: text.replace(['‘', '’'], "'") }
+        let escapes = pattern!(
+            r"(?:\x1b|\^\[|ESC|␛)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,8}m|[\u{feff}\u{200b}\x1a]"
+        );
+        let text = escapes
+            .replace_all(text, "")
+            .replace(['–', '−'], "-")
+            .replace(['“', '”'], "\"");
+        Self {
+            name: name.into(),
+            text: text.replace(['‘', '’'], "'"),
+        }
     }
 
     /// Numbered from 1.
@@ -55,7 +64,11 @@ pub(super) fn excerpt(text: &str) -> String {
 pub(crate) fn some_of<T: Display>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 5;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| excerpt(&name.to_string())).collect();
+    let shown: Vec<String> = names
+        .by_ref()
+        .take(SHOWN)
+        .map(|name| excerpt(&name.to_string()))
+        .collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -68,5 +81,9 @@ pub(crate) fn ranges(indices: &[usize]) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
-    indices.chunk_by(|a, b| a + 1 == *b).map(span).collect::<Vec<_>>().join(",")
+    indices
+        .chunk_by(|a, b| a + 1 == *b)
+        .map(span)
+        .collect::<Vec<_>>()
+        .join(",")
 }

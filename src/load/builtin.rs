@@ -15,17 +15,27 @@ pub(crate) struct Builtin {
 impl Builtin {
     pub(crate) fn description(&self) -> String {
         let table = self.text.parse::<toml::Table>().unwrap_or_default();
-        table.get("description").and_then(toml::Value::as_str).unwrap_or_default().to_owned()
+        table
+            .get("description")
+            .and_then(toml::Value::as_str)
+            .unwrap_or_default()
+            .to_owned()
     }
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Builtin> {
-    [(&TOPOLOGIES, false), (&EXPERIMENTS, true)].into_iter().flat_map(|(folder, is_experiment)| {
-        folder.files().filter_map(move |file| {
-            let name = file.path().to_str()?.strip_suffix(".toml")?;
-            Some(Builtin { name, is_experiment, text: file.contents_utf8()? })
+    [(&TOPOLOGIES, false), (&EXPERIMENTS, true)]
+        .into_iter()
+        .flat_map(|(folder, is_experiment)| {
+            folder.files().filter_map(move |file| {
+                let name = file.path().to_str()?.strip_suffix(".toml")?;
+                Some(Builtin {
+                    name,
+                    is_experiment,
+                    text: file.contents_utf8()?,
+                })
+            })
         })
-    })
 }
 
 pub(super) fn find(name: &str) -> Option<Builtin> {

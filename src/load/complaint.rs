@@ -13,7 +13,10 @@ pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
     if let Some(rest) = message.strip_prefix("unknown field `") {
         let (unknown, known) = rest.split_once("`, ").unwrap_or((rest, ""));
         let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
-        return Error::setting(key, format!("unknown key `{unknown}`; {}", advice(unknown, &known)));
+        return Error::setting(
+            key,
+            format!("unknown key `{unknown}`; {}", advice(unknown, &known)),
+        );
     }
     let plain = [
         ("u32", "a whole number from 0 to 4294967295"),
@@ -24,9 +27,22 @@ pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
     ];
     match message.rsplit_once(", expected ") {
         Some((got, expected)) => {
-            let expected = plain.iter().find(|(name, _)| *name == expected).map_or(expected, |(_, words)| words);
-            let expected = if expected.starts_with("struct ") { "a table of keys" } else { expected };
-            Error::setting(key, format!("got {}; write {expected}", got.split_once(": ").map_or(got, |(_, got)| got)))
+            let expected = plain
+                .iter()
+                .find(|(name, _)| *name == expected)
+                .map_or(expected, |(_, words)| words);
+            let expected = if expected.starts_with("struct ") {
+                "a table of keys"
+            } else {
+                expected
+            };
+            Error::setting(
+                key,
+                format!(
+                    "got {}; write {expected}",
+                    got.split_once(": ").map_or(got, |(_, got)| got)
+                ),
+            )
         }
         None => Error::setting(key, message.replace("missing field", "lacks the key")),
     }
@@ -48,12 +64,18 @@ fn advice(unknown: &str, known: &[&str]) -> String {
 /// Every `table.key` whose key is `name`, for one that was put in the wrong table.
 fn tables_with(name: &str) -> Vec<String> {
     let schema = schemars::schema_for!(Scenario).to_value();
-    let tables = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+    let tables = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|properties| properties.keys());
     let has_key = |table: &&String| {
         let definitions = schema["$defs"].as_object().into_iter().flatten();
         definitions
             .filter(|(title, _)| title.eq_ignore_ascii_case(table))
             .any(|(_, d)| d["properties"].get(name).is_some())
     };
-    tables.filter(has_key).map(|table| format!("`{table}.{name}`")).collect()
+    tables
+        .filter(has_key)
+        .map(|table| format!("`{table}.{name}`"))
+        .collect()
 }

@@ -32,17 +32,29 @@ const VARIANT: &str = "variant";
 impl Grid {
     pub(crate) fn of(draft: &Draft) -> Result<Self> {
         let (base, [sweep, variants]) = draft.split_study();
-        let mut grid = Self { base, dimensions: Vec::new(), warnings: Vec::new() };
+        let mut grid = Self {
+            base,
+            dimensions: Vec::new(),
+            warnings: Vec::new(),
+        };
         if let Some(variants) = variants {
-            grid.add_variants(draft, variants).map_err(|error| draft.locate(error))?;
+            grid.add_variants(draft, variants)
+                .map_err(|error| draft.locate(error))?;
         }
         let mut lists = Vec::new();
         if let Some(sweep) = sweep {
-            find_lists("sweep".to_owned(), sweep, &mut lists).map_err(|error| draft.locate(error))?;
+            find_lists("sweep".to_owned(), sweep, &mut lists)
+                .map_err(|error| draft.locate(error))?;
         }
-        let points = lists.iter().map(|(_, values)| values.len() as f64).product::<f64>() * grid.len() as f64;
+        let points = lists
+            .iter()
+            .map(|(_, values)| values.len() as f64)
+            .product::<f64>()
+            * grid.len() as f64;
         if points > MOST_POINTS as f64 {
-            let message = format!("{points:.0} points are past the limit of {MOST_POINTS}; shorten the lists");
+            let message = format!(
+                "{points:.0} points are past the limit of {MOST_POINTS}; shorten the lists"
+            );
             return Err(draft.locate(Error::setting("sweep", message)));
         }
         for (path, values) in lists {
@@ -57,20 +69,29 @@ impl Grid {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.dimensions.iter().map(|dimension| dimension.levels.len()).product()
+        self.dimensions
+            .iter()
+            .map(|dimension| dimension.levels.len())
+            .product()
     }
 
     /// The point's level in each dimension.
     pub(crate) fn position(&self, mut point: usize) -> Vec<usize> {
         let mut position = vec![0; self.dimensions.len()];
         for (level, dimension) in position.iter_mut().zip(&self.dimensions).rev() {
-            (point, *level) = (point / dimension.levels.len(), point % dimension.levels.len());
+            (point, *level) = (
+                point / dimension.levels.len(),
+                point % dimension.levels.len(),
+            );
         }
         position
     }
 
     pub(crate) fn levels(&self, point: usize) -> impl Iterator<Item = &Level> {
-        self.dimensions.iter().zip(self.position(point)).map(|(dimension, level)| &dimension.levels[level])
+        self.dimensions
+            .iter()
+            .zip(self.position(point))
+            .map(|(dimension, level)| &dimension.levels[level])
     }
 
     /// Such as `rail, fabric.nodes = 8`.
@@ -81,7 +102,11 @@ impl Grid {
     /// The same, with only some of the dimensions.
     pub(crate) fn label_in(&self, point: usize, dimensions: &[usize]) -> String {
         let position = self.position(point);
-        dimensions.iter().map(|&index| self.dimensions[index].label(position[index])).collect::<Vec<_>>().join(", ")
+        dimensions
+            .iter()
+            .map(|&index| self.dimensions[index].label(position[index]))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// Later ones win: the point's includes, the file, the variant, the command line, the swept keys.
@@ -89,28 +114,46 @@ impl Grid {
         let (mut draft, position) = (self.base.clone(), self.position(point));
         let changes = |of_variant: bool| {
             let chosen = self.dimensions.iter().zip(&position);
-            let chosen = chosen.filter(move |(dimension, _)| (dimension.name == VARIANT) == of_variant);
+            let chosen =
+                chosen.filter(move |(dimension, _)| (dimension.name == VARIANT) == of_variant);
             chosen.flat_map(|(dimension, &level)| &dimension.changes[level])
         };
-        let all = changes(true).chain(self.base.changes()).chain(changes(false));
-        let (includes, keys): (Vec<&Change>, Vec<&Change>) = all.partition(|change| change.key == "include");
-        includes.iter().try_for_each(|change| draft.include_beneath(change.value.clone(), &change.origin))?;
-        keys.iter().try_for_each(|change| draft.set_value(&change.key, change.value.clone(), &change.origin))?;
+        let all = changes(true)
+            .chain(self.base.changes())
+            .chain(changes(false));
+        let (includes, keys): (Vec<&Change>, Vec<&Change>) =
+            all.partition(|change| change.key == "include");
+        includes
+            .iter()
+            .try_for_each(|change| draft.include_beneath(change.value.clone(), &change.origin))?;
+        keys.iter().try_for_each(|change| {
+            draft.set_value(&change.key, change.value.clone(), &change.origin)
+        })?;
         Ok(draft)
     }
 
     fn set_on_command_line(&self, key: &str) -> Option<&Change> {
-        self.base.changes().iter().rfind(|change| short_key(&change.key) == short_key(key))
+        self.base
+            .changes()
+            .iter()
+            .rfind(|change| short_key(&change.key) == short_key(key))
     }
 
     fn add_key(&mut self, key: &str, values: Vec<Value>, origin: Origin) {
-        let change = |value| Change { key: key.to_owned(), value, origin: origin.clone() };
+        let change = |value| Change {
+            key: key.to_owned(),
+            value,
+            origin: origin.clone(),
+        };
         let changes: Vec<Change> = match self.set_on_command_line(key) {
             Some(only) => vec![only.clone()],
             None => values.into_iter().map(change).collect(),
         };
         let reader = Levels::of_key(key);
-        let levels = changes.iter().map(|change| reader.read(&change.value)).collect();
+        let levels = changes
+            .iter()
+            .map(|change| reader.read(&change.value))
+            .collect();
         self.dimensions.push(Dimension {
             name: key.to_owned(),
             levels,
@@ -126,13 +169,22 @@ impl Grid {
                 "write each as a [[variant]] table, with a name and the keys that it changes",
             ));
         }
-        let mut dimension = Dimension { name: VARIANT.to_owned(), levels: Vec::new(), changes: Vec::new() };
+        let mut dimension = Dimension {
+            name: VARIANT.to_owned(),
+            levels: Vec::new(),
+            changes: Vec::new(),
+        };
         let mut names = std::collections::HashSet::new();
         for (index, mut table) in tables.into_iter().enumerate() {
             let path = format!("{VARIANT}.{index}");
             let name = match table.remove("name") {
                 Some(Value::String(name)) if names.insert(name.clone()) => name,
-                _ => return Err(Error::setting(path, "needs a name of its own, such as name = \"rail\"")),
+                _ => {
+                    return Err(Error::setting(
+                        path,
+                        "needs a name of its own, such as name = \"rail\"",
+                    ));
+                }
             };
             let mut changes = Vec::new();
             for (key, value) in table {
@@ -149,7 +201,9 @@ impl Grid {
 
     fn warn_if_overridden(&mut self, key: &str, value: &Value) {
         if self.set_on_command_line(key).is_some() {
-            self.warnings.push(format!("{key} from the command line overrides what the variants set"));
+            self.warnings.push(format!(
+                "{key} from the command line overrides what the variants set"
+            ));
         }
         for (name, value) in value.as_table().into_iter().flatten() {
             self.warn_if_overridden(&format!("{key}.{name}"), value);
@@ -160,32 +214,48 @@ impl Grid {
 impl Dimension {
     pub(crate) fn label(&self, level: usize) -> String {
         let text = &self.levels[level].text;
-        if self.name == VARIANT { text.clone() } else { format!("{} = {text}", self.name) }
+        if self.name == VARIANT {
+            text.clone()
+        } else {
+            format!("{} = {text}", self.name)
+        }
     }
 }
 
 fn origin(draft: &Draft, path: &str) -> Origin {
-    draft.origin(path).expect("every merged key has an origin").clone()
+    draft
+        .origin(path)
+        .expect("every merged key has an origin")
+        .clone()
 }
 
 /// A dotted key without quotes arrives as nested tables. A key given again, as by `--set`, takes the later list.
 fn find_lists(path: String, value: Value, lists: &mut Vec<(String, Vec<Value>)>) -> Result<()> {
     let swept = path.strip_prefix("sweep.");
     match (value, swept) {
-        (Value::Table(table), _) => {
-            table.into_iter().try_for_each(|(key, value)| find_lists(format!("{path}.{key}"), value, lists))
-        }
-        (_, Some(key)) if matches!(key.split('.').next(), Some("sweep" | VARIANT)) => {
-            Err(Error::setting(path, "cannot be swept; name a key of the scenario"))
-        }
+        (Value::Table(table), _) => table
+            .into_iter()
+            .try_for_each(|(key, value)| find_lists(format!("{path}.{key}"), value, lists)),
+        (_, Some(key)) if matches!(key.split('.').next(), Some("sweep" | VARIANT)) => Err(
+            Error::setting(path, "cannot be swept; name a key of the scenario"),
+        ),
         (Value::Array(values), Some(key)) if !values.is_empty() => {
-            match lists.iter_mut().find(|(other, _)| short_key(&other["sweep.".len()..]) == short_key(key)) {
+            match lists
+                .iter_mut()
+                .find(|(other, _)| short_key(&other["sweep.".len()..]) == short_key(key))
+            {
                 Some(list) => *list = (path, values),
                 None => lists.push((path, values)),
             }
             Ok(())
         }
-        (_, Some(_)) => Err(Error::setting(path, "takes a list of one value or more, in square brackets")),
-        (_, None) => Err(Error::setting(path, "is a table of lists, such as \"fabric.nodes\" = [4, 8]")),
+        (_, Some(_)) => Err(Error::setting(
+            path,
+            "takes a list of one value or more, in square brackets",
+        )),
+        (_, None) => Err(Error::setting(
+            path,
+            "is a table of lists, such as \"fabric.nodes\" = [4, 8]",
+        )),
     }
 }

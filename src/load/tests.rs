@@ -1,37 +1,72 @@
 use super::*;
 use crate::scenario::{FabricKind, Op, Scenario};
-use crate::units::{Rate, Share, Time};
+use crate::units::{Duration, Rate, Share};
 use std::fs;
 
 fn complaint(text: &str) -> String {
-    Draft::from_text("a.toml", text).and_then(|draft| draft.resolve()).unwrap_err().to_string()
+    Draft::from_text("a.toml", text)
+        .and_then(|draft| draft.resolve())
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
 fn later_includes_then_the_file_then_set_win() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("parts")).unwrap();
-    fs::write(folder.path().join("parts/a.toml"), "seed = 2\nrepeats = 2\n[fabric]\nnodes = 2\nlatency = '2us'")
-        .unwrap();
-    fs::write(folder.path().join("parts/b.toml"), "include = 'a.toml'\nseed = 3\nrepeats = 3\nfabric.nodes = 3")
-        .unwrap();
-    fs::write(folder.path().join("top.toml"), "include = ['h100', 'parts/b.toml']\nrepeats = 4\nfabric.nodes = 4")
-        .unwrap();
+    fs::write(
+        folder.path().join("parts/a.toml"),
+        "seed = 2\nrepeats = 2\n[fabric]\nnodes = 2\nlatency = '2us'",
+    )
+    .unwrap();
+    fs::write(
+        folder.path().join("parts/b.toml"),
+        "include = 'a.toml'\nseed = 3\nrepeats = 3\nfabric.nodes = 3",
+    )
+    .unwrap();
+    fs::write(
+        folder.path().join("top.toml"),
+        "include = ['h100', 'parts/b.toml']\nrepeats = 4\nfabric.nodes = 4",
+    )
+    .unwrap();
     let mut draft = Draft::open(folder.path().join("top.toml")).unwrap();
     draft.set("fabric.nodes", "5").unwrap();
     let scenario = draft.resolve().unwrap().scenario;
-    assert_eq!((scenario.seed, scenario.repeats, scenario.fabric.nodes), (3, 4, 5));
-    assert_eq!((scenario.fabric.latency, scenario.node.nic_bandwidth), (Time::from_micros(2), Some(Rate(50e9))));
+    assert_eq!(
+        (scenario.seed, scenario.repeats, scenario.fabric.nodes),
+        (3, 4, 5)
+    );
+    assert_eq!(
+        (scenario.fabric.latency, scenario.node.nic_bandwidth),
+        (Duration::from_micros(2), Some(Rate(50e9)))
+    );
 }
 
 #[test]
 fn a_key_without_an_index_means_the_first_entry() {
-    let mut draft = Draft::from_text("a", "[[impairment]]\nlatency = '1us'\n[[impairment]]\non = 'ingress'").unwrap();
+    let mut draft = Draft::from_text(
+        "a",
+        "[[impairment]]\nlatency = '1us'\n[[impairment]]\non = 'ingress'",
+    )
+    .unwrap();
     draft.set("impairment.loss", "1%").unwrap();
     draft.set("impairment.2.loss", "0.5").unwrap();
-    let losses: Vec<Share> = draft.resolve().unwrap().scenario.impairments.iter().map(|i| i.loss).collect();
+    let losses: Vec<Share> = draft
+        .resolve()
+        .unwrap()
+        .scenario
+        .impairments
+        .iter()
+        .map(|i| i.loss)
+        .collect();
     assert_eq!(losses, [Share(0.01), Share(0.0), Share(0.5)]);
-    assert!(draft.set("impairment.9.loss", "0").unwrap_err().to_string().contains("use 0 to 3"));
+    assert!(
+        draft
+            .set("impairment.9.loss", "0")
+            .unwrap_err()
+            .to_string()
+            .contains("use 0 to 3")
+    );
 }
 
 #[test]
@@ -41,14 +76,26 @@ fn errors_name_the_line_and_the_fix() {
             "[node]\n\nnic_bandwith = '1Gbps'",
             "a.toml:3: node.nic_bandwith: unknown key `nic_bandwith`; did you mean `nic_bandwidth`?",
         ),
-        ("[fabric]\nloss = 0.1", "a.toml:2: fabric.loss: unknown key `loss`; did you mean `impairment.loss`?"),
-        ("[[impairment]]\n[[impairment]]\nloss = '150%'", "a.toml:3: impairment.1.loss: `150%` is over 100%"),
+        (
+            "[fabric]\nloss = 0.1",
+            "a.toml:2: fabric.loss: unknown key `loss`; did you mean `impairment.loss`?",
+        ),
+        (
+            "[[impairment]]\n[[impairment]]\nloss = '150%'",
+            "a.toml:3: impairment.1.loss: `150%` is over 100%",
+        ),
         (
             "[impairment]\njitter = { men = '1us' }",
             "a.toml:2: impairment.jitter: unknown key `men`; did you mean `mean`?",
         ),
-        ("\nfabric = { nodes = 0 }", "a.toml:2: fabric.nodes: 0 is out of range"),
-        ("fabric.nodes = -4", "got integer `-4`; write a whole number"),
+        (
+            "\nfabric = { nodes = 0 }",
+            "a.toml:2: fabric.nodes: 0 is out of range",
+        ),
+        (
+            "fabric.nodes = -4",
+            "got integer `-4`; write a whole number",
+        ),
         ("fabric.kind = 'fat-tre'", "did you mean `fat-tree`?"),
         ("[workload]\nsize = 1GiB", "a.toml:2: not valid TOML"),
         ("[node]\nseed = 3", "top of the file"),
@@ -65,9 +112,22 @@ fn errors_name_the_line_and_the_fix() {
 
 #[test]
 fn prompts_and_fences_around_a_scenario_are_passed_over_and_lines_keep_their_numbers() {
-    for above in ["```toml", "$ cat cluster.toml", "[me@login1 ~]$ cat cluster.toml", "PS C:\\> type cluster.toml"] {
+    for above in [
+        "```toml",
+        "$ cat cluster.toml",
+        "[me@login1 ~]$ cat cluster.toml",
+        "PS C:\\> type cluster.toml",
+    ] {
         let pasted = format!("{above}\ninclude = 'dgx-a100'\nseed = 7\n```\nme@login1:~$");
-        assert_eq!(Draft::from_text("pasted", &pasted).unwrap().resolve().unwrap().scenario.seed, 7);
+        assert_eq!(
+            Draft::from_text("pasted", &pasted)
+                .unwrap()
+                .resolve()
+                .unwrap()
+                .scenario
+                .seed,
+            7
+        );
         assert!(complaint(&pasted.replace("seed", "sede")).contains(":3"));
     }
     assert!(complaint("seed 7\ninclude = 'dgx-a100'").contains("put # before a title"));
@@ -78,8 +138,13 @@ fn an_include_cycle_is_named() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.toml"), "include = 'b.toml'").unwrap();
     fs::write(folder.path().join("b.toml"), "include = './a.toml'").unwrap();
-    let message = Draft::open(folder.path().join("a.toml")).unwrap_err().to_string();
-    assert!(message.contains("b.toml:1") && message.contains("a.toml includes itself"), "{message}");
+    let message = Draft::open(folder.path().join("a.toml"))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("b.toml:1") && message.contains("a.toml includes itself"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -88,18 +153,35 @@ fn only_the_users_idle_settings_earn_a_warning() {
     draft.set("fabric.kind", "Ring").unwrap();
     assert_eq!(draft.resolve().unwrap().warnings, [""; 0]);
     draft.set("fabric.oversubscription", "2:1").unwrap();
-    assert_eq!(draft.resolve().unwrap().warnings, ["fabric.oversubscription has no effect: fabric.kind is ring"]);
+    assert_eq!(
+        draft.resolve().unwrap().warnings,
+        ["fabric.oversubscription has no effect: fabric.kind is ring"]
+    );
 }
 
 #[test]
 fn keywords_and_encodings_are_forgiving() {
     let text = "fabric.kind = 'Fat Tree'\r\nworkload.op = 'AllGather'\r\nfabric.latency = '2 µs'";
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let latin: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
     for bytes in [format!("\u{feff}{text}").into_bytes(), utf16, latin] {
-        let scenario = Draft::from_text("a", &text::decode(&bytes, "a").unwrap()).unwrap().resolve().unwrap().scenario;
-        let got = (scenario.fabric.kind, scenario.workloads[0].op, scenario.fabric.latency);
-        assert_eq!(got, (FabricKind::FatTree, Op::AllGather, Time::from_micros(2)));
+        let scenario = Draft::from_text("a", &text::decode(&bytes, "a").unwrap())
+            .unwrap()
+            .resolve()
+            .unwrap()
+            .scenario;
+        let got = (
+            scenario.fabric.kind,
+            scenario.workloads[0].op,
+            scenario.fabric.latency,
+        );
+        assert_eq!(
+            got,
+            (FabricKind::FatTree, Op::AllGather, Duration::from_micros(2))
+        );
     }
 }
 
@@ -107,8 +189,20 @@ fn keywords_and_encodings_are_forgiving() {
 fn every_builtin_resolves_and_reads_back_as_it_is_shown() {
     for builtin in builtin::all() {
         assert!(!builtin.description().is_empty(), "{}", builtin.name);
-        let scenario: Scenario = Draft::open(builtin.name).unwrap().resolve().unwrap().scenario;
+        let scenario: Scenario = Draft::open(builtin.name)
+            .unwrap()
+            .resolve()
+            .unwrap()
+            .scenario;
         let shown = toml::to_string(&scenario).unwrap();
-        assert_eq!(Draft::from_text("shown", &shown).unwrap().resolve().unwrap().scenario, scenario, "{shown}");
+        assert_eq!(
+            Draft::from_text("shown", &shown)
+                .unwrap()
+                .resolve()
+                .unwrap()
+                .scenario,
+            scenario,
+            "{shown}"
+        );
     }
 }

@@ -17,14 +17,18 @@ pub(crate) fn read_bytes(reader: impl Read, name: &str) -> Result<Vec<u8>> {
 
 fn refuse_oversize(bytes: u64, name: &str) -> Result<()> {
     if bytes > MAX_FILE_BYTES {
-        return Err(Error::input("is past the limit of 256 MiB for one file; check that it is the right one").at(name));
+        return Err(Error::input(
+            "is past the limit of 256 MiB for one file; check that it is the right one",
+        )
+        .at(name));
     }
     Ok(())
 }
 
 pub(crate) fn open(path: &Path) -> Result<File> {
     let name = path.display().to_string();
-    let file = File::open(path).map_err(|error| Error::input(format!("cannot be opened: {error}")).at(&name))?;
+    let file = File::open(path)
+        .map_err(|error| Error::input(format!("cannot be opened: {error}")).at(&name))?;
     refuse_oversize(file.metadata().map_or(0, |metadata| metadata.len()), &name).map(|()| file)
 }
 
@@ -45,20 +49,33 @@ pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String> {
     if damaged || text.contains('\0') {
         return Err(Error::input("is not a text file; unpack it, or save it as UTF-8").at(name));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+    Ok(text
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace('\u{a0}', " "))
 }
 
 /// Empties the shell prompts and code fences above and below pasted text. Lines keep their numbers.
 pub(super) fn without_paste_marks(text: &str) -> String {
     let is_mark = |line: &&str| {
         let line = line.trim();
-        let is_login =
-            !line.starts_with('#') && line.split_once(['$', '#', '%']).is_some_and(|(before, _)| before.contains('@'));
-        let is_prompt = ["$", "> ", "% ", "PS "].iter().any(|start| line.starts_with(start)) || is_login;
-        line.is_empty() || line.starts_with("```") || (is_prompt && !line.contains(['=', '"', '\'', '{']))
+        let is_login = !line.starts_with('#')
+            && line
+                .split_once(['$', '#', '%'])
+                .is_some_and(|(before, _)| before.contains('@'));
+        let is_prompt = ["$", "> ", "% ", "PS "]
+            .iter()
+            .any(|start| line.starts_with(start))
+            || is_login;
+        line.is_empty()
+            || line.starts_with("```")
+            || (is_prompt && !line.contains(['=', '"', '\'', '{']))
     };
     let lines: Vec<&str> = text.lines().collect();
     let first = lines.iter().position(|line| !is_mark(line)).unwrap_or(0);
-    let end = lines.iter().rposition(|line| !is_mark(line)).map_or(lines.len(), |last| last + 1);
+    let end = lines
+        .iter()
+        .rposition(|line| !is_mark(line))
+        .map_or(lines.len(), |last| last + 1);
     "\n".repeat(first) + &lines[first..end].join("\n")
 }

@@ -30,9 +30,14 @@ impl BenchReport {
             algbw_bytes_per_s: row.bandwidths.algbw,
             busbw_bytes_per_s: row.bandwidths.busbw,
             algorithm: row.choice.map(|choice| choice.algorithm.to_string()),
-            protocol: row.choice.and_then(|choice| choice.protocol).map(|protocol| protocol.to_string()),
+            protocol: row
+                .choice
+                .and_then(|choice| choice.protocol)
+                .map(|protocol| protocol.to_string()),
         };
-        Self { rows: rows.iter().map(report).collect() }
+        Self {
+            rows: rows.iter().map(report).collect(),
+        }
     }
 }
 
@@ -43,7 +48,10 @@ const COLUMNS: &str = "\
 ";
 
 pub(crate) fn text(scenario: &Scenario, rows: &[Row]) -> String {
-    let (op, ranks) = (scenario.workloads[0].op, scenario.workloads[0].rank_count(scenario));
+    let (op, ranks) = (
+        scenario.workloads[0].op,
+        scenario.workloads[0].rank_count(scenario),
+    );
     let (test, reduction, root, shares) = match op {
         Op::AllReduce => ("all_reduce", "sum", -1, 1),
         Op::AllGather => ("all_gather", "none", -1, ranks),
@@ -54,25 +62,51 @@ pub(crate) fn text(scenario: &Scenario, rows: &[Row]) -> String {
         Op::SendRecv => ("sendrecv", "sum", -1, 1),
     };
     let mut text = format!("# Collective test starting: {test}_perf\n");
-    text += &format!("# Simulated by fabricsim: nRanks {ranks} ({})\n#\n{COLUMNS}", cluster_phrase(scenario));
+    text += &format!(
+        "# Simulated by fabricsim: nRanks {ranks} ({})\n#\n{COLUMNS}",
+        cluster_phrase(scenario)
+    );
     for row in rows {
-        let (time, algbw, busbw) =
-            (fitted(row.time_s * 1e6, 7), fitted(row.bandwidths.algbw / 1e9, 6), fitted(row.bandwidths.busbw / 1e9, 6));
-        let (size, result) = (row.size.0, format!("{time:>7}  {algbw:>6}  {busbw:>6}  {:>6}", "N/A"));
+        let (time, algbw, busbw) = (
+            fitted(row.time_s * 1e6, 7),
+            fitted(row.bandwidths.algbw / 1e9, 6),
+            fitted(row.bandwidths.busbw / 1e9, 6),
+        );
+        let (size, result) = (
+            row.size.0,
+            format!("{time:>7}  {algbw:>6}  {busbw:>6}  {:>6}", "N/A"),
+        );
         let count = size / 4 / u64::from(shares);
-        text += &format!("{size:>12}  {count:>12}  {:>8}  {reduction:>6}  {root:>6}  {result}  {result}\n", "float");
+        text += &format!(
+            "{size:>12}  {count:>12}  {:>8}  {reduction:>6}  {root:>6}  {result}  {result}\n",
+            "float"
+        );
     }
     let mean = rows.iter().map(|row| row.bandwidths.busbw).sum::<f64>() / rows.len() as f64;
     text += &format!("# Avg bus bandwidth    : {:.4}\n#\n", mean / 1e9);
     let chosen = |row: &Row| row.choice.map(|choice| (choice.algorithm, choice.protocol));
     for same in rows.chunk_by(|a, b| chosen(a) == chosen(b)) {
         if let Some((algorithm, protocol)) = chosen(&same[0]) {
-            let protocol = protocol.map(|protocol| format!(", {protocol}")).unwrap_or_default();
-            text += &format!("# {} to {}: {algorithm}{protocol}\n", same[0].size, same[same.len() - 1].size);
+            let protocol = protocol
+                .map(|protocol| format!(", {protocol}"))
+                .unwrap_or_default();
+            text += &format!(
+                "# {} to {}: {algorithm}{protocol}\n",
+                same[0].size,
+                same[same.len() - 1].size
+            );
         }
     }
-    let remark = rows.iter().rev().find_map(|row| beyond_wire_rate(scenario, row.choice?, row.bandwidths.busbw));
-    text.extend(remark.iter().flat_map(|remark| remark.lines()).map(|line| format!("# {line}\n")));
+    let remark = rows
+        .iter()
+        .rev()
+        .find_map(|row| beyond_wire_rate(scenario, row.choice?, row.bandwidths.busbw));
+    text.extend(
+        remark
+            .iter()
+            .flat_map(|remark| remark.lines())
+            .map(|line| format!("# {line}\n")),
+    );
     text
 }
 

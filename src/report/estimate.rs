@@ -2,11 +2,11 @@
 
 use super::training::{self, Figures};
 use super::words::{Sheet, cluster_phrase, workload_phrase};
-use crate::analytic::{Estimate, end_s};
-use crate::network::Fabric;
+use crate::fabric::Fabric;
+use crate::formula::{Estimate, end_s};
 use crate::scenario::{Scenario, WorkloadKind};
 use crate::study::repeats::Bandwidths;
-use crate::units::{Rate, Ratio, Time, significant};
+use crate::units::{Duration, Rate, Ratio, significant};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -22,14 +22,24 @@ impl EstimateReport {
     pub(crate) fn new(scenario: &Scenario, estimates: &[Estimate]) -> Self {
         let Bandwidths { algbw, busbw } = Bandwidths::of(scenario, estimates[0].time_s());
         let training = Figures::estimated(scenario, estimates, 0);
-        Self { training, time_s: end_s(scenario, estimates), algbw_bytes_per_s: algbw, busbw_bytes_per_s: busbw }
+        Self {
+            training,
+            time_s: end_s(scenario, estimates),
+            algbw_bytes_per_s: algbw,
+            busbw_bytes_per_s: busbw,
+        }
     }
 }
 
 /// The heading names the ratio, so a reader would take it to be counted.
 pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
-    let (settings, upper_tiers) = (&fabric.scenario.fabric, fabric.topology.inventory().tiers.saturating_sub(1));
-    let ratio: f64 = (0..upper_tiers).map(|tier| settings.oversubscription(tier)).product();
+    let (settings, upper_tiers) = (
+        &fabric.scenario.fabric,
+        fabric.topology.inventory().tiers.saturating_sub(1),
+    );
+    let ratio: f64 = (0..upper_tiers)
+        .map(|tier| settings.oversubscription(tier))
+        .product();
     (settings.has_tiers() && settings.nodes > 1 && ratio > 1.0).then(|| {
         let (ratio, times) = (Ratio(ratio), significant(ratio, 3));
         format!("the formula ignores the {ratio} oversubscription; what crosses it can take {times} times as long")
@@ -39,10 +49,14 @@ pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
 pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
     let mut sheet = Sheet::default();
     for (index, estimate) in estimates.iter().enumerate() {
-        sheet.plain(format!("{} ({})\n", workload_phrase(scenario, index), cluster_phrase(scenario)));
+        sheet.plain(format!(
+            "{} ({})\n",
+            workload_phrase(scenario, index),
+            cluster_phrase(scenario)
+        ));
         match Figures::estimated(scenario, estimates, index) {
             Some(figures) => {
-                sheet.line("step", Time::readable(figures.step_s));
+                sheet.line("step", Duration::readable(figures.step_s));
                 training::text::details(&mut sheet, scenario, index, &figures);
             }
             None => transfer(&mut sheet, scenario, index, estimate),
@@ -55,11 +69,15 @@ pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
 }
 
 fn transfer(sheet: &mut Sheet, scenario: &Scenario, index: usize, estimate: &Estimate) {
-    let [time, bandwidth, latency] = [estimate.time_s(), estimate.bandwidth_s, estimate.latency_s].map(Time::readable);
+    let [time, bandwidth, latency] =
+        [estimate.time_s(), estimate.bandwidth_s, estimate.latency_s].map(Duration::readable);
     if scenario.workloads[index].kind == WorkloadKind::Trace {
         sheet.line("time", time);
     } else {
-        sheet.line("time", format!("{time} = {bandwidth} of bandwidth + {latency} of latency"));
+        sheet.line(
+            "time",
+            format!("{time} = {bandwidth} of bandwidth + {latency} of latency"),
+        );
         if index == 0 {
             let bandwidths = Bandwidths::of(scenario, estimate.time_s());
             sheet.line("algbw", Rate(bandwidths.algbw).to_string());

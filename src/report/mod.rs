@@ -28,6 +28,10 @@ pub(crate) fn json(body: &impl Serialize, warnings: &[String]) -> String {
         body: &'a T,
         warnings: &'a [String],
     }
-    let text = serde_json::to_string_pretty(&Document { schema: SCHEMA, body, warnings });
+    let text = serde_json::to_string_pretty(&Document {
+        schema: SCHEMA,
+        body,
+        warnings,
+    });
     text.expect("reports are structs with string keys") + "\n"
 }

@@ -1,7 +1,7 @@
 //! The JSON of `run`.
 
 use super::{links, training::Figures, words};
-use crate::network::Counters;
+use crate::engine::Counters;
 use crate::study::{
     reliability::LongRun,
     suspects::{Suspect, suspects},
@@ -57,12 +57,22 @@ impl Engine {
         let any = |is_used: fn(&JobOutcome) -> bool| run.jobs.iter().any(is_used);
         let shortcuts = [
             ("whole-messages", run.traffic.sent_whole_messages),
-            ("merged-slices", any(|job| job.choice.is_some_and(|choice| choice.is_merged))),
+            (
+                "merged-slices",
+                any(|job| job.choice.is_some_and(|choice| choice.is_merged)),
+            ),
             ("reused-collectives", any(|job| job.reused.calls > 0)),
             ("sampled-nodes", any(|job| job.reused.islands.is_some())),
         ];
-        let shortcuts = shortcuts.into_iter().filter(|(_, is_used)| *is_used).map(|(name, _)| name).collect();
-        Self { chunk_bytes: run.traffic.largest_chunk, shortcuts }
+        let shortcuts = shortcuts
+            .into_iter()
+            .filter(|(_, is_used)| *is_used)
+            .map(|(name, _)| name)
+            .collect();
+        Self {
+            chunk_bytes: run.traffic.largest_chunk,
+            shortcuts,
+        }
     }
 }
 
@@ -108,8 +118,11 @@ struct Workload {
 
 impl RunReport {
     pub(crate) fn new(summary: &Summary<'_>, most_links: usize) -> Self {
-        let (scenario, topology, bandwidths) =
-            (summary.fabric.scenario, &summary.fabric.topology, summary.bandwidths());
+        let (scenario, topology, bandwidths) = (
+            summary.fabric.scenario,
+            &summary.fabric.topology,
+            summary.bandwidths(),
+        );
         let tier = |tier: links::TierLoad| Tier {
             name: Topology::tier_name(tier.kind),
             mean_utilization: tier.mean,
@@ -123,7 +136,12 @@ impl RunReport {
         let jobs = || summary.first.jobs.iter().enumerate();
         let flows = jobs().flat_map(|(workload, job)| {
             let finishes = job.flows.iter().zip(&summary.flow_finishes_s[workload]);
-            finishes.map(move |(flow, &finish_s)| Flow { workload, from: flow.from, to: flow.to, finish_s })
+            finishes.map(move |(flow, &finish_s)| Flow {
+                workload,
+                from: flow.from,
+                to: flow.to,
+                finish_s,
+            })
         });
         let workloads = jobs().map(|(index, job)| Workload {
             name: words::workload_name(scenario, index),
@@ -136,19 +154,31 @@ impl RunReport {
             time_s: summary.time.mean_s,
             time_stats: summary.time,
             repeats: summary.repeats.len(),
-            failed_repeats: summary.repeats.iter().filter(|repeat| repeat.is_err()).count(),
+            failed_repeats: summary
+                .repeats
+                .iter()
+                .filter(|repeat| repeat.is_err())
+                .count(),
             algbw_bytes_per_s: bandwidths.algbw,
             busbw_bytes_per_s: bandwidths.busbw,
-            analytic: Analytic { time_s: summary.analytic_time_s(), step_s: summary.estimates[0].step_s() },
-            training: Figures::simulated(summary, 0)
-                .map(|figures| Training { figures, goodput: summary.long_run.map(|run| run.goodput) }),
+            analytic: Analytic {
+                time_s: summary.analytic_time_s(),
+                step_s: summary.estimates[0].step_s(),
+            },
+            training: Figures::simulated(summary, 0).map(|figures| Training {
+                figures,
+                goodput: summary.long_run.map(|run| run.goodput),
+            }),
             engine: Engine::of(&summary.first),
             queue_pairs_per_nic: summary.first.traffic.queue_pairs_per_nic,
             reliability: summary.long_run,
             suspects: suspects(&summary.fabric, &summary.first),
             counters: summary.counters,
             tiers: links::tier_loads(summary).into_iter().map(tier).collect(),
-            links: links::busiest(summary, most_links).into_iter().map(link).collect(),
+            links: links::busiest(summary, most_links)
+                .into_iter()
+                .map(link)
+                .collect(),
             flows: flows.collect(),
             workloads: workloads.collect(),
         }

@@ -22,17 +22,25 @@ pub(crate) fn grouped(count: f64) -> String {
         return significant(count, 3);
     }
     let digits = format!("{count:.0}");
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",")
 }
 
 /// What a workload is called: its name, or else what it does.
 pub(crate) fn workload_name(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];
-    workload.name.clone().unwrap_or_else(|| match workload.kind {
-        WorkloadKind::Collective => workload.op.to_string(),
-        kind => kind.to_string(),
-    })
+    workload
+        .name
+        .clone()
+        .unwrap_or_else(|| match workload.kind {
+            WorkloadKind::Collective => workload.op.to_string(),
+            kind => kind.to_string(),
+        })
 }
 
 /// What a workload does, in a phrase.
@@ -41,20 +49,35 @@ pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
     let what = match workload.kind {
         WorkloadKind::Collective => format!("{} of {}", workload.op, workload.size),
         WorkloadKind::Flows if workload.flows.is_empty() => {
-            format!("{} flows of {}", workload.pattern.unwrap_or(Pattern::Permutation), workload.size)
+            format!(
+                "{} flows of {}",
+                workload.pattern.unwrap_or(Pattern::Permutation),
+                workload.size
+            )
         }
         WorkloadKind::Flows => counted(workload.flows.len() as u32, "flow"),
         WorkloadKind::Training => training_phrase(workload),
-        WorkloadKind::Trace => format!("the trace {}", workload.path.as_deref().unwrap_or_default()),
+        WorkloadKind::Trace => {
+            format!("the trace {}", workload.path.as_deref().unwrap_or_default())
+        }
     };
-    format!("{what} on {}", counted(workload.rank_count(scenario), "GPU"))
+    format!(
+        "{what} on {}",
+        counted(workload.rank_count(scenario), "GPU")
+    )
 }
 
 /// Such as `training llama3-70b`.
 fn training_phrase(workload: &Workload) -> String {
     match (workload.transformer(), workload.parameters) {
         (Some(model), _) => {
-            format!("training {}", model.name.clone().unwrap_or_else(|| counted(model.layers, "layer")))
+            format!(
+                "training {}",
+                model
+                    .name
+                    .clone()
+                    .unwrap_or_else(|| counted(model.layers, "layer"))
+            )
         }
         (None, Some(parameters)) => format!("training {parameters} parameters"),
         (None, None) => "training".to_owned(),
@@ -67,9 +90,17 @@ pub(crate) fn cluster_phrase(scenario: &Scenario) -> String {
     if fabric.nodes == 1 {
         return nodes;
     }
-    let ratios: Vec<String> = fabric.oversubscription.0.iter().map(ToString::to_string).collect();
-    let ratios =
-        if fabric.has_tiers() && !ratios.is_empty() { format!(" at {}", ratios.join(" and ")) } else { String::new() };
+    let ratios: Vec<String> = fabric
+        .oversubscription
+        .0
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    let ratios = if fabric.has_tiers() && !ratios.is_empty() {
+        format!(" at {}", ratios.join(" and "))
+    } else {
+        String::new()
+    };
     format!("{nodes}, {} fabric{ratios}", fabric.kind)
 }
 

@@ -2,7 +2,7 @@
 
 use super::{IdleKeys, OneOrMany, keywords, within};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Flops, Rate, Ratio, Time};
+use crate::units::{Bytes, Duration, Flops, Rate, Ratio};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub(crate) struct Cable {
     pub(crate) between: [String; 2],
     /// The rate of each cable, per direction.
     pub(crate) bandwidth: Option<Rate>,
-    pub(crate) latency: Option<Time>,
+    pub(crate) latency: Option<Duration>,
     /// How many cables run side by side.
     pub(crate) count: Option<u32>,
 }
@@ -56,7 +56,7 @@ pub(crate) struct Node {
     pub(crate) nic_bandwidth: Option<Rate>,
     /// The rate of every PCIe link, or `gen3` to `gen6` for sixteen lanes.
     pub(crate) pcie_bandwidth: Option<Rate>,
-    pub(crate) pcie_latency: Time,
+    pub(crate) pcie_latency: Duration,
     /// GPUs and NICs are spread evenly over them. With 0 they sit on the CPUs' root ports.
     pub(crate) pcie_switches: Option<u32>,
     pub(crate) cpus: u32,
@@ -69,7 +69,7 @@ pub(crate) struct Node {
     pub(crate) scale_up: Option<ScaleUp>,
     /// Per GPU and direction.
     pub(crate) scale_up_bandwidth: Option<Rate>,
-    pub(crate) scale_up_latency: Time,
+    pub(crate) scale_up_latency: Duration,
     /// How many peers a GPU's `mesh` links are divided among, present or not; the other GPUs unless set.
     pub(crate) mesh_peers: Option<u32>,
     /// The dense peak at 16 bits.
@@ -88,7 +88,7 @@ impl Default for Node {
             nics: None,
             nic_bandwidth: None,
             pcie_bandwidth: None,
-            pcie_latency: Time::ZERO,
+            pcie_latency: Duration::ZERO,
             pcie_switches: None,
             cpus: 1,
             cpu_bandwidth: None,
@@ -96,7 +96,7 @@ impl Default for Node {
             gpudirect: true,
             scale_up: None,
             scale_up_bandwidth: None,
-            scale_up_latency: Time::ZERO,
+            scale_up_latency: Duration::ZERO,
             mesh_peers: None,
             gpu_flops: None,
             gpu_memory: None,
@@ -112,11 +112,17 @@ impl Node {
     }
 
     pub(crate) fn pcie_switches(&self) -> u32 {
-        self.pcie_switches.unwrap_or(self.nics().clamp(1, self.gpus))
+        self.pcie_switches
+            .unwrap_or(self.nics().clamp(1, self.gpus))
     }
 
     pub(crate) fn scale_up(&self) -> ScaleUp {
-        self.scale_up.unwrap_or(if self.scale_up_bandwidth.is_some() { ScaleUp::Switch } else { ScaleUp::None })
+        self.scale_up
+            .unwrap_or(if self.scale_up_bandwidth.is_some() {
+                ScaleUp::Switch
+            } else {
+                ScaleUp::None
+            })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -125,17 +131,27 @@ impl Node {
         within("pcie_switches", self.pcie_switches(), 0..=MAX_PER_NODE)?;
         within("cpus", self.cpus, 1..=16)?;
         if self.scale_up() != ScaleUp::None && self.scale_up_bandwidth.is_none() {
-            return Err(Error::setting("scale_up", "needs a rate; set node.scale_up_bandwidth, such as \"450GB/s\""));
+            return Err(Error::setting(
+                "scale_up",
+                "needs a rate; set node.scale_up_bandwidth, such as \"450GB/s\"",
+            ));
         }
         if self.scale_up() == ScaleUp::CubeMesh && self.gpus > 8 {
-            return Err(Error::setting("gpus", "a cube mesh joins at most 8 GPUs; set node.scale_up = \"switch\""));
+            return Err(Error::setting(
+                "gpus",
+                "a cube mesh joins at most 8 GPUs; set node.scale_up = \"switch\"",
+            ));
         }
         check_cables(&self.links)
     }
 
     pub(super) fn idle_keys(&self, idle: &mut IdleKeys) {
         if self.scale_up() == ScaleUp::None && self.links.is_empty() {
-            idle.add("node", &["scale_up_bandwidth", "scale_up_latency"], "the node has no scale-up links");
+            idle.add(
+                "node",
+                &["scale_up_bandwidth", "scale_up_latency"],
+                "the node has no scale-up links",
+            );
         }
         if self.cpus == 1 && self.links.is_empty() {
             idle.add("node", &["cpu_bandwidth"], "the node has one CPU");
@@ -155,9 +171,9 @@ pub(crate) struct Fabric {
     /// Nodes whose GPUs share one scale-up switch; 18 in an NVL72 rack.
     pub(crate) scale_up_nodes: u32,
     /// Per link.
-    pub(crate) latency: Time,
+    pub(crate) latency: Duration,
     /// Per switch crossed.
-    pub(crate) switch_latency: Time,
+    pub(crate) switch_latency: Duration,
     /// Ports on a switch. Whatever of the shape is unset follows from it.
     pub(crate) switch_ports: Option<u32>,
     /// NIC ports on a leaf; 32 unless set.
@@ -182,7 +198,7 @@ pub(crate) struct Fabric {
     /// Per port: at the egress if the fabric is lossy, at the ingress under flow control. Unbounded unless set.
     pub(crate) buffer: Option<Bytes>,
     /// How long routing takes to notice a link going down or coming back.
-    pub(crate) reroute_after: Time,
+    pub(crate) reroute_after: Duration,
 }
 
 impl Default for Fabric {
@@ -196,15 +212,15 @@ impl Default for Fabric {
             uplink_bandwidth: OneOrMany::default(),
             planes: 1,
             dimensions: Vec::new(),
-            latency: Time::ZERO,
-            switch_latency: Time::ZERO,
+            latency: Duration::ZERO,
+            switch_latency: Duration::ZERO,
             leaf_downlinks: None,
             pod_leaves: None,
             oversubscription: OneOrMany::default(),
             links: Vec::new(),
             routing: Routing::Spray,
             buffer: None,
-            reroute_after: Time::ZERO,
+            reroute_after: Duration::ZERO,
         }
     }
 }
@@ -212,35 +228,68 @@ impl Default for Fabric {
 impl Fabric {
     /// `tier` counts from the leaves.
     pub(crate) fn oversubscription(&self, tier: usize) -> f64 {
-        self.oversubscription.0.get(tier).map_or(1.0, |ratio| ratio.0)
+        self.oversubscription
+            .0
+            .get(tier)
+            .map_or(1.0, |ratio| ratio.0)
     }
 
     pub(crate) fn has_tiers(&self) -> bool {
-        matches!(self.kind, FabricKind::FatTree | FabricKind::Rail | FabricKind::RailOnly | FabricKind::Dragonfly)
+        matches!(
+            self.kind,
+            FabricKind::FatTree | FabricKind::Rail | FabricKind::RailOnly | FabricKind::Dragonfly
+        )
     }
 
     pub(super) fn check(&self, node: &Node) -> Result<()> {
-        within("nodes", self.nodes, 1..=MAX_GPUS / node.gpus.max(node.nics()))?;
-        within("leaf_downlinks", self.leaf_downlinks.unwrap_or(1), 1..=MAX_PORTS)?;
+        within(
+            "nodes",
+            self.nodes,
+            1..=MAX_GPUS / node.gpus.max(node.nics()),
+        )?;
+        within(
+            "leaf_downlinks",
+            self.leaf_downlinks.unwrap_or(1),
+            1..=MAX_PORTS,
+        )?;
         within("pod_leaves", self.pod_leaves.unwrap_or(1), 1..=MAX_PORTS)?;
         within("scale_up_nodes", self.scale_up_nodes, 1..=MAX_PER_NODE)?;
-        within("switch_ports", self.switch_ports.unwrap_or(2), 2..=MAX_PORTS)?;
+        within(
+            "switch_ports",
+            self.switch_ports.unwrap_or(2),
+            2..=MAX_PORTS,
+        )?;
         within("planes", self.planes, 1..=16)?;
         within("dimensions", self.dimensions.len(), 0..=8)?;
         if self.planes > 1 && !self.has_tiers() && self.kind != FabricKind::Switch {
-            return Err(Error::setting("planes", format!("a {} fabric has one plane; leave the key out", self.kind)));
+            return Err(Error::setting(
+                "planes",
+                format!("a {} fabric has one plane; leave the key out", self.kind),
+            ));
         }
         if self.uplink_bandwidth.0.len() > 2 {
-            return Err(Error::setting("uplink_bandwidth", "give at most two rates: the leaves', then the spines'"));
+            return Err(Error::setting(
+                "uplink_bandwidth",
+                "give at most two rates: the leaves', then the spines'",
+            ));
         }
         if self.oversubscription.0.len() > 2 {
-            return Err(Error::setting("oversubscription", "give at most two ratios: the leaves', then the spines'"));
+            return Err(Error::setting(
+                "oversubscription",
+                "give at most two ratios: the leaves', then the spines'",
+            ));
         }
         if self.kind == FabricKind::Graph && self.links.is_empty() {
-            return Err(Error::setting("kind", "a graph needs its cables; list them in fabric.links"));
+            return Err(Error::setting(
+                "kind",
+                "a graph needs its cables; list them in fabric.links",
+            ));
         }
         let mut names = std::collections::BTreeSet::new();
-        if let Some(host) = self.hosts.iter().find(|host| host.is_empty() || host.contains('/') || !names.insert(*host))
+        if let Some(host) = self
+            .hosts
+            .iter()
+            .find(|host| host.is_empty() || host.contains('/') || !names.insert(*host))
         {
             return Err(Error::setting(
                 "hosts",
@@ -253,7 +302,16 @@ impl Fabric {
     pub(super) fn idle_keys(&self, idle: &mut IdleKeys) {
         let reason = format!("fabric.kind is {}", self.kind);
         if !self.has_tiers() {
-            idle.add("fabric", &["leaf_downlinks", "pod_leaves", "oversubscription", "uplink_bandwidth"], &reason);
+            idle.add(
+                "fabric",
+                &[
+                    "leaf_downlinks",
+                    "pod_leaves",
+                    "oversubscription",
+                    "uplink_bandwidth",
+                ],
+                &reason,
+            );
         }
         if self.kind != FabricKind::Graph {
             idle.add("fabric", &["links"], &reason);
@@ -272,9 +330,16 @@ impl Fabric {
 
 fn check_cables(cables: &[Cable]) -> Result<()> {
     for (index, cable) in cables.iter().enumerate() {
-        within(&format!("links.{index}.count"), cable.count.unwrap_or(1), 1..=MAX_PORTS)?;
+        within(
+            &format!("links.{index}.count"),
+            cable.count.unwrap_or(1),
+            1..=MAX_PORTS,
+        )?;
         if cable.between[0] == cable.between[1] {
-            return Err(Error::setting(format!("links.{index}.between"), "both ends are one device; name two"));
+            return Err(Error::setting(
+                format!("links.{index}.between"),
+                "both ends are one device; name two",
+            ));
         }
     }
     Ok(())

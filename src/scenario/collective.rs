@@ -45,7 +45,9 @@ impl Algorithm {
         match self {
             Self::Auto | Self::Direct => true,
             Self::Ring => !matches!(op, Op::AllToAll | Op::SendRecv),
-            Self::HalvingDoubling | Self::Nvls => matches!(op, Op::AllReduce | Op::AllGather | Op::ReduceScatter),
+            Self::HalvingDoubling | Self::Nvls => {
+                matches!(op, Op::AllReduce | Op::AllGather | Op::ReduceScatter)
+            }
             Self::Tree | Self::Hierarchical | Self::NvlsTree | Self::Sharp => op == Op::AllReduce,
         }
     }

@@ -21,14 +21,22 @@ pub(crate) struct ComputeTuning {
 impl Default for ComputeTuning {
     fn default() -> Self {
         let whole = Share::WHOLE;
-        Self { matrix_efficiency: whole, attention_efficiency: whole, memory_efficiency: whole }
+        Self {
+            matrix_efficiency: whole,
+            attention_efficiency: whole,
+            memory_efficiency: whole,
+        }
     }
 }
 
 impl ComputeTuning {
     pub(super) fn check(&self) -> Result<()> {
         within("matrix_efficiency", self.matrix_efficiency.0, 0.001..=1.0)?;
-        within("attention_efficiency", self.attention_efficiency.0, 0.001..=1.0)?;
+        within(
+            "attention_efficiency",
+            self.attention_efficiency.0,
+            0.001..=1.0,
+        )?;
         within("memory_efficiency", self.memory_efficiency.0, 0.001..=1.0)
     }
 }

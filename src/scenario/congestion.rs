@@ -2,7 +2,7 @@
 
 use super::within;
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Rate, Share, Time};
+use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,10 @@ pub(crate) struct Pfc {
 impl Pfc {
     pub(super) fn check(&self) -> Result<()> {
         if self.pause.is_some() && self.headroom.is_some() {
-            return Err(Error::setting("headroom", "is what the buffer has above `pause`; give only one of them"));
+            return Err(Error::setting(
+                "headroom",
+                "is what the buffer has above `pause`; give only one of them",
+            ));
         }
         if self.pause.is_some() && self.resume > self.pause {
             return Err(Error::setting("resume", "is above `pause`; lower it"));
@@ -42,10 +45,10 @@ pub(crate) struct Dcqcn {
     pub(crate) pmax: Share,
     /// The weight of the latest period in alpha, the estimate of congestion.
     pub(crate) gain: Share,
-    pub(crate) alpha_period: Time,
+    pub(crate) alpha_period: Duration,
     /// The least time between two cuts of the rate.
-    pub(crate) decrease_period: Time,
-    pub(crate) increase_period: Time,
+    pub(crate) decrease_period: Duration,
+    pub(crate) increase_period: Duration,
     /// Increases that only return towards the rate before the last cut.
     pub(crate) fast_recovery_steps: u32,
     /// The first rise of the target after those: 20 Mb/s at 100 Gb/s.
@@ -62,9 +65,9 @@ impl Default for Dcqcn {
             kmax: None,
             pmax: Share(0.2),
             gain: Share(1.0 / 256.0),
-            alpha_period: Time::from_micros(1),
-            decrease_period: Time::from_micros(4),
-            increase_period: Time::from_micros(300),
+            alpha_period: Duration::from_micros(1),
+            decrease_period: Duration::from_micros(4),
+            increase_period: Duration::from_micros(300),
             fast_recovery_steps: 1,
             additive_increase: None,
             hyper_increase: None,
@@ -75,8 +78,11 @@ impl Default for Dcqcn {
 
 impl Dcqcn {
     pub(super) fn check(&self) -> Result<()> {
-        for (key, period) in [("alpha_period", self.alpha_period), ("increase_period", self.increase_period)] {
-            if period < Time(10_000) {
+        for (key, period) in [
+            ("alpha_period", self.alpha_period),
+            ("increase_period", self.increase_period),
+        ] {
+            if period < Duration(10_000) {
                 return Err(Error::setting(key, "is too short; use 10ns or more"));
             }
         }

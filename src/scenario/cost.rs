@@ -20,7 +20,14 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(super) fn check(&self) -> Result<()> {
-        let prices = [("gpu_hour", self.gpu_hour), ("switch", self.switch), ("nic", self.nic), ("cable", self.cable)];
-        prices.into_iter().try_for_each(|(key, price)| within(key, price.unwrap_or(0.0), 0.0..=1e15))
+        let prices = [
+            ("gpu_hour", self.gpu_hour),
+            ("switch", self.switch),
+            ("nic", self.nic),
+            ("cable", self.cable),
+        ];
+        prices
+            .into_iter()
+            .try_for_each(|(key, price)| within(key, price.unwrap_or(0.0), 0.0..=1e15))
     }
 }

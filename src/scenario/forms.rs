@@ -10,10 +10,18 @@ use toml::Value;
 /// The index of the keyword that `text` spells, whatever its letter case and word separators.
 pub(crate) fn find_keyword(text: &str, keywords: &[&str]) -> Result<usize, String> {
     let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
-    keywords.iter().position(|keyword| letters(keyword) == letters(text)).ok_or_else(|| {
-        let hint = closest(text, keywords.iter().copied()).map(|word| format!("did you mean `{word}`? "));
-        format!("unknown value `{text}`; {}The choices are {}", hint.unwrap_or_default(), keywords.join(", "))
-    })
+    keywords
+        .iter()
+        .position(|keyword| letters(keyword) == letters(text))
+        .ok_or_else(|| {
+            let hint = closest(text, keywords.iter().copied())
+                .map(|word| format!("did you mean `{word}`? "));
+            format!(
+                "unknown value `{text}`; {}The choices are {}",
+                hint.unwrap_or_default(),
+                keywords.join(", ")
+            )
+        })
 }
 
 /// Declares an enum that scenario files spell as keywords. The first variant is the default.
@@ -59,11 +67,22 @@ macro_rules! keywords {
 }
 pub(crate) use keywords;
 
-pub(crate) fn within<T: PartialOrd + fmt::Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
+pub(crate) fn within<T: PartialOrd + fmt::Display>(
+    key: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<()> {
     if range.contains(&value) {
         return Ok(());
     }
-    Err(Error::setting(key, format!("{value} is out of range; use {} to {}", range.start(), range.end())))
+    Err(Error::setting(
+        key,
+        format!(
+            "{value} is out of range; use {} to {}",
+            range.start(),
+            range.end()
+        ),
+    ))
 }
 
 /// Reads a value whose shape has been looked at first, keeping the inner type's own error message.
@@ -162,11 +181,18 @@ impl Indices {
             match (low.trim().parse::<u32>(), high.trim().parse::<u32>()) {
                 (Ok(low), Ok(high)) if low <= high => {
                     if (high - low) as usize + self.0.len() > super::cluster::MAX_GPUS as usize {
-                        return Err(format!("`{part}` is past the limit of {} GPUs", super::cluster::MAX_GPUS));
+                        return Err(format!(
+                            "`{part}` is past the limit of {} GPUs",
+                            super::cluster::MAX_GPUS
+                        ));
                     }
                     self.0.extend(low..=high);
                 }
-                _ => return Err(format!("`{part}` is not an index or a rising range; write [0, 8] or \"0-31,40\"")),
+                _ => {
+                    return Err(format!(
+                        "`{part}` is not an index or a rising range; write [0, 8] or \"0-31,40\""
+                    ));
+                }
             }
         }
         Ok(())
@@ -176,11 +202,17 @@ impl Indices {
         let mut sorted = self.0.clone();
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::setting(key, format!("{} is listed twice; list each once", pair[0])));
+            return Err(Error::setting(
+                key,
+                format!("{} is listed twice; list each once", pair[0]),
+            ));
         }
         match sorted.last() {
             Some(&highest) => within(key, highest, 0..=count - 1),
-            None => Err(Error::setting(key, "the list is empty; name at least one, or leave the key out")),
+            None => Err(Error::setting(
+                key,
+                "the list is empty; name at least one, or leave the key out",
+            )),
         }
     }
 }
@@ -189,7 +221,9 @@ impl<'de> Deserialize<'de> for Indices {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut indices = Self(Vec::new());
         for item in OneOrMany::<Value>::deserialize(deserializer)?.0 {
-            let text = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+            let text = item
+                .as_str()
+                .map_or_else(|| item.to_string(), str::to_owned);
             indices.extend(&text).map_err(de::Error::custom)?;
         }
         Ok(indices)

@@ -2,7 +2,7 @@
 
 use super::{IdleKeys, Jitter, within};
 use crate::error::{Error, Result};
-use crate::units::{Share, Time};
+use crate::units::{Duration, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub(crate) struct Impairment {
     /// A random delay, drawn per message and link.
     pub(crate) jitter: Option<Jitter>,
     /// Added to each link's latency.
-    pub(crate) latency: Time,
+    pub(crate) latency: Duration,
     /// The share of each link's rate that is left.
     pub(crate) bandwidth_share: Share,
     /// The cable carries nothing either way, and routing finds out.
@@ -27,10 +27,10 @@ pub(crate) struct Impairment {
     /// The NICs at these links take nothing in: they pause the link under flow control, and otherwise drop.
     pub(crate) stalled: bool,
     /// When the impairment begins, and when it ends.
-    pub(crate) start: Time,
-    pub(crate) end: Option<Time>,
+    pub(crate) start: Duration,
+    pub(crate) end: Option<Duration>,
     /// Repeats `start` to `end` with this period, as a flapping link does.
-    pub(crate) every: Option<Time>,
+    pub(crate) every: Option<Duration>,
 }
 
 impl Default for Impairment {
@@ -40,11 +40,11 @@ impl Default for Impairment {
             loss: Share(0.0),
             burst: None,
             jitter: None,
-            latency: Time::ZERO,
+            latency: Duration::ZERO,
             bandwidth_share: Share::WHOLE,
             down: false,
             stalled: false,
-            start: Time::ZERO,
+            start: Duration::ZERO,
             end: None,
             every: None,
         }
@@ -54,33 +54,38 @@ impl Default for Impairment {
 impl Impairment {
     /// The jitter, unless it is always zero.
     pub(crate) fn jitter(&self) -> Option<&Jitter> {
-        self.jitter.as_ref().filter(|jitter| jitter.mean() > Time::ZERO)
+        self.jitter
+            .as_ref()
+            .filter(|jitter| jitter.mean() > Duration::ZERO)
     }
 
     pub(crate) fn is_harmless(&self) -> bool {
         self.loss.0 == 0.0
             && self.jitter().is_none()
-            && self.latency == Time::ZERO
+            && self.latency == Duration::ZERO
             && self.bandwidth_share.0 == 1.0
             && !self.down
             && !self.stalled
     }
 
     pub(crate) fn is_timed(&self) -> bool {
-        self.start > Time::ZERO || self.end.is_some()
+        self.start > Duration::ZERO || self.end.is_some()
     }
 
     /// How far into its present period `now` is, once it has started.
-    fn phase(&self, now: Time) -> Time {
-        Time((now - self.start).0 % self.every.unwrap_or(Time::NEVER).0)
+    fn phase(&self, now: Duration) -> Duration {
+        Duration((now - self.start).0 % self.every.unwrap_or(Duration::NEVER).0)
     }
 
-    pub(crate) fn is_active(&self, now: Time) -> bool {
-        now >= self.start && self.end.is_none_or(|end| self.phase(now) < end - self.start)
+    pub(crate) fn is_active(&self, now: Duration) -> bool {
+        now >= self.start
+            && self
+                .end
+                .is_none_or(|end| self.phase(now) < end - self.start)
     }
 
     /// The first time after `now` at which it begins or ends.
-    pub(crate) fn next_change(&self, now: Time) -> Option<Time> {
+    pub(crate) fn next_change(&self, now: Duration) -> Option<Duration> {
         match self.end {
             _ if self.is_harmless() => None,
             _ if now < self.start => Some(self.start),
@@ -91,22 +96,29 @@ impl Impairment {
 
     pub(super) fn check(&self) -> Result<()> {
         if self.end.is_some_and(|end| end <= self.start) {
-            return Err(Error::setting("end", "is not after `start`; both count from the start of the run"));
+            return Err(Error::setting(
+                "end",
+                "is not after `start`; both count from the start of the run",
+            ));
         }
-        if self
-            .every
-            .is_some_and(|every| self.end.is_none_or(|end| every <= end - self.start) || every < Time::from_micros(1))
-        {
+        if self.every.is_some_and(|every| {
+            self.end.is_none_or(|end| every <= end - self.start) || every < Duration::from_micros(1)
+        }) {
             return Err(Error::setting(
                 "every",
                 "needs an `end`, and must be longer than `start` to `end`, and 1us or more",
             ));
         }
         within("bandwidth_share", self.bandwidth_share.0, 1e-6..=1.0)?;
-        let Some(burst) = self.burst else { return Ok(()) };
+        let Some(burst) = self.burst else {
+            return Ok(());
+        };
         within("burst", burst, 1.0..=1e6)?;
         if self.loss.0 < 1.0 && self.loss.0 > burst / (burst + 1.0) {
-            return Err(Error::setting("burst", format!("bursts of {burst} cannot lose {}; raise it", self.loss)));
+            return Err(Error::setting(
+                "burst",
+                format!("bursts of {burst} cannot lose {}; raise it", self.loss),
+            ));
         }
         Ok(())
     }
@@ -116,7 +128,11 @@ impl Impairment {
             idle.add(table, &["burst"], "there is no loss");
         }
         if self.is_harmless() {
-            idle.add(table, &["on", "start", "end", "every"], "nothing is impaired there");
+            idle.add(
+                table,
+                &["on", "start", "end", "every"],
+                "nothing is impaired there",
+            );
         }
     }
 }
@@ -129,6 +145,7 @@ impl super::Scenario {
             impairment.loss.0 > 0.0 || impairment.down || (impairment.stalled && !has_flow_control)
         };
         self.impairments.iter().any(loses)
-            || (self.fabric.buffer.is_some() && self.transport.flow_control != super::FlowControl::Credit)
+            || (self.fabric.buffer.is_some()
+                && self.transport.flow_control != super::FlowControl::Credit)
     }
 }

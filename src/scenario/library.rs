@@ -2,7 +2,7 @@
 
 use super::{ComputeTuning, LibraryModel, Protocol, within};
 use crate::error::Result;
-use crate::units::{Bytes, Rate, Share, Time};
+use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,13 @@ pub(crate) struct Library {
 
 impl Default for Library {
     fn default() -> Self {
-        Self { model: LibraryModel::Textbook, channels: None, pxn: true, protocol: Protocol::Auto, nvls: true }
+        Self {
+            model: LibraryModel::Textbook,
+            channels: None,
+            pxn: true,
+            protocol: Protocol::Auto,
+            nvls: true,
+        }
     }
 }
 
@@ -53,13 +59,13 @@ pub(crate) struct Tuning {
     /// What each slice of a tree costs beyond its size, as the bytes that could have been sent in that time.
     pub(crate) tree_slice_cost: Bytes,
     /// Launching a call takes this for each of its GPUs in a node, while its first hops go on.
-    pub(crate) launch_latency: Time,
+    pub(crate) launch_latency: Duration,
     /// Added once to a call with the LL128 or Simple protocol.
-    pub(crate) start_latency: Time,
+    pub(crate) start_latency: Duration,
     /// The software time of a ring's Simple hop within a node; NCCL's 3.4 us unless set. Other such hops scale with it.
-    pub(crate) hop_latency: Option<Time>,
+    pub(crate) hop_latency: Option<Duration>,
     /// Software time per hop between nodes, beyond NCCL's own figures.
-    pub(crate) network_latency: Time,
+    pub(crate) network_latency: Duration,
     pub(crate) compute: ComputeTuning,
 }
 
@@ -74,10 +80,10 @@ impl Default for Tuning {
             send_efficiency: Share::WHOLE,
             ll_bandwidth: None,
             tree_slice_cost: Bytes(0),
-            launch_latency: Time::ZERO,
-            start_latency: Time::ZERO,
+            launch_latency: Duration::ZERO,
+            start_latency: Duration::ZERO,
             hop_latency: None,
-            network_latency: Time::ZERO,
+            network_latency: Duration::ZERO,
             compute: ComputeTuning::default(),
         }
     }
@@ -85,12 +91,22 @@ impl Default for Tuning {
 
 impl Tuning {
     pub(super) fn check(&self) -> Result<()> {
-        self.compute.check().map_err(|error| error.under("compute"))?;
-        within("nvls_efficiency", self.nvls_efficiency.map_or(1.0, |share| share.0), 0.001..=1.0)?;
+        self.compute
+            .check()
+            .map_err(|error| error.under("compute"))?;
+        within(
+            "nvls_efficiency",
+            self.nvls_efficiency.map_or(1.0, |share| share.0),
+            0.001..=1.0,
+        )?;
         within("gather_efficiency", self.gather_efficiency.0, 0.001..=1.0)?;
         within("send_efficiency", self.send_efficiency.0, 0.001..=1.0)?;
         within("nic_efficiency", self.nic_efficiency.0, 0.001..=1.0)?;
         within("pcie_efficiency", self.pcie_efficiency.0, 0.001..=1.0)?;
-        within("scale_up_efficiency", self.scale_up_efficiency.0, 0.001..=1.0)
+        within(
+            "scale_up_efficiency",
+            self.scale_up_efficiency.0,
+            0.001..=1.0,
+        )
     }
 }

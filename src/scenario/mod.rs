@@ -103,13 +103,19 @@ impl Scenario {
     /// Whether another seed could give another result.
     pub(crate) fn is_random(&self) -> bool {
         let is_drawn = |workload: &Workload| {
-            let is_permutation =
-                workload.flows.is_empty() && workload.pattern.unwrap_or_default() == Pattern::Permutation;
-            workload.placement == Placement::Random || (workload.kind == WorkloadKind::Flows && is_permutation)
+            let is_permutation = workload.flows.is_empty()
+                && workload.pattern.unwrap_or_default() == Pattern::Permutation;
+            workload.placement == Placement::Random
+                || (workload.kind == WorkloadKind::Flows && is_permutation)
         };
-        self.impairments.iter().any(|impairment| impairment.loss.0 > 0.0 || impairment.jitter().is_some())
+        self.impairments
+            .iter()
+            .any(|impairment| impairment.loss.0 > 0.0 || impairment.jitter().is_some())
             || (self.fabric.routing == Routing::Ecmp && self.fabric.kind != FabricKind::Switch)
-            || self.stragglers.iter().any(|straggler| straggler.noise.0 > 0.0)
+            || self
+                .stragglers
+                .iter()
+                .any(|straggler| straggler.noise.0 > 0.0)
             || self.transport.congestion_control != CongestionControl::None
             || self.workloads.iter().any(is_drawn)
     }
@@ -117,27 +123,53 @@ impl Scenario {
     /// Refuses values that are out of range or contradict each other.
     pub(crate) fn check(&self) -> Result<()> {
         if self.format != FORMAT {
-            let message = format!("this release reads format {FORMAT}, not {}; install a newer one", self.format);
+            let message = format!(
+                "this release reads format {FORMAT}, not {}; install a newer one",
+                self.format
+            );
             return Err(Error::setting("format", message));
         }
         within("repeats", self.repeats, 1..=1_000_000)?;
         self.node.check().map_err(|error| error.under("node"))?;
-        self.fabric.check(&self.node).map_err(|error| error.under("fabric"))?;
-        self.transport.check().map_err(|error| error.under("transport"))?;
-        self.library.check().map_err(|error| error.under("library"))?;
+        self.fabric
+            .check(&self.node)
+            .map_err(|error| error.under("fabric"))?;
+        self.transport
+            .check()
+            .map_err(|error| error.under("transport"))?;
+        self.library
+            .check()
+            .map_err(|error| error.under("library"))?;
         self.cost.check().map_err(|error| error.under("cost"))?;
-        self.reliability.iter().try_for_each(Reliability::check).map_err(|error| error.under("reliability"))?;
+        self.reliability
+            .iter()
+            .try_for_each(Reliability::check)
+            .map_err(|error| error.under("reliability"))?;
         self.tuning.check().map_err(|error| error.under("tuning"))?;
-        if self.engine.chunk.fixed().is_some_and(|chunk| chunk < self.transport.mtu) {
-            let message = format!("a chunk holds at least one packet; use {} or more", self.transport.mtu.0);
+        if self
+            .engine
+            .chunk
+            .fixed()
+            .is_some_and(|chunk| chunk < self.transport.mtu)
+        {
+            let message = format!(
+                "a chunk holds at least one packet; use {} or more",
+                self.transport.mtu.0
+            );
             return Err(Error::setting("engine.chunk", message));
         }
         let packet = crate::units::Bytes(self.transport.mtu.0 + self.transport.header.0);
         if self.fabric.buffer.is_some_and(|buffer| buffer < packet) {
-            return Err(Error::setting("fabric.buffer", format!("must hold a packet; use {packet} or more")));
+            return Err(Error::setting(
+                "fabric.buffer",
+                format!("must hold a packet; use {packet} or more"),
+            ));
         }
         if self.workloads.is_empty() {
-            return Err(Error::setting("workload", "the list is empty; give a workload or leave the key out"));
+            return Err(Error::setting(
+                "workload",
+                "the list is empty; give a workload or leave the key out",
+            ));
         }
         if self.workloads.iter().all(|workload| workload.background) {
             return Err(Error::setting(
@@ -146,7 +178,9 @@ impl Scenario {
             ));
         }
         check_each("impairment", &self.impairments, Impairment::check)?;
-        check_each("straggler", &self.stragglers, |straggler| straggler.check(self.gpus()))?;
+        check_each("straggler", &self.stragglers, |straggler| {
+            straggler.check(self.gpus())
+        })?;
         check_each("workload", &self.workloads, |workload| workload.check(self))
     }
 
@@ -160,13 +194,35 @@ impl Scenario {
             idle.add("fabric", &["reroute_after"], "no link goes down");
         }
         if !self.can_lose() {
-            idle.add("transport", &["recovery", "timeout", "retries"], "nothing can lose a packet");
+            idle.add(
+                "transport",
+                &["recovery", "timeout", "retries"],
+                "nothing can lose a packet",
+            );
         }
         if self.library.model == LibraryModel::Textbook {
             let reason = "library.model is textbook";
             idle.add("library", &["protocol"], reason);
-            idle.add("tuning", &["gather_efficiency", "send_efficiency", "ll_bandwidth", "tree_slice_cost"], reason);
-            idle.add("tuning", &["launch_latency", "start_latency", "hop_latency", "network_latency"], reason);
+            idle.add(
+                "tuning",
+                &[
+                    "gather_efficiency",
+                    "send_efficiency",
+                    "ll_bandwidth",
+                    "tree_slice_cost",
+                ],
+                reason,
+            );
+            idle.add(
+                "tuning",
+                &[
+                    "launch_latency",
+                    "start_latency",
+                    "hop_latency",
+                    "network_latency",
+                ],
+                reason,
+            );
         }
         for (index, impairment) in self.impairments.iter().enumerate() {
             impairment.idle_keys(&format!("impairment.{index}"), &mut idle);
@@ -182,7 +238,10 @@ impl Scenario {
 
 fn check_each<T>(table: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result<()> {
     within(table, items.len(), 0..=10_000)?;
-    items.iter().enumerate().try_for_each(|(i, item)| check(item).map_err(|error| error.under(&format!("{table}.{i}"))))
+    items
+        .iter()
+        .enumerate()
+        .try_for_each(|(i, item)| check(item).map_err(|error| error.under(&format!("{table}.{i}"))))
 }
 
 #[derive(Default)]
@@ -190,6 +249,9 @@ struct IdleKeys(Vec<(String, String)>);
 
 impl IdleKeys {
     fn add(&mut self, table: &str, keys: &[&str], reason: &str) {
-        self.0.extend(keys.iter().map(|key| (format!("{table}.{key}"), reason.to_owned())));
+        self.0.extend(
+            keys.iter()
+                .map(|key| (format!("{table}.{key}"), reason.to_owned())),
+        );
     }
 }

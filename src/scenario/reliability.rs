@@ -2,7 +2,7 @@
 
 use super::within;
 use crate::error::{Error, Result};
-use crate::units::{Time, spelled};
+use crate::units::{Duration, spelled};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +13,12 @@ pub(crate) struct LongTime(pub(crate) f64);
 impl LongTime {
     fn spelling(&self) -> String {
         let units = [("d", 86_400.0), ("h", 3600.0), ("min", 60.0)];
-        let whole = units.into_iter().find(|(_, scale)| self.0 > 0.0 && self.0 % scale == 0.0);
-        whole.map_or(format!("{}s", self.0), |(name, scale)| format!("{}{name}", self.0 / scale))
+        let whole = units
+            .into_iter()
+            .find(|(_, scale)| self.0 > 0.0 && self.0 % scale == 0.0);
+        whole.map_or(format!("{}s", self.0), |(name, scale)| {
+            format!("{}{name}", self.0 / scale)
+        })
     }
 }
 
@@ -22,8 +26,10 @@ impl std::str::FromStr for LongTime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match Time::parse_seconds(text)? {
-            seconds if seconds > 1e15 => Err(format!("`{text}` is past the limit of 30 million years")),
+        match Duration::parse_seconds(text)? {
+            seconds if seconds > 1e15 => {
+                Err(format!("`{text}` is past the limit of 30 million years"))
+            }
             seconds => Ok(Self(seconds)),
         }
     }
@@ -72,7 +78,10 @@ impl Reliability {
             ("checkpoint_every", self.checkpoint_every),
             ("duration", Some(self.duration)),
         ];
-        if let Some((key, _)) = times.into_iter().find(|(_, time)| *time == Some(LongTime(0.0))) {
+        if let Some((key, _)) = times
+            .into_iter()
+            .find(|(_, time)| *time == Some(LongTime(0.0)))
+        {
             return Err(Error::setting(key, "must be above zero"));
         }
         within("spare_nodes", self.spare_nodes, 0..=4096)

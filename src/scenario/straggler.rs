@@ -2,7 +2,7 @@
 
 use super::{IdleKeys, Indices, Scenario, WorkloadKind, within};
 use crate::error::{Error, Result};
-use crate::units::{Share, Time};
+use crate::units::{Duration, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub(crate) struct Straggler {
     /// GPUs, counted node by node over the whole cluster; all unless set.
     pub(crate) ranks: Option<Indices>,
     /// How late they start.
-    pub(crate) delay: Time,
+    pub(crate) delay: Duration,
     /// Their compute takes this many times as long.
     pub(crate) slowdown: f64,
     /// The standard deviation of their compute time over its mean, drawn per GPU and step.
@@ -22,7 +22,12 @@ pub(crate) struct Straggler {
 
 impl Default for Straggler {
     fn default() -> Self {
-        Self { ranks: None, delay: Time::ZERO, slowdown: 1.0, noise: Share(0.0) }
+        Self {
+            ranks: None,
+            delay: Duration::ZERO,
+            slowdown: 1.0,
+            noise: Share(0.0),
+        }
     }
 }
 
@@ -33,16 +38,29 @@ impl Straggler {
 
     pub(super) fn check(&self, gpus: u32) -> Result<()> {
         if self.slowdown < 1.0 {
-            return Err(Error::setting("slowdown", "multiplies the compute time; write 1.2 for 20% longer"));
+            return Err(Error::setting(
+                "slowdown",
+                "multiplies the compute time; write 1.2 for 20% longer",
+            ));
         }
         within("slowdown", self.slowdown, 1.0..=1e6)?;
-        self.ranks.as_ref().map_or(Ok(()), |ranks| ranks.check("ranks", gpus))
+        self.ranks
+            .as_ref()
+            .map_or(Ok(()), |ranks| ranks.check("ranks", gpus))
     }
 
     pub(super) fn idle_keys(table: &str, scenario: &Scenario, idle: &mut IdleKeys) {
         let computes = |kind| matches!(kind, WorkloadKind::Training | WorkloadKind::Trace);
-        if !scenario.workloads.iter().any(|workload| computes(workload.kind)) {
-            idle.add(table, &["slowdown", "noise"], "no workload computes; `delay` makes a rank late");
+        if !scenario
+            .workloads
+            .iter()
+            .any(|workload| computes(workload.kind))
+        {
+            idle.add(
+                table,
+                &["slowdown", "noise"],
+                "no workload computes; `delay` makes a rank late",
+            );
         }
     }
 }

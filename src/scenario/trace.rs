@@ -2,7 +2,7 @@
 
 use super::{Algorithm, Op, Workload};
 use crate::error::{Error, Result};
-use crate::units::Time;
+use crate::units::Duration;
 
 /// What one node of a rank's graph does. Ranks are the workload's own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -10,7 +10,7 @@ pub(crate) enum Task {
     /// Takes no time, and only passes dependencies on.
     Nothing,
     /// Occupies the GPU, or else the host.
-    Compute { time: Time, on_host: bool },
+    Compute { time: Duration, on_host: bool },
     /// One end of the transfer with this index.
     Join { transfer: u32, member: u32 },
 }
@@ -47,12 +47,20 @@ pub(crate) struct Trace {
 
 impl Workload {
     pub(crate) fn loaded_trace(&self) -> Result<&Trace> {
-        let missing = || Error::setting("kind", "a trace needs `path`, the prefix of its PREFIX.RANK.et files");
+        let missing = || {
+            Error::setting(
+                "kind",
+                "a trace needs `path`, the prefix of its PREFIX.RANK.et files",
+            )
+        };
         self.trace.as_deref().ok_or_else(missing)
     }
 
     pub(super) fn check_trace(&self, gpus: u32) -> Result<()> {
-        let (ranks, path) = (self.loaded_trace()?.ranks.len() as u32, self.path.as_deref().unwrap_or_default());
+        let (ranks, path) = (
+            self.loaded_trace()?.ranks.len() as u32,
+            self.path.as_deref().unwrap_or_default(),
+        );
         let message = match ranks.cmp(&gpus) {
             std::cmp::Ordering::Equal => return Ok(()),
             std::cmp::Ordering::Less => format!(
@@ -60,7 +68,9 @@ impl Workload {
                  add the files, or set workload.gpus = {ranks}"
             ),
             std::cmp::Ordering::Greater => {
-                format!("the trace has {ranks} ranks, and the workload only {gpus} GPUs; raise fabric.nodes")
+                format!(
+                    "the trace has {ranks} ranks, and the workload only {gpus} GPUs; raise fabric.nodes"
+                )
             }
         };
         Err(Error::setting("path", message))

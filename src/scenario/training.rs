@@ -2,7 +2,7 @@
 
 use super::{IdleKeys, Model, Scenario, Transformer, Workload, WorkloadKind, keywords, within};
 use crate::error::{Error, Result};
-use crate::units::Time;
+use crate::units::Duration;
 
 keywords! {
     /// A kind of parallelism: data, tensor, pipeline, context or expert.
@@ -61,23 +61,35 @@ impl Workload {
     /// The tokens that the busiest GPU of an expert group gets, and that each other one gets, over the mean.
     pub(crate) fn expert_loads(&self) -> [f64; 2] {
         let others = f64::from(self.ep - 1);
-        if others == 0.0 { [1.0; 2] } else { [1.0 + self.expert_skew, 1.0 - self.expert_skew / others] }
+        if others == 0.0 {
+            [1.0; 2]
+        } else {
+            [1.0 + self.expert_skew, 1.0 - self.expert_skew / others]
+        }
     }
 
     /// The steps that the step time is the mean of.
     pub(crate) fn measured_steps(&self, scenario: &Scenario) -> u32 {
-        let is_noisy = scenario.stragglers.iter().any(|straggler| straggler.noise.0 > 0.0);
-        self.steps.unwrap_or(if is_noisy { NOISY_STEPS } else { 1 }.next_multiple_of(self.sync_every))
+        let is_noisy = scenario
+            .stragglers
+            .iter()
+            .any(|straggler| straggler.noise.0 > 0.0);
+        self.steps
+            .unwrap_or(if is_noisy { NOISY_STEPS } else { 1 }.next_multiple_of(self.sync_every))
     }
 
     /// The steps before those, until stale gradients are as late as they may be.
     pub(crate) fn warm_up_steps(&self) -> u32 {
-        if self.staleness == 0 { 0 } else { (self.staleness + 1) * self.sync_every }
+        if self.staleness == 0 {
+            0
+        } else {
+            (self.staleness + 1) * self.sync_every
+        }
     }
 
     pub(super) fn check_training(&self, scenario: &Scenario) -> Result<()> {
         self.check_mitigations()?;
-        if self.compute_time == Some(Time::ZERO) {
+        if self.compute_time == Some(Duration::ZERO) {
             return Err(Error::setting("compute_time", "must be above zero"));
         }
         if self.compute_time.is_none() && scenario.node.gpu_flops.is_none() {
@@ -85,7 +97,10 @@ impl Workload {
             return Err(Error::setting("kind", message));
         }
         match (self.transformer(), self.parameters) {
-            (Some(_), Some(_)) => Err(Error::setting("parameters", "give `parameters` or `model`, not both")),
+            (Some(_), Some(_)) => Err(Error::setting(
+                "parameters",
+                "give `parameters` or `model`, not both",
+            )),
             (Some(model), None) => {
                 model.check().map_err(|error| error.under("model"))?;
                 self.check_layout(model, self.rank_count(scenario))
@@ -105,16 +120,29 @@ impl Workload {
         within("gradient_bits", self.gradient_bits, 1..=64)?;
         within("zero", self.zero, 0..=3)?;
         within("sync_every", self.sync_every, 1..=MOST_STEPS / 10)?;
-        within("staleness", self.staleness, 0..=MOST_STEPS / self.sync_every - 1)?;
+        within(
+            "staleness",
+            self.staleness,
+            0..=MOST_STEPS / self.sync_every - 1,
+        )?;
         within("steps", self.steps.unwrap_or(1), 1..=MOST_STEPS)?;
         if self.bucket.is_some_and(|bucket| bucket.0 == 0) {
-            return Err(Error::setting("bucket", "must be above zero; write a size such as \"25MiB\""));
+            return Err(Error::setting(
+                "bucket",
+                "must be above zero; write a size such as \"25MiB\"",
+            ));
         }
         if self.compression.0 < 1.0 {
-            return Err(Error::setting("compression", "is the size before over the size after; write 4 for a quarter"));
+            return Err(Error::setting(
+                "compression",
+                "is the size before over the size after; write 4 for a quarter",
+            ));
         }
         if self.steps.is_some_and(|steps| steps < self.sync_every) {
-            let message = format!("no step would synchronize; use sync_every = {} or a multiple", self.sync_every);
+            let message = format!(
+                "no step would synchronize; use sync_every = {} or a multiple",
+                self.sync_every
+            );
             return Err(Error::setting("steps", message));
         }
         if self.zero > 0 && (self.sync_every > 1 || self.staleness > 0) {
@@ -126,19 +154,31 @@ impl Workload {
 
     fn check_plain(&self) -> Result<()> {
         within("accumulation", self.accumulation, 1..=1_000_000)?;
-        let degrees = [("tp", self.tp), ("pp", self.pp), ("cp", self.cp), ("ep", self.ep)];
+        let degrees = [
+            ("tp", self.tp),
+            ("pp", self.pp),
+            ("cp", self.cp),
+            ("ep", self.ep),
+        ];
         if let Some((key, _)) = degrees.into_iter().find(|(_, degree)| *degree != 1) {
-            return Err(Error::setting(key, "splits a model's layers; give a `model` in place of `parameters`"));
+            return Err(Error::setting(
+                key,
+                "splits a model's layers; give a `model` in place of `parameters`",
+            ));
         }
         if self.compute_time.is_none() && self.tokens_per_gpu.is_none() {
-            return Err(Error::setting("parameters", "needs `tokens_per_gpu` or `compute_time` beside it"));
+            return Err(Error::setting(
+                "parameters",
+                "needs `tokens_per_gpu` or `compute_time` beside it",
+            ));
         }
         Ok(())
     }
 
     fn check_layout(&self, model: &Transformer, gpus: u32) -> Result<()> {
         let (Some(sequence), Some(batch)) = (self.sequence, self.global_batch) else {
-            let message = "needs `sequence`, in tokens, and `global_batch`, in sequences per step, beside it";
+            let message =
+                "needs `sequence`, in tokens, and `global_batch`, in sequences per step, beside it";
             return Err(Error::setting("model", message));
         };
         let counts = [
@@ -151,11 +191,28 @@ impl Workload {
             ("ep", self.ep),
             ("virtual_stages", self.virtual_stages),
         ];
-        counts.into_iter().try_for_each(|(key, count)| within(key, count, 1..=1 << 26))?;
-        within("expert_skew", self.expert_skew, 0.0..=if self.ep > 1 { f64::from(self.ep - 1) } else { 1e6 })?;
+        counts
+            .into_iter()
+            .try_for_each(|(key, count)| within(key, count, 1..=1 << 26))?;
+        within(
+            "expert_skew",
+            self.expert_skew,
+            0.0..=if self.ep > 1 {
+                f64::from(self.ep - 1)
+            } else {
+                1e6
+            },
+        )?;
         let mut order = self.order.clone();
         order.sort();
-        if order != [Parallelism::Dp, Parallelism::Tp, Parallelism::Pp, Parallelism::Cp] {
+        if order
+            != [
+                Parallelism::Dp,
+                Parallelism::Tp,
+                Parallelism::Pp,
+                Parallelism::Cp,
+            ]
+        {
             return Err(Error::setting(
                 "order",
                 "list tp, cp, dp and pp once each; ep regroups the ranks of cp and dp",
@@ -163,21 +220,42 @@ impl Workload {
         }
 
         let (heads, kv_heads) = (model.heads, model.kv_heads());
-        let splits_heads = |tp| heads.is_multiple_of(tp) && (kv_heads.is_multiple_of(tp) || tp % kv_heads == 0);
-        let groups = if kv_heads == heads { String::new() } else { format!(" in {kv_heads} key-value groups") };
+        let splits_heads =
+            |tp| heads.is_multiple_of(tp) && (kv_heads.is_multiple_of(tp) || tp % kv_heads == 0);
+        let groups = if kv_heads == heads {
+            String::new()
+        } else {
+            format!(" in {kv_heads} key-value groups")
+        };
         let what = format!("both the {gpus} GPUs and the {heads} heads{groups}");
         must_divide("tp", self.tp, &what, gpus, splits_heads)?;
         let left = gpus / self.tp;
         within("pp", self.pp, 1..=model.layers).map_err(|_| {
-            Error::setting("pp", format!("cannot divide {} layers into {} stages; use fewer", model.layers, self.pp))
+            Error::setting(
+                "pp",
+                format!(
+                    "cannot divide {} layers into {} stages; use fewer",
+                    model.layers, self.pp
+                ),
+            )
         })?;
-        must_divide("pp", self.pp, &format!("{left}, the {gpus} GPUs over tp"), left, |pp| pp <= model.layers)?;
+        must_divide(
+            "pp",
+            self.pp,
+            &format!("{left}, the {gpus} GPUs over tp"),
+            left,
+            |pp| pp <= model.layers,
+        )?;
         let left = left / self.pp;
-        let what = format!("both the sequence of {sequence} and {left}, the {gpus} GPUs over tp and pp");
+        let what =
+            format!("both the sequence of {sequence} and {left}, the {gpus} GPUs over tp and pp");
         must_divide("cp", self.cp, &what, left, |cp| sequence.is_multiple_of(cp))?;
         let experts = model.experts.unwrap_or(1);
         if model.experts.is_none() && self.ep > 1 {
-            return Err(Error::setting("ep", "the model has no experts to divide; use 1"));
+            return Err(Error::setting(
+                "ep",
+                "the model has no experts to divide; use 1",
+            ));
         }
         let what = format!("both the {experts} experts and {left}, the {gpus} GPUs over tp and pp");
         must_divide("ep", self.ep, &what, left, |ep| experts.is_multiple_of(ep))?;
@@ -190,30 +268,47 @@ impl Workload {
             2.. => (self.pp, format!(" × pp {}, as interleaving needs", self.pp)),
             _ => (1, String::new()),
         };
-        let (batch, unit) = (u64::from(batch), u64::from(replicas * rounds) * u64::from(self.micro_batch));
+        let (batch, unit) = (
+            u64::from(batch),
+            u64::from(replicas * rounds) * u64::from(self.micro_batch),
+        );
         if batch.is_multiple_of(unit) {
             return Ok(());
         }
-        let nearest =
-            nearest_phrase([batch / unit * unit, batch.next_multiple_of(unit)].into_iter().filter(|&n| n > 0));
-        let message =
-            format!("{batch} does not divide by dp {replicas} × micro_batch {}{why}; {nearest}", self.micro_batch);
+        let nearest = nearest_phrase(
+            [batch / unit * unit, batch.next_multiple_of(unit)]
+                .into_iter()
+                .filter(|&n| n > 0),
+        );
+        let message = format!(
+            "{batch} does not divide by dp {replicas} × micro_batch {}{why}; {nearest}",
+            self.micro_batch
+        );
         Err(Error::setting("global_batch", message))
     }
 
     fn check_stages(&self, layers: u32) -> Result<()> {
         if self.pp == 1 && self.virtual_stages > 1 {
-            return Err(Error::setting("virtual_stages", "interleaves a pipeline; raise pp, or use 1"));
+            return Err(Error::setting(
+                "virtual_stages",
+                "interleaves a pipeline; raise pp, or use 1",
+            ));
         }
         let chunks = u64::from(self.pp) * u64::from(self.virtual_stages);
         if self.stage_layers.is_empty() {
             // The first and last may hold only the embedding and the output head.
-            let most = if self.pp == 1 { 1 } else { (layers + 2) / self.pp };
+            let most = if self.pp == 1 {
+                1
+            } else {
+                (layers + 2) / self.pp
+            };
             return within("virtual_stages", self.virtual_stages, 1..=most);
         }
         let total: u64 = self.stage_layers.iter().copied().map(u64::from).sum();
         if self.stage_layers.len() as u64 != chunks || total != u64::from(layers) {
-            let message = format!("list {chunks} counts, pp × virtual_stages, that add up to the {layers} layers");
+            let message = format!(
+                "list {chunks} counts, pp × virtual_stages, that add up to the {layers} layers"
+            );
             return Err(Error::setting("stage_layers", message));
         }
         Ok(())
@@ -227,30 +322,66 @@ impl Workload {
         };
         let reason = format!("workload.kind is {}", self.kind);
         add_if(self.kind != WorkloadKind::Trace, &["path"], &reason);
-        add_if(matches!(self.kind, WorkloadKind::Training | WorkloadKind::Trace), &["size"], &reason);
+        add_if(
+            matches!(self.kind, WorkloadKind::Training | WorkloadKind::Trace),
+            &["size"],
+            &reason,
+        );
         if self.kind != WorkloadKind::Training {
-            return add_if(true, &[PLAIN_KEYS, TRANSFORMER_KEYS, COMMON_KEYS].concat(), &reason);
+            return add_if(
+                true,
+                &[PLAIN_KEYS, TRANSFORMER_KEYS, COMMON_KEYS].concat(),
+                &reason,
+            );
         }
-        add_if(!self.overlap && self.zero < 3, &["bucket"], "overlap is off, so all gradients go at once");
+        add_if(
+            !self.overlap && self.zero < 3,
+            &["bucket"],
+            "overlap is off, so all gradients go at once",
+        );
         if self.model.is_none() {
-            add_if(self.tokens_per_gpu.is_none(), &["total_tokens"], "tokens_per_gpu is not set");
+            add_if(
+                self.tokens_per_gpu.is_none(),
+                &["total_tokens"],
+                "tokens_per_gpu is not set",
+            );
             return add_if(true, TRANSFORMER_KEYS, "there is no model");
         }
-        add_if(true, PLAIN_KEYS, "with a model, global_batch and micro_batch set the tokens and passes");
-        add_if(self.tp == 1 && self.sequence_parallel, &["sequence_parallel"], "tp is 1");
+        add_if(
+            true,
+            PLAIN_KEYS,
+            "with a model, global_batch and micro_batch set the tokens and passes",
+        );
+        add_if(
+            self.tp == 1 && self.sequence_parallel,
+            &["sequence_parallel"],
+            "tp is 1",
+        );
         add_if(self.ep == 1, &["expert_skew"], "ep is 1");
     }
 }
 
 /// Refuses a `value` that does not divide `whole`, or does not suit, and names the nearest that do.
-fn must_divide(key: &str, value: u32, what: &str, whole: u32, suits: impl Fn(u32) -> bool) -> Result<()> {
+fn must_divide(
+    key: &str,
+    value: u32,
+    what: &str,
+    whole: u32,
+    suits: impl Fn(u32) -> bool,
+) -> Result<()> {
     let works = |value: &u32| whole.is_multiple_of(*value) && suits(*value);
     if works(&value) {
         return Ok(());
     }
-    let nearest = [(1..value.min(whole + 1)).rev().find(works), (value..=whole).find(works)];
+    let nearest = [
+        (1..value.min(whole + 1)).rev().find(works),
+        (value..=whole).find(works),
+    ];
     let nearest = nearest_phrase(nearest.into_iter().flatten().map(u64::from));
-    Err(Error::setting(key, format!("{value} does not divide {what}; {nearest}")))
+    Err(Error::setting(
+        key,
+        format!("{value} does not divide {what}; {nearest}"),
+    ))
 }
 
 fn nearest_phrase(values: impl Iterator<Item = u64>) -> String {

@@ -77,24 +77,49 @@ impl Transformer {
             ("experts", self.experts),
             ("expert_width", self.expert_width),
             ("latent.kv_rank", self.latent.map(|latent| latent.kv_rank)),
-            ("latent.query_rank", self.latent.and_then(|latent| latent.query_rank)),
+            (
+                "latent.query_rank",
+                self.latent.and_then(|latent| latent.query_rank),
+            ),
         ];
-        sizes.into_iter().try_for_each(|(key, size)| within(key, size.unwrap_or(1), 1..=WIDEST))?;
-        within("dense_layers", self.dense_layers.unwrap_or(0), 0..=self.layers)?;
+        sizes
+            .into_iter()
+            .try_for_each(|(key, size)| within(key, size.unwrap_or(1), 1..=WIDEST))?;
+        within(
+            "dense_layers",
+            self.dense_layers.unwrap_or(0),
+            0..=self.layers,
+        )?;
         if self.head_size.is_none() && !self.hidden.is_multiple_of(self.heads) {
-            let message =
-                format!("{} does not divide hidden = {}; change it, or set head_size", self.heads, self.hidden);
+            let message = format!(
+                "{} does not divide hidden = {}; change it, or set head_size",
+                self.heads, self.hidden
+            );
             return Err(Error::setting("heads", message));
         }
         if !self.heads.is_multiple_of(self.kv_heads()) {
-            return Err(Error::setting("kv_heads", format!("must divide the {} heads", self.heads)));
+            return Err(Error::setting(
+                "kv_heads",
+                format!("must divide the {} heads", self.heads),
+            ));
         }
-        let expert_keys = [self.top_k, self.expert_width, self.shared_width, self.dense_layers];
+        let expert_keys = [
+            self.top_k,
+            self.expert_width,
+            self.shared_width,
+            self.dense_layers,
+        ];
         match (self.experts, self.top_k) {
             (Some(experts), Some(top_k)) => within("top_k", top_k, 1..=experts),
-            (Some(_), None) => Err(Error::setting("experts", "needs `top_k`, the experts per token")),
+            (Some(_), None) => Err(Error::setting(
+                "experts",
+                "needs `top_k`, the experts per token",
+            )),
             (None, _) if expert_keys.iter().all(Option::is_none) => Ok(()),
-            (None, _) => Err(Error::setting("experts", "is missing, and other keys describe experts; set it")),
+            (None, _) => Err(Error::setting(
+                "experts",
+                "is missing, and other keys describe experts; set it",
+            )),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, keywords, within};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Time};
+use crate::units::{Bytes, Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub(crate) struct Transport {
     pub(crate) header: Bytes,
     pub(crate) recovery: Recovery,
     /// How long a sender waits without hearing from the receiver before it resends.
-    pub(crate) timeout: Auto<Time>,
+    pub(crate) timeout: Auto<Duration>,
     /// The job fails after this many timeouts in a row.
     pub(crate) retries: u32,
     /// Unacknowledged bytes per connection.
@@ -38,7 +38,7 @@ pub(crate) struct Transport {
     /// How many busy queue pairs a NIC keeps on chip; all unless set.
     pub(crate) queue_pair_cache: Option<u32>,
     /// What a packet costs its NIC when its queue pair is not on chip.
-    pub(crate) queue_pair_miss: Time,
+    pub(crate) queue_pair_miss: Duration,
     pub(crate) flow_control: FlowControl,
     pub(crate) congestion_control: CongestionControl,
     pub(crate) pfc: Pfc,
@@ -56,7 +56,7 @@ impl Default for Transport {
             window: Auto::Auto,
             queue_pairs: 1,
             queue_pair_cache: None,
-            queue_pair_miss: Time::ZERO,
+            queue_pair_miss: Duration::ZERO,
             flow_control: FlowControl::None,
             congestion_control: CongestionControl::None,
             pfc: Pfc::default(),
@@ -68,19 +68,42 @@ impl Default for Transport {
 impl Transport {
     pub(super) fn idle_keys(&self, fabric: &Fabric, idle: &mut IdleKeys) {
         if fabric.buffer.is_none() && self.pfc.pause.is_none() {
-            idle.add("transport", &["flow_control"], "buffers are unbounded; set fabric.buffer");
+            idle.add(
+                "transport",
+                &["flow_control"],
+                "buffers are unbounded; set fabric.buffer",
+            );
         }
         if self.flow_control != FlowControl::Pfc {
-            idle.add("transport.pfc", &["pause", "resume", "headroom"], "transport.flow_control is not pfc");
+            idle.add(
+                "transport.pfc",
+                &["pause", "resume", "headroom"],
+                "transport.flow_control is not pfc",
+            );
         }
         if self.congestion_control != CongestionControl::Dcqcn && self.dcqcn != Dcqcn::default() {
-            idle.add("transport", &["dcqcn"], "transport.congestion_control is not dcqcn");
+            idle.add(
+                "transport",
+                &["dcqcn"],
+                "transport.congestion_control is not dcqcn",
+            );
         }
-        if fabric.routing != Routing::Ecmp && self.queue_pair_cache.is_none() && self.queue_pairs > 1 {
-            idle.add("transport", &["queue_pairs"], "only ECMP gives each its own path");
+        if fabric.routing != Routing::Ecmp
+            && self.queue_pair_cache.is_none()
+            && self.queue_pairs > 1
+        {
+            idle.add(
+                "transport",
+                &["queue_pairs"],
+                "only ECMP gives each its own path",
+            );
         }
         if self.queue_pair_cache.is_none() {
-            idle.add("transport", &["queue_pair_miss"], "transport.queue_pair_cache is not set");
+            idle.add(
+                "transport",
+                &["queue_pair_miss"],
+                "transport.queue_pair_cache is not set",
+            );
         }
     }
 
@@ -90,18 +113,24 @@ impl Transport {
         within("queue_pairs", self.queue_pairs, 1..=128)?;
         self.pfc.check().map_err(|error| error.under("pfc"))?;
         self.dcqcn.check().map_err(|error| error.under("dcqcn"))?;
-        if self.queue_pair_cache.is_some() && self.queue_pair_miss == Time::ZERO {
+        if self.queue_pair_cache.is_some() && self.queue_pair_miss == Duration::ZERO {
             return Err(Error::setting(
                 "queue_pair_cache",
                 "needs the cost of a miss; set transport.queue_pair_miss, such as \"500ns\"",
             ));
         }
         within("retries", self.retries, 0..=1_000_000)?;
-        if self.timeout == Auto::Fixed(Time::ZERO) {
-            return Err(Error::setting("timeout", "must be above zero; write \"1ms\" or \"auto\""));
+        if self.timeout == Auto::Fixed(Duration::ZERO) {
+            return Err(Error::setting(
+                "timeout",
+                "must be above zero; write \"1ms\" or \"auto\"",
+            ));
         }
         if self.window.fixed().is_some_and(|window| window < self.mtu) {
-            return Err(Error::setting("window", format!("must hold a packet; use {} or more", self.mtu)));
+            return Err(Error::setting(
+                "window",
+                format!("must hold a packet; use {} or more", self.mtu),
+            ));
         }
         Ok(())
     }
@@ -119,6 +148,9 @@ pub(crate) struct Engine {
 
 impl Default for Engine {
     fn default() -> Self {
-        Self { chunk: Auto::Auto, shortcuts: true }
+        Self {
+            chunk: Auto::Auto,
+            shortcuts: true,
+        }
     }
 }

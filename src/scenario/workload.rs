@@ -1,8 +1,11 @@
 //! The `workload` table.
 
-use super::{Algorithm, IdleKeys, Indices, Model, Op, Parallelism, Recompute, Scenario, Trace, keywords, within};
+use super::{
+    Algorithm, IdleKeys, Indices, Model, Op, Parallelism, Recompute, Scenario, Trace, keywords,
+    within,
+};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Count, Ratio, Time};
+use crate::units::{Bytes, Count, Duration, Ratio};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -26,7 +29,7 @@ pub(crate) struct Flow {
     pub(crate) size: Option<Bytes>,
     /// After the workload's start.
     #[serde(default)]
-    pub(crate) start: Time,
+    pub(crate) start: Duration,
 }
 
 /// One job.
@@ -35,7 +38,7 @@ pub(crate) struct Flow {
 pub(crate) struct Workload {
     pub(crate) kind: WorkloadKind,
     pub(crate) name: Option<String>,
-    pub(crate) start: Time,
+    pub(crate) start: Duration,
     /// Run on these GPUs, counted node by node over the whole cluster.
     pub(crate) ranks: Option<Indices>,
     /// Run on all GPUs of these nodes.
@@ -63,7 +66,7 @@ pub(crate) struct Workload {
     /// In one pass.
     pub(crate) tokens_per_gpu: Option<Count>,
     /// One forward and backward pass on the busiest GPU, as measured. It overrides the compute model.
-    pub(crate) compute_time: Option<Time>,
+    pub(crate) compute_time: Option<Duration>,
     /// Passes per step, beside `parameters`.
     pub(crate) accumulation: u32,
     pub(crate) model: Option<Model>,
@@ -124,7 +127,7 @@ impl Default for Workload {
         Self {
             kind: WorkloadKind::Collective,
             name: None,
-            start: Time::ZERO,
+            start: Duration::ZERO,
             ranks: None,
             nodes: None,
             gpus: None,
@@ -149,7 +152,12 @@ impl Default for Workload {
             pp: 1,
             cp: 1,
             ep: 1,
-            order: vec![Parallelism::Tp, Parallelism::Cp, Parallelism::Dp, Parallelism::Pp],
+            order: vec![
+                Parallelism::Tp,
+                Parallelism::Cp,
+                Parallelism::Dp,
+                Parallelism::Pp,
+            ],
             expert_skew: 0.0,
             virtual_stages: 1,
             stage_layers: Vec::new(),
@@ -189,7 +197,10 @@ impl Workload {
             (None, None, Some(gpus)) => within("gpus", gpus, 1..=scenario.gpus())?,
             (ranks, ..) => {
                 let key = if ranks.is_some() { "ranks" } else { "nodes" };
-                return Err(Error::setting(key, "give only one of `ranks`, `nodes` and `gpus`"));
+                return Err(Error::setting(
+                    key,
+                    "give only one of `ranks`, `nodes` and `gpus`",
+                ));
             }
         }
         match self.kind {
@@ -202,19 +213,31 @@ impl Workload {
 
     fn check_flows(&self, ranks: u32) -> Result<()> {
         if self.pattern.is_some() && !self.flows.is_empty() {
-            return Err(Error::setting("pattern", "give `flows` or `pattern`, not both"));
+            return Err(Error::setting(
+                "pattern",
+                "give `flows` or `pattern`, not both",
+            ));
         }
         if self.flows.is_empty() && ranks < 2 {
-            return Err(Error::setting("kind", "a pattern of flows needs two ranks or more; raise fabric.nodes"));
+            return Err(Error::setting(
+                "kind",
+                "a pattern of flows needs two ranks or more; raise fabric.nodes",
+            ));
         }
         if self.pattern == Some(Pattern::Shift) && self.stride.unwrap_or(1).is_multiple_of(ranks) {
-            return Err(Error::setting("stride", format!("every rank would send to itself; use 1 to {}", ranks - 1)));
+            return Err(Error::setting(
+                "stride",
+                format!("every rank would send to itself; use 1 to {}", ranks - 1),
+            ));
         }
         for (index, flow) in self.flows.iter().enumerate() {
             within(&format!("flows.{index}.from"), flow.from, 0..=ranks - 1)?;
             within(&format!("flows.{index}.to"), flow.to, 0..=ranks - 1)?;
             if flow.from == flow.to {
-                return Err(Error::setting(format!("flows.{index}.to"), "is the sender; name another rank"));
+                return Err(Error::setting(
+                    format!("flows.{index}.to"),
+                    "is the sender; name another rank",
+                ));
             }
         }
         Ok(())
@@ -231,7 +254,10 @@ impl Workload {
         } else if self.pattern != Some(Pattern::Shift) {
             idle.add(table, &["stride"], "the pattern is not shift");
         }
-        if self.kind == WorkloadKind::Flows && !self.flows.is_empty() && self.flows.iter().all(|f| f.size.is_some()) {
+        if self.kind == WorkloadKind::Flows
+            && !self.flows.is_empty()
+            && self.flows.iter().all(|f| f.size.is_some())
+        {
             idle.add(table, &["size"], "every flow has its own size");
         }
     }

@@ -20,7 +20,11 @@ pub(crate) struct Row {
 }
 
 /// Runs the first workload at each size.
-pub(crate) fn bench(scenario: &Scenario, sizes: &[Bytes], progress: Progress<'_>) -> Result<Vec<Row>> {
+pub(crate) fn bench(
+    scenario: &Scenario,
+    sizes: &[Bytes],
+    progress: Progress<'_>,
+) -> Result<Vec<Row>> {
     if scenario.workloads[0].kind != WorkloadKind::Collective {
         return Err(Error::setting(
             "workload.0.kind",
@@ -31,7 +35,9 @@ pub(crate) fn bench(scenario: &Scenario, sizes: &[Bytes], progress: Progress<'_>
     let row = |(index, &size): (usize, &Bytes)| {
         let mut scenario = scenario.clone();
         scenario.workloads[0].size = size;
-        let summary = simulate(&scenario, Recording::default(), &|share| parts.report(index, share))?;
+        let summary = simulate(&scenario, Recording::default(), &|share| {
+            parts.report(index, share)
+        })?;
         Ok(Row {
             size,
             time_s: summary.job_times_s[0],
@@ -42,6 +48,12 @@ pub(crate) fn bench(scenario: &Scenario, sizes: &[Bytes], progress: Progress<'_>
         })
     };
     // The largest sizes take longest, so they start first.
-    let rows: Vec<Result<Row>> = sizes.par_iter().enumerate().rev().with_max_len(1).map(row).collect();
+    let rows: Vec<Result<Row>> = sizes
+        .par_iter()
+        .enumerate()
+        .rev()
+        .with_max_len(1)
+        .map(row)
+        .collect();
     rows.into_iter().rev().collect()
 }

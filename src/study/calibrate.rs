@@ -9,7 +9,7 @@ use super::{Parts, Progress};
 use crate::error::{Error, Result};
 use crate::import::nccl_log::Log;
 use crate::scenario::{Algorithm, LibraryModel, Op, ScaleUp, Scenario, Tuning};
-use crate::units::{Bytes, Share, Time, significant};
+use crate::units::{Bytes, Duration, Share, significant};
 
 /// From here up, rates set the time.
 pub(crate) const LARGE: Bytes = Bytes(64 << 20);
@@ -75,9 +75,11 @@ macro_rules! latency {
         Knob {
             key: stringify!($key),
             quantity: Quantity::Seconds,
-            governs: |trial, compared| compared.row.size <= SMALL && (trial.nodes().len() > 1) == $spans_nodes,
+            governs: |trial, compared| {
+                compared.row.size <= SMALL && (trial.nodes().len() > 1) == $spans_nodes
+            },
             get: |tuning| tuning.$key.seconds(),
-            set: |tuning, seconds| tuning.$key = Time::from_seconds(seconds),
+            set: |tuning, seconds| tuning.$key = Duration::from_seconds(seconds),
         }
     };
 }
@@ -128,12 +130,20 @@ pub(crate) struct Errors {
 impl Errors {
     fn of(trials: &[Trial<'_>]) -> Self {
         let median = |least: Bytes| {
-            let rows = trials.iter().flat_map(|trial| &trial.rows).filter(|compared| compared.row.size >= least);
-            let mut errors: Vec<f64> = rows.map(|compared| (compared.delivered() - 1.0).abs()).collect();
+            let rows = trials
+                .iter()
+                .flat_map(|trial| &trial.rows)
+                .filter(|compared| compared.row.size >= least);
+            let mut errors: Vec<f64> = rows
+                .map(|compared| (compared.delivered() - 1.0).abs())
+                .collect();
             errors.sort_by(f64::total_cmp);
             Some((errors.get(errors.len() / 2)? + errors[(errors.len() - 1) / 2]) / 2.0)
         };
-        Self { all: median(Bytes(1)), large: median(LARGE) }
+        Self {
+            all: median(Bytes(1)),
+            large: median(LARGE),
+        }
     }
 }
 
@@ -145,11 +155,19 @@ pub(crate) struct Calibration {
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) fn calibrate(scenario: &Scenario, logs: &[Log], progress: Progress<'_>) -> Result<Calibration> {
+pub(crate) fn calibrate(
+    scenario: &Scenario,
+    logs: &[Log],
+    progress: Progress<'_>,
+) -> Result<Calibration> {
     let (stages, mut warnings) = (Parts::new(progress, KNOBS.len() + 2), trial::faults(logs));
-    let trials = trial::run_all(scenario, logs, Ranks::OrFewer, &mut warnings, &|share| stages.report(0, share))?;
+    let trials = trial::run_all(scenario, logs, Ranks::OrFewer, &mut warnings, &|share| {
+        stages.report(0, share)
+    })?;
     if KNOBS.iter().all(|knob| probes(knob, &trials).is_empty()) {
-        let message = format!("no row is of up to {SMALL} or of {LARGE} or more; run the test with -b 8 -e 4G -f 2");
+        let message = format!(
+            "no row is of up to {SMALL} or of {LARGE} or more; run the test with -b 8 -e 4G -f 2"
+        );
         return Err(Error::input(message).at(&logs[0].name));
     }
     let (mut tuned, mut fitted) = (scenario.clone(), Vec::new());
@@ -158,7 +176,11 @@ pub(crate) fn calibrate(scenario: &Scenario, logs: &[Log], progress: Progress<'_
         if let Some(after) = fit(knob, &probes, &tuned.tuning, &mut warnings)? {
             (knob.set)(&mut tuned.tuning, after);
             let [before, after] = [before, after].map(|value| knob.quantity.spell(value));
-            fitted.push(Fitted { key: knob.key, before, after });
+            fitted.push(Fitted {
+                key: knob.key,
+                before,
+                after,
+            });
         }
         stages.report(index + 1, 1.0);
     }
@@ -170,23 +192,48 @@ pub(crate) fn calibrate(scenario: &Scenario, logs: &[Log], progress: Progress<'_
         warnings
             .push("the fit suits the largest sizes, but not most of the others; do not rely on it below them".into());
     }
-    Ok(Calibration { fitted, rows, before, after, warnings })
+    Ok(Calibration {
+        fitted,
+        rows,
+        before,
+        after,
+        warnings,
+    })
 }
 
 fn probes<'a>(knob: &Knob, trials: &'a [Trial<'a>]) -> Vec<Probe<'a>> {
     let probe = |trial: &'a Trial<'a>| {
-        let governed = trial.rows.iter().filter(|compared| compared.row.size.0 > 0 && (knob.governs)(trial, compared));
+        let governed = trial
+            .rows
+            .iter()
+            .filter(|compared| compared.row.size.0 > 0 && (knob.governs)(trial, compared));
         let mut rows: Vec<_> = governed.map(|compared| compared.row).collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.size));
         // Only the largest sizes show a rate free of latency and of the library's choices.
-        let step = if knob.quantity == Quantity::Share { 1 } else { rows.len().div_ceil(ROWS_PER_TABLE) };
-        (!rows.is_empty()).then(|| Probe { trial, rows: rows.into_iter().step_by(step).take(ROWS_PER_TABLE).collect() })
+        let step = if knob.quantity == Quantity::Share {
+            1
+        } else {
+            rows.len().div_ceil(ROWS_PER_TABLE)
+        };
+        (!rows.is_empty()).then(|| Probe {
+            trial,
+            rows: rows
+                .into_iter()
+                .step_by(step)
+                .take(ROWS_PER_TABLE)
+                .collect(),
+        })
     };
     trials.iter().filter_map(probe).collect()
 }
 
 /// None if the value is best left as it is.
-fn fit(knob: &Knob, probes: &[Probe<'_>], tuning: &Tuning, warnings: &mut Vec<String>) -> Result<Option<f64>> {
+fn fit(
+    knob: &Knob,
+    probes: &[Probe<'_>],
+    tuning: &Tuning,
+    warnings: &mut Vec<String>,
+) -> Result<Option<f64>> {
     if probes.is_empty() {
         return Ok(None);
     }
@@ -197,13 +244,22 @@ fn fit(knob: &Knob, probes: &[Probe<'_>], tuning: &Tuning, warnings: &mut Vec<St
         })
     };
     let (key, before) = (knob.key, (knob.get)(tuning));
-    let after = solve(knob.quantity.levels(), true, |value| Ok(gaps(value)?.mean()))?;
+    let after = solve(
+        knob.quantity.levels(),
+        true,
+        |value| Ok(gaps(value)?.mean()),
+    )?;
     let after: f64 = significant(after, 3).parse().unwrap_or(after);
     let (old, new) = (gaps(before)?, gaps(after)?);
     if knob.quantity == Quantity::Share && new.mean() > 0.05 {
-        warnings.push(format!("the log is faster than the model with {key} at 100%; check the scenario's rates"));
+        warnings.push(format!(
+            "the log is faster than the model with {key} at 100%; check the scenario's rates"
+        ));
     }
-    if knob.quantity == Quantity::Share && after < SUSPECT_SHARE * before && new.misfit() < old.misfit() {
+    if knob.quantity == Quantity::Share
+        && after < SUSPECT_SHARE * before
+        && new.misfit() < old.misfit()
+    {
         warnings.push(format!(
             "{key} falls from {} to {}, which may be a fault that the fit hides; `accept` lists likely causes",
             Share(before),

@@ -12,17 +12,28 @@ const DEFAULT_REPEATS: u32 = 10;
 
 /// The time by which a scenario is judged, by repeat; none for a repeat that failed.
 pub(crate) fn judged_times(summary: &Summary<'_>) -> Vec<Option<f64>> {
-    summary.repeats.iter().map(|repeat| repeat.as_ref().ok().map(|repeat| repeat.pace_s)).collect()
+    summary
+        .repeats
+        .iter()
+        .map(|repeat| repeat.as_ref().ok().map(|repeat| repeat.pace_s))
+        .collect()
 }
 
 /// What `judged_times` are of.
 pub(crate) fn judged_name(scenario: &Scenario) -> &'static str {
-    if scenario.workloads[0].kind == WorkloadKind::Training { "step time" } else { "time" }
+    if scenario.workloads[0].kind == WorkloadKind::Training {
+        "step time"
+    } else {
+        "time"
+    }
 }
 
 /// The repeats that finished on both sides.
 pub(crate) fn pairs(a: &[Option<f64>], b: &[Option<f64>]) -> Vec<[f64; 2]> {
-    a.iter().zip(b).filter_map(|(a, b)| Some([(*a)?, (*b)?])).collect()
+    a.iter()
+        .zip(b)
+        .filter_map(|(a, b)| Some([(*a)?, (*b)?]))
+        .collect()
 }
 
 /// How many repeats both sides run, unless the user has said.
@@ -34,9 +45,16 @@ pub(crate) fn common_repeats(scenarios: [&Scenario; 2]) -> u32 {
 }
 
 /// Runs both scenarios. Each has its own result, so that an error can be traced to its file.
-pub(crate) fn simulate_both<'a>(scenarios: [&'a Scenario; 2], progress: Progress<'_>) -> [Result<Summary<'a>>; 2] {
+pub(crate) fn simulate_both<'a>(
+    scenarios: [&'a Scenario; 2],
+    progress: Progress<'_>,
+) -> [Result<Summary<'a>>; 2] {
     let parts = Parts::new(progress, 2);
-    let run = |side: usize| simulate(scenarios[side], Recording::default(), &|share| parts.report(side, share));
+    let run = |side: usize| {
+        simulate(scenarios[side], Recording::default(), &|share| {
+            parts.report(side, share)
+        })
+    };
     rayon::join(|| run(0), || run(1)).into()
 }
 
@@ -55,16 +73,25 @@ impl Comparison {
     pub(crate) fn of([a, b]: &[Summary<'_>; 2]) -> Result<Self> {
         let scenarios = [a.fabric.scenario, b.fabric.scenario];
         if judged_name(scenarios[0]) != judged_name(scenarios[1]) {
-            return Err(Error::input("only one of the two is a training job; compare like with like"));
+            return Err(Error::input(
+                "only one of the two is a training job; compare like with like",
+            ));
         }
-        Self::of_pairs(pairs(&judged_times(a), &judged_times(b)), scenarios.iter().any(|scenario| scenario.is_random()))
+        Self::of_pairs(
+            pairs(&judged_times(a), &judged_times(b)),
+            scenarios.iter().any(|scenario| scenario.is_random()),
+        )
     }
 
     fn of_pairs(pairs: Vec<[f64; 2]>, is_random: bool) -> Result<Self> {
         if pairs.is_empty() {
-            return Err(Error::job_failed("no repeat finished in both scenarios; `fabricsim run` shows why"));
+            return Err(Error::job_failed(
+                "no repeat finished in both scenarios; `fabricsim run` shows why",
+            ));
         }
-        let stats = |value: &dyn Fn(&[f64; 2]) -> f64| TimeStats::of(&pairs.iter().map(value).collect::<Vec<_>>());
+        let stats = |value: &dyn Fn(&[f64; 2]) -> f64| {
+            TimeStats::of(&pairs.iter().map(value).collect::<Vec<_>>())
+        };
         let sides = [0, 1].map(|side| stats(&|pair| pair[side]));
         if sides[0].mean_s == 0.0 {
             return Err(Error::input(
@@ -75,20 +102,28 @@ impl Comparison {
         // The delta method: luck that both sides share cancels in these residuals.
         let residuals = stats(&|[a, b]| b - ratio * a);
         let margin = (residuals.ci95_s[1] - residuals.mean_s) / sides[0].mean_s;
-        let ratio_ci95 = (pairs.len() > 1 || !is_random).then_some([(ratio - margin).max(0.0), ratio + margin]);
-        Ok(Self { pairs, sides, ratio, ratio_ci95, is_random })
+        let ratio_ci95 =
+            (pairs.len() > 1 || !is_random).then_some([(ratio - margin).max(0.0), ratio + margin]);
+        Ok(Self {
+            pairs,
+            sides,
+            ratio,
+            ratio_ci95,
+            is_random,
+        })
     }
 
     /// Whether the interval leaves out 1 by more than rounding.
     pub(crate) fn is_significant(&self) -> bool {
-        self.ratio_ci95.is_some_and(|[low, high]| low > 1.0 + 1e-6 || high < 1.0 - 1e-6)
+        self.ratio_ci95
+            .is_some_and(|[low, high]| low > 1.0 + 1e-6 || high < 1.0 - 1e-6)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Key;
+    use crate::event::Key;
     use rand::RngExt;
 
     #[test]
@@ -97,9 +132,15 @@ mod tests {
             let mut random = Key(*trial).random();
             let pairs = (0..10).map(|_| {
                 let shared = 10.0 + 5.0 * random.random::<f64>();
-                [shared + random.random::<f64>(), 1.2 * (shared + random.random::<f64>())]
+                [
+                    shared + random.random::<f64>(),
+                    1.2 * (shared + random.random::<f64>()),
+                ]
             });
-            let [low, high] = Comparison::of_pairs(pairs.collect(), true).unwrap().ratio_ci95.unwrap();
+            let [low, high] = Comparison::of_pairs(pairs.collect(), true)
+                .unwrap()
+                .ratio_ci95
+                .unwrap();
             (low..=high).contains(&1.2)
         };
         let covered = (0..2000).filter(covers).count();

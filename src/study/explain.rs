@@ -7,7 +7,7 @@ use super::{Parts, Progress};
 use crate::error::Result;
 use crate::scenario::{Auto, FabricKind, Impairment, LibraryModel, Routing, Scenario, Tuning};
 use crate::simulation::Recording;
-use crate::units::{Bytes, Rate, Share, Time};
+use crate::units::{Bytes, Duration, Rate, Share};
 use rayon::prelude::*;
 
 /// Something that a scenario may have and the formula lacks.
@@ -41,9 +41,17 @@ fn remove_oversubscription(scenario: &mut Scenario) {
         .filter(|_| fabric.switch_ports.is_some() && ratios.iter().any(|&ratio| ratio > 1.0));
     let Some(nic) = nic else { return };
     let faster = |tier: usize| {
-        let rate = fabric.uplink_bandwidth.0.get(tier).map_or(nic.0 / f64::from(fabric.planes), |rate| rate.0);
+        let rate = fabric
+            .uplink_bandwidth
+            .0
+            .get(tier)
+            .map_or(nic.0 / f64::from(fabric.planes), |rate| rate.0);
         // In a tree, each tier carries what the one below lets through.
-        let lowest = if fabric.kind == FabricKind::Dragonfly { tier } else { 0 };
+        let lowest = if fabric.kind == FabricKind::Dragonfly {
+            tier
+        } else {
+            0
+        };
         Rate(rate * ratios.iter().take(tier + 1).skip(lowest).product::<f64>())
     };
     fabric.uplink_bandwidth.0 = vec![faster(0), faster(1)];
@@ -60,27 +68,48 @@ const FEATURES: &[Feature] = &[
         cause: "efficiency",
         meaning: "links deliver less than their data sheets",
         remove: |s| {
-            let Tuning { nic_efficiency, pcie_efficiency, scale_up_efficiency, .. } = &mut s.tuning;
+            let Tuning {
+                nic_efficiency,
+                pcie_efficiency,
+                scale_up_efficiency,
+                ..
+            } = &mut s.tuning;
             [*nic_efficiency, *pcie_efficiency, *scale_up_efficiency] = [Share::WHOLE; 3];
         },
     },
-    Feature { cause: "headers", meaning: "packet headers", remove: |s| s.transport.header = Bytes(0) },
+    Feature {
+        cause: "headers",
+        meaning: "packet headers",
+        remove: |s| s.transport.header = Bytes(0),
+    },
     Feature {
         cause: "window",
         meaning: "a fixed limit on bytes in flight",
         remove: |s| s.transport.window = Auto::Auto,
     },
-    Feature { cause: "oversubscription", meaning: "less capacity up than down", remove: remove_oversubscription },
+    Feature {
+        cause: "oversubscription",
+        meaning: "less capacity up than down",
+        remove: remove_oversubscription,
+    },
     Feature {
         cause: "routing",
         meaning: "paths collide, against even spraying",
         remove: |s| s.fabric.routing = Routing::Spray,
     },
-    Feature { cause: "workloads", meaning: "the other workloads", remove: |s| s.workloads.truncate(1) },
+    Feature {
+        cause: "workloads",
+        meaning: "the other workloads",
+        remove: |s| s.workloads.truncate(1),
+    },
     Feature {
         cause: "slow-links",
         meaning: "links with less rate or more latency",
-        remove: |s| heal(s, |i| (i.bandwidth_share, i.latency) = (Share::WHOLE, Time::ZERO)),
+        remove: |s| {
+            heal(s, |i| {
+                (i.bandwidth_share, i.latency) = (Share::WHOLE, Duration::ZERO)
+            })
+        },
     },
     Feature {
         cause: "nic-cache",
@@ -92,21 +121,41 @@ const FEATURES: &[Feature] = &[
         meaning: "finite buffers, flow control and congestion control",
         remove: |s| {
             let transport = &mut s.transport;
-            (s.fabric.buffer, transport.flow_control, transport.congestion_control, transport.pfc) = Default::default();
+            (
+                s.fabric.buffer,
+                transport.flow_control,
+                transport.congestion_control,
+                transport.pfc,
+            ) = Default::default();
         },
     },
-    Feature { cause: "jitter", meaning: "random delay", remove: |s| heal(s, |i| i.jitter = None) },
-    Feature { cause: "loss", meaning: "lost packets and their recovery", remove: |s| heal(s, |i| i.loss = Share(0.0)) },
+    Feature {
+        cause: "jitter",
+        meaning: "random delay",
+        remove: |s| heal(s, |i| i.jitter = None),
+    },
+    Feature {
+        cause: "loss",
+        meaning: "lost packets and their recovery",
+        remove: |s| heal(s, |i| i.loss = Share(0.0)),
+    },
     Feature {
         cause: "faults",
         meaning: "links that go down and NICs that stall",
         remove: |s| heal(s, |i| (i.down, i.stalled) = (false, false)),
     },
-    Feature { cause: "stragglers", meaning: "late or slow ranks", remove: |s| s.stragglers.clear() },
+    Feature {
+        cause: "stragglers",
+        meaning: "late or slow ranks",
+        remove: |s| s.stragglers.clear(),
+    },
 ];
 
 const FORMULA: (&str, &str) = ("formula", "the closed form");
-const SCHEDULE: (&str, &str) = ("schedule", "real messages on the ranks as placed, with nothing wrong");
+const SCHEDULE: (&str, &str) = (
+    "schedule",
+    "real messages on the ranks as placed, with nothing wrong",
+);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Part {
@@ -161,23 +210,45 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanatio
     // Every stage keeps the algorithms that the library chose, since the formula is of those.
     let mut scenario = whole.fabric.scenario.clone();
     for (workload, job) in scenario.workloads.iter_mut().zip(&whole.first.jobs) {
-        workload.algorithm = job.choice.map_or(workload.algorithm, |choice| choice.algorithm);
+        workload.algorithm = job
+            .choice
+            .map_or(workload.algorithm, |choice| choice.algorithm);
     }
-    let (stages, shares) = (stages(&scenario), Parts::new(progress, simulations(&scenario)));
+    let (stages, shares) = (
+        stages(&scenario),
+        Parts::new(progress, simulations(&scenario)),
+    );
     let mut turns = 0..;
-    let numbered: Vec<_> =
-        stages.into_iter().map(|stage| stage.and_then(|stage| Some((turns.next()?, stage)))).collect();
+    let numbered: Vec<_> = stages
+        .into_iter()
+        .map(|stage| stage.and_then(|stage| Some((turns.next()?, stage))))
+        .collect();
     let run = |(turn, stage)| run_stage(stage, &|share| shares.report(turn, share));
-    let results: Vec<_> = numbered.into_par_iter().map(|stage| stage.map(run)).collect();
+    let results: Vec<_> = numbered
+        .into_par_iter()
+        .map(|stage| stage.map(run))
+        .collect();
 
     let (mut after, mut parts, mut warnings) = (judged_times(whole), Vec::new(), Vec::new());
     let time_s = mean(&after);
     let part = |(cause, meaning), before: &[Option<f64>], after: &[Option<f64>]| {
-        let (time_s, steps) = (mean(after) - mean(before), pairs(before, after).into_iter().map(|[a, b]| b - a));
+        let (time_s, steps) = (
+            mean(after) - mean(before),
+            pairs(before, after).into_iter().map(|[a, b]| b - a),
+        );
         let steps: Vec<f64> = steps.collect();
-        let margin =
-            if steps.is_empty() { 0.0 } else { TimeStats::of(&steps).ci95_s[1] - TimeStats::of(&steps).mean_s };
-        Part { cause, meaning, is_present: true, time_s, ci95_s: [time_s - margin, time_s + margin] }
+        let margin = if steps.is_empty() {
+            0.0
+        } else {
+            TimeStats::of(&steps).ci95_s[1] - TimeStats::of(&steps).mean_s
+        };
+        Part {
+            cause,
+            meaning,
+            is_present: true,
+            time_s,
+            ci95_s: [time_s - margin, time_s + margin],
+        }
     };
     for (feature, result) in FEATURES.iter().zip(results).rev() {
         let names = (feature.cause, feature.meaning);
@@ -193,18 +264,33 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanatio
                         feature.cause
                     )
                 }));
-                parts.push(Part { is_present: false, ..part(names, &after, &after) });
+                parts.push(Part {
+                    is_present: false,
+                    ..part(names, &after, &after)
+                });
             }
         }
     }
     let formula = vec![Some(formula_s(whole)); after.len()];
-    parts.extend([part(SCHEDULE, &formula, &after), part(FORMULA, &[Some(0.0)], &formula)]);
+    parts.extend([
+        part(SCHEDULE, &formula, &after),
+        part(FORMULA, &[Some(0.0)], &formula),
+    ]);
     parts.reverse();
-    Explanation { time_s, parts, warnings }
+    Explanation {
+        time_s,
+        parts,
+        warnings,
+    }
 }
 
 /// Of the first workload alone.
 fn formula_s(whole: &Summary<'_>) -> f64 {
-    let (start, estimate) = (whole.fabric.scenario.workloads[0].start, &whole.estimates[0]);
-    estimate.step_s().unwrap_or(start.seconds() + estimate.time_s())
+    let (start, estimate) = (
+        whole.fabric.scenario.workloads[0].start,
+        &whole.estimates[0],
+    );
+    estimate
+        .step_s()
+        .unwrap_or(start.seconds() + estimate.time_s())
 }

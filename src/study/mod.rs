@@ -24,7 +24,10 @@ pub(crate) struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub(crate) fn new(whole: Progress<'a>, count: usize) -> Self {
-        Self { whole, shares: (vec![0.0; count], 0.0).into() }
+        Self {
+            whole,
+            shares: (vec![0.0; count], 0.0).into(),
+        }
     }
 
     pub(crate) fn report(&self, part: usize, share: f64) {

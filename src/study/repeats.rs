@@ -3,12 +3,13 @@
 use super::reliability::{Healthy, LongRun, long_run};
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
-use crate::analytic::{self, Estimate};
+use crate::engine::Counters;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::Timing;
-use crate::network::{Counters, Fabric};
+use crate::fabric::Fabric;
+use crate::formula::{self, Estimate};
 use crate::scenario::{Scenario, WorkloadKind};
 use crate::simulation::{self, Recording, Run};
+use crate::transformer::Timing;
 use rayon::prelude::*;
 
 /// Repeats are summed in batches, in order, so that neither memory nor rounding depends on the thread count.
@@ -62,26 +63,41 @@ struct Sums {
 
 fn add_each(sums: &mut Vec<f64>, values: impl ExactSizeIterator<Item = f64>) {
     sums.resize(sums.len().max(values.len()), 0.0);
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+    sums.iter_mut()
+        .zip(values)
+        .for_each(|(sum, value)| *sum += value);
 }
 
 impl Sums {
     fn add(&mut self, run: Run) -> Repeat {
-        self.counters = self.counters.combine(run.traffic.counters, |sum, count| sum + count as f64);
+        self.counters = self
+            .counters
+            .combine(run.traffic.counters, |sum, count| sum + count as f64);
         add_each(&mut self.link_bytes, run.traffic.link_bytes.iter().copied());
-        add_each(&mut self.job_times_s, run.jobs.iter().map(|job| job.time.seconds()));
+        add_each(
+            &mut self.job_times_s,
+            run.jobs.iter().map(|job| job.time.seconds()),
+        );
         self.flow_finishes_s.resize(run.jobs.len(), Vec::new());
         for (sums, job) in self.flow_finishes_s.iter_mut().zip(&run.jobs) {
             add_each(sums, job.flows.iter().map(|flow| flow.finish.seconds()));
         }
-        let timing = |job: usize| run.jobs[job].training.as_ref().map(|training| training.timing);
+        let timing = |job: usize| {
+            run.jobs[job]
+                .training
+                .as_ref()
+                .map(|training| training.timing)
+        };
         self.timings.resize(run.jobs.len(), None);
         for (job, sum) in self.timings.iter_mut().enumerate() {
             *sum = timing(job).map(|timing| timing.combine(sum.unwrap_or_default(), |a, b| a + b));
         }
         let time_s = run.time.seconds();
-        let repeat =
-            Repeat { time_s, pace_s: timing(0).map_or(time_s, |timing| timing.step_s), counters: run.traffic.counters };
+        let repeat = Repeat {
+            time_s,
+            pace_s: timing(0).map_or(time_s, |timing| timing.step_s),
+            counters: run.traffic.counters,
+        };
         self.first.get_or_insert(run);
         repeat
     }
@@ -94,17 +110,27 @@ pub(crate) fn simulate<'a>(
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
     let fabric = Fabric::new(scenario)?;
-    let estimates = analytic::estimate(&fabric)?;
+    let estimates = formula::estimate(&fabric)?;
     let parts = Parts::new(progress, scenario.repeats as usize);
     let run = |repeat: u32, recording: Recording| {
-        let run = simulation::run(&fabric, repeat, recording, &|share| parts.report(repeat as usize, share));
+        let run = simulation::run(&fabric, repeat, recording, &|share| {
+            parts.report(repeat as usize, share)
+        });
         parts.report(repeat as usize, 1.0);
         run
     };
     let (mut sums, mut repeats) = (Sums::default(), Vec::new());
     for batch in (0..scenario.repeats).collect::<Vec<u32>>().chunks(BATCH) {
-        let runs =
-            batch.par_iter().map(|&repeat| run(repeat, if repeat == 0 { recording } else { Recording::default() }));
+        let runs = batch.par_iter().map(|&repeat| {
+            run(
+                repeat,
+                if repeat == 0 {
+                    recording
+                } else {
+                    Recording::default()
+                },
+            )
+        });
         for result in runs.collect::<Vec<_>>() {
             match result {
                 Err(error) if error.kind() == ErrorKind::Input => return Err(error),
@@ -113,10 +139,16 @@ pub(crate) fn simulate<'a>(
         }
     }
 
-    let times: Vec<f64> = repeats.iter().flatten().map(|repeat| repeat.time_s).collect();
+    let times: Vec<f64> = repeats
+        .iter()
+        .flatten()
+        .map(|repeat| repeat.time_s)
+        .collect();
     let failure = repeats.iter().find_map(|repeat| repeat.as_ref().err());
     let Some(mut first) = sums.first else {
-        return Err(failure.cloned().unwrap_or_else(|| Error::setting("repeats", "must be at least 1")));
+        return Err(failure
+            .cloned()
+            .unwrap_or_else(|| Error::setting("repeats", "must be at least 1")));
     };
     if let Some(repeat @ 1..) = repeats.iter().position(Result::is_ok) {
         first = run(repeat as u32, recording)?;
@@ -124,22 +156,44 @@ pub(crate) fn simulate<'a>(
     let mut warnings = fabric.topology.warnings.clone();
     warnings.extend(failure.map(|error| {
         let failed = repeats.len() - times.len();
-        format!("{failed} of {} repeats failed, and the means leave them out; the first: {error}", repeats.len())
+        format!(
+            "{failed} of {} repeats failed, and the means leave them out; the first: {error}",
+            repeats.len()
+        )
     }));
     let count = times.len() as f64;
     let mean = |sums: Vec<f64>| -> Vec<f64> { sums.into_iter().map(|sum| sum / count).collect() };
-    let timings: Vec<_> =
-        sums.timings.iter().map(|sum| sum.map(|sum| sum.combine(sum, |sum, _| sum / count))).collect();
-    warnings.extend(first.jobs.iter().flat_map(|job| job.warnings.iter().cloned()));
-    warnings.extend(analytic::training_warnings(scenario, &estimates, &timings));
+    let timings: Vec<_> = sums
+        .timings
+        .iter()
+        .map(|sum| sum.map(|sum| sum.combine(sum, |sum, _| sum / count)))
+        .collect();
+    warnings.extend(
+        first
+            .jobs
+            .iter()
+            .flat_map(|job| job.warnings.iter().cloned()),
+    );
+    warnings.extend(formula::training_warnings(scenario, &estimates, &timings));
     let job_times_s = mean(sums.job_times_s);
     let alone = |job: usize| match scenario.workloads.len() {
         1 => Some(job_times_s[0]),
         2..=MOST_RUN_ALONE => {
-            let finished = repeats.par_iter().enumerate().filter(|(_, repeat)| repeat.is_ok());
-            let times: Result<Vec<_>> =
-                finished.map(|(repeat, _)| simulation::time_alone(&fabric, repeat as u32, job as u32)).collect();
-            Some(times.ok()?.into_iter().map(|time| time.seconds()).sum::<f64>() / count)
+            let finished = repeats
+                .par_iter()
+                .enumerate()
+                .filter(|(_, repeat)| repeat.is_ok());
+            let times: Result<Vec<_>> = finished
+                .map(|(repeat, _)| simulation::time_alone(&fabric, repeat as u32, job as u32))
+                .collect();
+            Some(
+                times
+                    .ok()?
+                    .into_iter()
+                    .map(|time| time.seconds())
+                    .sum::<f64>()
+                    / count,
+            )
         }
         _ => None,
     };
@@ -147,7 +201,13 @@ pub(crate) fn simulate<'a>(
         alone_times_s: (0..job_times_s.len()).map(alone).collect(),
         long_run: None,
         time: TimeStats::of(&times),
-        pace: TimeStats::of(&repeats.iter().flatten().map(|repeat| repeat.pace_s).collect::<Vec<_>>()),
+        pace: TimeStats::of(
+            &repeats
+                .iter()
+                .flatten()
+                .map(|repeat| repeat.pace_s)
+                .collect::<Vec<_>>(),
+        ),
         timings,
         counters: sums.counters.combine(sums.counters, |sum, _| sum / count),
         link_bytes: mean(sums.link_bytes),
@@ -165,7 +225,11 @@ pub(crate) fn simulate<'a>(
         pace_s: summary.pace.mean_s,
         pace_of: |other| Ok(simulate(other, Recording::default(), &|_| ())?.pace.mean_s),
     };
-    summary.long_run = scenario.reliability.as_ref().map(|settings| long_run(&healthy, settings)).transpose()?;
+    summary.long_run = scenario
+        .reliability
+        .as_ref()
+        .map(|settings| long_run(&healthy, settings))
+        .transpose()?;
     Ok(summary)
 }
 
@@ -182,16 +246,25 @@ impl Bandwidths {
     pub(crate) fn of(scenario: &Scenario, time_s: f64) -> Self {
         let workload = &scenario.workloads[0];
         let (size, factor) = match workload.kind {
-            WorkloadKind::Collective => (workload.size.0 as f64, workload.op.bus_factor(workload.rank_count(scenario))),
+            WorkloadKind::Collective => (
+                workload.size.0 as f64,
+                workload.op.bus_factor(workload.rank_count(scenario)),
+            ),
             WorkloadKind::Training | WorkloadKind::Trace => (0.0, 1.0),
             WorkloadKind::Flows if workload.flows.is_empty() => (workload.size.0 as f64, 1.0),
             WorkloadKind::Flows => {
-                let sizes = workload.flows.iter().map(|flow| flow.size.unwrap_or(workload.size).0 as f64);
+                let sizes = workload
+                    .flows
+                    .iter()
+                    .map(|flow| flow.size.unwrap_or(workload.size).0 as f64);
                 (sizes.sum::<f64>() / workload.flows.len() as f64, 1.0)
             }
         };
         let algbw = if time_s > 0.0 { size / time_s } else { 0.0 };
-        Self { algbw, busbw: algbw * factor }
+        Self {
+            algbw,
+            busbw: algbw * factor,
+        }
     }
 }
 
@@ -202,17 +275,23 @@ impl Summary<'_> {
 
     /// When the last workload would end by the closed forms.
     pub(crate) fn analytic_time_s(&self) -> f64 {
-        analytic::end_s(self.fabric.scenario, &self.estimates)
+        formula::end_s(self.fabric.scenario, &self.estimates)
     }
 
     /// What the closed forms give for `pace`.
     pub(crate) fn analytic_pace_s(&self) -> f64 {
-        self.estimates[0].step_s().unwrap_or_else(|| self.analytic_time_s())
+        self.estimates[0]
+            .step_s()
+            .unwrap_or_else(|| self.analytic_time_s())
     }
 
     /// The share of the run for which a link was busy.
     pub(crate) fn utilization(&self, link: crate::topology::LinkId) -> f64 {
         let busy_s = self.link_bytes[link.index()] / self.fabric.rate(link).0;
-        if busy_s > 0.0 { (busy_s / self.time.mean_s).min(1.0) } else { 0.0 }
+        if busy_s > 0.0 {
+            (busy_s / self.time.mean_s).min(1.0)
+        } else {
+            0.0
+        }
     }
 }

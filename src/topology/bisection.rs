@@ -23,7 +23,11 @@ impl Topology {
         merged.add_node(SECOND_HALF);
         for link in self.fabric_links() {
             let (from, to) = self.ends(link);
-            let (from, to, rate) = (vertex(from), vertex(to), (self.graph[link].rate.0 / 1e3).min(1e12).round() as u64);
+            let (from, to, rate) = (
+                vertex(from),
+                vertex(to),
+                (self.graph[link].rate.0 / 1e3).min(1e12).round() as u64,
+            );
             if from != to && from != SECOND_HALF && to != FIRST_HALF {
                 merged.add_edge(from, to, rate + merged.edge_weight(from, to).unwrap_or(&0));
             }

@@ -9,16 +9,27 @@ use crate::error::{Error, Result};
 
 pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
     let fabric = &wiring.scenario.fabric;
-    let downlinks = fabric.leaf_downlinks.or(fabric.switch_ports.map(|ports| (ports / 4).max(1))).unwrap_or(16);
+    let downlinks = fabric
+        .leaf_downlinks
+        .or(fabric.switch_ports.map(|ports| (ports / 4).max(1)))
+        .unwrap_or(16);
     let nics: Vec<DeviceId> = wiring.nics().collect();
-    let switches: Vec<DeviceId> = nics.chunks(downlinks as usize).map(|nics| wiring.add_leaf(nics)).collect();
-    let groups: Vec<&[DeviceId]> = switches.chunks(fabric.pod_leaves.unwrap_or(2 * downlinks) as usize).collect();
+    let switches: Vec<DeviceId> = nics
+        .chunks(downlinks as usize)
+        .map(|nics| wiring.add_leaf(nics))
+        .collect();
+    let groups: Vec<&[DeviceId]> = switches
+        .chunks(fabric.pod_leaves.unwrap_or(2 * downlinks) as usize)
+        .collect();
     let [local_rate, global_rate] = [0, 1].map(|tier| wiring.uplink_rate(tier));
     let capacity = f64::from(downlinks) * wiring.nic_rate().0;
     let local_ports = (2.0 * capacity / fabric.oversubscription(0) / local_rate.0) as usize;
     let global_ports = (capacity / fabric.oversubscription(1) / global_rate.0).max(1.0) as usize;
     let size = groups[0].len();
-    refuse_too_many_cables("fabric.pod_leaves", switches.len() as u64 * (size.max(local_ports) + global_ports) as u64)?;
+    refuse_too_many_cables(
+        "fabric.pod_leaves",
+        switches.len() as u64 * (size.max(local_ports) + global_ports) as u64,
+    )?;
 
     let per_neighbour = (local_ports / size).max(1);
     for group in &groups {
@@ -44,7 +55,11 @@ pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
             wiring.connect(from, to, global_rate);
         }
     }
-    wiring.topology.diameter = if groups.len() > 1 { 5 } else { 2 + u32::from(size > 1) };
+    wiring.topology.diameter = if groups.len() > 1 {
+        5
+    } else {
+        2 + u32::from(size > 1)
+    };
     Ok(())
 }
 

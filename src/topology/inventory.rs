@@ -39,7 +39,11 @@ impl Topology {
             match self.graph[device].kind {
                 DeviceKind::Nic => {
                     let is_attached = self.graph.edges(device).next().is_some();
-                    nics += u32::from(if self.diameter == 0 { is_attached } else { self.nic_rate(device).0 > 0.0 });
+                    nics += u32::from(if self.diameter == 0 {
+                        is_attached
+                    } else {
+                        self.nic_rate(device).0 > 0.0
+                    });
                 }
                 DeviceKind::Switch { tier } => {
                     per_tier.resize(per_tier.len().max(usize::from(tier) + 1), Tier::default());
@@ -59,11 +63,20 @@ impl Topology {
                 per_tier[usize::from(tier)].capacity_bytes_per_s += self.graph[link].rate.0;
             }
         }
-        let (gpus, switches) = (self.nodes * self.gpus_per_node, self.switch_names.len() as u32);
+        let (gpus, switches) = (
+            self.nodes * self.gpus_per_node,
+            self.switch_names.len() as u32,
+        );
         let cost = &self.cost;
-        let priced = [(cost.switch, switches), (cost.nic, nics), (cost.cable, links)];
-        let network_cost =
-            priced.into_iter().filter_map(|(price, count)| Some(price? * f64::from(count))).reduce(|a, b| a + b);
+        let priced = [
+            (cost.switch, switches),
+            (cost.nic, nics),
+            (cost.cable, links),
+        ];
+        let network_cost = priced
+            .into_iter()
+            .filter_map(|(price, count)| Some(price? * f64::from(count)))
+            .reduce(|a, b| a + b);
         let (tiers, bisection_bytes_per_s) = (per_tier.len(), self.bisection().0);
         Inventory {
             nodes: self.nodes,

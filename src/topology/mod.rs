@@ -14,7 +14,7 @@ pub(crate) use inventory::Inventory;
 
 use crate::error::{Error, Result};
 use crate::scenario::{Cost, FabricKind, Scenario};
-use crate::units::{Rate, Time};
+use crate::units::{Duration, Rate};
 use node::NodePlan;
 use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
 use smallvec::SmallVec;
@@ -72,7 +72,7 @@ pub(crate) struct Link {
     /// As on the data sheet.
     pub(crate) rate: Rate,
     /// With that of the switch that it leads to.
-    pub(crate) latency: Time,
+    pub(crate) latency: Duration,
 }
 
 /// The ends of a connection, and the NICs by which it leaves and enters nodes, if it does.
@@ -175,15 +175,25 @@ impl Topology {
 
     /// The most that a NIC sends into the fabric; zero if it has no cable.
     pub(crate) fn nic_rate(&self, nic: DeviceId) -> Rate {
-        let rates = self.graph.edges(nic).map(|edge| edge.weight()).filter(|link| link.kind.is_fabric());
+        let rates = self
+            .graph
+            .edges(nic)
+            .map(|edge| edge.weight())
+            .filter(|link| link.kind.is_fabric());
         let rates = rates.map(|link| link.rate.0);
-        Rate(if self.nics_forward { rates.fold(0.0, f64::max) } else { rates.sum() })
+        Rate(if self.nics_forward {
+            rates.fold(0.0, f64::max)
+        } else {
+            rates.sum()
+        })
     }
 
     /// The cabled NICs that this GPU sends through: of its nearest ones, its even share.
     pub(crate) fn own_nics(&self, rank: u32) -> Result<Vec<DeviceId>> {
         let node = self.node_of(rank);
-        let own = self.plan.own_nics(rank % self.gpus_per_node, |index| self.nic_rate(self.nic(node, index)).0 > 0.0);
+        let own = self.plan.own_nics(rank % self.gpus_per_node, |index| {
+            self.nic_rate(self.nic(node, index)).0 > 0.0
+        });
         if own.is_empty() {
             let gpu = self.name(self.gpu(rank));
             return Err(Error::input(format!(
@@ -195,31 +205,60 @@ impl Topology {
 
     /// The way between two GPUs through their own NICs. A GPU with several gives them to its flows in turn.
     pub(crate) fn flow_ends(&self, [from, to]: [u32; 2], flow: u32) -> Result<Ends> {
-        let nic = |rank: u32| self.own_nics(rank).map(|nics| nics[flow as usize % nics.len()]);
-        let nics = if self.domain_of(from) == self.domain_of(to) { None } else { Some((nic(from)?, nic(to)?)) };
+        let nic = |rank: u32| {
+            self.own_nics(rank)
+                .map(|nics| nics[flow as usize % nics.len()])
+        };
+        let nics = if self.domain_of(from) == self.domain_of(to) {
+            None
+        } else {
+            Some((nic(from)?, nic(to)?))
+        };
         // A ring or torus joins only NICs of one index.
         let on_rail = |(exit, entry)| {
-            if self.nics_forward { (self.nic(self.node_of(from), self.rail_of(entry)), entry) } else { (exit, entry) }
+            if self.nics_forward {
+                (self.nic(self.node_of(from), self.rail_of(entry)), entry)
+            } else {
+                (exit, entry)
+            }
         };
-        Ok(Ends { from: self.gpu(from), to: self.gpu(to), nics: nics.map(on_rail) })
+        Ok(Ends {
+            from: self.gpu(from),
+            to: self.gpu(to),
+            nics: nics.map(on_rail),
+        })
     }
 
     /// The links from one device to another without the fabric, if there is a way.
-    pub(crate) fn inner_path(&self, from: DeviceId, to: DeviceId) -> Option<smallvec::IntoIter<[LinkId; 6]>> {
+    pub(crate) fn inner_path(
+        &self,
+        from: DeviceId,
+        to: DeviceId,
+    ) -> Option<smallvec::IntoIter<[LinkId; 6]>> {
         let in_node = |node: u32, from: u32, to: u32| {
             let first = node as usize * self.plan.link_count();
-            Some(self.plan.path(from, to)?.iter().map(move |&link| LinkId::new(first + link as usize)))
+            Some(
+                self.plan
+                    .path(from, to)?
+                    .iter()
+                    .map(move |&link| LinkId::new(first + link as usize)),
+            )
         };
         let (source, target) = (&self.graph[from], &self.graph[to]);
-        let is_scale_up = |device: &Device| matches!(device.kind, DeviceKind::Gpu | DeviceKind::ScaleUpSwitch);
+        let is_scale_up =
+            |device: &Device| matches!(device.kind, DeviceKind::Gpu | DeviceKind::ScaleUpSwitch);
         let links: SmallVec<_> = match (source.node, target.node) {
             _ if from == to => SmallVec::new(),
             (Some(a), Some(b)) if a == b => in_node(a, source.place, target.place)?.collect(),
             (Some(a), Some(b))
-                if a / self.domain_nodes == b / self.domain_nodes && is_scale_up(source) && is_scale_up(target) =>
+                if a / self.domain_nodes == b / self.domain_nodes
+                    && is_scale_up(source)
+                    && is_scale_up(target) =>
             {
                 let switch = self.plan.scale_up_switch()?;
-                in_node(a, source.place, switch)?.chain(in_node(b, switch, target.place)?).collect()
+                in_node(a, source.place, switch)?
+                    .chain(in_node(b, switch, target.place)?)
+                    .collect()
             }
             _ => return None,
         };
@@ -228,12 +267,16 @@ impl Topology {
 
     /// The scale-up switch that a GPU is cabled to, if it has one.
     pub(crate) fn scale_up_switch(&self, rank: u32) -> Option<DeviceId> {
-        self.graph.neighbors(self.gpu(rank)).find(|&device| self.graph[device].kind == DeviceKind::ScaleUpSwitch)
+        self.graph
+            .neighbors(self.gpu(rank))
+            .find(|&device| self.graph[device].kind == DeviceKind::ScaleUpSwitch)
     }
 
     /// The rate of the slowest link on `inner_path`; zero if there is no way.
     pub(crate) fn inner_rate(&self, from: DeviceId, to: DeviceId) -> Rate {
-        let rates = self.inner_path(from, to).map(|links| links.map(|link| self.graph[link].rate.0));
+        let rates = self
+            .inner_path(from, to)
+            .map(|links| links.map(|link| self.graph[link].rate.0));
         Rate(rates.map_or(0.0, |rates| rates.fold(f64::INFINITY, f64::min)))
     }
 
@@ -244,7 +287,9 @@ impl Topology {
 
     pub(crate) fn no_route(&self, ends: Ends) -> Error {
         let name = |device| self.name(device);
-        let way = ends.nics.map(|(from, to)| format!(" by way of {} and {}", name(from), name(to)));
+        let way = ends
+            .nics
+            .map(|(from, to)| format!(" by way of {} and {}", name(from), name(to)));
         let advice = if ends.nics.is_some() {
             "the fabric does not join them; add links, or move the ranks"
         } else {
@@ -262,13 +307,20 @@ impl Topology {
     pub(crate) fn name(&self, device: DeviceId) -> String {
         let Device { node, place, .. } = self.graph[device];
         match node {
-            Some(node) => format!("{}/{}", self.host_name(node), self.plan.devices[place as usize].1),
+            Some(node) => format!(
+                "{}/{}",
+                self.host_name(node),
+                self.plan.devices[place as usize].1
+            ),
             None => self.switch_names[place as usize].clone(),
         }
     }
 
     pub(crate) fn host_name(&self, node: u32) -> String {
-        self.hosts.get(node as usize).cloned().unwrap_or_else(|| format!("node{node}"))
+        self.hosts
+            .get(node as usize)
+            .cloned()
+            .unwrap_or_else(|| format!("node{node}"))
     }
 
     /// Such as `leaf0->spine1`.

@@ -3,7 +3,7 @@
 use super::{Device, DeviceId, DeviceKind, Link, LinkKind, NodePlan, Topology};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
-use crate::units::{Rate, Time};
+use crate::units::{Duration, Rate};
 use petgraph::graph::DiGraph;
 
 const MAX_CABLES: u64 = 1 << 24;
@@ -22,7 +22,10 @@ impl<'a> Wiring<'a> {
         let (plan, nodes) = (NodePlan::new(&scenario.node)?, scenario.fabric.nodes);
         let parts = (plan.cables.len() + plan.devices.len()) as u64;
         refuse_too_many_cables("fabric.nodes", u64::from(nodes) * parts)?;
-        let mut graph = DiGraph::with_capacity(nodes as usize * plan.devices.len(), nodes as usize * plan.link_count());
+        let mut graph = DiGraph::with_capacity(
+            nodes as usize * plan.devices.len(),
+            nodes as usize * plan.link_count(),
+        );
         let (domain_nodes, switch) = (scenario.fabric.scale_up_nodes, plan.scale_up_switch());
         if domain_nodes > 1 && switch.is_none() {
             return Err(Error::setting(
@@ -33,13 +36,23 @@ impl<'a> Wiring<'a> {
         for node in 0..nodes {
             let first = graph.node_count();
             for (place, (kind, _)) in (0..).zip(&plan.devices) {
-                graph.add_node(Device { kind: *kind, node: Some(node), place });
+                graph.add_node(Device {
+                    kind: *kind,
+                    node: Some(node),
+                    place,
+                });
             }
             for &(ends, link) in &plan.cables {
                 // All GPUs of a domain are cabled to the scale-up switch of its first node.
                 let domain_first = (node - node % domain_nodes) as usize * plan.devices.len();
                 let [a, b] = ends.map(|place| {
-                    DeviceId::new(if Some(place) == switch { domain_first } else { first } + place as usize)
+                    DeviceId::new(
+                        if Some(place) == switch {
+                            domain_first
+                        } else {
+                            first
+                        } + place as usize,
+                    )
                 });
                 graph.add_edge(a, b, link);
                 graph.add_edge(b, a, link);
@@ -56,10 +69,20 @@ impl<'a> Wiring<'a> {
             known_bisection: None,
             cost: scenario.cost.clone(),
             plan,
-            hosts: scenario.fabric.hosts.iter().take(nodes as usize).cloned().collect(),
+            hosts: scenario
+                .fabric
+                .hosts
+                .iter()
+                .take(nodes as usize)
+                .cloned()
+                .collect(),
             switch_names: Vec::new(),
         };
-        Ok(Self { scenario, topology, tier_counts: [0; 3] })
+        Ok(Self {
+            scenario,
+            topology,
+            tier_counts: [0; 3],
+        })
     }
 
     /// A lone node needs no NIC rate, and then has no fabric.
@@ -68,15 +91,24 @@ impl<'a> Wiring<'a> {
         match (self.scenario.node.nic_bandwidth, self.nics().next()) {
             (Some(_), Some(_)) => Ok(true),
             _ if is_alone => Ok(false),
-            (_, None) => Err(Error::setting("node.nics", "no route between nodes without a NIC; give each node one")),
+            (_, None) => Err(Error::setting(
+                "node.nics",
+                "no route between nodes without a NIC; give each node one",
+            )),
             (None, _) => Err(missing_nic_rate()),
         }
     }
 
     /// Checks that switches of the given size can build what was drawn.
     pub(super) fn finish(self) -> Result<Topology> {
-        let (topology, ports) = (self.topology, self.scenario.fabric.switch_ports.unwrap_or(u32::MAX));
-        let switches = topology.graph.node_indices().filter(|&device| topology.graph[device].node.is_none());
+        let (topology, ports) = (
+            self.topology,
+            self.scenario.fabric.switch_ports.unwrap_or(u32::MAX),
+        );
+        let switches = topology
+            .graph
+            .node_indices()
+            .filter(|&device| topology.graph[device].node.is_none());
         match switches
             .map(|switch| (switch, topology.graph.edges(switch).count()))
             .find(|(_, used)| *used > ports as usize)
@@ -86,7 +118,10 @@ impl<'a> Wiring<'a> {
                 let fix = "use larger switches, fewer nodes, or a fat-tree without leaf_downlinks and pod_leaves";
                 Err(Error::setting(
                     "fabric.switch_ports",
-                    format!("{} would need {used} ports of {ports}; {fix}", topology.name(switch)),
+                    format!(
+                        "{} would need {used} ports of {ports}; {fix}",
+                        topology.name(switch)
+                    ),
                 ))
             }
         }
@@ -101,12 +136,25 @@ impl<'a> Wiring<'a> {
 
     /// In one plane.
     pub(super) fn nic_rate(&self) -> Rate {
-        Rate(self.scenario.node.nic_bandwidth.unwrap_or(Rate::UNLIMITED).0 / f64::from(self.scenario.fabric.planes))
+        Rate(
+            self.scenario
+                .node
+                .nic_bandwidth
+                .unwrap_or(Rate::UNLIMITED)
+                .0
+                / f64::from(self.scenario.fabric.planes),
+        )
     }
 
     /// Of the cables that go up from a tier.
     pub(super) fn uplink_rate(&self, tier: usize) -> Rate {
-        self.scenario.fabric.uplink_bandwidth.0.get(tier).copied().unwrap_or(self.nic_rate())
+        self.scenario
+            .fabric
+            .uplink_bandwidth
+            .0
+            .get(tier)
+            .copied()
+            .unwrap_or(self.nic_rate())
     }
 
     pub(super) fn add_tier_switch(&mut self, tier: u8) -> DeviceId {
@@ -119,41 +167,72 @@ impl<'a> Wiring<'a> {
 
     pub(super) fn add_leaf(&mut self, nics: &[DeviceId]) -> DeviceId {
         let leaf = self.add_tier_switch(0);
-        nics.iter().for_each(|&nic| self.connect(nic, leaf, self.nic_rate()));
+        nics.iter()
+            .for_each(|&nic| self.connect(nic, leaf, self.nic_rate()));
         leaf
     }
 
     /// The indices of the NICs that a node has.
     pub(super) fn rails(&self) -> Vec<u32> {
-        (0..self.topology.nics_per_node()).filter(|&index| self.topology.plan.has_nic(index)).collect()
+        (0..self.topology.nics_per_node())
+            .filter(|&index| self.topology.plan.has_nic(index))
+            .collect()
     }
 
     /// Every NIC, node by node.
     pub(super) fn nics(&self) -> impl Iterator<Item = DeviceId> {
         let rails = self.rails();
-        (0..self.topology.nodes)
-            .flat_map(move |node| rails.clone().into_iter().map(move |i| self.topology.nic(node, i)))
+        (0..self.topology.nodes).flat_map(move |node| {
+            rails
+                .clone()
+                .into_iter()
+                .map(move |i| self.topology.nic(node, i))
+        })
     }
 
     pub(super) fn add_switch(&mut self, name: String, tier: u8) -> DeviceId {
         let place = self.topology.switch_names.len() as u32;
         self.topology.switch_names.push(name);
-        self.topology.graph.add_node(Device { kind: DeviceKind::Switch { tier }, node: None, place })
+        self.topology.graph.add_node(Device {
+            kind: DeviceKind::Switch { tier },
+            node: None,
+            place,
+        })
     }
 
     pub(super) fn connect(&mut self, a: DeviceId, b: DeviceId, rate: Rate) {
         self.connect_with_latency(a, b, rate, self.scenario.fabric.latency);
     }
 
-    pub(super) fn connect_with_latency(&mut self, a: DeviceId, b: DeviceId, rate: Rate, latency: Time) {
+    pub(super) fn connect_with_latency(
+        &mut self,
+        a: DeviceId,
+        b: DeviceId,
+        rate: Rate,
+        latency: Duration,
+    ) {
         let graph = &mut self.topology.graph;
         let kind = match (graph[a].kind, graph[b].kind) {
-            (DeviceKind::Switch { tier: a }, DeviceKind::Switch { tier: b }) => LinkKind::Uplink { tier: a.min(b) },
+            (DeviceKind::Switch { tier: a }, DeviceKind::Switch { tier: b }) => {
+                LinkKind::Uplink { tier: a.min(b) }
+            }
             _ => LinkKind::Access,
         };
         for (from, to) in [(a, b), (b, a)] {
-            let crossing = if graph[to].node.is_none() { self.scenario.fabric.switch_latency } else { Time::ZERO };
-            graph.add_edge(from, to, Link { kind, rate, latency: latency + crossing });
+            let crossing = if graph[to].node.is_none() {
+                self.scenario.fabric.switch_latency
+            } else {
+                Duration::ZERO
+            };
+            graph.add_edge(
+                from,
+                to,
+                Link {
+                    kind,
+                    rate,
+                    latency: latency + crossing,
+                },
+            );
         }
     }
 }
@@ -167,7 +246,9 @@ pub(super) fn missing_nic_rate() -> Error {
 
 pub(super) fn refuse_too_many_cables(key: &str, cables: u64) -> Result<()> {
     if cables > MAX_CABLES {
-        let message = format!("this takes {cables} cables, past the limit of {MAX_CABLES}; make the cluster smaller");
+        let message = format!(
+            "this takes {cables} cables, past the limit of {MAX_CABLES}; make the cluster smaller"
+        );
         return Err(Error::setting(key, message));
     }
     Ok(())

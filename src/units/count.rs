@@ -22,13 +22,21 @@ impl FromStr for Count {
     fn from_str(text: &str) -> Result<Self, String> {
         let (value, unit) = split_number(text)?;
         let scale = match unit.to_lowercase().as_str() {
-            "" if value.fract() != 0.0 => return Err(format!("`{text}` is not whole; add a unit, such as {value}B")),
+            "" if value.fract() != 0.0 => {
+                return Err(format!(
+                    "`{text}` is not whole; add a unit, such as {value}B"
+                ));
+            }
             "" => 1.0,
             "k" | "thousand" => 1e3,
             "m" | "million" => 1e6,
             "b" | "g" | "billion" => 1e9,
             "t" | "trillion" => 1e12,
-            _ => return Err(format!("`{unit}` is not a unit of a count; use k, M, B or T, as in 7B")),
+            _ => {
+                return Err(format!(
+                    "`{unit}` is not a unit of a count; use k, M, B or T, as in 7B"
+                ));
+            }
         };
         match (value * scale).round() {
             count if (1.0..=LIMIT).contains(&count) => Ok(Self(count)),
@@ -39,7 +47,10 @@ impl FromStr for Count {
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (unit, scale) = UNITS.into_iter().find(|(_, scale)| self.0 >= *scale).unwrap_or(("", 1.0));
+        let (unit, scale) = UNITS
+            .into_iter()
+            .find(|(_, scale)| self.0 >= *scale)
+            .unwrap_or(("", 1.0));
         f.pad(&format!("{}{unit}", significant(self.0 / scale, 4)))
     }
 }
@@ -52,11 +63,21 @@ mod tests {
 
     #[test]
     fn reads_and_writes_counts() {
-        for (text, count) in [("7B", 7e9), ("15.6 t", 15.6e12), ("4096", 4096.0), ("7e9", 7e9), ("124M", 124e6)] {
+        for (text, count) in [
+            ("7B", 7e9),
+            ("15.6 t", 15.6e12),
+            ("4096", 4096.0),
+            ("7e9", 7e9),
+            ("124M", 124e6),
+        ] {
             assert_eq!(text.parse(), Ok(Count(count)));
             assert_eq!(Count(count).spelling().parse(), Ok(Count(count)));
         }
-        assert!(["0", "7GB", "1.5", "-1", "1e30"].iter().all(|text| text.parse::<Count>().is_err()));
+        assert!(
+            ["0", "7GB", "1.5", "-1", "1e30"]
+                .iter()
+                .all(|text| text.parse::<Count>().is_err())
+        );
         assert_eq!(Count(70_553_706_496.0).to_string(), "70.55B");
     }
 }

@@ -12,7 +12,7 @@ pub(crate) use flops::Flops;
 pub(crate) use number::{Ratio, Share, significant};
 pub(crate) use rate::Rate;
 pub(crate) use size::Bytes;
-pub(crate) use time::Time;
+pub(crate) use time::Duration;
 
 use serde::de;
 use std::{fmt, marker::PhantomData, str::FromStr};
@@ -21,9 +21,13 @@ use std::{fmt, marker::PhantomData, str::FromStr};
 fn split_number(text: &str) -> Result<(f64, &str), String> {
     let text = text.trim();
     if text.contains(',') {
-        return Err(format!("`{text}` has a comma, which could mark thousands or decimals; write 1024 or 1.5"));
+        return Err(format!(
+            "`{text}` has a comma, which could mark thousands or decimals; write 1024 or 1.5"
+        ));
     }
-    let numeric = text.find(|c: char| !(c.is_ascii_digit() || "._eE+-".contains(c))).unwrap_or(text.len());
+    let numeric = text
+        .find(|c: char| !(c.is_ascii_digit() || "._eE+-".contains(c)))
+        .unwrap_or(text.len());
     let digits = text[..numeric].trim_end_matches(['e', 'E']);
     match digits.replace('_', "").parse::<f64>() {
         Ok(value) if value < 0.0 => Err(format!("`{text}` is negative; use zero or more")),
@@ -38,13 +42,19 @@ fn exact_spelling(value: f64, units: &[(&str, f64)]) -> String {
         let scaled = value / scale;
         scaled >= 1.0 && scaled * scale == value && scaled.to_string().len() <= 8
     };
-    let (name, scale) = units.iter().find(|(_, scale)| fits(*scale)).unwrap_or(&units[units.len() - 1]);
+    let (name, scale) = units
+        .iter()
+        .find(|(_, scale)| fits(*scale))
+        .unwrap_or(&units[units.len() - 1]);
     format!("{}{name}", value / scale)
 }
 
 /// Writes `value` to four significant digits in the largest unit that it reaches.
 fn rounded_spelling(value: f64, units: &[(&str, f64)]) -> String {
-    let (name, scale) = units.iter().find(|(_, scale)| value.abs() >= *scale).unwrap_or(&units[units.len() - 1]);
+    let (name, scale) = units
+        .iter()
+        .find(|(_, scale)| value.abs() >= *scale)
+        .unwrap_or(&units[units.len() - 1]);
     format!("{} {name}", significant(value / scale, 4))
 }
 
@@ -78,6 +88,9 @@ impl<T: FromStr<Err = String>> de::Visitor<'_> for Spelled<T> {
 /// Gives a type that has `FromStr` and `fn spelling(&self) -> String` its place in scenario files.
 macro_rules! spelled {
     ($type:ty, $expecting:literal) => {
+        $crate::units::spelled!($type, stringify!($type), $expecting);
+    };
+    ($type:ty, $schema_name:expr, $expecting:literal) => {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
                 deserializer.deserialize_any($crate::units::Spelled($expecting, std::marker::PhantomData))
@@ -92,7 +105,7 @@ macro_rules! spelled {
 
         impl schemars::JsonSchema for $type {
             fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
+                $schema_name.into()
             }
 
             fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -12,7 +12,11 @@ impl Share {
 
     pub(crate) fn spelling(&self) -> String {
         let percent = format!("{}%", significant(self.0 * 100.0, 12));
-        if percent.parse() == Ok(*self) { percent } else { self.0.to_string() }
+        if percent.parse() == Ok(*self) {
+            percent
+        } else {
+            self.0.to_string()
+        }
     }
 }
 
@@ -26,7 +30,9 @@ impl FromStr for Share {
             _ => return Err(format!("`{text}` is not a share; write 0.1% or 1e-3")),
         };
         if share > 1.0 {
-            return Err(format!("`{text}` is over 100%; write a percentage such as 0.1%, or a fraction up to 1"));
+            return Err(format!(
+                "`{text}` is over 100%; write a percentage such as 0.1%, or a fraction up to 1"
+            ));
         }
         Ok(Self(share))
     }
@@ -56,8 +62,12 @@ impl FromStr for Ratio {
     fn from_str(text: &str) -> Result<Self, String> {
         let (above, below) = text.split_once(':').unwrap_or((text, "1"));
         match (split_number(above)?, split_number(below)?) {
-            ((above, ""), (below, "")) if (1e-2..=1e6).contains(&(above / below)) => Ok(Self(above / below)),
-            _ => Err(format!("`{text}` is not a ratio from 0.01 to 1000000; write 2 or 2:1")),
+            ((above, ""), (below, "")) if (1e-2..=1e6).contains(&(above / below)) => {
+                Ok(Self(above / below))
+            }
+            _ => Err(format!(
+                "`{text}` is not a ratio from 0.01 to 1000000; write 2 or 2:1"
+            )),
         }
     }
 }
@@ -77,5 +87,9 @@ pub(crate) fn significant(value: f64, digits: i32) -> String {
     }
     let decimals = (digits - 1 - value.abs().log10().floor() as i32).max(0) as usize;
     let text = format!("{value:.decimals$}");
-    if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+    if decimals == 0 {
+        text
+    } else {
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    }
 }

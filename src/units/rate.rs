@@ -23,7 +23,10 @@ impl Rate {
 
     /// As network links are quoted, for display.
     pub(crate) fn in_bits(self) -> String {
-        rounded_spelling(self.0 * 8.0, &[("Tb/s", 1e12), ("Gb/s", 1e9), ("Mb/s", 1e6), ("b/s", 1.0)])
+        rounded_spelling(
+            self.0 * 8.0,
+            &[("Tb/s", 1e12), ("Gb/s", 1e9), ("Mb/s", 1e6), ("b/s", 1.0)],
+        )
     }
 
     pub(crate) fn spelling(&self) -> String {
@@ -48,14 +51,19 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if let Some(generation) = text.trim().to_lowercase().strip_prefix("gen") {
-            return pcie_x16(generation).ok_or_else(|| format!("`{text}` is not a PCIe generation; use gen3 to gen6"));
+            return pcie_x16(generation)
+                .ok_or_else(|| format!("`{text}` is not a PCIe generation; use gen3 to gen6"));
         }
         let (value, unit) = split_number(text)?;
         if unit.is_empty() && value > 0.0 {
-            return Err(format!("`{text}` needs a unit; write a rate such as {text}Gbps or {text}GB/s"));
+            return Err(format!(
+                "`{text}` needs a unit; write a rate such as {text}Gbps or {text}GB/s"
+            ));
         }
         let (scale, base) = split_prefix(unit);
-        let amount = ["ps", "/s", "/sec"].iter().find_map(|per_second| base.strip_suffix(per_second));
+        let amount = ["ps", "/s", "/sec"]
+            .iter()
+            .find_map(|per_second| base.strip_suffix(per_second));
         // Whoever writes `gb/s` is not minding case, so the `b` tells nothing.
         let minds_case = !unit.starts_with(['m', 'g', 't', 'p']);
         let bytes_per_unit = match amount.map(str::trim) {
@@ -64,11 +72,17 @@ impl FromStr for Rate {
             Some("B") => 1.0,
             Some(word) if ["bit", "bits"].contains(&word.to_lowercase().as_str()) => 0.125,
             Some(word) if ["byte", "bytes"].contains(&word.to_lowercase().as_str()) => 1.0,
-            _ => return Err(format!("`{text}` does not say bits or bytes per second; write 400Gbps or 50GB/s")),
+            _ => {
+                return Err(format!(
+                    "`{text}` does not say bits or bytes per second; write 400Gbps or 50GB/s"
+                ));
+            }
         };
         match value * scale * bytes_per_unit {
             rate if (1.0..=1e18).contains(&rate) => Ok(Self(rate)),
-            _ => Err(format!("`{text}` is out of range; a rate is from 1 B/s to 1000 PB/s")),
+            _ => Err(format!(
+                "`{text}` is out of range; a rate is from 1 B/s to 1000 PB/s"
+            )),
         }
     }
 }
@@ -78,7 +92,10 @@ impl fmt::Display for Rate {
         match self.0 {
             0.0 => f.pad("0 GB/s"),
             f64::INFINITY => f.pad("unlimited"),
-            rate => f.pad(&rounded_spelling(rate, &[("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3), ("B/s", 1.0)])),
+            rate => f.pad(&rounded_spelling(
+                rate,
+                &[("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3), ("B/s", 1.0)],
+            )),
         }
     }
 }

@@ -7,8 +7,20 @@ use std::{fmt, str::FromStr};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Bytes(pub(crate) u64);
 
-const BINARY: [(&str, u64); 4] = [("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-const DECIMAL: [(&str, f64); 6] = [("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0)];
+const BINARY: [(&str, u64); 4] = [
+    ("TiB", 1 << 40),
+    ("GiB", 1 << 30),
+    ("MiB", 1 << 20),
+    ("KiB", 1 << 10),
+];
+const DECIMAL: [(&str, f64); 6] = [
+    ("PB", 1e15),
+    ("TB", 1e12),
+    ("GB", 1e9),
+    ("MB", 1e6),
+    ("kB", 1e3),
+    ("B", 1.0),
+];
 
 impl Bytes {
     pub(crate) const LIMIT: Self = Self(1 << 50);
@@ -20,9 +32,14 @@ impl Bytes {
 
     /// The shortest way to write the size as a whole number of some unit.
     fn whole_units(self) -> (u64, &'static str) {
-        let units = BINARY.into_iter().chain(DECIMAL.map(|(name, scale)| (name, scale as u64)));
+        let units = BINARY
+            .into_iter()
+            .chain(DECIMAL.map(|(name, scale)| (name, scale as u64)));
         let whole = units.filter(|(_, scale)| self.0 >= *scale && self.0.is_multiple_of(*scale));
-        whole.map(|(name, scale)| (self.0 / scale, name)).min().unwrap_or((0, "B"))
+        whole
+            .map(|(name, scale)| (self.0 / scale, name))
+            .min()
+            .unwrap_or((0, "B"))
     }
 
     pub(crate) fn spelling(&self) -> String {
@@ -33,7 +50,10 @@ impl Bytes {
 
 /// Splits `GiB` into 2^30 and `B`, and `Gbit` into 10^9 and `bit`.
 pub(super) fn split_prefix(unit: &str) -> (f64, &str) {
-    let power = unit.chars().next().and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
+    let power = unit
+        .chars()
+        .next()
+        .and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
     match power.map(|index| (index as i32 + 1, &unit[1..])) {
         None => (1.0, unit),
         Some((power, "")) => (1024f64.powi(power), ""),
@@ -49,16 +69,24 @@ impl FromStr for Bytes {
         let (value, unit) = split_number(text)?;
         let (scale, base) = split_prefix(unit);
         if base == "b" {
-            return Err(format!("`{text}` could be bits or bytes; write sizes in bytes, such as 14GB or 1GiB"));
+            return Err(format!(
+                "`{text}` could be bits or bytes; write sizes in bytes, such as 14GB or 1GiB"
+            ));
         }
         if !["", "b", "byte", "bytes"].contains(&base.to_lowercase().as_str()) {
-            return Err(format!("`{unit}` is not a unit of size; use B, kB, MB, GB, TB, or KiB, MiB, GiB, TiB"));
+            return Err(format!(
+                "`{unit}` is not a unit of size; use B, kB, MB, GB, TB, or KiB, MiB, GiB, TiB"
+            ));
         }
         if scale == 1.0 && value.fract() != 0.0 {
-            return Err(format!("`{text}` is not a whole number of bytes; add a unit, such as {value}GiB"));
+            return Err(format!(
+                "`{text}` is not a whole number of bytes; add a unit, such as {value}GiB"
+            ));
         }
         match (value * scale).round() {
-            bytes if bytes > Self::LIMIT.0 as f64 => Err(format!("`{text}` is past the size limit of 1 PiB")),
+            bytes if bytes > Self::LIMIT.0 as f64 => {
+                Err(format!("`{text}` is past the size limit of 1 PiB"))
+            }
             bytes => Ok(Self(bytes as u64)),
         }
     }

@@ -3,41 +3,62 @@ use proptest::prelude::*;
 
 #[test]
 fn spellings_mean_what_they_say() {
-    for text in ["400Gbps", "400 Gb/s", "400 Gbit/s", "400 gbit/s", "50GB/s", "50 GBps", "0.4Tbps"] {
+    for text in [
+        "400Gbps",
+        "400 Gb/s",
+        "400 Gbit/s",
+        "400 gbit/s",
+        "50GB/s",
+        "50 GBps",
+        "0.4Tbps",
+    ] {
         assert_eq!(text.parse(), Ok(Rate(50e9)), "{text}");
     }
     assert_eq!("gen3".parse(), Ok(Rate(15.75e9)));
-    for text in ["1GiB", "1G", "1g", "1024 MiB", "1073741824", "1_073_741_824 bytes"] {
+    for text in [
+        "1GiB",
+        "1G",
+        "1g",
+        "1024 MiB",
+        "1073741824",
+        "1_073_741_824 bytes",
+    ] {
         assert_eq!(text.parse(), Ok(Bytes(1 << 30)), "{text}");
     }
     assert_eq!("14GB".parse(), Ok(Bytes(14_000_000_000)));
     for text in ["20us", "20 µs", "20μs", "0.02ms", "2e4ns"] {
-        assert_eq!(text.parse(), Ok(Time(20_000_000)), "{text}");
+        assert_eq!(text.parse(), Ok(Duration(20_000_000)), "{text}");
     }
-    assert_eq!("0".parse(), Ok(Time::ZERO));
+    assert_eq!("0".parse(), Ok(Duration::ZERO));
     assert_eq!("0.1%".parse(), Ok(Share(1e-3)));
     assert_eq!("3:2".parse(), Ok(Ratio(1.5)));
 }
 
 #[test]
 fn doubtful_spellings_are_refused() {
-    for text in ["200", "200 gb/s", "200gbps", "200G", "200 GBPS", "0Gbps", "gen9", "fast", "200GB"] {
+    for text in [
+        "200", "200 gb/s", "200gbps", "200G", "200 GBPS", "0Gbps", "gen9", "fast", "200GB",
+    ] {
         assert!(text.parse::<Rate>().is_err(), "{text}");
     }
     for text in ["1,024 MiB", "1Gb", "1gb", "1e30", "-4", "1.5", "2 EB"] {
         assert!(text.parse::<Bytes>().is_err(), "{text}");
     }
     for text in ["20", "-1us", "5m", "101d", "NaN"] {
-        assert!(text.parse::<Time>().is_err(), "{text}");
+        assert!(text.parse::<Duration>().is_err(), "{text}");
     }
-    assert!("150%".parse::<Share>().is_err() && "0".parse::<Ratio>().is_err() && "1:0".parse::<Ratio>().is_err());
+    assert!(
+        "150%".parse::<Share>().is_err()
+            && "0".parse::<Ratio>().is_err()
+            && "1:0".parse::<Ratio>().is_err()
+    );
 }
 
 #[test]
 fn time_saturates() {
-    assert_eq!(Time::NEVER + Time(1), Time::NEVER);
-    assert_eq!(Time(1) - Time(2), Time::ZERO);
-    assert!(Time::from_seconds(1e30) > Time::LIMIT);
+    assert_eq!(Duration::NEVER + Duration(1), Duration::NEVER);
+    assert_eq!(Duration(1) - Duration(2), Duration::ZERO);
+    assert!(Duration::from_seconds(1e30) > Duration::LIMIT);
 }
 
 proptest! {
@@ -46,7 +67,7 @@ proptest! {
     #[test]
     fn what_is_written_reads_back(whole in 1..1u64 << 50, share in 0.0..1.0f64, rate in 1.0..1e15f64) {
         prop_assert_eq!(Bytes(whole).spelling().parse(), Ok(Bytes(whole)));
-        prop_assert_eq!(Time(whole).spelling().parse(), Ok(Time(whole)));
+        prop_assert_eq!(Duration(whole).spelling().parse(), Ok(Duration(whole)));
         prop_assert_eq!(Share(share).spelling().parse(), Ok(Share(share)));
         prop_assert_eq!(Rate(rate).spelling().parse(), Ok(Rate(rate)));
     }

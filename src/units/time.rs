@@ -5,11 +5,17 @@ use std::{fmt, iter::Sum, ops, str::FromStr};
 
 /// An instant or a duration in whole picoseconds. Arithmetic saturates, so time never wraps round.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Time(pub(crate) u64);
+pub(crate) struct Duration(pub(crate) u64);
 
-const UNITS: [(&str, f64); 5] = [("s", 1e12), ("ms", 1e9), ("us", 1e6), ("ns", 1e3), ("ps", 1.0)];
+const UNITS: [(&str, f64); 5] = [
+    ("s", 1e12),
+    ("ms", 1e9),
+    ("us", 1e6),
+    ("ns", 1e3),
+    ("ps", 1.0),
+];
 
-impl Time {
+impl Duration {
     pub(crate) const ZERO: Self = Self(0);
     pub(crate) const NEVER: Self = Self(u64::MAX);
     /// The longest simulated time: 100 days, of the 213 that 64 bits hold.
@@ -53,7 +59,11 @@ impl Time {
     }
 
     pub(crate) fn spelling(&self) -> String {
-        if self.0 == 0 { "0s".to_owned() } else { exact_spelling(self.picos(), &UNITS) }
+        if self.0 == 0 {
+            "0s".to_owned()
+        } else {
+            exact_spelling(self.picos(), &UNITS)
+        }
     }
 }
 
@@ -61,7 +71,11 @@ fn parse_picos(text: &str) -> Result<f64, String> {
     let (value, unit) = split_number(text)?;
     let scale = match unit.replace(['µ', 'μ'], "u").to_lowercase().as_str() {
         "" if value == 0.0 => 0.0,
-        "" => return Err(format!("`{text}` needs a unit; write a time such as {text}us or {text}ms")),
+        "" => {
+            return Err(format!(
+                "`{text}` needs a unit; write a time such as {text}us or {text}ms"
+            ));
+        }
         "ps" => 1.0,
         "ns" | "nsec" => 1e3,
         "us" | "usec" => 1e6,
@@ -71,31 +85,37 @@ fn parse_picos(text: &str) -> Result<f64, String> {
         "h" | "hour" | "hours" => 3600e12,
         "d" | "day" | "days" => 86_400e12,
         "y" | "year" | "years" => 365.0 * 86_400e12,
-        _ => return Err(format!("`{unit}` is not a unit of time; use ns, us, ms, s, min, h or d")),
+        _ => {
+            return Err(format!(
+                "`{unit}` is not a unit of time; use ns, us, ms, s, min, h or d"
+            ));
+        }
     };
     Ok(value * scale)
 }
 
-impl FromStr for Time {
+impl FromStr for Duration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         match Self::from_picos(parse_picos(text)?) {
-            time if time > Self::LIMIT => Err(format!("`{text}` is past the limit of 100 days of simulated time")),
+            time if time > Self::LIMIT => Err(format!(
+                "`{text}` is past the limit of 100 days of simulated time"
+            )),
             time => Ok(time),
         }
     }
 }
 
-impl fmt::Display for Time {
+impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&Self::readable(self.seconds()))
     }
 }
 
-spelled!(Time, "a time such as \"20us\"");
+spelled!(Duration, "Time", "a time such as \"20us\"");
 
-impl ops::Add for Time {
+impl ops::Add for Duration {
     type Output = Self;
 
     #[inline]
@@ -104,14 +124,14 @@ impl ops::Add for Time {
     }
 }
 
-impl ops::AddAssign for Time {
+impl ops::AddAssign for Duration {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
 }
 
-impl ops::Sub for Time {
+impl ops::Sub for Duration {
     type Output = Self;
 
     #[inline]
@@ -120,7 +140,7 @@ impl ops::Sub for Time {
     }
 }
 
-impl ops::Mul<u64> for Time {
+impl ops::Mul<u64> for Duration {
     type Output = Self;
 
     #[inline]
@@ -129,7 +149,7 @@ impl ops::Mul<u64> for Time {
     }
 }
 
-impl Sum for Time {
+impl Sum for Duration {
     fn sum<I: Iterator<Item = Self>>(times: I) -> Self {
         times.fold(Self::ZERO, ops::Add::add)
     }

@@ -2,7 +2,7 @@
 
 use crate::collective::{Choice, Layout};
 use crate::error::{Error, Result};
-use crate::network::Fabric;
+use crate::fabric::Fabric;
 use crate::scenario::Algorithm;
 
 const MOST_TRAINS: f64 = 1e10;
@@ -24,7 +24,10 @@ impl<'a> Trains<'a> {
 
     /// `crowd` is how many connections their sender feeds at once.
     pub(super) fn add(&mut self, messages: u32, bytes: u64, is_contended: bool, crowd: u32) {
-        let longest = self.fabric.limits.longest_train(is_contended || crowd > 1, crowd);
+        let longest = self
+            .fabric
+            .limits
+            .longest_train(is_contended || crowd > 1, crowd);
         self.count += f64::from(messages) * bytes.div_ceil(longest.0).max(1) as f64;
     }
 
@@ -32,9 +35,12 @@ impl<'a> Trains<'a> {
         if self.count <= MOST_TRAINS {
             return Ok(());
         }
-        let fix = "use a smaller size or fewer ranks, leave [engine] at its defaults, or use `estimate`";
-        let message =
-            format!("this takes {:.1e} chunks or more, past the limit of {MOST_TRAINS:.0e} (hours); {fix}", self.count);
+        let fix =
+            "use a smaller size or fewer ranks, leave [engine] at its defaults, or use `estimate`";
+        let message = format!(
+            "this takes {:.1e} chunks or more, past the limit of {MOST_TRAINS:.0e} (hours); {fix}",
+            self.count
+        );
         Err(Error::setting("size", message))
     }
 }
@@ -46,12 +52,19 @@ pub(super) fn check_planning(layout: &Layout, choice: Choice) -> Result<()> {
         Algorithm::Tree => 4.0 * f64::from(layout.members()),
         _ => f64::from(layout.members()),
     };
-    check_memory(per_channel * f64::from(choice.channels) * PLANNED_STREAM_BYTES, "use fewer ranks or library.channels")
+    check_memory(
+        per_channel * f64::from(choice.channels) * PLANNED_STREAM_BYTES,
+        "use fewer ranks or library.channels",
+    )
 }
 
 pub(super) fn check_running(streams: usize, choice: Choice) -> Result<()> {
     // Its streams run one after another.
-    let at_once = if choice.algorithm == Algorithm::HalvingDoubling { 0.5 } else { 1.0 };
+    let at_once = if choice.algorithm == Algorithm::HalvingDoubling {
+        0.5
+    } else {
+        1.0
+    };
     let fix = "use fewer ranks, or leave out what keeps a few nodes from standing for all: loss, buffers, faults, \
                large jitter, crowded uplinks, a second workload";
     check_memory(streams as f64 * at_once * RUNNING_STREAM_BYTES, fix)

@@ -5,14 +5,14 @@ use super::sampling::Sampled;
 use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::collective::{Call, Choice};
 use crate::error::Result;
-use crate::units::Time;
+use crate::units::Duration;
 
 pub(super) struct CollectiveJob<'a> {
     setting: Setting<'a>,
     operation: OperationId,
     choice: Option<Choice>,
     sampled: Option<Sampled>,
-    finishes: Vec<Time>,
+    finishes: Vec<Duration>,
     unfinished: usize,
 }
 
@@ -24,7 +24,7 @@ impl<'a> CollectiveJob<'a> {
             operation: 0,
             choice: None,
             sampled: None,
-            finishes: vec![Time::ZERO; members],
+            finishes: vec![Duration::ZERO; members],
             unfinished: members,
         }
     }
@@ -32,11 +32,14 @@ impl<'a> CollectiveJob<'a> {
 
 impl Job for CollectiveJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
-        let Setting { job, workload, key, .. } = self.setting;
+        let Setting {
+            job, workload, key, ..
+        } = self.setting;
         let group = runtime.group(job, self.setting.ranks.clone())?;
         let plan;
         if self.setting.is_alone() {
-            (plan, self.sampled) = runtime.plan_alone(group, Call::of(workload), &self.setting.starts)?;
+            (plan, self.sampled) =
+                runtime.plan_alone(group, Call::of(workload), &self.setting.starts)?;
             runtime.seal_for(&[plan]);
         } else {
             plan = runtime.plan(group, Call::of(workload))?;
@@ -66,15 +69,26 @@ impl Job for CollectiveJob<'_> {
     }
 
     fn progress(&self, runtime: &Runtime<'_>) -> f64 {
-        if self.is_done() { 1.0 } else { runtime.progress_of(self.operation) }
+        if self.is_done() {
+            1.0
+        } else {
+            runtime.progress_of(self.operation)
+        }
     }
 
     fn outcome(&mut self) -> JobOutcome {
-        let (mut rank_finishes, sampled) =
-            (std::mem::take(&mut self.finishes), self.sampled.take().unwrap_or_default());
+        let (mut rank_finishes, sampled) = (
+            std::mem::take(&mut self.finishes),
+            self.sampled.take().unwrap_or_default(),
+        );
         for (member, &stand_in) in sampled.stand_ins.iter().enumerate() {
             rank_finishes[member] = rank_finishes[member].max(rank_finishes[stand_in as usize]);
         }
-        JobOutcome { rank_finishes, choice: self.choice, reused: sampled.reused, ..JobOutcome::default() }
+        JobOutcome {
+            rank_finishes,
+            choice: self.choice,
+            reused: sampled.reused,
+            ..JobOutcome::default()
+        }
     }
 }

@@ -3,10 +3,10 @@
 use super::budget::Trains;
 use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::collective::list_flows;
+use crate::engine::ConnectionId;
 use crate::error::Result;
-use crate::network::ConnectionId;
 use crate::scenario::Flow;
-use crate::units::Time;
+use crate::units::Duration;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct FlowOutcome {
@@ -15,7 +15,7 @@ pub(crate) struct FlowOutcome {
     pub(crate) to: u32,
     pub(crate) bytes: u64,
     /// From the start of the run.
-    pub(crate) finish: Time,
+    pub(crate) finish: Duration,
 }
 
 pub(super) struct FlowsJob<'a> {
@@ -28,7 +28,12 @@ pub(super) struct FlowsJob<'a> {
 
 impl<'a> FlowsJob<'a> {
     pub(super) fn new(setting: Setting<'a>) -> Self {
-        Self { setting, flows: Vec::new(), connections: Vec::new(), unfinished: 0 }
+        Self {
+            setting,
+            flows: Vec::new(),
+            connections: Vec::new(),
+            unfinished: 0,
+        }
     }
 
     fn gpus(&self, flow: u32) -> [u32; 2] {
@@ -43,16 +48,45 @@ impl<'a> FlowsJob<'a> {
 
 impl Job for FlowsJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
-        let Setting { workload, job, key, ref ranks, ref starts, .. } = self.setting;
-        for (index, Flow { from, to, size, start }) in (0..).zip(list_flows(workload, ranks.len() as u32, key)) {
-            self.flows.push(FlowOutcome { from, to, bytes: size.unwrap_or(workload.size).0, finish: Time::ZERO });
-            runtime.set_timer(job, starts[from as usize].max(starts[to as usize]) + start, index);
+        let Setting {
+            workload,
+            job,
+            key,
+            ref ranks,
+            ref starts,
+            ..
+        } = self.setting;
+        for (
+            index,
+            Flow {
+                from,
+                to,
+                size,
+                start,
+            },
+        ) in (0..).zip(list_flows(workload, ranks.len() as u32, key))
+        {
+            self.flows.push(FlowOutcome {
+                from,
+                to,
+                bytes: size.unwrap_or(workload.size).0,
+                finish: Duration::ZERO,
+            });
+            runtime.set_timer(
+                job,
+                starts[from as usize].max(starts[to as usize]) + start,
+                index,
+            );
         }
         self.unfinished = self.flows.len();
-        let is_staggered = workload.flows.iter().any(|flow| flow.start > Time::ZERO);
+        let is_staggered = workload
+            .flows
+            .iter()
+            .any(|flow| flow.start > Duration::ZERO);
         if self.setting.is_alone() && !is_staggered && runtime.network.can_seal() {
-            self.connections =
-                (0..self.flows.len() as u32).map(|flow| self.open(runtime, flow)).collect::<Result<_>>()?;
+            self.connections = (0..self.flows.len() as u32)
+                .map(|flow| self.open(runtime, flow))
+                .collect::<Result<_>>()?;
             runtime.network.seal();
         }
         let mut trains = Trains::new(runtime.network.fabric);
@@ -60,7 +94,9 @@ impl Job for FlowsJob<'_> {
             trains.add(
                 1,
                 flow.bytes,
-                self.connections.get(index).is_some_and(|&id| !runtime.network.is_unopposed(id)),
+                self.connections
+                    .get(index)
+                    .is_some_and(|&id| !runtime.network.is_unopposed(id)),
                 1,
             );
         }
@@ -73,7 +109,14 @@ impl Job for FlowsJob<'_> {
             Signal::Timer { tag } => {
                 let (flow, opened) = (tag as u32, self.connections.get(tag as usize).copied());
                 let connection = opened.map_or_else(|| self.open(runtime, flow), Ok)?;
-                runtime.send_flow(job, connection, self.gpus(flow), self.flows[tag as usize].bytes, key, flow);
+                runtime.send_flow(
+                    job,
+                    connection,
+                    self.gpus(flow),
+                    self.flows[tag as usize].bytes,
+                    key,
+                    flow,
+                );
             }
             Signal::Arrived { flow } => {
                 self.flows[flow as usize].finish = runtime.now();
@@ -100,6 +143,10 @@ impl Job for FlowsJob<'_> {
                 rank_finishes[rank as usize] = rank_finishes[rank as usize].max(flow.finish);
             }
         }
-        JobOutcome { rank_finishes, flows: std::mem::take(&mut self.flows), ..JobOutcome::default() }
+        JobOutcome {
+            rank_finishes,
+            flows: std::mem::take(&mut self.flows),
+            ..JobOutcome::default()
+        }
     }
 }

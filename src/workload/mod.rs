@@ -15,11 +15,11 @@ pub(crate) use flows::FlowOutcome;
 pub(crate) use runtime::{MessageRecord, Runtime, Signal, Step};
 pub(crate) use training::{Activity, TrainingOutcome};
 
-use crate::engine::Key;
 use crate::error::Result;
-use crate::network::Fabric;
+use crate::event::Key;
+use crate::fabric::Fabric;
 use crate::scenario::{Scenario, Workload, WorkloadKind};
-use crate::units::Time;
+use crate::units::Duration;
 
 /// What a job is given to start from.
 pub(crate) struct Setting<'a> {
@@ -30,7 +30,7 @@ pub(crate) struct Setting<'a> {
     /// The cluster's GPUs that it runs on, in the job's own order of ranks.
     pub(crate) ranks: Vec<u32>,
     /// When each of those ranks starts: the workload's start, plus a straggler's delay.
-    pub(crate) starts: Vec<Time>,
+    pub(crate) starts: Vec<Duration>,
     /// Addresses the job's random draws in this repeat.
     pub(crate) key: Key,
     /// That of the whole repeat, which the network has.
@@ -48,10 +48,10 @@ impl Setting<'_> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JobOutcome {
     /// From the workload's start to its end.
-    pub(crate) time: Time,
+    pub(crate) time: Duration,
     /// The cluster's GPUs that it ran on, and when each was done, from the start of the run.
     pub(crate) ranks: Vec<u32>,
-    pub(crate) rank_finishes: Vec<Time>,
+    pub(crate) rank_finishes: Vec<Duration>,
     pub(crate) flows: Vec<FlowOutcome>,
     /// Of a collective: how the library did it.
     pub(crate) choice: Option<crate::collective::Choice>,

@@ -3,11 +3,11 @@
 use super::Runtime;
 use super::budget::{self, Trains};
 use crate::collective::{self, Call, Choice, Lane, Layout, Schedule, Way};
-use crate::engine::{Key, NONE};
+use crate::engine::{ConnectionId, Outgoing};
 use crate::error::Result;
-use crate::network::{ConnectionId, Outgoing};
+use crate::event::{Key, NONE};
 use crate::topology::Ends;
-use crate::units::Time;
+use crate::units::Duration;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -67,23 +67,31 @@ impl Plan {
 
     /// For records, a switch goes by a GPU beside it, or by the first.
     pub(super) fn rank_of(&self, actor: u32) -> u32 {
-        self.layout.ranks[self.schedule.switch(actor).map_or(actor, |switch| switch.beside.unwrap_or(0)) as usize]
+        self.layout.ranks[self
+            .schedule
+            .switch(actor)
+            .map_or(actor, |switch| switch.beside.unwrap_or(0)) as usize]
     }
 
     /// A message of `bytes` on a connection within or between islands, with the library's costs.
     #[inline]
     pub(super) fn outgoing(&self, stream: u32, index: u32, bytes: u64, is_outer: bool) -> Outgoing {
-        let (stream, software) = (&self.schedule.streams[stream as usize], &self.choice.software);
+        let (stream, software) = (
+            &self.schedule.streams[stream as usize],
+            &self.choice.software,
+        );
         let bytes = wire_bytes(&self.choice, bytes, is_outer);
-        let mut pause = Time::ZERO;
-        if software.pause > Time::ZERO && stream.begins_early_step(index) {
+        let mut pause = Duration::ZERO;
+        if software.pause > Duration::ZERO && stream.begins_early_step(index) {
             // Within an island the channels share a connection, and stand idle at the same time.
             let sharers = if is_outer {
                 1
             } else {
-                self.choice.channels.div_ceil(self.layout.islands[0].cycles.orders.len() as u32)
+                self.choice
+                    .channels
+                    .div_ceil(self.layout.islands[0].cycles.orders.len() as u32)
             };
-            pause = Time(software.pause.0 / u64::from(sharers));
+            pause = Duration(software.pause.0 / u64::from(sharers));
         }
         Outgoing {
             bytes,
@@ -100,20 +108,37 @@ impl Plan {
 impl Runtime<'_> {
     /// `ranks` are GPUs of the cluster; the group's members are counted in their order.
     pub(crate) fn group(&mut self, job: u32, ranks: Vec<u32>) -> Result<GroupId> {
-        if let Some(id) = self.spare_groups.get_mut(&(job, ranks.clone())).and_then(Vec::pop) {
+        if let Some(id) = self
+            .spare_groups
+            .get_mut(&(job, ranks.clone()))
+            .and_then(Vec::pop)
+        {
             return Ok(id);
         }
         let fabric = self.network.fabric;
         let layout = Rc::new(Layout::new(fabric.scenario, &fabric.topology, ranks)?);
-        self.groups.push(Group { job, layout, connections: FxHashMap::default() });
+        self.groups.push(Group {
+            job,
+            layout,
+            connections: FxHashMap::default(),
+        });
         Ok(self.groups.len() as GroupId - 1)
     }
 
     /// Lets a job that has ended use its groups and connections again.
     pub(crate) fn recycle_groups(&mut self, job: u32) {
         self.spare_groups.retain(|(owner, _), _| *owner != job);
-        for (id, group) in self.groups.iter().enumerate().rev().filter(|(_, group)| group.job == job) {
-            self.spare_groups.entry((job, group.layout.ranks.clone())).or_default().push(id as GroupId);
+        for (id, group) in self
+            .groups
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, group)| group.job == job)
+        {
+            self.spare_groups
+                .entry((job, group.layout.ranks.clone()))
+                .or_default()
+                .push(id as GroupId);
         }
     }
 
@@ -132,7 +157,10 @@ impl Runtime<'_> {
         let (fabric, layout) = (self.network.fabric, &self.groups[group as usize].layout);
         let choice = collective::choose(fabric, layout, call)?;
         budget::check_planning(layout, choice)?;
-        Ok((choice, collective::schedule(&fabric.topology, layout, call, choice)?))
+        Ok((
+            choice,
+            collective::schedule(&fabric.topology, layout, call, choice)?,
+        ))
     }
 
     /// Opens a schedule's connections. `numbers` are a sample's.
@@ -144,7 +172,10 @@ impl Runtime<'_> {
         schedule: Schedule,
         numbers: Vec<u32>,
     ) -> Result<PlanId> {
-        let (job, layout) = (self.groups[group as usize].job, Rc::clone(&self.groups[group as usize].layout));
+        let (job, layout) = (
+            self.groups[group as usize].job,
+            Rc::clone(&self.groups[group as usize].layout),
+        );
         let messages = schedule.messages();
         let (mut trains, is_tree) = (Trains::new(self.network.fabric), choice.is_tree(call.op));
         let mut bytes = 0.0;
@@ -157,16 +188,24 @@ impl Runtime<'_> {
         budget::check_running(schedule.streams.len(), choice)?;
         let mut waiters = vec![SmallVec::new(); schedule.counters()];
         let mut senders = vec![SmallVec::new(); schedule.actors() as usize];
-        let (mut duties, mut connections, mut to_everyone) = (vec![1; senders.len()], Vec::new(), 0);
+        let (mut duties, mut connections, mut to_everyone) =
+            (vec![1; senders.len()], Vec::new(), 0);
         for (id, stream) in (0..).zip(&schedule.streams) {
-            stream.needs.iter().for_each(|need| waiters[need.counter as usize].push(id));
+            stream
+                .needs
+                .iter()
+                .for_each(|need| waiters[need.counter as usize].push(id));
             senders[stream.from as usize].push(id);
             duties[stream.from as usize] += u64::from(stream.count);
             connections.push(match stream.fixed_receiver() {
                 Some(to) => {
                     duties[to as usize] += u64::from(stream.count);
-                    let way =
-                        layout.actors_way(&self.network.fabric.topology, &schedule, [stream.from, to], stream.lane);
+                    let way = layout.actors_way(
+                        &self.network.fabric.topology,
+                        &schedule,
+                        [stream.from, to],
+                        stream.lane,
+                    );
                     Some(self.lasting_connections(group, way, stream.lane)?)
                 }
                 None => {
@@ -198,7 +237,12 @@ impl Runtime<'_> {
 
     /// Tells the network that all its connections are open, if `plans`, which are all that will run, open no more.
     pub(super) fn seal_for(&mut self, plans: &[PlanId]) {
-        if plans.iter().all(|&plan| self.plans[plan as usize].connections.iter().all(Option::is_some)) {
+        if plans.iter().all(|&plan| {
+            self.plans[plan as usize]
+                .connections
+                .iter()
+                .all(Option::is_some)
+        }) {
             self.network.seal();
         }
     }
@@ -208,7 +252,9 @@ impl Runtime<'_> {
     }
 
     fn lasting_connections(&mut self, group: GroupId, way: Way, lane: Lane) -> Result<Connections> {
-        let relay = way.relay.map_or(Ok(NONE), |ends| self.lasting_connection(group, ends, lane))?;
+        let relay = way
+            .relay
+            .map_or(Ok(NONE), |ends| self.lasting_connection(group, ends, lane))?;
         Ok(Connections {
             relay,
             main: self.lasting_connection(group, way.main, lane)?,
@@ -217,7 +263,12 @@ impl Runtime<'_> {
     }
 
     /// Within a node all channels share one connection per pair of GPUs.
-    fn lasting_connection(&mut self, group: GroupId, ends: Ends, lane: Lane) -> Result<ConnectionId> {
+    fn lasting_connection(
+        &mut self,
+        group: GroupId,
+        ends: Ends,
+        lane: Lane,
+    ) -> Result<ConnectionId> {
         let name = (ends, ends.nics.map(|_| lane));
         if let Some(&id) = self.groups[group as usize].connections.get(&name) {
             return Ok(id);
@@ -227,16 +278,30 @@ impl Runtime<'_> {
         Ok(id)
     }
 
-    fn connect(&mut self, group: GroupId, ends: Ends, lane: Lane, occasion: Key) -> Result<ConnectionId> {
-        self.network.connect(ends, self.connection_identity(group, ends, lane), occasion.0)
+    fn connect(
+        &mut self,
+        group: GroupId,
+        ends: Ends,
+        lane: Lane,
+        occasion: Key,
+    ) -> Result<ConnectionId> {
+        self.network.connect(
+            ends,
+            self.connection_identity(group, ends, lane),
+            occasion.0,
+        )
     }
 
     pub(super) fn connection_identity(&self, group: GroupId, ends: Ends, lane: Lane) -> Key {
         let Group { job, layout, .. } = &self.groups[group as usize];
 
-        let identity = Key((*job).into()).with(layout.members()).with(lane.number());
+        let identity = Key((*job).into())
+            .with(layout.members())
+            .with(lane.number());
         let topology = &self.network.fabric.topology;
-        identity.with(topology.identity(ends.from)).with(topology.identity(ends.to))
+        identity
+            .with(topology.identity(ends.from))
+            .with(topology.identity(ends.to))
     }
 
     /// For a stream to everyone: a connection between nodes lasts for one message, and is also returned on its own.
@@ -247,12 +312,26 @@ impl Runtime<'_> {
         to: u32,
         key: Key,
     ) -> Result<(Connections, ConnectionId)> {
-        let way = plan.layout.way(&self.network.fabric.topology, from, to, Lane::Direct);
+        let way = plan
+            .layout
+            .way(&self.network.fabric.topology, from, to, Lane::Direct);
         if way.main.nics.is_none() {
-            return Ok((self.lasting_connections(plan.group, way, Lane::Direct)?, NONE));
+            return Ok((
+                self.lasting_connections(plan.group, way, Lane::Direct)?,
+                NONE,
+            ));
         }
-        let relay = way.relay.map_or(Ok(NONE), |ends| self.lasting_connection(plan.group, ends, Lane::Direct))?;
+        let relay = way.relay.map_or(Ok(NONE), |ends| {
+            self.lasting_connection(plan.group, ends, Lane::Direct)
+        })?;
         let main = self.connect(plan.group, way.main, Lane::Direct, key)?;
-        Ok((Connections { relay, main, is_outer: true }, main))
+        Ok((
+            Connections {
+                relay,
+                main,
+                is_outer: true,
+            },
+            main,
+        ))
     }
 }

@@ -3,10 +3,11 @@
 use super::operation::Operation;
 use super::plan::{Group, Plan, PlanId};
 use crate::collective::{Call, Merge};
-use crate::engine::{Arena, Key, NONE};
+use crate::engine::{ConnectionId, Network, Notice, Outgoing};
 use crate::error::{Error, Result};
-use crate::network::{ConnectionId, Fabric, Network, Notice, Outgoing};
-use crate::units::Time;
+use crate::event::{Arena, Key, NONE};
+use crate::fabric::Fabric;
+use crate::units::Duration;
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, rc::Rc};
 
@@ -47,8 +48,8 @@ pub(crate) struct MessageRecord {
     pub(crate) offset: u64,
     pub(crate) bytes: u64,
     pub(crate) merge: Merge,
-    pub(crate) sent: Time,
-    pub(crate) delivered: Time,
+    pub(crate) sent: Duration,
+    pub(crate) delivered: Duration,
 }
 
 /// A message under way. The network knows it by its id.
@@ -74,7 +75,7 @@ pub(crate) struct Runtime<'a> {
     /// Groups of a job that has ended, for its next pass.
     pub(super) spare_groups: FxHashMap<(u32, Vec<u32>), Vec<u32>>,
     /// By GPU, how long collectives waited for it alone.
-    pub(crate) lateness: FxHashMap<u32, Time>,
+    pub(crate) lateness: FxHashMap<u32, Duration>,
     pub(super) plans: Vec<Rc<Plan>>,
     pub(super) plan_ids: FxHashMap<(u32, Call), PlanId>,
     pub(super) operations: Arena<Operation>,
@@ -112,14 +113,15 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    pub(crate) fn now(&self) -> Time {
+    pub(crate) fn now(&self) -> Duration {
         self.network.now()
     }
 
     /// `tag` has at most 48 bits.
-    pub(crate) fn set_timer(&mut self, job: u32, at: Time, tag: u64) {
+    pub(crate) fn set_timer(&mut self, job: u32, at: Duration, tag: u64) {
         debug_assert!(tag < 1 << TAG_BITS);
-        self.network.set_timer(at.max(self.now()), u64::from(job) << TAG_BITS | tag);
+        self.network
+            .set_timer(at.max(self.now()), u64::from(job) << TAG_BITS | tag);
     }
 
     pub(crate) fn advance(&mut self) -> Result<Step> {
@@ -129,10 +131,17 @@ impl<'a> Runtime<'a> {
             }
             match self.network.advance()? {
                 Some(Notice::Delivered(transfer)) => self.deliver(transfer as u32)?,
-                Some(Notice::Timer(tag)) if tag >> TAG_BITS == OWN_TIMER => self.resume(tag % (1 << TAG_BITS))?,
+                Some(Notice::Timer(tag)) if tag >> TAG_BITS == OWN_TIMER => {
+                    self.resume(tag % (1 << TAG_BITS))?
+                }
                 Some(Notice::Timer(tag)) => {
-                    let signal = Signal::Timer { tag: tag % (1 << TAG_BITS) };
-                    return Ok(Step::Signal { job: (tag >> TAG_BITS) as u32, signal });
+                    let signal = Signal::Timer {
+                        tag: tag % (1 << TAG_BITS),
+                    };
+                    return Ok(Step::Signal {
+                        job: (tag >> TAG_BITS) as u32,
+                        signal,
+                    });
                 }
                 Some(Notice::Tick) => return Ok(Step::Tick),
                 None => return Ok(Step::Stuck),
@@ -141,9 +150,16 @@ impl<'a> Runtime<'a> {
     }
 
     /// A connection between two of the cluster's GPUs, through their own NICs.
-    pub(super) fn open_flow(&mut self, job: u32, ranks: [u32; 2], key: Key, flow: u32) -> Result<ConnectionId> {
+    pub(super) fn open_flow(
+        &mut self,
+        job: u32,
+        ranks: [u32; 2],
+        key: Key,
+        flow: u32,
+    ) -> Result<ConnectionId> {
         let ends = self.network.fabric.topology.flow_ends(ranks, flow)?;
-        self.network.connect(ends, Key(job.into()).with(flow), key.0)
+        self.network
+            .connect(ends, Key(job.into()).with(flow), key.0)
     }
 
     /// Sends a flow's one message. `Signal::Arrived` follows, and the connection closes.
@@ -182,7 +198,15 @@ impl<'a> Runtime<'a> {
         let tag = self.transfers.insert(transfer).into();
         self.network.send(
             connection,
-            Outgoing { bytes, grain: bytes, crowd: 1, delay: Time::ZERO, pause: Time::ZERO, key: key.with(flow), tag },
+            Outgoing {
+                bytes,
+                grain: bytes,
+                crowd: 1,
+                delay: Duration::ZERO,
+                pause: Duration::ZERO,
+                key: key.with(flow),
+                tag,
+            },
         );
     }
 
@@ -209,15 +233,21 @@ impl<'a> Runtime<'a> {
         if let Some(records) = &mut self.records {
             records[transfer.record as usize].delivered = self.network.now();
             if records.len() > MOST_RECORDS {
-                let message =
-                    format!("the run passes the limit of {MOST_RECORDS} recorded messages; record a smaller one");
+                let message = format!(
+                    "the run passes the limit of {MOST_RECORDS} recorded messages; record a smaller one"
+                );
                 return Err(Error::input(message));
             }
         }
         if transfer.operation != NONE {
             return self.count_delivery(&transfer);
         }
-        self.signals.push_back((transfer.stream, Signal::Arrived { flow: transfer.index }));
+        self.signals.push_back((
+            transfer.stream,
+            Signal::Arrived {
+                flow: transfer.index,
+            },
+        ));
         Ok(())
     }
 }

@@ -4,12 +4,13 @@ use super::Runtime;
 use super::plan::{GroupId, PlanId, wire_bytes};
 use super::rehearsal::Reused;
 use crate::collective::{self, Call, Choice, Layout, Schedule, Stream};
-use crate::engine::Key;
+use crate::engine::Crossings;
 use crate::error::Result;
-use crate::network::{Crossings, Fabric};
+use crate::event::Key;
+use crate::fabric::Fabric;
 
 use crate::topology::{DeviceId, Ends, LinkId, LinkKind};
-use crate::units::Time;
+use crate::units::Duration;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -34,13 +35,18 @@ impl Runtime<'_> {
         &mut self,
         group: GroupId,
         call: Call,
-        starts: &[Time],
+        starts: &[Duration],
     ) -> Result<(PlanId, Option<Sampled>)> {
         let (choice, whole) = self.draw_up(group, call)?;
-        let (fabric, layout) = (self.network.fabric, Rc::clone(&self.groups[group as usize].layout));
+        let (fabric, layout) = (
+            self.network.fabric,
+            Rc::clone(&self.groups[group as usize].layout),
+        );
         // Without slots, a sender that is left out would not be held back like its twin.
         let is_paced_tree = choice.is_tree(call.op) && choice.slots.is_some() && !call.barrier;
-        let is_allowed = fabric.scenario.engine.shortcuts && fabric.is_steady() && !fabric.limits.is_window_tight;
+        let is_allowed = fabric.scenario.engine.shortcuts
+            && fabric.is_steady()
+            && !fabric.limits.is_window_tight;
         if !is_paced_tree || !is_allowed || whole.messages() < LEAST_MESSAGES {
             return Ok((self.install(group, call, choice, whole, Vec::new())?, None));
         }
@@ -53,8 +59,14 @@ impl Runtime<'_> {
             survey.book(self, &whole.streams[id as usize], -1.0)?;
         }
         let islands = [sample.kept_islands, layout.islands.len() as u32];
-        let sampled = Sampled { stand_ins: sample.stand_ins, reused: survey.into_reused(islands) };
-        Ok((self.install(group, call, choice, sample.schedule, sample.numbers)?, Some(sampled)))
+        let sampled = Sampled {
+            stand_ins: sample.stand_ins,
+            reused: survey.into_reused(islands),
+        };
+        Ok((
+            self.install(group, call, choice, sample.schedule, sample.numbers)?,
+            Some(sampled),
+        ))
     }
 }
 
@@ -73,30 +85,64 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn new(fabric: &'a Fabric<'a>, group: GroupId, layout: &'a Layout, schedule: &'a Schedule, choice: Choice) -> Self {
+    fn new(
+        fabric: &'a Fabric<'a>,
+        group: GroupId,
+        layout: &'a Layout,
+        schedule: &'a Schedule,
+        choice: Choice,
+    ) -> Self {
         let bytes = vec![0.0; fabric.topology.graph.edge_count()];
-        Self { fabric, group, layout, schedule, choice, bytes, packet_hops: 0.0, volumes: FxHashMap::default() }
+        Self {
+            fabric,
+            group,
+            layout,
+            schedule,
+            choice,
+            bytes,
+            packet_hops: 0.0,
+            volumes: FxHashMap::default(),
+        }
     }
 
     /// Counts a stream `times` times on its links. Returns those, and the ends of its main connection.
-    fn book(&mut self, runtime: &mut Runtime<'_>, stream: &Stream, times: f64) -> Result<(Crossings, Ends)> {
+    fn book(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        stream: &Stream,
+        times: f64,
+    ) -> Result<(Crossings, Ends)> {
         let (topology, transport) = (&self.fabric.topology, &self.fabric.scenario.transport);
         let actors = [stream.from, self.schedule.piece(stream, 0).to];
-        let (way, mut all) = (self.layout.actors_way(topology, self.schedule, actors, stream.lane), Crossings::new());
+        let (way, mut all) = (
+            self.layout
+                .actors_way(topology, self.schedule, actors, stream.lane),
+            Crossings::new(),
+        );
         for ends in way.relay.into_iter().chain([way.main]) {
             let is_outer = ends.nics.is_some();
-            let (payload, packets) = *self.volumes.entry((stream.likeness().0, is_outer)).or_insert_with(|| {
-                let sizes = (0..stream.count).map(|index| self.schedule.piece(stream, index).span.len);
-                sizes.map(|size| wire_bytes(&self.choice, size, is_outer)).fold(
-                    (0.0, 0.0),
-                    |(payload, packets), size| {
-                        (payload + size as f64, packets + size.div_ceil(transport.mtu.0).max(1) as f64)
-                    },
-                )
-            });
+            let (payload, packets) = *self
+                .volumes
+                .entry((stream.likeness().0, is_outer))
+                .or_insert_with(|| {
+                    let sizes =
+                        (0..stream.count).map(|index| self.schedule.piece(stream, index).span.len);
+                    sizes
+                        .map(|size| wire_bytes(&self.choice, size, is_outer))
+                        .fold((0.0, 0.0), |(payload, packets), size| {
+                            (
+                                payload + size as f64,
+                                packets + size.div_ceil(transport.mtu.0).max(1) as f64,
+                            )
+                        })
+                });
             let identity = runtime.connection_identity(self.group, ends, stream.lane);
             for (link, share) in runtime.network.crossings(ends, identity)? {
-                let header = if topology.graph[link].kind.is_fabric() { transport.header.0 as f64 } else { 0.0 };
+                let header = if topology.graph[link].kind.is_fabric() {
+                    transport.header.0 as f64
+                } else {
+                    0.0
+                };
                 self.bytes[link.index()] += times * share * (payload + packets * header);
                 self.packet_hops += times * share * packets;
                 all.push((link, share));
@@ -106,10 +152,15 @@ impl<'a> Survey<'a> {
     }
 
     /// Books every stream, and gives the same key to those that would behave alike if their inputs did.
-    fn likeness(&mut self, runtime: &mut Runtime<'_>, starts: &[Time]) -> Result<Vec<Key>> {
+    fn likeness(&mut self, runtime: &mut Runtime<'_>, starts: &[Duration]) -> Result<Vec<Key>> {
         let (fabric, schedule) = (self.fabric, self.schedule);
         let mut members = vec![Key::default(); schedule.actors() as usize];
-        for (place, &member) in self.layout.islands.iter().flat_map(|island| (1u32..).zip(&island.members)) {
+        for (place, &member) in self
+            .layout
+            .islands
+            .iter()
+            .flat_map(|island| (1u32..).zip(&island.members))
+        {
             let gpu = self.layout.ranks[member as usize] % fabric.topology.gpus_per_node;
             members[member as usize] = Key(starts[member as usize].0).with(place).with(gpu);
         }
@@ -117,33 +168,69 @@ impl<'a> Survey<'a> {
         let (mut feeds, mut detours) = (Vec::new(), Vec::new());
         for (id, stream) in (0u32..).zip(&schedule.streams) {
             let (links, ends) = self.book(runtime, stream, 1.0)?;
-            let actors = [stream.from, schedule.piece(stream, 0).to].map(|actor| members[actor as usize].0);
-            let (mut route, mut detour) = (0u64, Detour { stream: id, likeness: 0, time_s: 0.0 });
+            let actors =
+                [stream.from, schedule.piece(stream, 0).to].map(|actor| members[actor as usize].0);
+            let (mut route, mut detour) = (
+                0u64,
+                Detour {
+                    stream: id,
+                    likeness: 0,
+                    time_s: 0.0,
+                },
+            );
             for &(link, share) in &links {
                 let likeness = fabric.likeness(link).with(share.to_bits()).0;
                 if matches!(fabric.topology.graph[link].kind, LinkKind::Uplink { .. }) {
-                    feeds.push(Feed { link, source: ends.nics.map_or(ends.from, |(exit, _)| exit), share, stream: id });
+                    feeds.push(Feed {
+                        link,
+                        source: ends.nics.map_or(ends.from, |(exit, _)| exit),
+                        share,
+                        stream: id,
+                    });
                     detour.likeness = detour.likeness.wrapping_add(likeness);
-                    let is_lengthened = fabric.impairments(link).any(|(_, impairment)| impairment.latency > Time::ZERO);
-                    detour.time_s +=
-                        if is_lengthened { f64::INFINITY } else { share * fabric.usual_crossing(link).seconds() };
+                    let is_lengthened = fabric
+                        .impairments(link)
+                        .any(|(_, impairment)| impairment.latency > Duration::ZERO);
+                    detour.time_s += if is_lengthened {
+                        f64::INFINITY
+                    } else {
+                        share * fabric.usual_crossing(link).seconds()
+                    };
                 } else {
                     route = route.wrapping_add(likeness);
                 }
             }
-            likeness.push(stream.likeness().with(actors[0]).with(actors[1]).with(route));
+            likeness.push(
+                stream
+                    .likeness()
+                    .with(actors[0])
+                    .with(actors[1])
+                    .with(route),
+            );
             detours.extend((detour.likeness != 0).then_some(detour));
             let impairments = || links.iter().flat_map(|&(link, _)| fabric.impairments(link));
-            unlike.extend(impairments().any(|(_, impairment)| impairment.loss.0 > 0.0).then_some(id));
-            jittery.extend(impairments().any(|(_, impairment)| impairment.jitter().is_some()).then_some(id));
+            unlike.extend(
+                impairments()
+                    .any(|(_, impairment)| impairment.loss.0 > 0.0)
+                    .then_some(id),
+            );
+            jittery.extend(
+                impairments()
+                    .any(|(_, impairment)| impairment.jitter().is_some())
+                    .then_some(id),
+            );
         }
         let tolerated_s = TOLERANCE * self.busiest_link_s();
         let draws = jittery.len() as f64 * f64::from(self.choice.slices);
         if fabric.jitter_reach(self.choice.depth, draws).seconds() > tolerated_s {
             unlike.extend(jittery);
         }
-        for detour in detours.iter().filter(|detour| detour.time_s * f64::from(self.choice.depth) > tolerated_s) {
-            likeness[detour.stream as usize] = likeness[detour.stream as usize].with(detour.likeness);
+        for detour in detours
+            .iter()
+            .filter(|detour| detour.time_s * f64::from(self.choice.depth) > tolerated_s)
+        {
+            likeness[detour.stream as usize] =
+                likeness[detour.stream as usize].with(detour.likeness);
         }
         for id in unlike.into_iter().chain(crowding(fabric, feeds)) {
             likeness[id as usize] = Key::default().with(id);
@@ -158,12 +245,25 @@ impl<'a> Survey<'a> {
 
     fn busiest_link_s(&self) -> f64 {
         let links = self.fabric.topology.graph.edge_indices();
-        links.map(|link| self.bytes_on(link) / self.fabric.rate(link).0).fold(0.0, f64::max)
+        links
+            .map(|link| self.bytes_on(link) / self.fabric.rate(link).0)
+            .fold(0.0, f64::max)
     }
 
     fn into_reused(self, islands: [u32; 2]) -> Reused {
-        let link_bytes = self.fabric.topology.graph.edge_indices().map(|link| self.bytes_on(link)).collect();
-        Reused { calls: 0, islands: Some(islands), packet_hops: self.packet_hops, link_bytes }
+        let link_bytes = self
+            .fabric
+            .topology
+            .graph
+            .edge_indices()
+            .map(|link| self.bytes_on(link))
+            .collect();
+        Reused {
+            calls: 0,
+            islands: Some(islands),
+            packet_hops: self.packet_hops,
+            link_bytes,
+        }
     }
 }
 
@@ -198,8 +298,20 @@ fn crowding(fabric: &Fabric<'_>, mut feeds: Vec<Feed>) -> Vec<u32> {
     let is_crowded = |feeds: &&[Feed]| {
         let link = feeds[0].link;
         let carried = graph[link].rate.0 * f64::from(fabric.port_of(link).1);
-        let is_slowed = fabric.impairments(link).any(|(_, impairment)| impairment.bandwidth_share.0 < 1.0);
-        is_slowed || feeds.chunk_by(|a, b| a.source == b.source).map(offered).sum::<f64>() > carried * (1.0 + 1e-9)
+        let is_slowed = fabric
+            .impairments(link)
+            .any(|(_, impairment)| impairment.bandwidth_share.0 < 1.0);
+        is_slowed
+            || feeds
+                .chunk_by(|a, b| a.source == b.source)
+                .map(offered)
+                .sum::<f64>()
+                > carried * (1.0 + 1e-9)
     };
-    feeds.chunk_by(|a, b| a.link == b.link).filter(is_crowded).flatten().map(|feed| feed.stream).collect()
+    feeds
+        .chunk_by(|a, b| a.link == b.link)
+        .filter(is_crowded)
+        .flatten()
+        .map(|feed| feed.stream)
+        .collect()
 }

@@ -14,21 +14,32 @@ pub(crate) fn fabricsim(folder: &std::path::Path) -> assert_cmd::Command {
 pub(crate) fn call(command: &str, scenario: &str, args: &[&str]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("scenario.toml"), scenario).unwrap();
-    fabricsim(folder.path()).args([command, "scenario.toml"]).args(args).output().unwrap()
+    fabricsim(folder.path())
+        .args([command, "scenario.toml"])
+        .args(args)
+        .output()
+        .unwrap()
 }
 
 /// The JSON of a command that must succeed.
 #[track_caller]
 pub(crate) fn ask(command: &str, scenario: &str, args: &[&str]) -> Value {
     let output = call(command, scenario, &[args, &["--json"]].concat());
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 /// Simulates through the library, with `settings` such as `"fabric.nodes=4"`.
 pub(crate) fn try_run(scenario: &str, settings: &[&str]) -> Result<Value, fabricsim::Error> {
     let mut scenario = fabricsim::Scenario::from_toml(scenario)?;
-    for (key, value) in settings.iter().map(|setting| setting.split_once('=').unwrap()) {
+    for (key, value) in settings
+        .iter()
+        .map(|setting| setting.split_once('=').unwrap())
+    {
         scenario.set(key, value)?;
     }
     Ok(serde_json::from_str(&scenario.simulate()?.to_json()).unwrap())
@@ -54,12 +65,18 @@ pub(crate) fn number(value: &Value) -> f64 {
 
 #[track_caller]
 pub(crate) fn assert_near(got: f64, want: f64, share: f64) {
-    assert!((got - want).abs() <= share * want.abs(), "got {got}, want {want} within {share}");
+    assert!(
+        (got - want).abs() <= share * want.abs(),
+        "got {got}, want {want} within {share}"
+    );
 }
 
 #[track_caller]
 pub(crate) fn assert_fails(output: &Output, status: i32, words: &[&str]) {
     let message = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(status), "{message}");
-    assert!(words.iter().all(|word| message.contains(word)), "{message} lacks one of {words:?}");
+    assert!(
+        words.iter().all(|word| message.contains(word)),
+        "{message} lacks one of {words:?}"
+    );
 }

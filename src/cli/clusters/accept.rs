@@ -14,7 +14,9 @@ use std::path::PathBuf;
 
 /// Does the measured cluster deliver its design? Judges nccl-tests logs, and ranks the causes of a miss
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  fabricsim accept dgx-h100 all_reduce.log --nodes 16 --html verdict.html")]
+#[command(
+    after_help = "Example:\n  fabricsim accept dgx-h100 all_reduce.log --nodes 16 --html verdict.html"
+)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
@@ -36,18 +38,34 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         if self.tolerance == Share::WHOLE {
-            return Err(Error::input("a --tolerance of 100% passes any cluster; write one such as 20%"));
+            return Err(Error::input(
+                "a --tolerance of 100% passes any cluster; write one such as 20%",
+            ));
         }
         let (draft, html) = (self.scenario.draft()?, self.html.check()?);
-        let Resolved { scenario, mut warnings } = draft.resolve()?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = draft.resolve()?;
         let logs = read_logs(&self.logs)?;
-        let criteria = Criteria { tolerance: self.tolerance, min_size: self.min_size };
+        let criteria = Criteria {
+            tolerance: self.tolerance,
+            min_size: self.min_size,
+        };
         let result = with_progress(|progress| accept(&scenario, &logs, criteria, progress));
         let result = result.map_err(|error| draft.locate(error))?;
         warnings.extend(result.warnings.iter().cloned());
         html.write(&warnings, || page(&scenario, &result))?;
 
-        self.format.print(&warnings, || AcceptReport::new(&result), || text(&scenario, &result))?;
-        Ok(if result.passed() { Verdict::Done } else { Verdict::NotMet })
+        self.format.print(
+            &warnings,
+            || AcceptReport::new(&result),
+            || text(&scenario, &result),
+        )?;
+        Ok(if result.passed() {
+            Verdict::Done
+        } else {
+            Verdict::NotMet
+        })
     }
 }

@@ -13,7 +13,9 @@ use std::path::PathBuf;
 
 /// Print a [tuning] table fitted to nccl-tests logs, to include when you predict other scales
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  fabricsim calibrate dgx-h100 one-node.log four-nodes.log --nodes 4 > fitted.toml")]
+#[command(
+    after_help = "Example:\n  fabricsim calibrate dgx-h100 one-node.log four-nodes.log --nodes 4 > fitted.toml"
+)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
@@ -27,12 +29,19 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let draft = self.scenario.draft()?;
-        let Resolved { scenario, mut warnings } = draft.resolve()?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = draft.resolve()?;
         let logs = read_logs(&self.logs)?;
         let result = with_progress(|progress| calibrate(&scenario, &logs, progress));
         let result = result.map_err(|error| draft.locate(error))?;
         warnings.extend(result.warnings.iter().cloned());
-        self.format.print(&warnings, || CalibrateReport::new(&result), || overlay(&result))?;
+        self.format.print(
+            &warnings,
+            || CalibrateReport::new(&result),
+            || overlay(&result),
+        )?;
         // The overlay usually goes to a file, where nobody would see how well it fits.
         if !self.format.json && !std::io::stdout().is_terminal() {
             note("median error", &errors(&result));

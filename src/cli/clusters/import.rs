@@ -14,7 +14,9 @@ use std::path::PathBuf;
 /// `ibnetdiscover`, or a SimAI, ASTRA-sim or HPCC topology for the fabric. What they lack comes from the flags, or is
 /// marked as assumed.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  fabricsim import node.xml topology.conf --oversubscription 2 > cluster.toml")]
+#[command(
+    after_help = "Example:\n  fabricsim import node.xml topology.conf --oversubscription 2 > cluster.toml"
+)]
 pub(in crate::cli) struct Args {
     /// A node file, a fabric file, or one of each; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
@@ -49,7 +51,10 @@ fn per_node() -> RangedU64ValueParser<usize> {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let options = Options {
-            gpu: self.gpu.and_then(|name| GPUS.iter().find(|gpu| gpu.preset.eq_ignore_ascii_case(&name))),
+            gpu: self.gpu.and_then(|name| {
+                GPUS.iter()
+                    .find(|gpu| gpu.preset.eq_ignore_ascii_case(&name))
+            }),
             gpus: self.gpus,
             nics: self.nics,
             adapters: self.hca,
@@ -58,7 +63,10 @@ impl Args {
             oversubscription: self.oversubscription,
         };
         let imported = import(&read_sources(&self.files)?, &options)?;
-        imported.warnings.iter().for_each(|warning| output::note("warning", warning));
+        imported
+            .warnings
+            .iter()
+            .for_each(|warning| output::note("warning", warning));
         output::print(&imported.scenario).map(|()| Verdict::Done)
     }
 }

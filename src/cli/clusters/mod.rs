@@ -33,11 +33,16 @@ fn read_sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
     const STDIN: &str = "standard input";
     let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
     if paths.iter().filter(|path| is_stdin(path)).count() > 1 {
-        return Err(Error::input("`-` is given twice, and standard input can be read only once"));
+        return Err(Error::input(
+            "`-` is given twice, and standard input can be read only once",
+        ));
     }
     let read = |path: &PathBuf| {
         Ok(if is_stdin(path) {
-            Source::new(STDIN, &text::decode(&text::read_bytes(std::io::stdin().lock(), STDIN)?, STDIN)?)
+            Source::new(
+                STDIN,
+                &text::decode(&text::read_bytes(std::io::stdin().lock(), STDIN)?, STDIN)?,
+            )
         } else {
             Source::new(path.display().to_string(), &text::read(path)?)
         })

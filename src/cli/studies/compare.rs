@@ -34,26 +34,46 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let mut drafts = [self.overrides.open(&self.a)?, self.overrides.open(self.b.as_ref().unwrap_or(&self.a))?];
+        let mut drafts = [
+            self.overrides.open(&self.a)?,
+            self.overrides.open(self.b.as_ref().unwrap_or(&self.a))?,
+        ];
         let mut names = drafts.each_ref().map(|draft| draft.name().to_owned());
         for pair in &self.with {
             key_and_value("--with", pair).and_then(|(key, value)| drafts[1].set(key, value))?;
             names[1] += &format!(", {pair}");
         }
-        let (html, mut sides) = (self.html.check()?, [drafts[0].resolve()?, drafts[1].resolve()?]);
-        if !self.overrides.pairs()?.iter().any(|(key, _)| *key == "repeats") {
+        let (html, mut sides) = (
+            self.html.check()?,
+            [drafts[0].resolve()?, drafts[1].resolve()?],
+        );
+        if !self
+            .overrides
+            .pairs()?
+            .iter()
+            .any(|(key, _)| *key == "repeats")
+        {
             let repeats = common_repeats(sides.each_ref().map(|side| &side.scenario));
-            sides.iter_mut().for_each(|side| side.scenario.repeats = repeats);
+            sides
+                .iter_mut()
+                .for_each(|side| side.scenario.repeats = repeats);
         }
         let scenarios = sides.each_ref().map(|side| &side.scenario);
         let [a, b] = with_progress(|progress| simulate_both(scenarios, progress));
         let locate = |side: usize, error: Error| drafts[side].locate(error).at(&names[side]);
-        let summaries = [a.map_err(|error| locate(0, error))?, b.map_err(|error| locate(1, error))?];
+        let summaries = [
+            a.map_err(|error| locate(0, error))?,
+            b.map_err(|error| locate(1, error))?,
+        ];
 
         let mut warnings = Vec::new();
         for ((letter, side), summary) in ["A", "B"].into_iter().zip(&sides).zip(&summaries) {
-            warnings
-                .extend(side.warnings.iter().chain(&summary.warnings).map(|warning| format!("{letter}: {warning}")));
+            warnings.extend(
+                side.warnings
+                    .iter()
+                    .chain(&summary.warnings)
+                    .map(|warning| format!("{letter}: {warning}")),
+            );
         }
         let comparison = Comparison::of(&summaries)?;
         if comparison.is_random && scenarios[0].seed != scenarios[1].seed {
@@ -61,8 +81,13 @@ impl Args {
                 "the seeds differ, so the two do not share their luck; --seed gives a narrower interval".to_owned(),
             );
         }
-        let compared = Compared { comparison, summaries: &summaries, names };
-        self.format.print(&warnings, || compared.json(), || compared.text())?;
+        let compared = Compared {
+            comparison,
+            summaries: &summaries,
+            names,
+        };
+        self.format
+            .print(&warnings, || compared.json(), || compared.text())?;
         html.write(&warnings, || compared.page())?;
         Ok(Verdict::Done)
     }

@@ -27,16 +27,27 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let (draft, html) = (self.scenario.draft()?, self.html.check()?);
-        let Resolved { scenario, mut warnings } = draft.resolve()?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = draft.resolve()?;
         let first = 1.0 / (simulations(&scenario) + 1) as f64;
         let explanation = with_progress(|progress| {
-            let whole = simulate(&scenario, Recording::default(), &|share| progress(share * first))?;
+            let whole = simulate(&scenario, Recording::default(), &|share| {
+                progress(share * first)
+            })?;
             warnings.extend(whole.warnings.iter().cloned());
-            Ok(explain(&whole, &|share| progress(first + share * (1.0 - first))))
+            Ok(explain(&whole, &|share| {
+                progress(first + share * (1.0 - first))
+            }))
         });
         let explanation = explanation.map_err(|error| draft.locate(error))?;
         warnings.extend(explanation.warnings.iter().cloned());
-        self.format.print(&warnings, || ExplainReport::new(&explanation), || text(&explanation, &scenario))?;
+        self.format.print(
+            &warnings,
+            || ExplainReport::new(&explanation),
+            || text(&explanation, &scenario),
+        )?;
         html.write(&warnings, || page(&explanation, &scenario))?;
         Ok(Verdict::Done)
     }

@@ -23,8 +23,13 @@ impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let html = self.html.check()?;
         let checked = Checked(with_progress(check)?);
-        self.format.print(&[], || checked.json(), || checked.text())?;
+        self.format
+            .print(&[], || checked.json(), || checked.text())?;
         html.write(&[], || checked.page())?;
-        Ok(if checked.passed() { Verdict::Done } else { Verdict::NotMet })
+        Ok(if checked.passed() {
+            Verdict::Done
+        } else {
+            Verdict::NotMet
+        })
     }
 }

@@ -36,7 +36,12 @@ pub(in crate::cli) struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
     /// Passed on to sbatch
-    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "slurm", help_heading = "Arguments")]
+    #[arg(
+        last = true,
+        value_name = "SBATCH_OPTION",
+        requires = "slurm",
+        help_heading = "Arguments"
+    )]
     sbatch: Vec<String>,
     #[command(flatten)]
     format: Format,
@@ -48,7 +53,9 @@ impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let threads = self.jobs.filter(|_| !self.slurm).map_or(0, usize::from);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-        let pool = pool.map_err(|error| Error::input(format!("cannot start the threads: {error}; lower --jobs")))?;
+        let pool = pool.map_err(|error| {
+            Error::input(format!("cannot start the threads: {error}; lower --jobs"))
+        })?;
         pool.install(|| self.sweep())
     }
 
@@ -66,43 +73,89 @@ impl Args {
             let on_submit = |job: &str| {
                 note(
                     "note",
-                    &format!("waiting for Slurm job {job}; it outlives this command, and `scancel {job}` stops it"),
+                    &format!(
+                        "waiting for Slurm job {job}; it outlives this command, and `scancel {job}` stops it"
+                    ),
                 )
             };
-            warnings.extend(with_progress(|progress| submission.run(&sweep, &store, &missing, &on_submit, progress))?);
+            warnings.extend(with_progress(|progress| {
+                submission.run(&sweep, &store, &missing, &on_submit, progress)
+            })?);
         } else {
             with_progress(|progress| sweep.run(&store, &missing, measure, progress))?;
         }
 
-        let records = sweep.points(Shard::WHOLE).map(|point| sweep.record(&store, point)).collect();
-        let results = Results::new(&sweep.grid, records, sweep.points(shard).count() - missing.len());
-        if results.records.iter().all(|record| record.as_ref().is_some_and(|record| record.is_bad_input)) {
+        let records = sweep
+            .points(Shard::WHOLE)
+            .map(|point| sweep.record(&store, point))
+            .collect();
+        let results = Results::new(
+            &sweep.grid,
+            records,
+            sweep.points(shard).count() - missing.len(),
+        );
+        if results
+            .records
+            .iter()
+            .all(|record| record.as_ref().is_some_and(|record| record.is_bad_input))
+        {
             return Err(sweep.refusal());
         }
         warnings.extend(results.warnings());
         let is_short = self.shard.is_none() && results.missing() > 0;
-        warnings
-            .extend(is_short.then(|| {
-                format!("{} of the points did not run; the same command runs those alone", results.missing())
-            }));
+        warnings.extend(is_short.then(|| {
+            format!(
+                "{} of the points did not run; the same command runs those alone",
+                results.missing()
+            )
+        }));
         let is_merged = self.shard.is_none() || results.missing() == 0;
         if is_merged {
             let first = sweep.grid.draft(0)?.resolve()?.scenario;
-            let name = self.scenario.scenario.file_name().unwrap_or_default().to_string_lossy();
+            let name = self
+                .scenario
+                .scenario
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
             let page = || results.page(first.description.as_deref().unwrap_or(&name), &first);
             store.publish(&results.files(page().warnings(&warnings)))?;
             html.write(&warnings, page)?;
         }
-        self.format.print(&warnings, || results.json(), || results.text(&self.out, is_merged))?;
-        Ok(if is_short { Verdict::NotMet } else { Verdict::Done })
+        self.format.print(
+            &warnings,
+            || results.json(),
+            || results.text(&self.out, is_merged),
+        )?;
+        Ok(if is_short {
+            Verdict::NotMet
+        } else {
+            Verdict::Done
+        })
     }
 
     /// This sweep as a command line, without the flags that say where it runs.
     fn arguments(&self) -> Result<Vec<String>> {
         // A leading `./` keeps a name from being read as a flag.
         let scenario = self.scenario.scenario.display().to_string();
-        let scenario = if scenario.starts_with('-') { format!("./{scenario}") } else { scenario };
-        let sets = self.scenario.overrides.pairs()?.into_iter().map(|(key, value)| format!("--set={key}={value}"));
-        Ok(["sweep".to_owned(), scenario, format!("--out={}", self.out.display())].into_iter().chain(sets).collect())
+        let scenario = if scenario.starts_with('-') {
+            format!("./{scenario}")
+        } else {
+            scenario
+        };
+        let sets = self
+            .scenario
+            .overrides
+            .pairs()?
+            .into_iter()
+            .map(|(key, value)| format!("--set={key}={value}"));
+        Ok([
+            "sweep".to_owned(),
+            scenario,
+            format!("--out={}", self.out.display()),
+        ]
+        .into_iter()
+        .chain(sets)
+        .collect())
     }
 }

@@ -1,6 +1,6 @@
 //! A fabric cable by cable, as a file describes it.
 
-use crate::units::{Rate, Share, Time};
+use crate::units::{Duration, Rate, Share};
 use petgraph::unionfind::UnionFind;
 use std::collections::HashMap;
 
@@ -20,14 +20,20 @@ pub(super) enum End {
 pub(super) struct Cable {
     pub(super) ends: [End; 2],
     pub(super) rate: Option<Rate>,
-    pub(super) latency: Option<Time>,
+    pub(super) latency: Option<Duration>,
     pub(super) loss: Share,
     pub(super) count: usize,
 }
 
 impl Cable {
     pub(super) fn new(a: End, b: End) -> Self {
-        Self { ends: [a.min(b), a.max(b)], rate: None, latency: None, loss: Share(0.0), count: 1 }
+        Self {
+            ends: [a.min(b), a.max(b)],
+            rate: None,
+            latency: None,
+            loss: Share(0.0),
+            count: 1,
+        }
     }
 
     pub(super) fn has_nic(&self) -> bool {
@@ -39,7 +45,7 @@ impl Cable {
 pub(super) struct Server {
     pub(super) gpus: usize,
     /// Per GPU.
-    pub(super) scale_up: Option<(Rate, Time)>,
+    pub(super) scale_up: Option<(Rate, Duration)>,
 }
 
 #[derive(Default)]
@@ -59,21 +65,46 @@ impl Fabric {
         let (first, count) = (self.cables.first()?, self.hosts.len());
         let mut neighbours = vec![Vec::new(); count];
         for cable in &self.cables {
-            let [End::Nic { host: a, adapter: 0 }, End::Nic { host: b, adapter: 0 }] = cable.ends else { return None };
-            if (Cable { ends: first.ends, count: 1, ..*first }) != (Cable { ends: first.ends, ..*cable }) {
+            let [
+                End::Nic {
+                    host: a,
+                    adapter: 0,
+                },
+                End::Nic {
+                    host: b,
+                    adapter: 0,
+                },
+            ] = cable.ends
+            else {
+                return None;
+            };
+            if (Cable {
+                ends: first.ends,
+                count: 1,
+                ..*first
+            }) != (Cable {
+                ends: first.ends,
+                ..*cable
+            }) {
                 return None;
             }
             neighbours[a].push(b);
             neighbours[b].push(a);
         }
-        if count < 3 || neighbours.iter().any(|both| both.len() != 2 || both[0] == both[1]) {
+        if count < 3
+            || neighbours
+                .iter()
+                .any(|both| both.len() != 2 || both[0] == both[1])
+        {
             return None;
         }
         let step = |&(at, next): &(usize, usize)| {
             let after = neighbours[next].iter().find(|&&other| other != at)?;
             (next != 0).then_some((next, *after))
         };
-        let order: Vec<usize> = std::iter::successors(Some((0, neighbours[0][0])), step).map(|(at, _)| at).collect();
+        let order: Vec<usize> = std::iter::successors(Some((0, neighbours[0][0])), step)
+            .map(|(at, _)| at)
+            .collect();
         (order.len() == count).then_some(order)
     }
 
@@ -88,7 +119,11 @@ impl Fabric {
         }
         let mut of_hosts = vec![Vec::new(); self.hosts.len()];
         for cable in cables {
-            let network = if let End::Switch(switch) = cable.ends[1] { networks.find_mut(switch) } else { direct };
+            let network = if let End::Switch(switch) = cable.ends[1] {
+                networks.find_mut(switch)
+            } else {
+                direct
+            };
             for end in cable.ends {
                 if let End::Nic { host, .. } = end {
                     of_hosts[host].push(network);
@@ -109,9 +144,17 @@ pub(super) struct Names(HashMap<String, usize>);
 
 impl Names {
     pub(super) fn unique(&mut self, wanted: &str) -> String {
-        let is_awkward = |letter: char| letter.is_whitespace() || letter.is_control() || "/*?".contains(letter);
-        let words: Vec<&str> = wanted.split(is_awkward).filter(|word| !word.is_empty()).collect();
-        let base = if words.is_empty() { "unnamed".to_owned() } else { words.join("-") };
+        let is_awkward =
+            |letter: char| letter.is_whitespace() || letter.is_control() || "/*?".contains(letter);
+        let words: Vec<&str> = wanted
+            .split(is_awkward)
+            .filter(|word| !word.is_empty())
+            .collect();
+        let base = if words.is_empty() {
+            "unnamed".to_owned()
+        } else {
+            words.join("-")
+        };
         let mut name = base.clone();
         while self.0.contains_key(&name) {
             let uses = self.0.entry(base.clone()).or_default();

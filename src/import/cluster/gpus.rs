@@ -12,7 +12,11 @@ pub(crate) struct Gpu {
 }
 
 const fn gpu(preset: &'static str, links: u32, gigabytes_per_s: f64) -> Gpu {
-    Gpu { preset, links, link_rate: Rate(gigabytes_per_s * 1e9) }
+    Gpu {
+        preset,
+        links,
+        link_rate: Rate(gigabytes_per_s * 1e9),
+    }
 }
 
 /// The PCIe cards have no links; their rate is that of a bridge between two workstation cards.
@@ -41,6 +45,12 @@ pub(super) struct Guess {
 
 impl Guess {
     pub(super) fn new(preset: &str, doubt: Option<String>) -> Self {
-        Self { gpu: GPUS.iter().find(|gpu| gpu.preset == preset).expect("readers name listed presets"), doubt }
+        Self {
+            gpu: GPUS
+                .iter()
+                .find(|gpu| gpu.preset == preset)
+                .expect("readers name listed presets"),
+            doubt,
+        }
     }
 }

@@ -64,7 +64,9 @@ pub(crate) fn import(sources: &[Source], options: &Options) -> Result<Imported> 
             found => network.replace(found).map(|_| "the fabric"),
         };
         if let Some(what) = repeated {
-            let message = format!("describes {what} a second time; give at most one node file and one fabric file");
+            let message = format!(
+                "describes {what} a second time; give at most one node file and one fabric file"
+            );
             return Err(Error::input(message).at(&source.name));
         }
     }
@@ -75,7 +77,11 @@ pub(crate) fn import(sources: &[Source], options: &Options) -> Result<Imported> 
     }
     let fabric = match network {
         Some(Part::Tree(tree)) => {
-            let nics = node.as_ref().map_or(options.nics.unwrap_or(gpus_without_file(options)), |node| node.nics.len());
+            let nics = node
+                .as_ref()
+                .map_or(options.nics.unwrap_or(gpus_without_file(options)), |node| {
+                    node.nics.len()
+                });
             Some(tree.cable(nics, options.oversubscription, &mut notes)?)
         }
         Some(Part::Fabric(fabric)) => Some(fabric),
@@ -86,21 +92,42 @@ pub(crate) fn import(sources: &[Source], options: &Options) -> Result<Imported> 
 
 /// With no word on its GPUs, a host is one endpoint.
 fn gpus_without_file(options: &Options) -> usize {
-    options.gpus.unwrap_or(if options.gpu.is_some() { 8 } else { 1 })
+    options
+        .gpus
+        .unwrap_or(if options.gpu.is_some() { 8 } else { 1 })
 }
 
 fn refuse_idle_options(options: &Options, has_node: bool, network: Option<&Part>) -> Result<()> {
     let is_tree = matches!(network, Some(Part::Tree(_)));
     let has_servers = matches!(network, Some(Part::Fabric(fabric)) if fabric.server.is_some());
-    let has_adapters = has_node || matches!(network, Some(Part::Fabric(fabric)) if !fabric.is_from_simulator);
+    let has_adapters =
+        has_node || matches!(network, Some(Part::Fabric(fabric)) if !fabric.is_from_simulator);
     let idle = [
-        (options.gpus.is_some() && (has_node || has_servers), "--gpus", "the files count the GPUs"),
-        (options.nics.is_some() && (has_node || !is_tree), "--nics", "the files list the NICs, and --hca picks some"),
-        (!options.adapters.is_empty() && !has_adapters, "--hca", "the files name no adapters"),
-        (options.oversubscription.is_some() && !is_tree, "--oversubscription", "it is for a Slurm file"),
+        (
+            options.gpus.is_some() && (has_node || has_servers),
+            "--gpus",
+            "the files count the GPUs",
+        ),
+        (
+            options.nics.is_some() && (has_node || !is_tree),
+            "--nics",
+            "the files list the NICs, and --hca picks some",
+        ),
+        (
+            !options.adapters.is_empty() && !has_adapters,
+            "--hca",
+            "the files name no adapters",
+        ),
+        (
+            options.oversubscription.is_some() && !is_tree,
+            "--oversubscription",
+            "it is for a Slurm file",
+        ),
     ];
     match idle.iter().find(|(is_idle, ..)| *is_idle) {
-        Some((_, flag, reason)) => Err(Error::input(format!("{flag} does not apply: {reason}; leave it out"))),
+        Some((_, flag, reason)) => Err(Error::input(format!(
+            "{flag} does not apply: {reason}; leave it out"
+        ))),
         None => Ok(()),
     }
 }
@@ -117,11 +144,27 @@ fn commonest<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
             None => {}
         }
     }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(value, _)| value)
+    counts
+        .into_iter()
+        .rev()
+        .max_by_key(|(_, count)| *count)
+        .map(|(value, _)| value)
 }
 
 /// Sorts `mlx5_2` before `mlx5_10`.
 fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
+    let runs = name
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| {
+        (
+            if run[0].is_ascii_digit() {
+                run.len()
+            } else {
+                0
+            },
+            run.to_vec(),
+        )
+    })
+    .collect()
 }

@@ -50,40 +50,81 @@ pub(super) struct Node {
 
 impl Node {
     pub(super) fn check_limits(&self) -> Result<(), String> {
-        if self.gpus.len().max(self.nics.len()).max(self.switches.len()) > MAX_PER_NODE || self.cpus > MAX_CPUS {
-            return Err(format!("a node is limited to {MAX_CPUS} CPUs and {MAX_PER_NODE} devices of each other kind"));
+        if self
+            .gpus
+            .len()
+            .max(self.nics.len())
+            .max(self.switches.len())
+            > MAX_PER_NODE
+            || self.cpus > MAX_CPUS
+        {
+            return Err(format!(
+                "a node is limited to {MAX_CPUS} CPUs and {MAX_PER_NODE} devices of each other kind"
+            ));
         }
         Ok(())
     }
 
     /// Keeps the NICs that the user names, and of those the kind with the most capacity: a node has one NIC rate.
     pub(super) fn choose_nics(&mut self, wanted: &[String], notes: &mut Notes) -> Result<()> {
-        if let Some(unknown) = wanted.iter().find(|name| self.nics.iter().all(|nic| nic.name != **name)) {
+        if let Some(unknown) = wanted
+            .iter()
+            .find(|name| self.nics.iter().all(|nic| nic.name != **name))
+        {
             let known = some_of(self.nics.iter().map(|nic| &nic.name));
-            return Err(Error::input(format!("--hca: the node has no `{unknown}`; its NICs are {known}")));
+            return Err(Error::input(format!(
+                "--hca: the node has no `{unknown}`; its NICs are {known}"
+            )));
         }
-        self.nics.retain(|nic| wanted.is_empty() || wanted.contains(&nic.name));
-        let capacity = |rate: Rate| rate.0 * self.nics.iter().filter(|nic| nic.rate == Some(rate)).count() as f64;
-        let best = self.nics.iter().filter_map(|nic| nic.rate).max_by(|a, b| capacity(*a).total_cmp(&capacity(*b)));
+        self.nics
+            .retain(|nic| wanted.is_empty() || wanted.contains(&nic.name));
+        let capacity = |rate: Rate| {
+            rate.0
+                * self
+                    .nics
+                    .iter()
+                    .filter(|nic| nic.rate == Some(rate))
+                    .count() as f64
+        };
+        let best = self
+            .nics
+            .iter()
+            .filter_map(|nic| nic.rate)
+            .max_by(|a, b| capacity(*a).total_cmp(&capacity(*b)));
         let others: Vec<Nic> = self.nics.extract_if(.., |nic| nic.rate != best).collect();
         if let (Some(best), false) = (best, others.is_empty()) {
-            let rated = |nic: &Nic| format!("{} ({})", nic.name, nic.rate.map_or("no rate".to_owned(), Rate::in_bits));
+            let rated = |nic: &Nic| {
+                format!(
+                    "{} ({})",
+                    nic.name,
+                    nic.rate.map_or("no rate".to_owned(), Rate::in_bits)
+                )
+            };
             let (others, best) = (some_of(others.iter().map(rated)), best.in_bits());
-            notes.push(format!("left out {others}: the other NICs run at {best}; --hca picks the NICs"));
+            notes.push(format!(
+                "left out {others}: the other NICs run at {best}; --hca picks the NICs"
+            ));
         }
         Ok(())
     }
 
     /// A dump of a faulty node would otherwise become the design against which that node is accepted.
     pub(super) fn note_weak_gpus(&self, notes: &mut Notes) {
-        let pcie = self.gpus.iter().map(|slot| slot.rate.map(|rate| rate.0)).collect();
+        let pcie = self
+            .gpus
+            .iter()
+            .map(|slot| slot.rate.map(|rate| rate.0))
+            .collect();
         let nvlinks = match &self.scale_up {
-            ScaleUp::Switched(counts) => counts.iter().map(|&count| Some(f64::from(count))).collect(),
+            ScaleUp::Switched(counts) => {
+                counts.iter().map(|&count| Some(f64::from(count))).collect()
+            }
             _ => Vec::new(),
         };
         for (what, amounts) in [("a slower PCIe link", pcie), ("fewer NVLinks", nvlinks)] {
             let best = amounts.iter().flatten().copied().fold(0.0, f64::max);
-            let weak = (0..amounts.len()).filter(|&gpu| amounts[gpu].is_some_and(|amount| amount < best));
+            let weak =
+                (0..amounts.len()).filter(|&gpu| amounts[gpu].is_some_and(|amount| amount < best));
             let weak = some_of(weak.map(|gpu| format!("gpu{gpu}")));
             if !weak.is_empty() {
                 notes
@@ -94,17 +135,33 @@ impl Node {
 
     /// The PCIe links by the names of their ends. A switch with one device below it is only a longer link.
     pub(super) fn pcie_links(&self) -> Vec<([String; 2], Option<Rate>)> {
-        let gpus = self.gpus.iter().enumerate().map(|(index, slot)| (format!("gpu{index}"), *slot));
-        let nics = self.nics.iter().enumerate().map(|(index, nic)| (format!("nic{index}"), nic.slot));
+        let gpus = self
+            .gpus
+            .iter()
+            .enumerate()
+            .map(|(index, slot)| (format!("gpu{index}"), *slot));
+        let nics = self
+            .nics
+            .iter()
+            .enumerate()
+            .map(|(index, nic)| (format!("nic{index}"), nic.slot));
         let mut links: Vec<(String, Slot)> = gpus.chain(nics).collect();
         let mut kept = Vec::new();
         for (index, &above) in self.switches.iter().enumerate().rev() {
-            let mut below = links.iter_mut().filter(|(_, slot)| slot.hub == Hub::Switch(index));
+            let mut below = links
+                .iter_mut()
+                .filter(|(_, slot)| slot.hub == Hub::Switch(index));
             match (below.next(), below.next()) {
                 (None, _) => {}
                 (Some((_, only)), None) => {
-                    let slower = [only.rate, above.rate].into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0));
-                    *only = Slot { hub: above.hub, rate: slower };
+                    let slower = [only.rate, above.rate]
+                        .into_iter()
+                        .flatten()
+                        .min_by(|a, b| a.0.total_cmp(&b.0));
+                    *only = Slot {
+                        hub: above.hub,
+                        rate: slower,
+                    };
                 }
                 _ => {
                     links.push((format!("#{index}"), above));
@@ -115,7 +172,10 @@ impl Node {
         let switch = |index: usize| format!("pcie{}", kept.partition_point(|&other| other < index));
         links[self.gpus.len() + self.nics.len()..].reverse();
         let named = |(name, slot): (String, Slot)| {
-            let lower = name.strip_prefix('#').and_then(|index| index.parse().ok()).map_or(name.clone(), switch);
+            let lower = name
+                .strip_prefix('#')
+                .and_then(|index| index.parse().ok())
+                .map_or(name.clone(), switch);
             let upper = match slot.hub {
                 Hub::Cpu(index) => format!("cpu{index}"),
                 Hub::Switch(index) => switch(index),
@@ -128,12 +188,25 @@ impl Node {
     /// The NICs that share a PCIe switch with a GPU, which NCCL prefers; all of them if there are none.
     pub(super) fn compute_nics(&self) -> Vec<usize> {
         let top_switch = |slot: &Slot| {
-            let switch = |hub| if let Hub::Switch(index) = hub { Some(index) } else { None };
-            std::iter::successors(switch(slot.hub), |&index| switch(self.switches[index].hub)).last()
+            let switch = |hub| {
+                if let Hub::Switch(index) = hub {
+                    Some(index)
+                } else {
+                    None
+                }
+            };
+            std::iter::successors(switch(slot.hub), |&index| switch(self.switches[index].hub))
+                .last()
         };
         let with_gpus: Vec<usize> = self.gpus.iter().filter_map(top_switch).collect();
-        let is_near = |&index: &usize| top_switch(&self.nics[index].slot).is_some_and(|top| with_gpus.contains(&top));
+        let is_near = |&index: &usize| {
+            top_switch(&self.nics[index].slot).is_some_and(|top| with_gpus.contains(&top))
+        };
         let near: Vec<usize> = (0..self.nics.len()).filter(is_near).collect();
-        if near.is_empty() { (0..self.nics.len()).collect() } else { near }
+        if near.is_empty() {
+            (0..self.nics.len()).collect()
+        } else {
+            near
+        }
     }
 }

@@ -10,23 +10,37 @@ pub(super) fn assign(fabric: &Fabric, node: Option<&Node>, notes: &mut Notes) ->
     let layouts = usual_layouts(&fabric.hosts);
     let in_order = |host: &Host| {
         // A host that lacks an adapter keeps the others on their rails.
-        let places = layouts.iter().find_map(|layout| places_by_name(host, layout));
+        let places = layouts
+            .iter()
+            .find_map(|layout| places_by_name(host, layout));
         places.unwrap_or_else(|| (0..host.adapters.len()).map(Some).collect())
     };
     let mut rails: Vec<Vec<Option<usize>>> = fabric.hosts.iter().map(in_order).collect();
     if let Some(node) = node {
-        let (names, near): (Vec<String>, _) =
-            (node.nics.iter().map(|nic| nic.name.clone()).collect(), node.compute_nics());
+        let (names, near): (Vec<String>, _) = (
+            node.nics.iter().map(|nic| nic.name.clone()).collect(),
+            node.compute_nics(),
+        );
         let usual = layouts.first().map_or(1, |layout| layout.len());
-        let usable = if usual > near.len() { (0..names.len()).collect() } else { near };
+        let usable = if usual > near.len() {
+            (0..names.len()).collect()
+        } else {
+            near
+        };
         let spread = |place: usize| usable.get(place * usable.len().max(usual) / usual).copied();
         let mut unmatched = Vec::new();
         for (host, rails) in fabric.hosts.iter().zip(&mut rails) {
-            let by_name: Vec<_> = host.adapters.iter().map(|name| names.iter().position(|own| own == name)).collect();
+            let by_name: Vec<_> = host
+                .adapters
+                .iter()
+                .map(|name| names.iter().position(|own| own == name))
+                .collect();
             if by_name.iter().flatten().count() >= host.adapters.len().min(usable.len()).max(1) {
                 *rails = by_name;
             } else if host.adapters.len() != names.len() || !host.adapters.concat().is_empty() {
-                rails.iter_mut().for_each(|rail| *rail = rail.and_then(spread));
+                rails
+                    .iter_mut()
+                    .for_each(|rail| *rail = rail.and_then(spread));
                 unmatched.push(&host.name);
             }
         }
@@ -34,17 +48,31 @@ pub(super) fn assign(fabric: &Fabric, node: Option<&Node>, notes: &mut Notes) ->
             let hosts = some_of(unmatched);
             notes.push(format!("assumed: adapters match the node's NICs in order, as their names differ, on {hosts}"));
         }
-        let surplus = fabric.hosts.iter().zip(&rails).filter(|(_, rails)| rails.contains(&None));
+        let surplus = fabric
+            .hosts
+            .iter()
+            .zip(&rails)
+            .filter(|(_, rails)| rails.contains(&None));
         let surplus = some_of(surplus.map(|(host, _)| &host.name));
         if !surplus.is_empty() {
-            notes.push(format!("left out the adapters that the node file lacks, on {surplus}"));
+            notes.push(format!(
+                "left out the adapters that the node file lacks, on {surplus}"
+            ));
         }
     }
     let on_rail = |end: End| match end {
-        End::Nic { host, adapter } => Some(End::Nic { host, adapter: rails[host][adapter]? }),
+        End::Nic { host, adapter } => Some(End::Nic {
+            host,
+            adapter: rails[host][adapter]?,
+        }),
         switch => Some(switch),
     };
-    let moved = |cable: &Cable| Some(Cable { ends: [on_rail(cable.ends[0])?, on_rail(cable.ends[1])?], ..*cable });
+    let moved = |cable: &Cable| {
+        Some(Cable {
+            ends: [on_rail(cable.ends[0])?, on_rail(cable.ends[1])?],
+            ..*cable
+        })
+    };
     fabric.cables.iter().filter_map(moved).collect()
 }
 
@@ -67,6 +95,11 @@ pub(super) fn usual_count(counts: impl Iterator<Item = usize>) -> usize {
 }
 
 fn places_by_name(host: &Host, layout: &[String]) -> Option<Vec<Option<usize>>> {
-    let place = |name: &String| layout.iter().position(|known| known == name && !name.is_empty()).map(Some);
+    let place = |name: &String| {
+        layout
+            .iter()
+            .position(|known| known == name && !name.is_empty())
+            .map(Some)
+    };
     host.adapters.iter().map(place).collect()
 }

@@ -23,7 +23,11 @@ pub(crate) struct Log {
 impl Log {
     pub(crate) fn warning(&self) -> Option<String> {
         let (count, lines) = (self.unreadable.len(), some_of(&self.unreadable));
-        let rows = if count == 1 { "row, on line" } else { "rows, on lines" };
+        let rows = if count == 1 {
+            "row, on line"
+        } else {
+            "rows, on lines"
+        };
         (count > 0).then(|| format!("{}: could not read {count} {rows} {lines}", self.name))
     }
 }
@@ -36,20 +40,35 @@ pub(crate) fn read(source: &Source) -> Result<Log> {
         }
         reader.table.note_debug(&line.debug);
         if reader.rows > MAX_ROWS {
-            return Err(source.fault(line.number, format!("past the limit of {MAX_ROWS} rows in a log; split it")));
+            return Err(source.fault(
+                line.number,
+                format!("past the limit of {MAX_ROWS} rows in a log; split it"),
+            ));
         }
     }
     reader.close_table();
-    let Reader { tables, unreadable, .. } = reader;
-    if tables.iter().all(|table| table.rows.is_empty() && table.failure.is_none()) {
+    let Reader {
+        tables, unreadable, ..
+    } = reader;
+    if tables
+        .iter()
+        .all(|table| table.rows.is_empty() && table.failure.is_none())
+    {
         let shape = "rows are `size count type [redop] [root] time algbw busbw #wrong`, as nccl-tests prints them";
         return Err(match (unreadable.first(), tables.first()) {
             (Some(&line), _) => source.fault(line, format!("no row can be read; {shape}")),
-            (_, Some(_)) => source.fault(source.last_line(), "the log ends before its first row; is it cut off?"),
+            (_, Some(_)) => source.fault(
+                source.last_line(),
+                "the log ends before its first row; is it cut off?",
+            ),
             _ => Error::input(format!("holds no nccl-tests table; {shape}")).at(&source.name),
         });
     }
-    Ok(Log { name: source.name.clone(), tables, unreadable })
+    Ok(Log {
+        name: source.name.clone(),
+        tables,
+        unreadable,
+    })
 }
 
 #[derive(Default)]
@@ -75,14 +94,21 @@ impl Reader {
         } else if let Some(columns) = Columns::of_header(text) {
             self.begin_table(number);
             self.columns = Some(columns);
-        } else if pattern!(r"(?i)test starting|\bnThreads?\s+\d|Using devices|Simulated by").is_match(text) {
+        } else if pattern!(r"(?i)test starting|\bnThreads?\s+\d|Using devices|Simulated by")
+            .is_match(text)
+        {
             self.begin_table(number);
             self.table.note_heading(text);
         } else if pattern!(r"(?i)Out of bounds values|Avg bus bandwidth").is_match(text) {
             self.close_row();
             self.table.note_footer(number, text);
-        } else if self.open_row.as_mut().is_some_and(|pieces| pieces.extend(text)) {
-        } else if self.table.is_finished && table::names_a_test(text) && !text.contains("concluded") {
+        } else if self
+            .open_row
+            .as_mut()
+            .is_some_and(|pieces| pieces.extend(text))
+        {
+        } else if self.table.is_finished && table::names_a_test(text) && !text.contains("concluded")
+        {
             // The command line of the next run.
             self.close_table();
             self.table.note_heading(text);
@@ -106,7 +132,9 @@ impl Reader {
     }
 
     fn close_row(&mut self) {
-        let Some(pieces) = self.open_row.take() else { return };
+        let Some(pieces) = self.open_row.take() else {
+            return;
+        };
         self.rows += 1;
         match pieces.finish(self.columns) {
             Some(row) => self.table.rows.push(row),

@@ -42,12 +42,23 @@ pub(super) struct Columns {
 
 impl Columns {
     pub(super) fn of_header(text: &str) -> Option<Self> {
-        let header = pattern!(r"(?i)\bsize\s+count\s+type\s.*time\s+algbw.*").find(text)?.as_str().to_lowercase();
+        let header = pattern!(r"(?i)\bsize\s+count\s+type\s.*time\s+algbw.*")
+            .find(text)?
+            .as_str()
+            .to_lowercase();
         let words: Vec<&str> = header.split_whitespace().collect();
         let mut algbws = (0..words.len()).filter(|&index| words[index] == "algbw");
-        let group = algbws.next().zip(algbws.next()).map_or(4, |(first, second)| second - first);
+        let group = algbws
+            .next()
+            .zip(algbws.next())
+            .map_or(4, |(first, second)| second - first);
         let has = |word| words.contains(&word);
-        Some(Self { has_root: has("root"), has_redop: has("redop"), group, is_cpu_time: has("cputime") })
+        Some(Self {
+            has_root: has("root"),
+            has_redop: has("redop"),
+            group,
+            is_cpu_time: has("cputime"),
+        })
     }
 }
 
@@ -62,7 +73,10 @@ pub(super) struct Pieces {
 
 fn number(cell: &str) -> Option<f64> {
     // rccl-tests stars an error that is too large.
-    cell.trim_end_matches('*').parse().ok().filter(|value: &f64| value.is_finite())
+    cell.trim_end_matches('*')
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite())
 }
 
 fn rounding(cell: &str) -> f64 {
@@ -88,7 +102,9 @@ impl Pieces {
         let head = pattern!(
             r"(?i)(?:^|[\s:\]>)])(\d+)\s+(\d+)\s+(half|double|u?char|(?:u?int|b?float)\d*|(?:bf|fp?)\d\w*)(\s.*|$)"
         );
-        let parts = head.captures(text).filter(|_| !text.trim_start().starts_with('#'))?;
+        let parts = head
+            .captures(text)
+            .filter(|_| !text.trim_start().starts_with('#'))?;
         let element_bytes = match parts[3].to_lowercase().as_str() {
             "double" | "int64" | "uint64" | "float64" => 8,
             "float" | "int" | "int32" | "uint32" | "float32" => 4,
@@ -96,18 +112,29 @@ impl Pieces {
             _ => 1,
         };
         let cells = parts[4].split_whitespace().map(str::to_owned).collect();
-        Some(Self { line, size: parts[1].to_owned(), count: parts[2].to_owned(), element_bytes, cells })
+        Some(Self {
+            line,
+            size: parts[1].to_owned(),
+            count: parts[2].to_owned(),
+            element_bytes,
+            cells,
+        })
     }
 
     /// Takes the results at the end of a later line, if the row still lacks some. They are written four at a time.
     pub(super) fn extend(&mut self, text: &str) -> bool {
         let words: Vec<&str> = text.split_whitespace().collect();
-        let found = words.iter().rev().take_while(|word| is_result(word)).count();
+        let found = words
+            .iter()
+            .rev()
+            .take_while(|word| is_result(word))
+            .count();
         let had = self.cells.iter().filter(|cell| is_result(cell)).count() / 4 * 4;
         let results = &words[words.len() - found / 4 * 4..];
         let fits = !results.is_empty() && had + results.len() <= 8 && results[1].contains('.');
         if fits {
-            self.cells.extend(results.iter().map(|&cell| cell.to_owned()));
+            self.cells
+                .extend(results.iter().map(|&cell| cell.to_owned()));
         }
         fits
     }
@@ -116,23 +143,41 @@ impl Pieces {
     pub(super) fn finish(&self, columns: Option<Columns>) -> Option<Row> {
         let (size, count): (u64, u64) = (self.size.parse().ok()?, self.count.parse().ok()?);
         let mut cells = &self.cells[..];
-        let redop = cells.first().filter(|cell| cell.chars().all(char::is_alphabetic)).map(|cell| cell.to_lowercase());
+        let redop = cells
+            .first()
+            .filter(|cell| cell.chars().all(char::is_alphabetic))
+            .map(|cell| cell.to_lowercase());
         cells = &cells[usize::from(redop.is_some())..];
         let first = cells.first()?;
-        let is_root = first == "-1" || (!first.contains('.') && (first == "0" || cells.len() % 4 == 1));
+        let is_root =
+            first == "-1" || (!first.contains('.') && (first == "0" || cells.len() % 4 == 1));
         let has_root = columns.map_or(is_root, |columns| columns.has_root);
-        let root: Option<i64> = if has_root { Some(first.parse().ok()?) } else { None };
+        let root: Option<i64> = if has_root {
+            Some(first.parse().ok()?)
+        } else {
+            None
+        };
         cells = &cells[usize::from(has_root)..];
 
-        let [time, algbw, busbw, check, ..] = cells else { return None };
+        let [time, algbw, busbw, check, ..] = cells else {
+            return None;
+        };
         let rounding = rounding(algbw).max(rounding(busbw));
         let (mut micros, algbw, busbw) = (number(time)?, number(algbw)?, number(busbw)?);
         if columns.is_some_and(|columns| columns.is_cpu_time) && algbw >= 1.0 {
             micros = size as f64 / algbw / 1e3;
         }
         // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
-        let slack = 1.01 * rounding + algbw * (0.005 / micros + if time.contains(['e', 'E']) { 0.06 } else { 0.01 });
-        let adds_up = micros > 0.0 && busbw >= 0.0 && (size as f64 / micros / 1e3 - algbw).abs() <= slack;
+        let slack = 1.01 * rounding
+            + algbw
+                * (0.005 / micros
+                    + if time.contains(['e', 'E']) {
+                        0.06
+                    } else {
+                        0.01
+                    });
+        let adds_up =
+            micros > 0.0 && busbw >= 0.0 && (size as f64 / micros / 1e3 - algbw).abs() <= slack;
         let in_place = cells.get(columns.map_or(4, |columns| columns.group) + 3);
         if !adds_up
             || size > LARGEST_SIZE
@@ -143,7 +188,10 @@ impl Pieces {
             return None;
         }
         // The older `error` column holds the largest rounding error, which is far below 1 in a sound run.
-        let wrong = [Some(check), in_place].into_iter().filter_map(|cell| number(cell?)).filter(|&wrong| wrong >= 1.0);
+        let wrong = [Some(check), in_place]
+            .into_iter()
+            .filter_map(|cell| number(cell?))
+            .filter(|&wrong| wrong >= 1.0);
         Some(Row {
             line: self.line,
             size: Bytes(size),
@@ -154,9 +202,12 @@ impl Pieces {
             rounding,
             shares: size.checked_div(count.saturating_mul(self.element_bytes)),
             reduces: redop.as_ref().is_some_and(|redop| redop != "none"),
-            has_labels: redop.is_some() || has_root || columns.is_none_or(|columns| columns.has_redop),
+            has_labels: redop.is_some()
+                || has_root
+                || columns.is_none_or(|columns| columns.has_redop),
             has_root: root.is_some_and(|root| root >= 0),
-            skips_in_place_check: number(check).is_some() && in_place.is_some_and(|cell| number(cell).is_none()),
+            skips_in_place_check: number(check).is_some()
+                && in_place.is_some_and(|cell| number(cell).is_none()),
         })
     }
 }

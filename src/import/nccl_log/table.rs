@@ -42,7 +42,12 @@ pub(crate) struct Table {
 }
 
 fn test_name(text: &str) -> Option<&str> {
-    Some(pattern!(r"(?i)\b([a-z_]+?)_perf(?:_mpi)?\b").captures(text)?.get(1)?.as_str())
+    Some(
+        pattern!(r"(?i)\b([a-z_]+?)_perf(?:_mpi)?\b")
+            .captures(text)?
+            .get(1)?
+            .as_str(),
+    )
 }
 
 pub(super) fn names_a_test(text: &str) -> bool {
@@ -51,7 +56,10 @@ pub(super) fn names_a_test(text: &str) -> bool {
 
 fn op_named(name: &str) -> Option<Op> {
     let letters = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    Op::ALL.iter().copied().find(|op| letters(&op.to_string()) == letters(name))
+    Op::ALL
+        .iter()
+        .copied()
+        .find(|op| letters(&op.to_string()) == letters(name))
 }
 
 impl Table {
@@ -68,17 +76,33 @@ impl Table {
         }
         if let Some(name) = test_name(text) {
             let is_banner = text.to_lowercase().contains("test starting");
-            *(if is_banner { &mut self.test } else { &mut self.command }) = Some(name.to_lowercase());
+            *(if is_banner {
+                &mut self.test
+            } else {
+                &mut self.command
+            }) = Some(name.to_lowercase());
         }
-        let device = pattern!(r"(?i)\bRank\s+(\d{1,7})\s+(?:Group\s+(\d+)\s+)?Pid\s+(\d+)\s+on\s+(\S+)");
+        let device =
+            pattern!(r"(?i)\bRank\s+(\d{1,7})\s+(?:Group\s+(\d+)\s+)?Pid\s+(\d+)\s+on\s+(\S+)");
         if let Some(parts) = device.captures(text) {
-            self.hosts_by_rank.extend(parts[1].parse().ok().map(|rank| (rank, parts[4].to_owned())));
+            self.hosts_by_rank.extend(
+                parts[1]
+                    .parse()
+                    .ok()
+                    .map(|rank| (rank, parts[4].to_owned())),
+            );
             if &parts[1] == "0" {
                 let process = (parts[4].to_owned(), parts[3].to_owned());
-                self.lacks_mpi |= *self.first_process.get_or_insert_with(|| process.clone()) != process;
+                self.lacks_mpi |=
+                    *self.first_process.get_or_insert_with(|| process.clone()) != process;
             }
-            let model = text.rsplit_once(']').filter(|(before, _)| before.contains("device"));
-            self.gpu = self.gpu.take().or(model.map(|(_, model)| excerpt(model.trim())));
+            let model = text
+                .rsplit_once(']')
+                .filter(|(before, _)| before.contains("device"));
+            self.gpu = self
+                .gpu
+                .take()
+                .or(model.map(|(_, model)| excerpt(model.trim())));
             self.is_split |= parts.get(2).is_some_and(|group| group.as_str() != "0");
         }
         self.note_rank_count(text);
@@ -87,7 +111,10 @@ impl Table {
         }
         if let Some(parts) = pattern!(r"(?i)step:\s*(\d+)\((factor|bytes)\)").captures(text) {
             let is_factor = parts[2].eq_ignore_ascii_case("factor");
-            self.step = parts[1].parse().ok().map(|step| if is_factor { (step, 0) } else { (1, step) });
+            self.step = parts[1]
+                .parse()
+                .ok()
+                .map(|step| if is_factor { (step, 0) } else { (1, step) });
         }
     }
 
@@ -111,7 +138,9 @@ impl Table {
         if text.contains("via NET/") {
             hints.gpudirect = Some(hints.gpudirect.unwrap_or(true) && text.contains("GDRDMA"));
         }
-        if text.contains("NVLS multicast support is not") || text.contains("NCCL_NVLS_ENABLE set by environment to 0") {
+        if text.contains("NVLS multicast support is not")
+            || text.contains("NCCL_NVLS_ENABLE set by environment to 0")
+        {
             hints.nvls = Some(false);
         }
     }
@@ -119,7 +148,8 @@ impl Table {
     pub(super) fn note_footer(&mut self, line: usize, text: &str) {
         self.is_finished = true;
         if pattern!(r"(?i)Out of bounds values\s*:\s*[1-9]").is_match(text) {
-            self.failure.get_or_insert((line, format!("results were wrong: `{}`", excerpt(text))));
+            self.failure
+                .get_or_insert((line, format!("results were wrong: `{}`", excerpt(text))));
         }
     }
 
@@ -134,27 +164,42 @@ impl Table {
     /// In the order of their first ranks, if the list of devices is whole.
     pub(crate) fn hosts(&self) -> Option<Vec<&str>> {
         let mut seen = BTreeSet::new();
-        let hosts = self.hosts_by_rank.values().map(String::as_str).filter(|host| seen.insert(*host));
+        let hosts = self
+            .hosts_by_rank
+            .values()
+            .map(String::as_str)
+            .filter(|host| seen.insert(*host));
         (self.listed_ranks() == Some(self.hosts_by_rank.len() as u32)).then(|| hosts.collect())
     }
 
     fn listed_ranks(&self) -> Option<u32> {
-        self.hosts_by_rank.last_key_value().map(|(rank, _)| rank + 1)
+        self.hosts_by_rank
+            .last_key_value()
+            .map(|(rank, _)| rank + 1)
     }
 
     fn fastest_row(&self) -> Option<&Row> {
-        self.rows.iter().max_by(|a, b| a.algbw.total_cmp(&b.algbw).then(a.size.cmp(&b.size)))
+        self.rows
+            .iter()
+            .max_by(|a, b| a.algbw.total_cmp(&b.algbw).then(a.size.cmp(&b.size)))
     }
 
     /// The rank count, where the log states it or the `count` column gives it away.
     pub(crate) fn ranks(&self) -> Option<u32> {
-        let shares = self.fastest_row().and_then(|row| row.shares).filter(|&shares| shares > 1);
-        shares.and_then(|shares| u32::try_from(shares).ok()).or(self.stated_ranks.max(self.listed_ranks()))
+        let shares = self
+            .fastest_row()
+            .and_then(|row| row.shares)
+            .filter(|&shares| shares > 1);
+        shares
+            .and_then(|shares| u32::try_from(shares).ok())
+            .or(self.stated_ranks.max(self.listed_ranks()))
     }
 
     /// Whether busbw over algbw, as far as they are printed, is that of this collective on this many ranks.
     pub(crate) fn fits(&self, op: Op, ranks: u32) -> bool {
-        self.fastest_row().is_none_or(|row| (row.algbw * op.bus_factor(ranks) - row.busbw).abs() <= 3.01 * row.rounding)
+        self.fastest_row().is_none_or(|row| {
+            (row.algbw * op.bus_factor(ranks) - row.busbw).abs() <= 3.01 * row.rounding
+        })
     }
 
     /// The collectives that the table could be of. The error is the name of a test that is none of them.
@@ -166,11 +211,18 @@ impl Table {
             return Err("hypercube");
         }
         let ops = self.ops_by_columns()?;
-        Ok(self.command.as_deref().and_then(op_named).filter(|op| ops.contains(op)).map_or(ops, |op| vec![op]))
+        Ok(self
+            .command
+            .as_deref()
+            .and_then(op_named)
+            .filter(|op| ops.contains(op))
+            .map_or(ops, |op| vec![op]))
     }
 
     fn ops_by_columns(&self) -> Result<Vec<Op>, &str> {
-        let Some(row) = self.fastest_row() else { return Ok(Op::ALL.to_vec()) };
+        let Some(row) = self.fastest_row() else {
+            return Ok(Op::ALL.to_vec());
+        };
         let is_shared = row.shares.is_some_and(|shares| shares > 1);
         Ok(match (is_shared, row.reduces, row.has_root) {
             (true, _, true) => return Err("gather or scatter"),

@@ -51,23 +51,47 @@ struct RowReport {
 
 impl<'a> AcceptReport<'a> {
     pub(crate) fn new(result: &'a Acceptance<'a>) -> Self {
-        let findings = result.diagnosis.iter().flat_map(|diagnosis| &diagnosis.findings);
+        let findings = result
+            .diagnosis
+            .iter()
+            .flat_map(|diagnosis| &diagnosis.findings);
         Self {
             passed: result.passed(),
             tolerance: result.criteria.tolerance.0,
             min_size_bytes: result.criteria.min_size.0,
-            model_error: ModelError { median: MEDIAN_MODEL_ERROR.0, p90: P90_MODEL_ERROR.0 },
+            model_error: ModelError {
+                median: MEDIAN_MODEL_ERROR.0,
+                p90: P90_MODEL_ERROR.0,
+            },
             faults: &result.faults,
             unreadable_rows: result.unreadable_rows,
             causes: findings.map(cause).collect(),
-            tables: result.trials.iter().map(|trial| table(trial, result.criteria)).collect(),
+            tables: result
+                .trials
+                .iter()
+                .map(|trial| table(trial, result.criteria))
+                .collect(),
         }
     }
 }
 
 fn cause(finding: &Finding) -> CauseReport<'_> {
-    let Finding { name, ref description, misfit, is_in_log, is_likely, test } = *finding;
-    CauseReport { name, description, misfit, likely: is_likely, in_log: is_in_log, test }
+    let Finding {
+        name,
+        ref description,
+        misfit,
+        is_in_log,
+        is_likely,
+        test,
+    } = *finding;
+    CauseReport {
+        name,
+        description,
+        misfit,
+        likely: is_likely,
+        in_log: is_in_log,
+        test,
+    }
 }
 
 fn table<'a>(trial: &'a Trial<'_>, criteria: Criteria) -> TableReport<'a> {
@@ -79,5 +103,10 @@ fn table<'a>(trial: &'a Trial<'_>, criteria: Criteria) -> TableReport<'a> {
         passed: criteria.passes(compared),
     };
     let rows = trial.rows.iter().map(row).collect();
-    TableReport { log: &trial.place, op: trial.op().to_string(), ranks: trial.ranks(), rows }
+    TableReport {
+        log: &trial.place,
+        op: trial.op().to_string(),
+        ranks: trial.ranks(),
+        rows,
+    }
 }

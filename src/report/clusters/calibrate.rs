@@ -20,9 +20,16 @@ struct ErrorReport {
 
 impl CalibrateReport {
     pub(crate) fn new(result: &Calibration) -> Self {
-        let report = |errors: Errors| ErrorReport { median: errors.all, median_large: errors.large };
+        let report = |errors: Errors| ErrorReport {
+            median: errors.all,
+            median_large: errors.large,
+        };
         Self {
-            tuning: result.fitted.iter().map(|value| (value.key.to_owned(), value.after.as_str().into())).collect(),
+            tuning: result
+                .fitted
+                .iter()
+                .map(|value| (value.key.to_owned(), value.after.as_str().into()))
+                .collect(),
             error_before: report(result.before),
             error_after: report(result.after),
         }
@@ -32,20 +39,37 @@ impl CalibrateReport {
 /// Such as `31.0% before and 0.4% after (from 64 MiB up: ...)`.
 pub(crate) fn errors(result: &Calibration) -> String {
     let change = |before: Option<f64>, after: Option<f64>| {
-        Some(format!("{:.1}% before, {:.1}% after", before? * 100.0, after? * 100.0))
+        Some(format!(
+            "{:.1}% before, {:.1}% after",
+            before? * 100.0,
+            after? * 100.0
+        ))
     };
-    let all = change(result.before.all, result.after.all).map(|change| format!("{change} over all sizes"));
-    let large = change(result.before.large, result.after.large).map(|change| format!("{change} from {LARGE} up"));
-    [all, large].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let all = change(result.before.all, result.after.all)
+        .map(|change| format!("{change} over all sizes"));
+    let large = change(result.before.large, result.after.large)
+        .map(|change| format!("{change} from {LARGE} up"));
+    [all, large]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 pub(crate) fn overlay(result: &Calibration) -> String {
     let rows = counted(result.rows as u32, "measured row");
-    let mut text = format!("# Fitted by `fabricsim calibrate` to {rows}. List this file last in `include`.\n");
-    text += &format!("# Median error on those rows: {}.\n[tuning]\n", errors(result));
-    text.extend(
-        result.fitted.iter().map(|value| format!("{} = \"{}\" # was {}\n", value.key, value.after, value.before)),
+    let mut text =
+        format!("# Fitted by `fabricsim calibrate` to {rows}. List this file last in `include`.\n");
+    text += &format!(
+        "# Median error on those rows: {}.\n[tuning]\n",
+        errors(result)
     );
+    text.extend(result.fitted.iter().map(|value| {
+        format!(
+            "{} = \"{}\" # was {}\n",
+            value.key, value.after, value.before
+        )
+    }));
     if result.fitted.is_empty() {
         text += "# No other value fits the logs better.\n";
     }

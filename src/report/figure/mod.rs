@@ -29,23 +29,51 @@ mod tests {
 
     fn texts(figure: &Figure) -> Vec<String> {
         let document = roxmltree::Document::parse(figure.svg()).expect("well-formed XML");
-        let texts = document.descendants().filter(|node| node.has_tag_name("text"));
-        texts.filter_map(|node| Some(node.text()?.trim().to_owned())).collect()
+        let texts = document
+            .descendants()
+            .filter(|node| node.has_tag_name("text"));
+        texts
+            .filter_map(|node| Some(node.text()?.trim().to_owned()))
+            .collect()
     }
 
     #[test]
     fn a_log_axis_has_room_for_zero() {
         let series = Series::new("a", [(0.0, 1.0), (1e-4, 2.0), (1e-2, 3.0)]);
-        let figure = lines("t", Axis::log("loss", Unit::Share), Axis::linear("time", Unit::Seconds), &[series]);
+        let figure = lines(
+            "t",
+            Axis::log("loss", Unit::Share),
+            Axis::linear("time", Unit::Seconds),
+            &[series],
+        );
         let texts = texts(&figure);
-        assert!(["0%", "0.01%", "0.1%", "1%", "3 s"].iter().all(|tick| texts.contains(&tick.to_string())), "{texts:?}");
+        assert!(
+            ["0%", "0.01%", "0.1%", "1%", "3 s"]
+                .iter()
+                .all(|tick| texts.contains(&tick.to_string())),
+            "{texts:?}"
+        );
     }
 
     #[test]
     fn a_waterfall_ends_with_the_sum() {
-        let steps = [("a".to_owned(), 3.0), ("b".to_owned(), -0.5), ("c".to_owned(), 1.25)];
-        let texts = texts(&waterfall("t", Axis::linear("time", Unit::Seconds), &steps, "all"));
-        assert!(["-500 ms", "+1.25 s", "3.75 s"].iter().all(|label| texts.contains(&label.to_string())), "{texts:?}");
+        let steps = [
+            ("a".to_owned(), 3.0),
+            ("b".to_owned(), -0.5),
+            ("c".to_owned(), 1.25),
+        ];
+        let texts = texts(&waterfall(
+            "t",
+            Axis::linear("time", Unit::Seconds),
+            &steps,
+            "all",
+        ));
+        assert!(
+            ["-500 ms", "+1.25 s", "3.75 s"]
+                .iter()
+                .all(|label| texts.contains(&label.to_string())),
+            "{texts:?}"
+        );
     }
 
     proptest! {

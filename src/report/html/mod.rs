@@ -21,7 +21,12 @@ pub(crate) struct Section {
 impl Page {
     /// `answer` stands first, in large type; each of its lines is a paragraph.
     pub(crate) fn new(title: impl Into<String>, answer: impl Into<String>) -> Self {
-        Self { title: title.into(), answer: answer.into(), warnings: Vec::new(), sections: Vec::new() }
+        Self {
+            title: title.into(),
+            answer: answer.into(),
+            warnings: Vec::new(),
+            sections: Vec::new(),
+        }
     }
 
     pub(crate) fn warnings(mut self, warnings: &[String]) -> Self {
@@ -39,8 +44,7 @@ impl Page {
     }
 
     pub(crate) fn render(self) -> String {
-        let section =
-            |section: Section| context!(title => section.title, folded => section.is_folded, blocks => section.blocks);
+        let section = |section: Section| context!(title => section.title, folded => section.is_folded, blocks => section.blocks);
         let page = context! {
             title => self.title,
             answer => self.answer.lines().map(str::to_owned).collect::<Vec<_>>(),
@@ -49,7 +53,8 @@ impl Page {
             version => env!("CARGO_PKG_VERSION"),
         };
         // The name's ending turns escaping on.
-        let html = Environment::new().render_named_str("page.html", include_str!("page.html"), page);
+        let html =
+            Environment::new().render_named_str("page.html", include_str!("page.html"), page);
         html.expect("the built-in template suits its context")
     }
 }
@@ -57,22 +62,35 @@ impl Page {
 /// Each text once, in the order of first mention.
 pub(crate) fn distinct(texts: &[String]) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
-    texts.iter().filter(|text| seen.insert(*text)).cloned().collect()
+    texts
+        .iter()
+        .filter(|text| seen.insert(*text))
+        .cloned()
+        .collect()
 }
 
 impl Section {
     pub(crate) fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), is_folded: false, blocks: Vec::new() }
+        Self {
+            title: title.into(),
+            is_folded: false,
+            blocks: Vec::new(),
+        }
     }
 
     /// The resolved scenario, folded.
     pub(crate) fn scenario(title: impl Into<String>, scenario: &crate::scenario::Scenario) -> Self {
-        Self::new(title).folded().code(super::show::settings(scenario))
+        Self::new(title)
+            .folded()
+            .code(super::show::settings(scenario))
     }
 
     /// Closed until the reader opens it.
     pub(crate) fn folded(self) -> Self {
-        Self { is_folded: true, ..self }
+        Self {
+            is_folded: true,
+            ..self
+        }
     }
 
     pub(crate) fn text(self, paragraph: impl Into<String>) -> Self {
@@ -85,18 +103,31 @@ impl Section {
     }
 
     /// Columns whose cells start with a digit or sign are aligned to the right.
-    pub(crate) fn table(self, header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
-        let table::Layout { header, rows, numeric } = table::Layout::new(header, rows);
+    pub(crate) fn table(
+        self,
+        header: &[impl AsRef<str>],
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> Self {
+        let table::Layout {
+            header,
+            rows,
+            numeric,
+        } = table::Layout::new(header, rows);
         self.with(context!(kind => "table", header => header, rows => rows, numeric => numeric))
     }
 
     pub(crate) fn figure(self, figure: &Figure) -> Self {
-        self.with(context!(kind => "figure", svg => Value::from_safe_string(figure.svg().to_owned())))
+        self.with(
+            context!(kind => "figure", svg => Value::from_safe_string(figure.svg().to_owned())),
+        )
     }
 
     /// Figures shown one at a time, with a slider and a play button.
     pub(crate) fn frames(self, frames: &[Figure]) -> Self {
-        let frames: Vec<Value> = frames.iter().map(|frame| Value::from_safe_string(frame.svg().to_owned())).collect();
+        let frames: Vec<Value> = frames
+            .iter()
+            .map(|frame| Value::from_safe_string(frame.svg().to_owned()))
+            .collect();
         self.with(context!(kind => "frames", frames => frames))
     }
 
@@ -113,8 +144,14 @@ mod tests {
     #[test]
     fn text_stays_text_everywhere() {
         let tag = "<b>";
-        let section = Section::new(tag).text(tag).code(tag).table(&[tag], [vec![tag.to_owned()]]);
-        let html = Page::new(tag, tag).warnings(&[tag.to_owned()]).section(section).render();
+        let section = Section::new(tag)
+            .text(tag)
+            .code(tag)
+            .table(&[tag], [vec![tag.to_owned()]]);
+        let html = Page::new(tag, tag)
+            .warnings(&[tag.to_owned()])
+            .section(section)
+            .render();
         assert!(!html.contains(tag));
         // The title stands twice.
         assert_eq!(html.matches("&lt;b&gt;").count(), 9);

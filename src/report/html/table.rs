@@ -9,37 +9,71 @@ pub(super) struct Layout {
 }
 
 fn cells(rows: &[Vec<String>], column: usize) -> impl Iterator<Item = &String> {
-    rows.iter().filter_map(move |row| row.get(column)).filter(|cell| !cell.is_empty())
+    rows.iter()
+        .filter_map(move |row| row.get(column))
+        .filter(|cell| !cell.is_empty())
 }
 
 impl Layout {
-    pub(super) fn new(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+    pub(super) fn new(
+        header: &[impl AsRef<str>],
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> Self {
         let rows: Vec<Vec<String>> = rows.into_iter().collect();
-        let kept: Vec<usize> = (0..header.len()).filter(|&column| cells(&rows, column).next().is_some()).collect();
+        let kept: Vec<usize> = (0..header.len())
+            .filter(|&column| cells(&rows, column).next().is_some())
+            .collect();
         let is_quantity = |cell: &String| {
             cell.len() < 22
                 && !cell.contains(", ")
                 && cell.starts_with(|c: char| c.is_ascii_digit() || "+-±.".contains(c))
         };
         Self {
-            header: kept.iter().map(|&column| header[column].as_ref().to_owned()).collect(),
-            numeric: kept.iter().map(|&column| cells(&rows, column).all(is_quantity)).collect(),
-            rows: rows.iter().map(|row| kept.iter().filter_map(|&column| row.get(column).cloned()).collect()).collect(),
+            header: kept
+                .iter()
+                .map(|&column| header[column].as_ref().to_owned())
+                .collect(),
+            numeric: kept
+                .iter()
+                .map(|&column| cells(&rows, column).all(is_quantity))
+                .collect(),
+            rows: rows
+                .iter()
+                .map(|row| {
+                    kept.iter()
+                        .filter_map(|&column| row.get(column).cloned())
+                        .collect()
+                })
+                .collect(),
         }
     }
 }
 
 /// The same table as [`super::Section::table`] shows, for a terminal.
 pub(crate) fn plain(header: &[impl AsRef<str>], rows: &[Vec<String>]) -> String {
-    let Layout { header, mut rows, numeric } = Layout::new(header, rows.to_vec());
+    let Layout {
+        header,
+        mut rows,
+        numeric,
+    } = Layout::new(header, rows.to_vec());
     rows.insert(0, header);
-    let width = |column: usize| cells(&rows, column).map(|cell| cell.chars().count()).max().unwrap_or(0).min(200);
+    let width = |column: usize| {
+        cells(&rows, column)
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(200)
+    };
     let widths: Vec<usize> = (0..numeric.len()).map(width).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).zip(&numeric);
-        let cells = cells.map(
-            |((cell, &width), &right)| if right { format!("  {cell:>width$}") } else { format!("  {cell:<width$}") },
-        );
+        let cells = cells.map(|((cell, &width), &right)| {
+            if right {
+                format!("  {cell:>width$}")
+            } else {
+                format!("  {cell:<width$}")
+            }
+        });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

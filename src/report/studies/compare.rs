@@ -8,7 +8,7 @@ use crate::report::words::counted;
 use crate::scenario::Scenario;
 use crate::study::compare::{Comparison, judged_name};
 use crate::study::{repeats::Summary, sweep::Scalars};
-use crate::units::{Share, Time};
+use crate::units::{Duration, Share};
 use serde::Serialize;
 
 /// Differences below this are within the error of simulating in chunks.
@@ -39,22 +39,48 @@ pub(crate) struct Compared<'a> {
 
 impl Compared<'_> {
     pub(crate) fn json(&self) -> CompareReport {
-        let Comparison { ratio, ratio_ci95, sides, ref pairs, .. } = self.comparison;
-        let [a, b] = sides.map(|side| Side { time_s: side.mean_s, ci95_s: side.ci95_s });
-        CompareReport { ratio, ratio_ci95, significant: self.comparison.is_significant(), pairs: pairs.len(), a, b }
+        let Comparison {
+            ratio,
+            ratio_ci95,
+            sides,
+            ref pairs,
+            ..
+        } = self.comparison;
+        let [a, b] = sides.map(|side| Side {
+            time_s: side.mean_s,
+            ci95_s: side.ci95_s,
+        });
+        CompareReport {
+            ratio,
+            ratio_ci95,
+            significant: self.comparison.is_significant(),
+            pairs: pairs.len(),
+            a,
+            b,
+        }
     }
 
     fn scenarios(&self) -> [&Scenario; 2] {
-        self.summaries.each_ref().map(|summary| summary.fabric.scenario)
+        self.summaries
+            .each_ref()
+            .map(|summary| summary.fabric.scenario)
     }
 
     fn verdict(&self) -> String {
-        let Comparison { ratio, ratio_ci95, is_random, ref pairs, .. } = self.comparison;
+        let Comparison {
+            ratio,
+            ratio_ci95,
+            is_random,
+            ref pairs,
+            ..
+        } = self.comparison;
         let finding = match ratio {
             _ if ratio_ci95.is_none() => {
                 "One random draw cannot tell a difference from noise; use --repeats 10.".to_owned()
             }
-            _ if !self.comparison.is_significant() && is_random => "The difference is within the noise.".to_owned(),
+            _ if !self.comparison.is_significant() && is_random => {
+                "The difference is within the noise.".to_owned()
+            }
             _ if !self.comparison.is_significant() => "They take the same time.".to_owned(),
             2.0.. => format!("A is faster: B takes {ratio:.2} times as long."),
             1.0.. => format!("A is faster: B takes {} longer.", Share(ratio - 1.0)),
@@ -62,7 +88,10 @@ impl Compared<'_> {
         };
         let basis = match ratio_ci95 {
             Some([low, high]) if is_random => {
-                format!("95% interval {low:.4} to {high:.4}, from {}", counted(pairs.len() as f64, "paired repeat"))
+                format!(
+                    "95% interval {low:.4} to {high:.4}, from {}",
+                    counted(pairs.len() as f64, "paired repeat")
+                )
             }
             Some(_) => "nothing in either is random".to_owned(),
             None => "one draw".to_owned(),
@@ -81,28 +110,47 @@ impl Compared<'_> {
         let row = |name: &str, [a, b]: [String; 2]| vec![name.to_owned(), a, b];
         let mut rows = vec![
             row("scenario", self.names.clone()),
-            row(judged_name(self.scenarios()[0]), self.comparison.sides.each_ref().map(with_margin)),
+            row(
+                judged_name(self.scenarios()[0]),
+                self.comparison.sides.each_ref().map(with_margin),
+            ),
         ];
         let measured = self.summaries.each_ref().map(measure);
-        let formulas = self.summaries.each_ref().map(|summary| Time::readable(summary.analytic_pace_s()));
+        let formulas = self
+            .summaries
+            .each_ref()
+            .map(|summary| Duration::readable(summary.analytic_pace_s()));
         rows.push(row("formula", formulas));
         for (name, column, write) in DETAILS {
-            if let [Some(a), Some(b)] =
-                measured.each_ref().map(|scalars| scalars.get(column)?.as_f64().filter(|&value| value > 0.0))
+            if let [Some(a), Some(b)] = measured
+                .each_ref()
+                .map(|scalars| scalars.get(column)?.as_f64().filter(|&value| value > 0.0))
             {
                 rows.push(row(name, [a, b].map(write)));
             }
         }
         let settings = self.scenarios().map(settings);
-        let keys = settings[0].keys().chain(settings[1].keys().filter(|key| !settings[0].contains_key(*key)));
+        let keys = settings[0].keys().chain(
+            settings[1]
+                .keys()
+                .filter(|key| !settings[0].contains_key(*key)),
+        );
         let shown = |key: &String| {
             settings.each_ref().map(|side| {
-                side.get(key).map_or("unset".to_owned(), |value| tables::cell(Some(value)).chars().take(40).collect())
+                side.get(key).map_or("unset".to_owned(), |value| {
+                    tables::cell(Some(value)).chars().take(40).collect()
+                })
             })
         };
-        let differing: Vec<&String> =
-            keys.filter(|&key| key != "description" && settings[0].get(key) != settings[1].get(key)).collect();
-        rows.extend(differing.iter().take(MOST_DIFFERENCES).map(|key| row(&crate::error::short_key(key), shown(key))));
+        let differing: Vec<&String> = keys
+            .filter(|&key| key != "description" && settings[0].get(key) != settings[1].get(key))
+            .collect();
+        rows.extend(
+            differing
+                .iter()
+                .take(MOST_DIFFERENCES)
+                .map(|key| row(&crate::error::short_key(key), shown(key))),
+        );
         rows.extend(
             (differing.len() > MOST_DIFFERENCES)
                 .then(|| vec![format!("and {} more", differing.len() - MOST_DIFFERENCES)]),
@@ -133,8 +181,13 @@ impl Compared<'_> {
             .table(&["", "A", "B"], self.rows());
         if pairs.len() > 1 && self.comparison.is_random {
             let series = |side: usize| {
-                Series::new(label(side), (0..500).zip(pairs).map(|(at, pair)| (f64::from(at), pair[side])))
-                    .stroke(Stroke::Points)
+                Series::new(
+                    label(side),
+                    (0..500)
+                        .zip(pairs)
+                        .map(|(at, pair)| (f64::from(at), pair[side])),
+                )
+                .stroke(Stroke::Points)
             };
             section = section.figure(&lines(
                 "Repeat by repeat",
@@ -146,10 +199,15 @@ impl Compared<'_> {
         let resolved = ["A", "B"]
             .into_iter()
             .zip(self.scenarios())
-            .map(|(side, scenario)| Section::scenario(format!("Scenario {side}, resolved"), scenario));
-        Page::new(format!("{} against {}", self.names[0], self.names[1]), self.verdict())
-            .section(section)
-            .sections(resolved)
+            .map(|(side, scenario)| {
+                Section::scenario(format!("Scenario {side}, resolved"), scenario)
+            });
+        Page::new(
+            format!("{} against {}", self.names[0], self.names[1]),
+            self.verdict(),
+        )
+        .section(section)
+        .sections(resolved)
     }
 }
 
@@ -158,17 +216,29 @@ fn settings(scenario: &Scenario) -> Scalars {
     use serde_json::Value;
     fn without_lists(value: Value) -> Value {
         match value {
-            Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, without_lists(value))).collect(),
-            Value::Array(items) if items.iter().all(Value::is_object) => {
-                items.into_iter().enumerate().map(|(index, item)| (index.to_string(), without_lists(item))).collect()
-            }
-            Value::Array(items) => {
-                items.iter().map(|item| tables::cell(Some(item))).collect::<Vec<_>>().join(", ").into()
-            }
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, value)| (key, without_lists(value)))
+                .collect(),
+            Value::Array(items) if items.iter().all(Value::is_object) => items
+                .into_iter()
+                .enumerate()
+                .map(|(index, item)| (index.to_string(), without_lists(item)))
+                .collect(),
+            Value::Array(items) => items
+                .iter()
+                .map(|item| tables::cell(Some(item)))
+                .collect::<Vec<_>>()
+                .join(", ")
+                .into(),
             scalar => scalar,
         }
     }
     let mut scalars = Scalars::new();
-    tables::flatten("", &without_lists(serde_json::to_value(scenario).unwrap_or_default()), &mut scalars);
+    tables::flatten(
+        "",
+        &without_lists(serde_json::to_value(scenario).unwrap_or_default()),
+        &mut scalars,
+    );
     scalars
 }

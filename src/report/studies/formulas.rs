@@ -4,7 +4,7 @@ use super::margin;
 use crate::report::figure::{Axis, Bar, Colour, Unit, bars};
 use crate::report::html::{Page, Section, table};
 use crate::study::formulas::{Case, Finding, Topic, Trial};
-use crate::units::{Share, Time, significant};
+use crate::units::{Duration, Share, significant};
 use serde::Serialize;
 
 const HEADER: [&str; 6] = ["case", "formula", "simulated", "95%", "gap", ""];
@@ -29,7 +29,11 @@ struct Row<'a> {
 }
 
 fn seconds(time_s: f64) -> String {
-    if (0.1..1.0).contains(&time_s) { format!("{} s", significant(time_s, 4)) } else { Time::readable(time_s) }
+    if (0.1..1.0).contains(&time_s) {
+        format!("{} s", significant(time_s, 4))
+    } else {
+        Duration::readable(time_s)
+    }
 }
 
 fn rows(topic: &Topic, trials: &[Trial]) -> Vec<Vec<String>> {
@@ -54,7 +58,11 @@ fn rows(topic: &Topic, trials: &[Trial]) -> Vec<Vec<String>> {
 
 impl Checked {
     fn count(&self, finding: Finding) -> usize {
-        self.0.iter().flat_map(|(_, trials)| trials).filter(|trial| trial.finding == finding).count()
+        self.0
+            .iter()
+            .flat_map(|(_, trials)| trials)
+            .filter(|trial| trial.finding == finding)
+            .count()
     }
 
     pub(crate) fn passed(&self) -> bool {
@@ -64,7 +72,9 @@ impl Checked {
     fn verdict(&self) -> String {
         let [holds, departs, fails] =
             [Finding::Holds, Finding::Departs, Finding::Fails].map(|finding| self.count(finding));
-        format!("The closed forms hold in {holds} cases, depart for a known reason in {departs}, and fail in {fails}.")
+        format!(
+            "The closed forms hold in {holds} cases, depart for a known reason in {departs}, and fail in {fails}."
+        )
     }
 
     pub(crate) fn json(&self) -> FormulasReport<'_> {
@@ -79,7 +89,10 @@ impl Checked {
                 reason: case.departure.filter(|_| trial.finding == Finding::Departs),
             })
         });
-        FormulasReport { passed: self.passed(), rows: rows.collect() }
+        FormulasReport {
+            passed: self.passed(),
+            rows: rows.collect(),
+        }
     }
 
     pub(crate) fn text(&self) -> String {
@@ -109,9 +122,14 @@ impl Checked {
             let ratios: Vec<Bar> = topic.cases.iter().zip(trials).map(bar).collect();
             Section::new(topic.name)
                 .text(format!("Tried on {}.", topic.setting))
-                .figure(&bars(topic.formula, Axis::linear("simulated time over the formula's", Unit::Times), &ratios))
+                .figure(&bars(
+                    topic.formula,
+                    Axis::linear("simulated time over the formula's", Unit::Times),
+                    &ratios,
+                ))
                 .table(&HEADER, rows(topic, trials))
         };
-        Page::new("Where the closed forms hold", self.verdict()).sections(self.0.iter().map(section))
+        Page::new("Where the closed forms hold", self.verdict())
+            .sections(self.0.iter().map(section))
     }
 }

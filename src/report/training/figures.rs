@@ -1,10 +1,10 @@
 //! The numbers of a training step: the `training` object of the JSON.
 
-use crate::analytic::{Estimate, TrainingEstimate};
-use crate::model::{Memory, PerKind, Timing};
+use crate::formula::{Estimate, TrainingEstimate};
 use crate::scenario::Scenario;
 use crate::study::repeats::Summary;
 use crate::topology::Topology;
+use crate::transformer::{Memory, PerKind, Timing};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -33,14 +33,23 @@ pub(crate) struct Figures {
 
 impl Figures {
     /// None unless the workload with this index trains.
-    pub(crate) fn estimated(scenario: &Scenario, estimates: &[Estimate], index: usize) -> Option<Self> {
+    pub(crate) fn estimated(
+        scenario: &Scenario,
+        estimates: &[Estimate],
+        index: usize,
+    ) -> Option<Self> {
         let estimate = estimates[index].training.as_ref()?;
         Some(Self::new(scenario, index, estimate, estimate.timing))
     }
 
     pub(crate) fn simulated(summary: &Summary<'_>, index: usize) -> Option<Self> {
         let estimate = summary.estimates[index].training.as_ref()?;
-        Some(Self::new(summary.fabric.scenario, index, estimate, summary.timings[index]?))
+        Some(Self::new(
+            summary.fabric.scenario,
+            index,
+            estimate,
+            summary.timings[index]?,
+        ))
     }
 
     fn new(scenario: &Scenario, index: usize, estimate: &TrainingEstimate, timing: Timing) -> Self {
@@ -48,7 +57,10 @@ impl Figures {
         let gpus = f64::from(workload.rank_count(scenario));
         let cost = |seconds: f64| Some(scenario.cost.gpu_hour? * gpus * seconds / 3600.0);
         let tokens_per_s = tokens.map(|tokens| tokens / timing.step_s);
-        let time_to_train_s = workload.total_tokens.zip(tokens_per_s).map(|(total, rate)| total.0 / rate);
+        let time_to_train_s = workload
+            .total_tokens
+            .zip(tokens_per_s)
+            .map(|(total, rate)| total.0 / rate);
         let named = |&(tier, share): &(_, f64)| (Topology::tier_name(tier), share.min(1.0).into());
         let flops = tokens_per_s.map(|rate| rate * estimate.flops_per_token / gpus);
         Self {
@@ -59,13 +71,18 @@ impl Figures {
             bubble_s: estimate.bubble_s(timing),
             communication_s: estimate.communication_s,
             sent_bytes_per_gpu: estimate.sent_bytes,
-            tier_shares: PerKind::from_fn(|kind| estimate.tier_shares[kind].iter().map(named).collect()),
+            tier_shares: PerKind::from_fn(|kind| {
+                estimate.tier_shares[kind].iter().map(named).collect()
+            }),
             tokens_per_s,
             cost_per_million_tokens: tokens.and_then(|tokens| cost(timing.step_s * 1e6 / tokens)),
-            compute_only_cost_per_million_tokens: tokens.and_then(|tokens| cost(timing.compute_s * 1e6 / tokens)),
+            compute_only_cost_per_million_tokens: tokens
+                .and_then(|tokens| cost(timing.compute_s * 1e6 / tokens)),
             parameters: estimate.parameters,
             gradient_bytes: estimate.parameters * f64::from(workload.gradient_bits) / 8.0,
-            mfu: flops.zip(scenario.node.gpu_flops).map(|(flops, peak)| flops / peak.0),
+            mfu: flops
+                .zip(scenario.node.gpu_flops)
+                .map(|(flops, peak)| flops / peak.0),
             memory_bytes: estimate.memory.total(),
             memory_parts_bytes: estimate.memory,
             time_to_train_s,
@@ -74,7 +91,12 @@ impl Figures {
     }
 
     /// For one kind of parallelism, each kind of link with the share of the bytes that crosses it.
-    pub(super) fn tiers(&self, kind: crate::scenario::Parallelism) -> impl Iterator<Item = (&String, f64)> {
-        self.tier_shares[kind].iter().filter_map(|(name, share)| Some((name, share.as_f64()?)))
+    pub(super) fn tiers(
+        &self,
+        kind: crate::scenario::Parallelism,
+    ) -> impl Iterator<Item = (&String, f64)> {
+        self.tier_shares[kind]
+            .iter()
+            .filter_map(|(name, share)| Some((name, share.as_f64()?)))
     }
 }

@@ -25,18 +25,50 @@ fn kind_name(kind: Parallelism) -> &'static str {
 /// Such as `tp 8 × dp 16 × pp 8; 96 passes per step; ZeRO-1`.
 fn layout_phrase(scenario: &Scenario, workload: &Workload) -> String {
     let gpus = workload.rank_count(scenario);
-    let used = workload.order.iter().filter(|&&kind| kind == Parallelism::Dp || workload.degree(kind, gpus) > 1);
-    let degrees: Vec<String> = used.map(|&kind| format!("{kind} {}", workload.degree(kind, gpus))).collect();
+    let used = workload
+        .order
+        .iter()
+        .filter(|&&kind| kind == Parallelism::Dp || workload.degree(kind, gpus) > 1);
+    let degrees: Vec<String> = used
+        .map(|&kind| format!("{kind} {}", workload.degree(kind, gpus)))
+        .collect();
     let is_transformer = workload.model.is_some();
     let features = [
         (workload.ep > 1, format!("ep {}", workload.ep)),
-        (true, format!("{} per step", counted(workload.micro_batches(gpus), "pass"))),
-        (is_transformer && workload.virtual_stages > 1, counted(workload.virtual_stages, "virtual stage")),
-        (is_transformer && workload.sequence_parallel, "sequence parallel".to_owned()),
-        (is_transformer && workload.recompute != Default::default(), format!("{} recomputation", workload.recompute)),
+        (
+            true,
+            format!("{} per step", counted(workload.micro_batches(gpus), "pass")),
+        ),
+        (
+            is_transformer && workload.virtual_stages > 1,
+            counted(workload.virtual_stages, "virtual stage"),
+        ),
+        (
+            is_transformer && workload.sequence_parallel,
+            "sequence parallel".to_owned(),
+        ),
+        (
+            is_transformer && workload.recompute != Default::default(),
+            format!("{} recomputation", workload.recompute),
+        ),
         (workload.zero > 0, format!("ZeRO-{}", workload.zero)),
-        (true, if workload.overlap { "overlap" } else { "no overlap" }.to_owned()),
+        (
+            true,
+            if workload.overlap {
+                "overlap"
+            } else {
+                "no overlap"
+            }
+            .to_owned(),
+        ),
     ];
-    let features = features.into_iter().filter(|(is_on, _)| *is_on).map(|(_, words)| words);
-    format!("{}; {}", degrees.join(" × "), features.collect::<Vec<_>>().join(", "))
+    let features = features
+        .into_iter()
+        .filter(|(is_on, _)| *is_on)
+        .map(|(_, words)| words);
+    format!(
+        "{}; {}",
+        degrees.join(" × "),
+        features.collect::<Vec<_>>().join(", ")
+    )
 }

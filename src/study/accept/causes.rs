@@ -4,7 +4,7 @@ use super::trial::Trial;
 use crate::import::nccl_log::Hints;
 use crate::scenario::{Impairment, Routing, Scenario};
 use crate::topology::Topology;
-use crate::units::{Rate, Share, Time};
+use crate::units::{Duration, Rate, Share};
 
 pub(super) struct Cause {
     /// Its name in JSON.
@@ -36,10 +36,14 @@ const PLAIN: Cause = Cause {
 };
 
 /// A link that keeps any share of its rate.
-const SLOWED: Cause = Cause { levels: &[0.9, 0.5, 0.25, 0.06, 0.01], is_continuous: true, ..PLAIN };
+const SLOWED: Cause = Cause {
+    levels: &[0.9, 0.5, 0.25, 0.06, 0.01],
+    is_continuous: true,
+    ..PLAIN
+};
 
 /// Assumed: what the kernel's network stack adds to a crossing.
-const TCP_LATENCY: Time = Time::from_micros(25);
+const TCP_LATENCY: Duration = Duration::from_micros(25);
 const ECMP_DRAWS: u32 = 3;
 
 pub(super) const CAUSES: [Cause; 11] = [
@@ -52,7 +56,9 @@ pub(super) const CAUSES: [Cause; 11] = [
     },
     Cause {
         name: "one-slow-nic",
-        apply: |scenario, trial, share| slow(scenario, &first_nic(trial).unwrap_or_default(), share),
+        apply: |scenario, trial, share| {
+            slow(scenario, &first_nic(trial).unwrap_or_default(), share)
+        },
         describe: |_, share| format!("one NIC runs at {} of its rate", Share(share)),
         test: "run the test on each half of the hosts: only the half with that NIC is slow",
         ..SLOWED
@@ -62,7 +68,11 @@ pub(super) const CAUSES: [Cause; 11] = [
         levels: &[0.999, 0.75, 0.5, 0.25, 0.0],
         apply: |scenario, _, share| keep_nics(scenario, nics_left(scenario, share)),
         describe: |scenario, share| {
-            format!("a host uses only {} of its {} NICs", nics_left(scenario, share), scenario.node.nics())
+            format!(
+                "a host uses only {} of its {} NICs",
+                nics_left(scenario, share),
+                scenario.node.nics()
+            )
         },
         test: "with NCCL_DEBUG=INFO, count the adapters in each host's `NET/IB : Using` line",
         ..PLAIN
@@ -72,7 +82,12 @@ pub(super) const CAUSES: [Cause; 11] = [
         needs_fabric: false,
         levels: &[0.5, 0.25, 0.125, 0.0625],
         apply: |scenario, _, share| slow(scenario, "pcie", share),
-        describe: |_, share| format!("PCIe runs at {} of its rate: fewer lanes or an older generation", Share(share)),
+        describe: |_, share| {
+            format!(
+                "PCIe runs at {} of its rate: fewer lanes or an older generation",
+                Share(share)
+            )
+        },
         test: "`lspci -vv` shows LnkSta below LnkCap for a GPU, a NIC or a bridge",
         ..PLAIN
     },
@@ -80,7 +95,12 @@ pub(super) const CAUSES: [Cause; 11] = [
         name: "no-gpudirect",
         apply: |scenario, _, _| scenario.node.gpudirect = false,
         describe: |_, _| "no GPUDirect RDMA, so data goes through host memory".to_owned(),
-        evidence: |hints| hints.gpudirect.filter(|_| hints.sockets != Some(true)).map(|is_on| !is_on),
+        evidence: |hints| {
+            hints
+                .gpudirect
+                .filter(|_| hints.sockets != Some(true))
+                .map(|is_on| !is_on)
+        },
         test: "with NCCL_DEBUG=INFO, the `via NET` lines lack GDRDMA",
         ..PLAIN
     },
@@ -90,7 +110,12 @@ pub(super) const CAUSES: [Cause; 11] = [
         levels: &[12.5e9, 3e9, 1e8],
         is_continuous: true,
         apply: |scenario, _, rate| use_sockets(scenario, Rate(rate)),
-        describe: |_, rate| format!("NCCL fell back to TCP, at {} per host", Rate(rate).in_bits()),
+        describe: |_, rate| {
+            format!(
+                "NCCL fell back to TCP, at {} per host",
+                Rate(rate).in_bits()
+            )
+        },
         evidence: |hints| hints.sockets,
         test: "with NCCL_DEBUG=INFO, the log says `Using network Socket`",
         ..PLAIN
@@ -108,7 +133,12 @@ pub(super) const CAUSES: [Cause; 11] = [
         name: "slow-scale-up",
         needs_fabric: false,
         apply: |scenario, _, share| slow(scenario, "scale-up", share),
-        describe: |_, share| format!("the links between a host's GPUs run at {} of their rate", Share(share)),
+        describe: |_, share| {
+            format!(
+                "the links between a host's GPUs run at {} of their rate",
+                Share(share)
+            )
+        },
         test: "a run on one host is slow too, and `nvidia-smi nvlink --status` shows links that are down",
         ..SLOWED
     },
@@ -125,7 +155,12 @@ pub(super) const CAUSES: [Cause; 11] = [
     Cause {
         name: "oversubscription",
         apply: |scenario, _, share| slow(scenario, "uplinks", share),
-        describe: |_, share| format!("the uplinks have {} of their designed capacity", Share(share)),
+        describe: |_, share| {
+            format!(
+                "the uplinks have {} of their designed capacity",
+                Share(share)
+            )
+        },
         test: "a run on the hosts of one leaf is at full speed",
         ..SLOWED
     },
@@ -134,7 +169,11 @@ pub(super) const CAUSES: [Cause; 11] = [
         levels: &[1e-6, 1e-5, 1e-4, 1e-3, 1e-2],
         is_continuous: true,
         apply: |scenario, _, loss| {
-            scenario.impairments.push(Impairment { on: "ingress".to_owned(), loss: Share(loss), ..Default::default() });
+            scenario.impairments.push(Impairment {
+                on: "ingress".to_owned(),
+                loss: Share(loss),
+                ..Default::default()
+            });
         },
         describe: |_, loss| format!("the fabric loses {} of the packets", Share(loss)),
         test: "`packet_seq_err` and `local_ack_timeout_err` in the NICs' hw_counters rise during a run",
@@ -143,12 +182,18 @@ pub(super) const CAUSES: [Cause; 11] = [
 ];
 
 fn slow(scenario: &mut Scenario, links: &str, share: f64) {
-    scenario.impairments.push(Impairment { on: links.to_owned(), bandwidth_share: Share(share), ..Default::default() });
+    scenario.impairments.push(Impairment {
+        on: links.to_owned(),
+        bandwidth_share: Share(share),
+        ..Default::default()
+    });
 }
 
 fn first_nic(trial: &Trial<'_>) -> Option<String> {
     let topology = Topology::build(&trial.scenario).ok()?;
-    let nics = topology.own_nics(trial.nodes().first()? * topology.gpus_per_node).ok()?;
+    let nics = topology
+        .own_nics(trial.nodes().first()? * topology.gpus_per_node)
+        .ok()?;
     Some(topology.name(nics[0]))
 }
 
@@ -159,21 +204,42 @@ fn nics_left(scenario: &Scenario, share: f64) -> u32 {
 /// On every host, which comes to the same as on one: a channel needs its NIC everywhere.
 fn keep_nics(scenario: &mut Scenario, count: u32) {
     let is_gone = |name: &String| {
-        let index = name.rsplit('/').next().and_then(|part| part.strip_prefix("nic")?.parse::<u32>().ok());
+        let index = name
+            .rsplit('/')
+            .next()
+            .and_then(|part| part.strip_prefix("nic")?.parse::<u32>().ok());
         index.is_some_and(|index| index >= count)
     };
     scenario.node.pcie_switches = Some(scenario.node.pcie_switches());
     scenario.node.nics = Some(count);
-    scenario.node.links.retain(|cable| !cable.between.iter().any(is_gone));
-    scenario.fabric.links.retain(|cable| !cable.between.iter().any(is_gone));
+    scenario
+        .node
+        .links
+        .retain(|cable| !cable.between.iter().any(is_gone));
+    scenario
+        .fabric
+        .links
+        .retain(|cable| !cable.between.iter().any(is_gone));
 }
 
 fn use_sockets(scenario: &mut Scenario, per_host: Rate) {
     keep_nics(scenario, 1);
     scenario.node.gpudirect = false;
-    let listed = scenario.fabric.links.iter().find(|cable| cable.between.iter().any(|end| end.ends_with("/nic0")));
-    let nic = listed.and_then(|cable| cable.bandwidth).or(scenario.node.nic_bandwidth).unwrap_or(per_host);
+    let listed = scenario
+        .fabric
+        .links
+        .iter()
+        .find(|cable| cable.between.iter().any(|end| end.ends_with("/nic0")));
+    let nic = listed
+        .and_then(|cable| cable.bandwidth)
+        .or(scenario.node.nic_bandwidth)
+        .unwrap_or(per_host);
     let bandwidth_share = Share((per_host.0 / nic.0).min(1.0));
     let on = "ingress".to_owned();
-    scenario.impairments.push(Impairment { on, bandwidth_share, latency: TCP_LATENCY, ..Default::default() });
+    scenario.impairments.push(Impairment {
+        on,
+        bandwidth_share,
+        latency: TCP_LATENCY,
+        ..Default::default()
+    });
 }

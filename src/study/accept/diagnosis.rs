@@ -48,54 +48,119 @@ struct Evidence<'a> {
     peaks: Vec<Probe<'a>>,
 }
 
-pub(super) fn diagnose(trials: &[Trial<'_>], criteria: Criteria, progress: Progress<'_>) -> Diagnosis {
+pub(super) fn diagnose(
+    trials: &[Trial<'_>],
+    criteria: Criteria,
+    progress: Progress<'_>,
+) -> Diagnosis {
     let (evidence, misfit) = gather(trials, criteria);
     let in_log = |cause: &Cause| {
         let slow_tables = evidence.anchors.iter().map(|anchor| anchor.trial.table);
-        slow_tables.map(|table| (cause.evidence)(table.hints)).max().flatten()
+        slow_tables
+            .map(|table| (cause.evidence)(table.hints))
+            .max()
+            .flatten()
     };
     let parts = Parts::new(progress, CAUSES.len());
     let attempt = |(index, cause): (usize, &Cause)| {
         let is_in_log = in_log(cause) == Some(true);
-        let finding = (in_log(cause) != Some(false)).then(|| fit(cause, &evidence, is_in_log)).flatten();
+        let finding = (in_log(cause) != Some(false))
+            .then(|| fit(cause, &evidence, is_in_log))
+            .flatten();
         parts.report(index, 1.0);
         finding
     };
-    let mut findings: Vec<Finding> = CAUSES.par_iter().enumerate().with_max_len(1).filter_map(attempt).collect();
+    let mut findings: Vec<Finding> = CAUSES
+        .par_iter()
+        .enumerate()
+        .with_max_len(1)
+        .filter_map(attempt)
+        .collect();
     findings.retain(|finding| finding.misfit < 0.9 * misfit);
 
-    let best = findings.iter().map(|finding| finding.misfit).fold(f64::INFINITY, f64::min);
+    let best = findings
+        .iter()
+        .map(|finding| finding.misfit)
+        .fold(f64::INFINITY, f64::min);
     for finding in &mut findings {
         finding.is_likely = best <= P90_MODEL_ERROR.0 && finding.misfit <= best + TIE;
     }
     // Causes that differ by under a point stay in the order of the list.
     findings.sort_by_key(|finding| (!finding.is_in_log, (finding.misfit * 100.0).round() as u64));
-    let ruled_out = CAUSES.iter().filter(|cause| in_log(cause) == Some(false)).map(|cause| cause.name).collect();
-    Diagnosis { misfit, findings, ruled_out }
+    let ruled_out = CAUSES
+        .iter()
+        .filter(|cause| in_log(cause) == Some(false))
+        .map(|cause| cause.name)
+        .collect();
+    Diagnosis {
+        misfit,
+        findings,
+        ruled_out,
+    }
 }
 
 /// Also returns the misfit of the probes without a fault.
 fn gather<'a>(trials: &'a [Trial<'a>], criteria: Criteria) -> (Evidence<'a>, f64) {
     let mut trials: Vec<&Trial<'_>> = trials.iter().collect();
-    trials.sort_by_key(|trial| !trial.rows.iter().any(|compared| criteria.is_too_slow(compared)));
-    let (mut evidence, mut all) = (Evidence { anchors: Vec::new(), probes: Vec::new(), peaks: Vec::new() }, Vec::new());
+    trials.sort_by_key(|trial| {
+        !trial
+            .rows
+            .iter()
+            .any(|compared| criteria.is_too_slow(compared))
+    });
+    let (mut evidence, mut all) = (
+        Evidence {
+            anchors: Vec::new(),
+            probes: Vec::new(),
+            peaks: Vec::new(),
+        },
+        Vec::new(),
+    );
     for trial in trials.into_iter().take(MOST_TABLES) {
-        let judged = || trial.rows.iter().copied().filter(|compared| criteria.judges(compared.row));
+        let judged = || {
+            trial
+                .rows
+                .iter()
+                .copied()
+                .filter(|compared| criteria.judges(compared.row))
+        };
         let distance = |compared: &Compared<'_>| compared.row.size.0.abs_diff(AMPLE_SIZE.0);
-        let anchor = judged().filter(|compared| criteria.is_too_slow(compared)).min_by_key(distance);
-        evidence.anchors.extend(anchor.map(|anchor| Probe { trial, rows: vec![anchor.row] }));
+        let anchor = judged()
+            .filter(|compared| criteria.is_too_slow(compared))
+            .min_by_key(distance);
+        evidence.anchors.extend(anchor.map(|anchor| Probe {
+            trial,
+            rows: vec![anchor.row],
+        }));
 
         let largest = anchor.map_or(AMPLE_SIZE, |anchor| anchor.row.size.max(AMPLE_SIZE));
         let mut sized: Vec<Compared<'_>> = judged().collect();
         sized.sort_by_key(|compared| compared.row.size);
-        sized.truncate(sized.partition_point(|compared| compared.row.size <= largest).max(1));
-        let peak = sized.last().filter(|peak| !criteria.is_too_slow(peak) && criteria.excess(trial).is_none());
-        evidence.peaks.extend(peak.map(|peak| Probe { trial, rows: vec![peak.row] }));
-        let spread = [sized.first(), sized.get(sized.len() / 2), sized.last(), anchor.as_ref()];
+        sized.truncate(
+            sized
+                .partition_point(|compared| compared.row.size <= largest)
+                .max(1),
+        );
+        let peak = sized
+            .last()
+            .filter(|peak| !criteria.is_too_slow(peak) && criteria.excess(trial).is_none());
+        evidence.peaks.extend(peak.map(|peak| Probe {
+            trial,
+            rows: vec![peak.row],
+        }));
+        let spread = [
+            sized.first(),
+            sized.get(sized.len() / 2),
+            sized.last(),
+            anchor.as_ref(),
+        ];
         let mut chosen: Vec<Compared<'_>> = spread.into_iter().flatten().copied().collect();
         chosen.sort_by_key(|compared| compared.row.line);
         chosen.dedup_by_key(|compared| compared.row.line);
-        evidence.probes.push(Probe { trial, rows: chosen.iter().map(|compared| compared.row).collect() });
+        evidence.probes.push(Probe {
+            trial,
+            rows: chosen.iter().map(|compared| compared.row).collect(),
+        });
         all.extend(chosen);
     }
     (evidence, Gaps::of(all).misfit())
@@ -104,7 +169,11 @@ fn gather<'a>(trials: &'a [Trial<'a>], criteria: Criteria) -> (Evidence<'a>, f64
 /// None if the cluster has no such part, the job would not survive the fault, or the log is too fast for it.
 fn fit(cause: &Cause, evidence: &Evidence<'_>, is_in_log: bool) -> Option<Finding> {
     let can_suffer = |trial: &Trial<'_>| !cause.needs_fabric || trial.nodes().len() > 1;
-    let sufferer = evidence.anchors.iter().find(|anchor| can_suffer(anchor.trial))?.trial;
+    let sufferer = evidence
+        .anchors
+        .iter()
+        .find(|anchor| can_suffer(anchor.trial))?
+        .trial;
     let gaps = |probes: &[Probe<'_>], level: f64| {
         Gaps::after(probes, &|scenario, trial| {
             if can_suffer(trial) {
@@ -116,7 +185,11 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, is_in_log: bool) -> Option<Findin
         Err(error) if error.kind() == ErrorKind::JobFailed => Ok(FAILED_GAP),
         gaps => gaps.map(|gaps| gaps.mean()),
     };
-    let level = if let [only] = cause.levels { *only } else { solve(cause.levels, cause.is_continuous, gap).ok()? };
+    let level = if let [only] = cause.levels {
+        *only
+    } else {
+        solve(cause.levels, cause.is_continuous, gap).ok()?
+    };
     if !is_in_log && gaps(&evidence.peaks, level).ok()?.overshoot() > P90_MODEL_ERROR.0 {
         return None;
     }

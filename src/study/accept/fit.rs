@@ -17,11 +17,18 @@ pub(crate) struct Gaps(Vec<f64>);
 
 impl Gaps {
     pub(crate) fn of<'a>(rows: impl IntoIterator<Item = Compared<'a>>) -> Self {
-        Self(rows.into_iter().map(|compared| compared.delivered().max(1e-9).ln()).collect())
+        Self(
+            rows.into_iter()
+                .map(|compared| compared.delivered().max(1e-9).ln())
+                .collect(),
+        )
     }
 
     /// Simulates the probes with a change to their scenarios.
-    pub(crate) fn after(probes: &[Probe<'_>], change: &(dyn Fn(&mut Scenario, &Trial<'_>) + Sync)) -> Result<Self> {
+    pub(crate) fn after(
+        probes: &[Probe<'_>],
+        change: &(dyn Fn(&mut Scenario, &Trial<'_>) + Sync),
+    ) -> Result<Self> {
         let run = |probe: &Probe<'_>| {
             let mut scenario = probe.trial.scenario.clone();
             change(&mut scenario, probe.trial);
@@ -44,13 +51,19 @@ impl Gaps {
 
     /// The root mean square, as a share of the time.
     pub(crate) fn misfit(&self) -> f64 {
-        (self.0.iter().map(|gap| gap * gap).sum::<f64>() / self.0.len() as f64).sqrt().exp_m1()
+        (self.0.iter().map(|gap| gap * gap).sum::<f64>() / self.0.len() as f64)
+            .sqrt()
+            .exp_m1()
     }
 }
 
 /// The value at which `gap` is nearest to zero. `levels` run from the fastest setting to the slowest, and are tried in
 /// turn, so that the slow ones, which may be costly to simulate, are reached only if needed.
-pub(crate) fn solve(levels: &[f64], is_continuous: bool, gap: impl Fn(f64) -> Result<f64>) -> Result<f64> {
+pub(crate) fn solve(
+    levels: &[f64],
+    is_continuous: bool,
+    gap: impl Fn(f64) -> Result<f64>,
+) -> Result<f64> {
     const CLOSE_ENOUGH: f64 = 0.003;
     const MOST_REFINEMENTS: usize = 7;
     let mut fast = (levels[0], gap(levels[0])?);
@@ -68,7 +81,11 @@ pub(crate) fn solve(levels: &[f64], is_continuous: bool, gap: impl Fn(f64) -> Re
         }
         // A link that is not yet the bottleneck gives a flat stretch, along which plain interpolation would crawl.
         let part = (fast.1 / (fast.1 - slow.1)).clamp(0.1, 0.9);
-        let level = if fast.0 > 0.0 { fast.0 * (slow.0 / fast.0).powf(part) } else { slow.0 * part };
+        let level = if fast.0 > 0.0 {
+            fast.0 * (slow.0 / fast.0).powf(part)
+        } else {
+            slow.0 * part
+        };
         let point = (level, gap(level)?);
         *(if point.1 < 0.0 { &mut fast } else { &mut slow }) = point;
         best = nearer(best, point);
@@ -91,8 +108,12 @@ mod tests {
 
     #[test]
     fn steps_and_ends_are_kept_to() {
-        let towards =
-            |share: f64, is_continuous| solve(&SHARES, is_continuous, |level| Ok((share / level).ln())).unwrap();
-        assert_eq!([towards(0.3, false), towards(2.0, true), towards(0.01, true)], [0.25, 1.0, 0.1]);
+        let towards = |share: f64, is_continuous| {
+            solve(&SHARES, is_continuous, |level| Ok((share / level).ln())).unwrap()
+        };
+        assert_eq!(
+            [towards(0.3, false), towards(2.0, true), towards(0.01, true)],
+            [0.25, 1.0, 0.1]
+        );
     }
 }

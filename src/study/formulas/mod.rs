@@ -63,25 +63,37 @@ impl Topic {
             .filter_map(|pair| pair.split_once('='))
             .try_for_each(|(key, value)| draft.set(key, value))?;
         let scenario = draft.resolve()?.scenario;
-        let summary = simulate(&scenario, Recording::default(), progress).map_err(|error| error.at(self.name))?;
-        let (formula_s, simulated) = (case.formula_s.unwrap_or(summary.analytic_time_s()), summary.time);
+        let summary = simulate(&scenario, Recording::default(), progress)
+            .map_err(|error| error.at(self.name))?;
+        let (formula_s, simulated) = (
+            case.formula_s.unwrap_or(summary.analytic_time_s()),
+            summary.time,
+        );
         let [low, high] = simulated.ci95_s;
         let finding = match case.departure {
-            _ if low <= formula_s * (1.0 + self.tolerance) && high >= formula_s * (1.0 - self.tolerance) => {
+            _ if low <= formula_s * (1.0 + self.tolerance)
+                && high >= formula_s * (1.0 - self.tolerance) =>
+            {
                 Finding::Holds
             }
             Some(_) => Finding::Departs,
             None => Finding::Fails,
         };
-        Ok(Trial { formula_s, simulated, finding })
+        Ok(Trial {
+            formula_s,
+            simulated,
+            finding,
+        })
     }
 }
 
 /// Every topic, with a trial for each of its cases.
 pub(crate) fn check(progress: Progress<'_>) -> Result<Vec<(Topic, Vec<Trial>)>> {
     let topics = topics::all();
-    let cases: Vec<(&Topic, &Case)> =
-        topics.iter().flat_map(|topic| topic.cases.iter().map(move |case| (topic, case))).collect();
+    let cases: Vec<(&Topic, &Case)> = topics
+        .iter()
+        .flat_map(|topic| topic.cases.iter().map(move |case| (topic, case)))
+        .collect();
     let parts = Parts::new(progress, cases.len());
     let trials = cases
         .par_iter()
@@ -103,11 +115,20 @@ mod tests {
     fn a_wrong_formula_fails_unless_it_is_known_to_depart() {
         let topic = topics::all().swap_remove(0);
         let finding = |formula_s, departure| {
-            let case = Case { name: String::new(), changes: String::new(), formula_s: Some(formula_s), departure };
+            let case = Case {
+                name: String::new(),
+                changes: String::new(),
+                formula_s: Some(formula_s),
+                departure,
+            };
             topic.try_case(&case, &|_| ()).unwrap().finding
         };
         assert_eq!(
-            [finding(0.98, None), finding(0.97, None), finding(0.99, Some("known"))],
+            [
+                finding(0.98, None),
+                finding(0.97, None),
+                finding(0.99, Some("known"))
+            ],
             [Finding::Holds, Finding::Fails, Finding::Departs]
         );
     }

@@ -1,7 +1,7 @@
 //! The closed forms that are checked, and their cases.
 
 use super::{Case, Topic};
-use crate::analytic::oracles::{LossyTransfer, fullest_bin, harmonic, ring_s};
+use crate::formula::oracles::{LossyTransfer, fullest_bin, harmonic, ring_s};
 use crate::scenario::{Algorithm, Op};
 use crate::units::{Bytes, Share};
 
@@ -23,14 +23,25 @@ pub(super) fn all() -> Vec<Topic> {
 }
 
 fn holds(name: impl Into<String>, changes: impl Into<String>, formula_s: f64) -> Case {
-    Case { name: name.into(), changes: changes.into(), formula_s: Some(formula_s), departure: None }
+    Case {
+        name: name.into(),
+        changes: changes.into(),
+        formula_s: Some(formula_s),
+        departure: None,
+    }
 }
 
 fn departs(name: &str, changes: &str, formula_s: f64, why: &'static str) -> Case {
-    Case { departure: Some(why), ..holds(name, changes, formula_s) }
+    Case {
+        departure: Some(why),
+        ..holds(name, changes, formula_s)
+    }
 }
 
-fn cases(holding: impl IntoIterator<Item = Case>, departing: impl IntoIterator<Item = Case>) -> Vec<Case> {
+fn cases(
+    holding: impl IntoIterator<Item = Case>,
+    departing: impl IntoIterator<Item = Case>,
+) -> Vec<Case> {
     holding.into_iter().chain(departing).collect()
 }
 
@@ -43,9 +54,20 @@ fn bandwidth() -> Topic {
         scenario: "node.nic_bandwidth = '200Gbps'\nfabric = { kind = 'ring', nodes = 8 }\nworkload.size = '14GB'",
         tolerance: 0.001,
         cases: cases(
-            [2, 8, 128].map(|ranks| holds(format!("{ranks} ranks"), format!("fabric.nodes={ranks}"), formula(ranks))),
+            [2, 8, 128].map(|ranks| {
+                holds(
+                    format!("{ranks} ranks"),
+                    format!("fabric.nodes={ranks}"),
+                    formula(ranks),
+                )
+            }),
             [
-                departs("8 ranks, RoCE headers", "transport.header=82", formula(8), "headers take 82 bytes in 4178"),
+                departs(
+                    "8 ranks, RoCE headers",
+                    "transport.header=82",
+                    formula(8),
+                    "headers take 82 bytes in 4178",
+                ),
                 departs(
                     "8 ranks, one half-rate NIC",
                     "impairment.on=node3/nic0 impairment.bandwidth_share=50%",
@@ -59,7 +81,13 @@ fn bandwidth() -> Topic {
 
 fn latency() -> Topic {
     let formula = |size: u64| ring_s(24, size as f64, 300e9, 20e-6);
-    let sized = |size: u64| holds(Bytes(size).to_string(), format!("workload.size={size}"), formula(size));
+    let sized = |size: u64| {
+        holds(
+            Bytes(size).to_string(),
+            format!("workload.size={size}"),
+            formula(size),
+        )
+    };
     Topic {
         name: "latency floor",
         formula: "2(N-1)/N S/B + 2(N-1) L",
@@ -81,7 +109,11 @@ fn latency() -> Topic {
 fn pcie() -> Topic {
     let formula = |pcie: f64| ring_s(8, 1e9, pcie.min(25e9), 0.0);
     let capped = |(name, rate): (&str, f64)| {
-        holds(format!("PCIe {name} x16"), format!("node.pcie_bandwidth={name}"), formula(rate))
+        holds(
+            format!("PCIe {name} x16"),
+            format!("node.pcie_bandwidth={name}"),
+            formula(rate),
+        )
     };
     Topic {
         name: "PCIe cap",
@@ -131,8 +163,14 @@ fn oversubscription() -> Topic {
 fn ecmp() -> Topic {
     let formula = |flows: usize| fullest_bin(flows, flows) * 8e6 / 50e9;
     let shape = |flows: usize| {
-        let list: Vec<String> = (0..flows).map(|from| format!("{{from={from},to={}}}", from + flows)).collect();
-        format!("fabric.nodes={} fabric.leaf_downlinks={flows} workload.flows=[{}]", 2 * flows, list.join(","))
+        let list: Vec<String> = (0..flows)
+            .map(|from| format!("{{from={from},to={}}}", from + flows))
+            .collect();
+        format!(
+            "fabric.nodes={} fabric.leaf_downlinks={flows} workload.flows=[{}]",
+            2 * flows,
+            list.join(",")
+        )
     };
     Topic {
         name: "ECMP collisions",
@@ -163,8 +201,13 @@ fn jitter() -> Topic {
                    impairment.jitter = '10us'\nworkload = { size = 128, barrier = true }",
         tolerance: 0.01,
         cases: cases(
-            [4, 16, 32]
-                .map(|ranks| holds(format!("{ranks} ranks, barrier"), format!("fabric.nodes={ranks}"), formula(ranks))),
+            [4, 16, 32].map(|ranks| {
+                holds(
+                    format!("{ranks} ranks, barrier"),
+                    format!("fabric.nodes={ranks}"),
+                    formula(ranks),
+                )
+            }),
             [departs(
                 "32 ranks, pipelined",
                 "workload.barrier=false",
@@ -180,13 +223,23 @@ const LOSSY_LINK: &str = "repeats = 40\nnode.nic_bandwidth = '400Gbps'\nfabric =
 const LOSSY_SETTING: &str = "256 MiB over one link of 400 Gb/s and 5 us, timeout 100 us";
 
 fn transfer(size: f64, loss: f64) -> LossyTransfer {
-    LossyTransfer { packets: size / 4096.0, packet_s: 4096.0 / 50e9, latency_s: 5e-6, timeout_s: 100e-6, loss }
+    LossyTransfer {
+        packets: size / 4096.0,
+        packet_s: 4096.0 / 50e9,
+        latency_s: 5e-6,
+        timeout_s: 100e-6,
+        loss,
+    }
 }
 
 fn lossy(recovery: &str, formula: fn(LossyTransfer) -> f64) -> [Case; 3] {
     [1e-4, 1e-3, 1e-2].map(|loss| {
         let changes = format!("transport.recovery={recovery} impairment.loss={loss}");
-        holds(format!("{} loss", Share(loss)), changes, formula(transfer(256.0 * MIB, loss)))
+        holds(
+            format!("{} loss", Share(loss)),
+            changes,
+            formula(transfer(256.0 * MIB, loss)),
+        )
     })
 }
 
@@ -232,13 +285,22 @@ const SERVERS: &str = "node = { gpus = 4, nic_bandwidth = '400Gbps', scale_up_ba
                        fabric = { kind = 'rail', nodes = 8, latency = '500ns' }\nworkload.size = '1GiB'";
 
 fn estimated(name: impl ToString, changes: String) -> Case {
-    Case { name: name.to_string(), changes, formula_s: None, departure: None }
+    Case {
+        name: name.to_string(),
+        changes,
+        formula_s: None,
+        departure: None,
+    }
 }
 
 fn algorithms() -> Topic {
-    let algorithms = Algorithm::ALL.iter().filter(|&&algorithm| algorithm != Algorithm::Auto);
-    let small =
-        estimated("tree, 4 MiB, nccl", "workload.algorithm=tree workload.size=4MiB library.model=nccl".to_owned());
+    let algorithms = Algorithm::ALL
+        .iter()
+        .filter(|&&algorithm| algorithm != Algorithm::Auto);
+    let small = estimated(
+        "tree, 4 MiB, nccl",
+        "workload.algorithm=tree workload.size=4MiB library.model=nccl".to_owned(),
+    );
     Topic {
         name: "algorithms",
         formula: "the busiest link's bytes / its rate + the longest chain's latency, as in `estimate`",
@@ -246,8 +308,12 @@ fn algorithms() -> Topic {
         scenario: SERVERS,
         tolerance: 0.03,
         cases: cases(
-            algorithms.map(|algorithm| estimated(algorithm, format!("workload.algorithm={algorithm}"))),
-            [Case { departure: Some("the formula has no software time"), ..small }],
+            algorithms
+                .map(|algorithm| estimated(algorithm, format!("workload.algorithm={algorithm}"))),
+            [Case {
+                departure: Some("the formula has no software time"),
+                ..small
+            }],
         ),
     }
 }
@@ -257,7 +323,10 @@ fn operations() -> Topic {
     Topic {
         name: "other collectives",
         setting: "1 GiB on the same nodes, by ring or direct sends",
-        cases: cases(others.map(|op| estimated(op, format!("workload.op={op}"))), []),
+        cases: cases(
+            others.map(|op| estimated(op, format!("workload.op={op}"))),
+            [],
+        ),
         ..algorithms()
     }
 }

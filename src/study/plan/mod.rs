@@ -11,10 +11,10 @@ pub(crate) use vary::{Tolerance, tolerance};
 use super::Progress;
 use super::repeats::{Summary, simulate};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::Timing;
 use crate::scenario::Scenario;
 use crate::simulation::Recording;
-use crate::units::Time;
+use crate::transformer::Timing;
+use crate::units::Duration;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Rounding must not make a scenario miss a target that is its own time.
@@ -25,7 +25,7 @@ const ROUNDING: f64 = 1e-9;
 pub(crate) enum Target {
     /// The share of a step that is not spent computing.
     Overhead(f64),
-    Time(f64),
+    Duration(f64),
     /// Beyond the time of the scenario as it is given.
     Slowdown(f64),
 }
@@ -46,13 +46,17 @@ pub(crate) struct Trial {
     pub(crate) interval_s: Option<[f64; 2]>,
     /// The worst end-to-end loss, and the timeout that deals with it.
     pub(crate) path_loss: f64,
-    pub(crate) timeout: Time,
+    pub(crate) timeout: Duration,
 }
 
 impl Trial {
     /// Above zero if the target is missed.
     fn excess(&self) -> f64 {
-        if self.failure.is_some() { f64::INFINITY } else { self.time_s - self.allowed_s * (1.0 + ROUNDING) }
+        if self.failure.is_some() {
+            f64::INFINITY
+        } else {
+            self.time_s - self.allowed_s * (1.0 + ROUNDING)
+        }
     }
 
     pub(crate) fn is_met(&self) -> bool {
@@ -78,14 +82,26 @@ impl<'a> Examiner<'a> {
     pub(crate) fn new(scenario: &Scenario, target: Target, progress: Progress<'a>) -> Result<Self> {
         let summary = simulate(scenario, Recording::default(), &|_| ())?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {
-            return Err(Error::input("--max-overhead needs a training workload; use --step-time or --max-slowdown"));
+            return Err(Error::input(
+                "--max-overhead needs a training workload; use --step-time or --max-slowdown",
+            ));
         }
         let mut warnings = summary.warnings.clone();
         if scenario.is_random() && scenario.repeats == 1 {
-            warnings.push("the plan rests on one random draw; --repeats 10 gives a steadier one".to_owned());
+            warnings.push(
+                "the plan rests on one random draw; --repeats 10 gives a steadier one".to_owned(),
+            );
         }
         let given = judge(&summary, target, None);
-        Ok(Self { baseline: Baseline { target, given, warnings }, trials: AtomicU32::new(0), progress })
+        Ok(Self {
+            baseline: Baseline {
+                target,
+                given,
+                warnings,
+            },
+            trials: AtomicU32::new(0),
+            progress,
+        })
     }
 
     /// An error is a scenario that is out of range.
@@ -94,11 +110,17 @@ impl<'a> Examiner<'a> {
         let done = f64::from(self.trials.fetch_add(1, Ordering::Relaxed));
         (self.progress)(done / (done + 8.0));
         match simulate(scenario, Recording::default(), &|_| ()) {
-            Ok(summary) => Ok(judge(&summary, self.baseline.target, Some(self.baseline.given.time_s))),
+            Ok(summary) => Ok(judge(
+                &summary,
+                self.baseline.target,
+                Some(self.baseline.given.time_s),
+            )),
             Err(error) if error.kind() == ErrorKind::Input => Err(error),
-            Err(error) => {
-                Ok(Trial { time_s: f64::INFINITY, failure: Some(error.to_string()), ..self.baseline.given.clone() })
-            }
+            Err(error) => Ok(Trial {
+                time_s: f64::INFINITY,
+                failure: Some(error.to_string()),
+                ..self.baseline.given.clone()
+            }),
         }
     }
 }
@@ -109,14 +131,33 @@ fn judge(summary: &Summary<'_>, target: Target, given_s: Option<f64>) -> Trial {
     let time_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
     let allowed_s = match target {
         Target::Overhead(share) => timing.map_or(0.0, |timing| timing.compute_s) / (1.0 - share),
-        Target::Time(time_s) => time_s,
+        Target::Duration(time_s) => time_s,
         Target::Slowdown(share) => given_s.unwrap_or(time_s) * (1.0 + share),
     };
-    let failure = summary.repeats.iter().find_map(|repeat| Some(repeat.as_ref().err()?.to_string()));
-    let bubble_s =
-        summary.estimates[0].training.as_ref().zip(timing).map_or(0.0, |(known, timing)| known.bubble_s(timing));
-    let (is_random, timeout) = (summary.fabric.scenario.is_random(), summary.fabric.limits.timeout);
+    let failure = summary
+        .repeats
+        .iter()
+        .find_map(|repeat| Some(repeat.as_ref().err()?.to_string()));
+    let bubble_s = summary.estimates[0]
+        .training
+        .as_ref()
+        .zip(timing)
+        .map_or(0.0, |(known, timing)| known.bubble_s(timing));
+    let (is_random, timeout) = (
+        summary.fabric.scenario.is_random(),
+        summary.fabric.limits.timeout,
+    );
     let interval_s = (is_random && summary.repeats.len() > 1).then_some(summary.pace.ci95_s);
     let path_loss = summary.first.traffic.worst_path_loss;
-    Trial { time_s, timing, bubble_s, failure, allowed_s, is_random, interval_s, path_loss, timeout }
+    Trial {
+        time_s,
+        timing,
+        bubble_s,
+        failure,
+        allowed_s,
+        is_random,
+        interval_s,
+        path_loss,
+        timeout,
+    }
 }

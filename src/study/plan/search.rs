@@ -45,7 +45,11 @@ pub(super) struct Range {
 
 impl Range {
     pub(super) fn reversed(self) -> Self {
-        Self { best: self.worst, worst: self.best, ..self }
+        Self {
+            best: self.worst,
+            worst: self.best,
+            ..self
+        }
     }
 
     fn rounded(&self, value: f64) -> f64 {
@@ -54,8 +58,18 @@ impl Range {
 
     fn step(&self, from: f64, end: f64, stride: f64) -> f64 {
         let next = match end > from {
-            true => if from == 0.0 { self.small } else { from * stride }.min(end),
-            false => if from <= self.small { end } else { from / stride }.max(end),
+            true => if from == 0.0 {
+                self.small
+            } else {
+                from * stride
+            }
+            .min(end),
+            false => if from <= self.small {
+                end
+            } else {
+                from / stride
+            }
+            .max(end),
         };
         self.rounded(next)
     }
@@ -64,7 +78,11 @@ impl Range {
 /// `try_out` gives none for a value that the scenario refuses, which ends the range there.
 pub(super) fn find(start: Point, range: Range, try_out: &dyn Fn(f64) -> Option<Trial>) -> Found {
     let is_met = start.trial.is_met();
-    let (end, mut near, mut stride) = (if is_met { range.worst } else { range.best }, start, FIRST_STRIDE);
+    let (end, mut near, mut stride) = (
+        if is_met { range.worst } else { range.best },
+        start,
+        FIRST_STRIDE,
+    );
     let mut is_near_refusal = false;
     while stride > 1.2 {
         let value = range.step(near.value, end, stride);
@@ -80,19 +98,45 @@ pub(super) fn find(start: Point, range: Range, try_out: &dyn Fn(f64) -> Option<T
             let [good, bad] = if is_met { [near, far] } else { [far, near] };
             return Found::Limit(refine(good, bad, range, try_out));
         }
-        (near, stride) = (far, if is_near_refusal { stride } else { stride * 2.0 });
+        (near, stride) = (
+            far,
+            if is_near_refusal {
+                stride
+            } else {
+                stride * 2.0
+            },
+        );
     }
-    if is_met { Found::Unbounded(near) } else { Found::OutOfReach(near) }
+    if is_met {
+        Found::Unbounded(near)
+    } else {
+        Found::OutOfReach(near)
+    }
 }
 
 /// Time is mostly linear in a latency or a ratio, and in one over a rate, so interpolation takes few trials. Where it
 /// fails to halve the gap, bisection takes over for a turn.
-fn refine(mut good: Point, mut bad: Point, range: Range, try_out: &dyn Fn(f64) -> Option<Trial>) -> Point {
+fn refine(
+    mut good: Point,
+    mut bad: Point,
+    range: Range,
+    try_out: &dyn Fn(f64) -> Option<Trial>,
+) -> Point {
     let (mut slow_turns, mut was_met) = (0, false);
     for _ in 0..MOST_REFINEMENTS {
         let (low, high) = (good.value.min(bad.value), good.value.max(bad.value));
-        let precision = if good.trial.is_random { RANDOM_PRECISION } else { PRECISION };
-        if high - low <= (precision * low).max(if range.is_whole { 1.0 } else { range.small * 1e-7 }) {
+        let precision = if good.trial.is_random {
+            RANDOM_PRECISION
+        } else {
+            PRECISION
+        };
+        if high - low
+            <= (precision * low).max(if range.is_whole {
+                1.0
+            } else {
+                range.small * 1e-7
+            })
+        {
             break;
         }
         let share = good.trial.excess() / (good.trial.excess() - bad.trial.excess());
@@ -101,18 +145,39 @@ fn refine(mut good: Point, mut bad: Point, range: Range, try_out: &dyn Fn(f64) -
             false => 1.0 / (1.0 / good.value + share * (1.0 / bad.value - 1.0 / good.value)),
         };
         // A little past the guess, away from the last trial, so that a right guess closes the gap from both sides.
-        let guess = guess * (1.0 + 0.45 * precision * if was_met == (bad.value > good.value) { 1.0 } else { -1.0 });
+        let guess = guess
+            * (1.0
+                + 0.45
+                    * precision
+                    * if was_met == (bad.value > good.value) {
+                        1.0
+                    } else {
+                        -1.0
+                    });
         let is_inside = |value: &f64| low < *value && *value < high;
-        let middle = if low > 0.0 { (low * high).sqrt() } else { high / 8.0 };
+        let middle = if low > 0.0 {
+            (low * high).sqrt()
+        } else {
+            high / 8.0
+        };
         let guess = Some(range.rounded(guess)).filter(|_| slow_turns < 2);
-        let choices = guess.into_iter().chain([middle, (low + high) / 2.0].map(|value| range.rounded(value)));
-        let Some((value, trial)) = choices.filter(is_inside).find_map(|value| Some((value, try_out(value)?))) else {
+        let choices = guess
+            .into_iter()
+            .chain([middle, (low + high) / 2.0].map(|value| range.rounded(value)));
+        let Some((value, trial)) = choices
+            .filter(is_inside)
+            .find_map(|value| Some((value, try_out(value)?)))
+        else {
             break;
         };
         was_met = trial.is_met();
         *(if was_met { &mut good } else { &mut bad }) = Point { value, trial };
         let is_slow = (good.value - bad.value).abs() > (high - low) / 2.0;
-        slow_turns = if is_slow && slow_turns < 2 { slow_turns + 1 } else { 0 };
+        slow_turns = if is_slow && slow_turns < 2 {
+            slow_turns + 1
+        } else {
+            0
+        };
     }
     good
 }
@@ -125,26 +190,58 @@ mod tests {
 
     fn search(start: f64, range: Range, time_s: impl Fn(f64) -> f64) -> (Found, u32) {
         let trials = Cell::new(0);
-        let trial = |value| Trial { time_s: time_s(value), allowed_s: 2.0, ..Trial::default() };
+        let trial = |value| Trial {
+            time_s: time_s(value),
+            allowed_s: 2.0,
+            ..Trial::default()
+        };
         let counted = |value| {
             trials.set(trials.get() + 1);
             Some(trial(value))
         };
-        (find(Point { value: start, trial: trial(start) }, range, &counted), trials.get())
+        (
+            find(
+                Point {
+                    value: start,
+                    trial: trial(start),
+                },
+                range,
+                &counted,
+            ),
+            trials.get(),
+        )
     }
 
-    const RISING: Range = Range { best: 0.0, worst: 1e6, small: 1e-6, is_whole: false };
+    const RISING: Range = Range {
+        best: 0.0,
+        worst: 1e6,
+        small: 1e-6,
+        is_whole: false,
+    };
 
     #[test]
     fn says_when_there_is_no_limit() {
-        assert!(matches!(search(1.0, RISING, |_| 1.0).0, Found::Unbounded(Point { value: 1e6, .. })));
-        assert!(matches!(search(1.0, RISING, |_| 3.0).0, Found::OutOfReach(Point { value: 0.0, .. })));
+        assert!(matches!(
+            search(1.0, RISING, |_| 1.0).0,
+            Found::Unbounded(Point { value: 1e6, .. })
+        ));
+        assert!(matches!(
+            search(1.0, RISING, |_| 3.0).0,
+            Found::OutOfReach(Point { value: 0.0, .. })
+        ));
     }
 
     #[test]
     fn whole_numbers_are_exact() {
-        let range = Range { is_whole: true, small: 1.0, ..RISING };
-        assert_eq!(search(1.0, range, |value| value / 18.7).0.point().value, 37.0);
+        let range = Range {
+            is_whole: true,
+            small: 1.0,
+            ..RISING
+        };
+        assert_eq!(
+            search(1.0, range, |value| value / 18.7).0.point().value,
+            37.0
+        );
     }
 
     proptest! {

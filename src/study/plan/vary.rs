@@ -5,7 +5,7 @@ use super::search::{Found, Point, Range, find};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
-use crate::units::{Bytes, Count, Flops, Rate, Ratio, Share, Time, significant};
+use crate::units::{Bytes, Count, Duration, Flops, Rate, Ratio, Share, significant};
 use serde_json::Value;
 
 /// A limit that was found on one random draw must hold for the mean of this many, or else the search goes on.
@@ -24,7 +24,12 @@ struct Quantity {
 }
 
 const fn range(best: f64, worst: f64, small: f64, is_whole: bool) -> Range {
-    Range { best, worst, small, is_whole }
+    Range {
+        best,
+        worst,
+        small,
+        is_whole,
+    }
 }
 
 const NUMBER: Quantity = Quantity {
@@ -38,7 +43,7 @@ const NUMBER: Quantity = Quantity {
 #[rustfmt::skip]
 const QUANTITIES: [Quantity; 9] = [
     Quantity { parse: |t| Some(t.parse::<u32>().ok()?.into()), range: range(0.0, 65_536.0, 1.0, true), ..NUMBER },
-    Quantity { parse: |t| Some(t.parse::<Time>().ok()?.seconds()), unit: "s", show: Time::readable,
+    Quantity { parse: |t| Some(t.parse::<Duration>().ok()?.seconds()), unit: "s", show: Duration::readable,
         range: range(0.0, 3600.0, 1e-6, false), unset: Some((0.0, "0s")) },
     Quantity { parse: |t| Some(t.parse::<Rate>().ok()?.0), unit: "B/s", show: |rate| Rate(rate).in_bits(),
         range: range(1e15, 125e3, 125e3, false), unset: None },
@@ -70,15 +75,35 @@ pub(crate) struct Tolerance {
 }
 
 /// `scenario` is the draft's own.
-pub(crate) fn tolerance(draft: &Draft, scenario: &Scenario, key: &str, examiner: &Examiner<'_>) -> Result<Tolerance> {
+pub(crate) fn tolerance(
+    draft: &Draft,
+    scenario: &Scenario,
+    key: &str,
+    examiner: &Examiner<'_>,
+) -> Result<Tolerance> {
     let (inner_key, quantity, given) = identify(draft, scenario, key)?;
     let at = |value: f64| resolve_with(draft, &inner_key, &format!("{value}{}", quantity.unit));
     let try_out = |value: f64| examiner.try_out(&at(value).ok()?.scenario).ok();
     // A share that is whole, or an efficiency, hurts by falling.
     let falls = quantity.range.worst == 1.0 && given > 0.3;
-    let range = if falls { quantity.range.reversed() } else { quantity.range };
-    let search =
-        |range: Range| (find(Point { value: given, trial: examiner.baseline.given.clone() }, range, &try_out), range);
+    let range = if falls {
+        quantity.range.reversed()
+    } else {
+        quantity.range
+    };
+    let search = |range: Range| {
+        (
+            find(
+                Point {
+                    value: given,
+                    trial: examiner.baseline.given.clone(),
+                },
+                range,
+                &try_out,
+            ),
+            range,
+        )
+    };
     let (mut found, mut range) = search(range);
     let moved_s = found.point().trial.time_s - examiner.baseline.given.time_s;
     let went_wrong_way = match found {
@@ -95,14 +120,36 @@ pub(crate) fn tolerance(draft: &Draft, scenario: &Scenario, key: &str, examiner:
         && draws == 1
     {
         draws = CHECKING_DRAWS;
-        let try_out = |value: f64| examiner.try_out(&Scenario { repeats: draws, ..at(value).ok()?.scenario }).ok();
+        let try_out = |value: f64| {
+            examiner
+                .try_out(&Scenario {
+                    repeats: draws,
+                    ..at(value).ok()?.scenario
+                })
+                .ok()
+        };
         let trial = try_out(lucky.value).unwrap_or_else(|| lucky.trial.clone());
-        let checked = Point { value: lucky.value, trial };
-        found = if checked.trial.is_met() { Found::Limit(checked) } else { find(checked, range, &try_out) };
+        let checked = Point {
+            value: lucky.value,
+            trial,
+        };
+        found = if checked.trial.is_met() {
+            Found::Limit(checked)
+        } else {
+            find(checked, range, &try_out)
+        };
     }
     let at_limit = at(found.point().value)?;
     let is_highest = range.worst > range.best;
-    Ok(Tolerance { key: key.to_owned(), given, found, is_highest, show: quantity.show, at_limit, draws })
+    Ok(Tolerance {
+        key: key.to_owned(),
+        given,
+        found,
+        is_highest,
+        show: quantity.show,
+        at_limit,
+        draws,
+    })
 }
 
 fn resolve_with(draft: &Draft, key: &str, text: &str) -> Result<Resolved> {
@@ -118,17 +165,29 @@ fn with(draft: &Draft, key: &str, text: &str) -> Result<Scenario> {
 /// The key that holds the number, its kind and its value. Of a distribution the mean varies, of a list the first entry.
 fn identify(draft: &Draft, scenario: &Scenario, key: &str) -> Result<(String, Quantity, f64)> {
     // A table that the scenario lacks, such as `impairment`, has its defaults once it is there.
-    let filled = key.rsplit_once('.').and_then(|(table, _)| with(draft, table, "{}").ok());
-    let scenario = filled.as_ref().filter(|_| look_up(scenario, key).is_null()).unwrap_or(scenario);
+    let filled = key
+        .rsplit_once('.')
+        .and_then(|(table, _)| with(draft, table, "{}").ok());
+    let scenario = filled
+        .as_ref()
+        .filter(|_| look_up(scenario, key).is_null())
+        .unwrap_or(scenario);
     let (key, given) = match look_up(scenario, key) {
-        Value::Object(table) if table.contains_key("mean") => (format!("{key}.mean"), table["mean"].clone()),
+        Value::Object(table) if table.contains_key("mean") => {
+            (format!("{key}.mean"), table["mean"].clone())
+        }
         Value::Array(items) if items.len() > 1 => (format!("{key}.0"), items[0].clone()),
         Value::Array(mut items) => (key.to_owned(), items.pop().unwrap_or_default()),
         value => (key.to_owned(), value),
     };
-    let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+    let text = given
+        .as_str()
+        .map_or_else(|| given.to_string(), str::to_owned);
     let fits = |quantity: &Quantity| match given {
-        Value::Null => quantity.unset.filter(|(_, text)| with(draft, &key, text).is_ok()).map(|(value, _)| value),
+        Value::Null => quantity
+            .unset
+            .filter(|(_, text)| with(draft, &key, text).is_ok())
+            .map(|(value, _)| value),
         // Kinds share spellings, such as `7B`, but only the right one reads back as the same scenario.
         _ => (quantity.parse)(&text).filter(|value| {
             let is_other_number = given.is_f64() && quantity.range.is_whole;
@@ -137,24 +196,39 @@ fn identify(draft: &Draft, scenario: &Scenario, key: &str) -> Result<(String, Qu
                     .is_ok_and(|same| look_up(&same, &key) == look_up(scenario, &key))
         }),
     };
-    if let Some((quantity, value)) = QUANTITIES.iter().find_map(|quantity| Some((*quantity, fits(quantity)?))) {
+    if let Some((quantity, value)) = QUANTITIES
+        .iter()
+        .find_map(|quantity| Some((*quantity, fits(quantity)?)))
+    {
         return Ok((key, quantity, value));
     }
-    match with(draft, &key, "0").err().map(|error| error.to_string()).filter(|error| error.contains("unknown key")) {
-        Some(unknown) => Err(Error::input(unknown.split_once(": ").map_or(&unknown[..], |(_, why)| why)).at("--vary")),
-        None => {
-            Err(Error::input(format!("--vary {key}: the key holds no number to start from; give it one with --set")))
-        }
+    match with(draft, &key, "0")
+        .err()
+        .map(|error| error.to_string())
+        .filter(|error| error.contains("unknown key"))
+    {
+        Some(unknown) => Err(Error::input(
+            unknown
+                .split_once(": ")
+                .map_or(&unknown[..], |(_, why)| why),
+        )
+        .at("--vary")),
+        None => Err(Error::input(format!(
+            "--vary {key}: the key holds no number to start from; give it one with --set"
+        ))),
     }
 }
 
 /// Null if the key is unset.
 fn look_up(scenario: &Scenario, key: &str) -> Value {
     let whole = serde_json::to_value(scenario).unwrap_or_default();
-    let found = key.split('.').map(str::trim).fold(&whole, |value, part| match part.parse::<usize>() {
-        Ok(index) => &value[index],
-        Err(_) if value.is_array() => &value[0][part],
-        Err(_) => &value[part],
-    });
+    let found =
+        key.split('.')
+            .map(str::trim)
+            .fold(&whole, |value, part| match part.parse::<usize>() {
+                Ok(index) => &value[index],
+                Err(_) if value.is_array() => &value[0][part],
+                Err(_) => &value[part],
+            });
     found.clone()
 }

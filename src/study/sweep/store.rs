@@ -33,8 +33,18 @@ impl Record {
 
 /// Equal only for the same release and settings. The debug form also covers what was read from named files.
 pub(super) fn key(scenario: Scenario) -> String {
-    let text = format!("{} {:?}", env!("CARGO_PKG_VERSION"), Scenario { description: None, ..scenario });
-    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    let text = format!(
+        "{} {:?}",
+        env!("CARGO_PKG_VERSION"),
+        Scenario {
+            description: None,
+            ..scenario
+        }
+    );
+    Sha256::digest(text)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub(crate) struct Store {
@@ -44,27 +54,42 @@ pub(crate) struct Store {
 
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let mut names: Vec<String> = entries
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
     names.retain(|name| !name.starts_with(UNFINISHED));
     names.sort();
     names
 }
 
 fn not_ours(path: &Path) -> Error {
-    Error::input("was not written by a sweep, and would be overwritten; move it, or choose another --out")
-        .at(path.display())
+    Error::input(
+        "was not written by a sweep, and would be overwritten; move it, or choose another --out",
+    )
+    .at(path.display())
 }
 
 impl Store {
     /// `is_output` tells the names that merging may write. Nothing is created if one of them is another's file.
     pub(crate) fn open(folder: &Path, is_output: fn(&str) -> bool) -> Result<Self> {
-        let store = Self { folder: folder.to_owned(), points: folder.join("points") };
-        names_in(folder).iter().filter(|name| is_output(name)).try_for_each(|name| store.check_owned(name))?;
+        let store = Self {
+            folder: folder.to_owned(),
+            points: folder.join("points"),
+        };
+        names_in(folder)
+            .iter()
+            .filter(|name| is_output(name))
+            .try_for_each(|name| store.check_owned(name))?;
         // The format is written before anything else, so it is there if the listing showed anything.
-        let (is_new, format) = (names_in(&store.points).is_empty(), store.points.join("format"));
+        let (is_new, format) = (
+            names_in(&store.points).is_empty(),
+            store.points.join("format"),
+        );
         match fs::read_to_string(&format).map(|text| text.trim().parse::<u32>()) {
             Ok(Ok(newer)) if newer > FORMAT => {
-                let message = format!("has format {newer}, and this release reads {FORMAT}; install a newer one");
+                let message = format!(
+                    "has format {newer}, and this release reads {FORMAT}; install a newer one"
+                );
                 return Err(Error::input(message).at(folder.display()));
             }
             Err(_) if !is_new || store.points.is_file() => return Err(not_ours(&store.points)),
@@ -91,7 +116,9 @@ impl Store {
 
     pub(super) fn log_folder(&self) -> Result<PathBuf> {
         let logs = self.points.join("logs");
-        fs::create_dir_all(&logs).and_then(|()| std::path::absolute(&logs)).map_err(|error| cannot_write(&logs, &error))
+        fs::create_dir_all(&logs)
+            .and_then(|()| std::path::absolute(&logs))
+            .map_err(|error| cannot_write(&logs, &error))
     }
 
     fn receipt(&self, name: &str) -> PathBuf {
@@ -100,7 +127,11 @@ impl Store {
 
     fn check_owned(&self, name: &str) -> Result<()> {
         let path = self.folder.join(name);
-        if path.symlink_metadata().is_ok() && !self.receipt(name).exists() { Err(not_ours(&path)) } else { Ok(()) }
+        if path.symlink_metadata().is_ok() && !self.receipt(name).exists() {
+            Err(not_ours(&path))
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes the merged files, and removes those of an earlier sweep that this one does not have.
@@ -111,7 +142,10 @@ impl Store {
             OutputFile::at(self.folder.join(name)).write(contents)?;
         }
         let receipts = names_in(&self.points);
-        for owned in receipts.iter().filter_map(|name| name.strip_suffix(".owned")) {
+        for owned in receipts
+            .iter()
+            .filter_map(|name| name.strip_suffix(".owned"))
+        {
             if files.iter().all(|(name, _)| name != owned) {
                 // Another shard that is merging may have been first.
                 let _ = fs::remove_file(self.folder.join(owned));

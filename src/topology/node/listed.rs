@@ -31,24 +31,43 @@ pub(super) fn wire(plan: &mut NodePlan, node: &Node) -> Result<Listed> {
     for (index, (cable, ends)) in node.links.iter().zip(cables).enumerate() {
         let kind = match ends.map(|place| plan.kind(place)) {
             [DeviceKind::Cpu, DeviceKind::Cpu] => LinkKind::Socket,
-            [DeviceKind::Gpu, DeviceKind::Gpu] | [DeviceKind::ScaleUpSwitch, _] | [_, DeviceKind::ScaleUpSwitch] => {
-                LinkKind::ScaleUp
-            }
+            [DeviceKind::Gpu, DeviceKind::Gpu]
+            | [DeviceKind::ScaleUpSwitch, _]
+            | [_, DeviceKind::ScaleUpSwitch] => LinkKind::ScaleUp,
             _ => LinkKind::Pcie,
         };
         if kind == LinkKind::ScaleUp && cable.bandwidth.is_none() {
-            return Err(Error::setting(format!("node.links.{index}"), "a link between GPUs needs its `bandwidth`"));
+            return Err(Error::setting(
+                format!("node.links.{index}"),
+                "a link between GPUs needs its `bandwidth`",
+            ));
         }
         let usual = standard::link(node, kind);
-        let rate = Rate(cable.bandwidth.unwrap_or(usual.rate).0 * f64::from(cable.count.unwrap_or(1)));
+        let rate =
+            Rate(cable.bandwidth.unwrap_or(usual.rate).0 * f64::from(cable.count.unwrap_or(1)));
         // Traffic is striped over parallel cables in a node, so they act as one.
-        match plan.cables.iter_mut().find(|([a, b], _)| ends == [*a, *b] || ends == [*b, *a]) {
+        match plan
+            .cables
+            .iter_mut()
+            .find(|([a, b], _)| ends == [*a, *b] || ends == [*b, *a])
+        {
             Some((_, link)) => link.rate.0 += rate.0,
-            None => plan.cables.push((ends, Link { kind, rate, latency: cable.latency.unwrap_or(usual.latency) })),
+            None => plan.cables.push((
+                ends,
+                Link {
+                    kind,
+                    rate,
+                    latency: cable.latency.unwrap_or(usual.latency),
+                },
+            )),
         }
     }
     let has = |kind: LinkKind| plan.cables.iter().any(|(_, link)| link.kind == kind);
-    Ok(Listed { pcie: has(LinkKind::Pcie), sockets: has(LinkKind::Socket), scale_up: has(LinkKind::ScaleUp) })
+    Ok(Listed {
+        pcie: has(LinkKind::Pcie),
+        sockets: has(LinkKind::Socket),
+        scale_up: has(LinkKind::ScaleUp),
+    })
 }
 
 fn find(plan: &mut NodePlan, name: &str) -> Result<Place, String> {
@@ -57,7 +76,9 @@ fn find(plan: &mut NodePlan, name: &str) -> Result<Place, String> {
     }
     let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
     if ["gpu", "nic", "cpu"].contains(&prefix) {
-        return Err(format!("the node has no `{name}`; count from {prefix}0, or raise node.{prefix}s"));
+        return Err(format!(
+            "the node has no `{name}`; count from {prefix}0, or raise node.{prefix}s"
+        ));
     }
     plan.devices.push((DeviceKind::PcieSwitch, name.to_owned()));
     Ok(plan.devices.len() as Place - 1)
@@ -66,14 +87,21 @@ fn find(plan: &mut NodePlan, name: &str) -> Result<Place, String> {
 /// Switches that lead to no NIC or CPU serve only GPUs.
 fn mark_scale_up_switches(plan: &mut NodePlan, cables: &[[Place; 2]]) {
     let mut families = UnionFind::<Place>::new(plan.devices.len());
-    for &[a, b] in cables.iter().filter(|ends| ends.iter().all(|&place| plan.kind(place) != DeviceKind::Gpu)) {
+    for &[a, b] in cables.iter().filter(|ends| {
+        ends.iter()
+            .all(|&place| plan.kind(place) != DeviceKind::Gpu)
+    }) {
         families.union(a, b);
     }
     let places = 0..plan.devices.len() as Place;
-    let hosts = places.clone().filter(|&place| matches!(plan.kind(place), DeviceKind::Nic | DeviceKind::Cpu));
+    let hosts = places
+        .clone()
+        .filter(|&place| matches!(plan.kind(place), DeviceKind::Nic | DeviceKind::Cpu));
     let host_families: Vec<Place> = hosts.map(|place| families.find(place)).collect();
     for place in places {
-        if plan.kind(place) == DeviceKind::PcieSwitch && !host_families.contains(&families.find(place)) {
+        if plan.kind(place) == DeviceKind::PcieSwitch
+            && !host_families.contains(&families.find(place))
+        {
             plan.devices[place as usize].0 = DeviceKind::ScaleUpSwitch;
         }
     }
@@ -82,10 +110,20 @@ fn mark_scale_up_switches(plan: &mut NodePlan, cables: &[[Place; 2]]) {
 /// Traffic is striped over scale-up switches that reach the same devices, so they act as one.
 fn merge_scale_up_switches(plan: &NodePlan, cables: &mut [[Place; 2]]) {
     let mut first_with_peers = BTreeMap::new();
-    for switch in (0..plan.devices.len() as Place).filter(|&place| plan.kind(place) == DeviceKind::ScaleUpSwitch) {
+    for switch in (0..plan.devices.len() as Place)
+        .filter(|&place| plan.kind(place) == DeviceKind::ScaleUpSwitch)
+    {
         let own_cables = cables.iter().filter(|ends| ends.contains(&switch));
-        let peers: BTreeSet<Place> = own_cables.flatten().copied().filter(|&place| place != switch).collect();
+        let peers: BTreeSet<Place> = own_cables
+            .flatten()
+            .copied()
+            .filter(|&place| place != switch)
+            .collect();
         let first = *first_with_peers.entry(peers).or_insert(switch);
-        cables.iter_mut().flatten().filter(|place| **place == switch).for_each(|place| *place = first);
+        cables
+            .iter_mut()
+            .flatten()
+            .filter(|place| **place == switch)
+            .for_each(|place| *place = first);
     }
 }

@@ -59,7 +59,8 @@ impl NodePlan {
     /// Returns the place of the first.
     fn add_devices(&mut self, kind: DeviceKind, prefix: &str, count: u32) -> Place {
         let first = self.devices.len() as Place;
-        self.devices.extend((0..count).map(|index| (kind, format!("{prefix}{index}"))));
+        self.devices
+            .extend((0..count).map(|index| (kind, format!("{prefix}{index}"))));
         first
     }
 
@@ -68,7 +69,10 @@ impl NodePlan {
     }
 
     pub(super) fn scale_up_switch(&self) -> Option<Place> {
-        self.devices.iter().position(|(kind, _)| *kind == DeviceKind::ScaleUpSwitch).map(|place| place as Place)
+        self.devices
+            .iter()
+            .position(|(kind, _)| *kind == DeviceKind::ScaleUpSwitch)
+            .map(|place| place as Place)
     }
 
     pub(super) fn link_count(&self) -> usize {
@@ -77,7 +81,9 @@ impl NodePlan {
 
     /// A NIC that no cable reaches is absent.
     pub(super) fn has_nic(&self, index: u32) -> bool {
-        self.cables.iter().any(|(ends, _)| ends.contains(&(self.gpus + index)))
+        self.cables
+            .iter()
+            .any(|(ends, _)| ends.contains(&(self.gpus + index)))
     }
 
     pub(super) fn path(&self, from: Place, to: Place) -> Option<&[u32]> {
@@ -90,20 +96,28 @@ impl NodePlan {
         if cabled.len() < self.nics as usize {
             return self.share_nics(gpu, &cabled);
         }
-        self.usual_nics[gpu as usize].get_or_init(|| self.share_nics(gpu, &cabled)).clone()
+        self.usual_nics[gpu as usize]
+            .get_or_init(|| self.share_nics(gpu, &cabled))
+            .clone()
     }
 
     fn share_nics(&self, gpu: Place, cabled: &[u32]) -> Vec<u32> {
         let nearest = |gpu: Place| -> Vec<u32> {
             let distance = |index: u32| self.path(gpu, self.gpus + index).map(<[u32]>::len);
             let least = cabled.iter().filter_map(|&index| distance(index)).min();
-            cabled.iter().copied().filter(|&index| least.is_some() && distance(index) == least).collect()
+            cabled
+                .iter()
+                .copied()
+                .filter(|&index| least.is_some() && distance(index) == least)
+                .collect()
         };
         let nics = nearest(gpu);
         if nics.len() <= 1 {
             return nics;
         }
-        let sharers: Vec<Place> = (0..self.gpus).filter(|&other| nearest(other) == nics).collect();
+        let sharers: Vec<Place> = (0..self.gpus)
+            .filter(|&other| nearest(other) == nics)
+            .collect();
         let turn = sharers.partition_point(|&other| other < gpu);
         let first = turn * nics.len() / sharers.len();
         nics[first..((turn + 1) * nics.len() / sharers.len()).max(first + 1)].to_vec()

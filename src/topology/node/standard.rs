@@ -19,17 +19,30 @@ pub(super) fn link(node: &Node, kind: LinkKind) -> Link {
         LinkKind::Socket => (node.cpu_bandwidth, node.pcie_latency),
         _ => (node.pcie_bandwidth, node.pcie_latency),
     };
-    Link { kind, rate: rate.unwrap_or(Rate::UNLIMITED), latency }
+    Link {
+        kind,
+        rate: rate.unwrap_or(Rate::UNLIMITED),
+        latency,
+    }
 }
 
 pub(super) fn wire_pcie(plan: &mut NodePlan, node: &Node) {
     let (first_cpu, switches) = (plan.gpus + plan.nics, node.pcie_switches());
     let first_switch = plan.add_devices(DeviceKind::PcieSwitch, "pcie", switches);
     let mut spread = |first: Place, count: u32, first_parent: Place, parents: u32| {
-        let cables = (0..count).map(|i| ([first + i, first_parent + i * parents / count], link(node, LinkKind::Pcie)));
+        let cables = (0..count).map(|i| {
+            (
+                [first + i, first_parent + i * parents / count],
+                link(node, LinkKind::Pcie),
+            )
+        });
         plan.cables.extend(cables);
     };
-    let (first_parent, parents) = if switches == 0 { (first_cpu, node.cpus) } else { (first_switch, switches) };
+    let (first_parent, parents) = if switches == 0 {
+        (first_cpu, node.cpus)
+    } else {
+        (first_switch, switches)
+    };
     spread(0, node.gpus, first_parent, parents);
     spread(node.gpus, node.nics(), first_parent, parents);
     spread(first_switch, switches, first_cpu, node.cpus);
@@ -37,24 +50,34 @@ pub(super) fn wire_pcie(plan: &mut NodePlan, node: &Node) {
 
 pub(super) fn wire_sockets(plan: &mut NodePlan, node: &Node) {
     let first = plan.gpus + plan.nics;
-    plan.cables.extend(pairs(node.cpus).map(|[a, b]| ([first + a, first + b], link(node, LinkKind::Socket))));
+    plan.cables.extend(
+        pairs(node.cpus).map(|[a, b]| ([first + a, first + b], link(node, LinkKind::Socket))),
+    );
 }
 
 pub(super) fn wire_scale_up(plan: &mut NodePlan, node: &Node) {
     let whole = link(node, LinkKind::ScaleUp);
-    let part = |share: f64| Link { rate: Rate(whole.rate.0 * share), ..whole };
+    let part = |share: f64| Link {
+        rate: Rate(whole.rate.0 * share),
+        ..whole
+    };
     match node.scale_up() {
         ScaleUp::None => {}
         ScaleUp::Switch => {
             let switch = plan.add_devices(DeviceKind::ScaleUpSwitch, "scale-up", 1);
-            plan.cables.extend((0..node.gpus).map(|gpu| ([gpu, switch], whole)));
+            plan.cables
+                .extend((0..node.gpus).map(|gpu| ([gpu, switch], whole)));
         }
-        ScaleUp::Mesh => plan.cables.extend(
-            pairs(node.gpus).map(|ends| (ends, part(1.0 / f64::from(node.mesh_peers.unwrap_or(0).max(node.gpus - 1))))),
-        ),
+        ScaleUp::Mesh => plan.cables.extend(pairs(node.gpus).map(|ends| {
+            (
+                ends,
+                part(1.0 / f64::from(node.mesh_peers.unwrap_or(0).max(node.gpus - 1))),
+            )
+        })),
         ScaleUp::CubeMesh => {
             let present = CUBE_MESH.iter().filter(|(_, b, _)| *b < node.gpus);
-            plan.cables.extend(present.map(|&(a, b, links)| ([a, b], part(f64::from(links) / 6.0))));
+            plan.cables
+                .extend(present.map(|&(a, b, links)| ([a, b], part(f64::from(links) / 6.0))));
         }
     }
 }

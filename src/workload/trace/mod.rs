@@ -4,9 +4,9 @@ use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use super::{operation::OperationId, plan::GroupId};
 use crate::collective::Call;
 use crate::error::Result;
-use crate::model::Speeds;
 use crate::scenario::{Task, Trace, TraceTransfer};
-use crate::units::Time;
+use crate::transformer::Speeds;
+use crate::units::Duration;
 use rustc_hash::FxHashMap;
 
 /// A timer's tag is a rank and, below it, one of its nodes or this.
@@ -17,9 +17,9 @@ struct Rank {
     /// By node: the nodes that it still waits for.
     missing: Vec<u32>,
     /// When the GPU and the host have done what they were given.
-    free_at: [Time; 2],
+    free_at: [Duration; 2],
     factor: f64,
-    finish: Time,
+    finish: Duration,
 }
 
 /// A transfer that some of its members have entered.
@@ -47,9 +47,17 @@ impl<'a> TraceJob<'a> {
         let mut ranks = Vec::new();
         for (rank, nodes) in trace.ranks.iter().enumerate() {
             let mut missing = vec![0; nodes.len()];
-            nodes.iter().flat_map(|node| &node.dependents).for_each(|&node| missing[node as usize] += 1);
+            nodes
+                .iter()
+                .flat_map(|node| &node.dependents)
+                .for_each(|&node| missing[node as usize] += 1);
             let (factor, finish) = (speeds.factor(rank, 0), setting.starts[rank]);
-            ranks.push(Rank { missing, free_at: [Time::ZERO; 2], factor, finish });
+            ranks.push(Rank {
+                missing,
+                free_at: [Duration::ZERO; 2],
+                factor,
+                finish,
+            });
         }
         let nodes = trace.ranks.iter().map(Vec::len).sum();
         Ok(Self {
@@ -63,17 +71,28 @@ impl<'a> TraceJob<'a> {
         })
     }
 
-    fn set_timer(&self, runtime: &mut Runtime<'_>, at: Time, rank: u32, node: u32) {
-        runtime.set_timer(self.setting.job, at, u64::from(rank) << NODE_BITS | u64::from(node));
+    fn set_timer(&self, runtime: &mut Runtime<'_>, at: Duration, rank: u32, node: u32) {
+        runtime.set_timer(
+            self.setting.job,
+            at,
+            u64::from(rank) << NODE_BITS | u64::from(node),
+        );
     }
 
     fn begin(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
         let end = match self.trace.ranks[rank as usize][node as usize].task {
             Task::Nothing => runtime.now(),
             Task::Compute { time, on_host } => {
-                let Rank { free_at, factor, .. } = &mut self.ranks[rank as usize];
-                let time = if on_host { time } else { Time::from_picos(time.picos() * *factor) };
-                free_at[usize::from(on_host)] = free_at[usize::from(on_host)].max(runtime.now()) + time;
+                let Rank {
+                    free_at, factor, ..
+                } = &mut self.ranks[rank as usize];
+                let time = if on_host {
+                    time
+                } else {
+                    Duration::from_picos(time.picos() * *factor)
+                };
+                free_at[usize::from(on_host)] =
+                    free_at[usize::from(on_host)].max(runtime.now()) + time;
                 free_at[usize::from(on_host)]
             }
             Task::Join { transfer, member } => return self.join(runtime, transfer, member, node),
@@ -82,15 +101,40 @@ impl<'a> TraceJob<'a> {
         Ok(())
     }
 
-    fn join(&mut self, runtime: &mut Runtime<'_>, transfer: u32, member: u32, node: u32) -> Result<()> {
-        let TraceTransfer { group, op, size, algorithm, is_send } = self.trace.transfers[transfer as usize];
+    fn join(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        transfer: u32,
+        member: u32,
+        node: u32,
+    ) -> Result<()> {
+        let TraceTransfer {
+            group,
+            op,
+            size,
+            algorithm,
+            is_send,
+        } = self.trace.transfers[transfer as usize];
         let mut under_way = match self.under_way.remove(&transfer) {
             Some(under_way) => under_way,
             None => {
-                let plan = runtime.plan(self.groups[group as usize], Call { op, size, algorithm, barrier: false })?;
-                let operation = runtime.launch(plan, self.setting.key.with(transfer), transfer.into());
+                let plan = runtime.plan(
+                    self.groups[group as usize],
+                    Call {
+                        op,
+                        size,
+                        algorithm,
+                        barrier: false,
+                    },
+                )?;
+                let operation =
+                    runtime.launch(plan, self.setting.key.with(transfer), transfer.into());
                 let members = self.trace.groups[group as usize].len();
-                UnderWay { operation, nodes: vec![None; members], unfinished: members }
+                UnderWay {
+                    operation,
+                    nodes: vec![None; members],
+                    unfinished: members,
+                }
             }
         };
         under_way.nodes[member as usize] = Some(node);
@@ -98,9 +142,16 @@ impl<'a> TraceJob<'a> {
         match (is_send, member) {
             (false, _) => runtime.enter(operation, member)?,
             // A send does not wait for its receive to be posted.
-            (true, 1) => [0, 1].into_iter().try_for_each(|member| runtime.enter(operation, member))?,
+            (true, 1) => [0, 1]
+                .into_iter()
+                .try_for_each(|member| runtime.enter(operation, member))?,
             (true, _) if has_arrived => {
-                self.set_timer(runtime, runtime.now(), self.trace.groups[group as usize][0], node);
+                self.set_timer(
+                    runtime,
+                    runtime.now(),
+                    self.trace.groups[group as usize][0],
+                    node,
+                );
                 return Ok(());
             }
             (true, _) => {}
@@ -110,14 +161,18 @@ impl<'a> TraceJob<'a> {
     }
 
     fn leave(&mut self, runtime: &mut Runtime<'_>, transfer: u32, member: u32) {
-        let Some(under_way) = self.under_way.get_mut(&transfer) else { return };
+        let Some(under_way) = self.under_way.get_mut(&transfer) else {
+            return;
+        };
         let node = under_way.nodes[member as usize];
         under_way.unfinished -= 1;
         if under_way.unfinished == 0 && under_way.nodes.iter().all(Option::is_some) {
             self.under_way.remove(&transfer);
         }
-        let rank = self.trace.groups[self.trace.transfers[transfer as usize].group as usize][member as usize];
-        node.into_iter().for_each(|node| self.set_timer(runtime, runtime.now(), rank, node));
+        let rank = self.trace.groups[self.trace.transfers[transfer as usize].group as usize]
+            [member as usize];
+        node.into_iter()
+            .for_each(|node| self.set_timer(runtime, runtime.now(), rank, node));
     }
 
     fn end(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
@@ -137,10 +192,15 @@ impl<'a> TraceJob<'a> {
 impl Job for TraceJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
         for members in &self.trace.groups {
-            let gpus = members.iter().map(|&rank| self.setting.ranks[rank as usize]).collect();
+            let gpus = members
+                .iter()
+                .map(|&rank| self.setting.ranks[rank as usize])
+                .collect();
             self.groups.push(runtime.group(self.setting.job, gpus)?);
         }
-        (0..).zip(&self.setting.starts).for_each(|(rank, &start)| self.set_timer(runtime, start, rank, START));
+        (0..)
+            .zip(&self.setting.starts)
+            .for_each(|(rank, &start)| self.set_timer(runtime, start, rank, START));
         Ok(())
     }
 
@@ -149,8 +209,12 @@ impl Job for TraceJob<'_> {
             Signal::Timer { tag } => match ((tag >> NODE_BITS) as u32, tag as u32 & START) {
                 (rank, START) => {
                     let waits = (0..).zip(&self.ranks[rank as usize].missing);
-                    let free: Vec<u32> = waits.filter(|(_, missing)| **missing == 0).map(|(node, _)| node).collect();
-                    free.into_iter().try_for_each(|node| self.begin(runtime, rank, node))?;
+                    let free: Vec<u32> = waits
+                        .filter(|(_, missing)| **missing == 0)
+                        .map(|(node, _)| node)
+                        .collect();
+                    free.into_iter()
+                        .try_for_each(|node| self.begin(runtime, rank, node))?;
                 }
                 (rank, node) => self.end(runtime, rank, node)?,
             },
@@ -171,12 +235,25 @@ impl Job for TraceJob<'_> {
     fn waiting(&self) -> Vec<String> {
         let wait = |(&index, under_way): (&u32, &UnderWay)| {
             let transfer = self.trace.transfers[index as usize];
-            let ends = || self.trace.groups[transfer.group as usize].iter().zip(&under_way.nodes);
+            let ends = || {
+                self.trace.groups[transfer.group as usize]
+                    .iter()
+                    .zip(&under_way.nodes)
+            };
             let (rank, node) = ends().find_map(|(rank, node)| Some((*rank, (*node)?)))?;
-            let absent = ends().find(|(_, node)| node.is_none()).filter(|_| under_way.unfinished > 0)?.0;
+            let absent = ends()
+                .find(|(_, node)| node.is_none())
+                .filter(|_| under_way.unfinished > 0)?
+                .0;
             let id = self.trace.ranks[rank as usize][node as usize].id;
-            let what = if transfer.is_send { "send".to_owned() } else { format!("join the {}", transfer.op) };
-            Some(format!("rank {rank} waits at node {id} for rank {absent} to {what}"))
+            let what = if transfer.is_send {
+                "send".to_owned()
+            } else {
+                format!("join the {}", transfer.op)
+            };
+            Some(format!(
+                "rank {rank} waits at node {id} for rank {absent} to {what}"
+            ))
         };
         let mut waits: Vec<String> = self.under_way.iter().filter_map(wait).collect();
         waits.sort();

@@ -3,10 +3,10 @@
 use super::teams::{Group, KnownTimes, Teams, call_of};
 use super::topic::Topic;
 
-use crate::engine::Key;
 use crate::error::Result;
-use crate::model::{Exchange, Program, Team};
-use crate::units::Time;
+use crate::event::Key;
+use crate::transformer::{Exchange, Program, Team};
+use crate::units::Duration;
 use crate::workload::{Runtime, Setting};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -22,7 +22,7 @@ struct Seat {
 pub(super) struct Release {
     pub(super) rank: u32,
     pub(super) team: Team,
-    pub(super) at: Time,
+    pub(super) at: Duration,
 }
 
 pub(super) struct Meetings {
@@ -37,17 +37,34 @@ pub(super) struct Meetings {
 }
 
 impl Meetings {
-    pub(super) fn new(setting: &Setting<'_>, program: &Program, teams: Teams, known_times: KnownTimes) -> Self {
+    pub(super) fn new(
+        setting: &Setting<'_>,
+        program: &Program,
+        teams: Teams,
+        known_times: KnownTimes,
+    ) -> Self {
         let mut seats = vec![[Seat::default(); 5]; setting.ranks.len()];
         for (team, groups) in teams.iter().enumerate() {
             for (group, Group { ranks, .. }) in (0..).zip(groups) {
-                (0..)
-                    .zip(ranks)
-                    .for_each(|(member, &rank)| seats[rank as usize][team] = Seat { group, member, calls: 0 });
+                (0..).zip(ranks).for_each(|(member, &rank)| {
+                    seats[rank as usize][team] = Seat {
+                        group,
+                        member,
+                        calls: 0,
+                    }
+                });
             }
         }
         let exchanges = program.exchanges.clone();
-        Self { job: setting.job, key: setting.key, exchanges, teams, known_times, seats, releases: Vec::new() }
+        Self {
+            job: setting.job,
+            key: setting.key,
+            exchanges,
+            teams,
+            known_times,
+            seats,
+            releases: Vec::new(),
+        }
     }
 
     pub(super) fn member(&self, rank: u32, team: Team) -> u32 {
@@ -56,17 +73,36 @@ impl Meetings {
 
     /// A rank comes to a collective at a time that may lie ahead. A release follows.
     #[inline]
-    pub(super) fn arrive(&mut self, runtime: &mut Runtime<'_>, rank: u32, exchange: u32, at: Time) {
+    pub(super) fn arrive(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        rank: u32,
+        exchange: u32,
+        at: Duration,
+    ) {
         let team = self.exchanges[exchange as usize].team;
         let number = self.seats[rank as usize][team as usize].group as usize;
         let Some(time) = self.known_times[exchange as usize][number] else {
-            return runtime.set_timer(self.job, at, Topic::Call { exchange, number: rank }.tag());
+            return runtime.set_timer(
+                self.job,
+                at,
+                Topic::Call {
+                    exchange,
+                    number: rank,
+                }
+                .tag(),
+            );
         };
         let group = &mut self.teams[team as usize][number];
         (group.present, group.latest) = (group.present + 1, group.latest.max(at));
         if group.present == group.ranks.len() {
             group.present = 0;
-            self.releases.extend(group.ranks.iter().map(|&rank| Release { rank, team, at: group.latest + time }));
+            self.releases
+                .extend(group.ranks.iter().map(|&rank| Release {
+                    rank,
+                    team,
+                    at: group.latest + time,
+                }));
         }
     }
 
@@ -77,11 +113,21 @@ impl Meetings {
         let group = &mut self.teams[exchange.team as usize][seat.group as usize];
         let place = (seat.calls - group.closed) as usize;
         if place == group.open.len() {
-            let id = group.on_network.map_or_else(|| runtime.group(self.job, group.gpus.clone()), Ok)?;
+            let id = group
+                .on_network
+                .map_or_else(|| runtime.group(self.job, group.gpus.clone()), Ok)?;
             group.on_network = Some(id);
             let plan = runtime.plan(id, call_of(exchange))?;
-            let key = self.key.with(2 + exchange.team as u32).with(seat.group).with(seat.calls);
-            let tag = Topic::Call { exchange: index, number: seat.group }.tag();
+            let key = self
+                .key
+                .with(2 + exchange.team as u32)
+                .with(seat.group)
+                .with(seat.calls);
+            let tag = Topic::Call {
+                exchange: index,
+                number: seat.group,
+            }
+            .tag();
             group.open.push_back((runtime.launch(plan, key, tag), 0));
         }
         seat.calls += 1;
@@ -94,7 +140,7 @@ impl Meetings {
         runtime.enter(operation, seat.member)
     }
 
-    pub(super) fn finish(&mut self, exchange: u32, group: u32, member: u32, at: Time) {
+    pub(super) fn finish(&mut self, exchange: u32, group: u32, member: u32, at: Duration) {
         let team = self.exchanges[exchange as usize].team;
         self.releases.push(Release {
             rank: self.teams[team as usize][group as usize].ranks[member as usize],

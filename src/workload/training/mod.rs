@@ -16,10 +16,10 @@ pub(crate) use ledger::{Activity, TrainingOutcome};
 use super::rehearsal::Reused;
 use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::error::{Error, Result};
-use crate::model::{Action, Direction, Program, Speeds, Team};
-use crate::network::Fabric;
+use crate::fabric::Fabric;
 use crate::scenario::Parallelism;
-use crate::units::Time;
+use crate::transformer::{Action, Direction, Program, Speeds, Team};
+use crate::units::Duration;
 use ledger::Ledger;
 use meetings::{Meetings, Release};
 use pipes::Pipes;
@@ -47,7 +47,7 @@ struct Rank {
     step: u32,
     /// Its next action in the step.
     next: u32,
-    clock: Time,
+    clock: Duration,
     awaited: Awaited,
     /// What compute times are multiplied by in this step, and those of experts besides.
     factor: f64,
@@ -63,10 +63,10 @@ struct Rank {
 #[derive(Debug, Clone, Default)]
 struct Queue {
     /// Each exchange, with when and in which step it was queued. The first is under way.
-    unfinished: VecDeque<(u32, Time, u32)>,
+    unfinished: VecDeque<(u32, Duration, u32)>,
     /// When those ended that the rank has not awaited yet.
-    ends: VecDeque<Time>,
-    free_at: Time,
+    ends: VecDeque<Duration>,
+    free_at: Duration,
 }
 
 pub(super) struct TrainingJob<'a> {
@@ -83,8 +83,12 @@ pub(super) struct TrainingJob<'a> {
 
 impl<'a> TrainingJob<'a> {
     pub(super) fn new(setting: Setting<'a>, fabric: &Fabric<'_>) -> Result<Self> {
-        let (program, count) = (Program::new(setting.scenario, setting.workload)?, setting.ranks.len() as u32);
-        let actions = program.actions(0, 0).len() as f64 * f64::from(count) * f64::from(program.steps);
+        let (program, count) = (
+            Program::new(setting.scenario, setting.workload)?,
+            setting.ranks.len() as u32,
+        );
+        let actions =
+            program.actions(0, 0).len() as f64 * f64::from(count) * f64::from(program.steps);
         if actions > MOST_ACTIONS {
             let message = "the GPUs would pass the limit of 100 billion operations; simulate fewer or shorter steps";
             return Err(Error::setting("steps", message));
@@ -97,11 +101,16 @@ impl<'a> TrainingJob<'a> {
             stage: program.grid.stage(rank),
             clock: setting.starts[rank as usize],
             factor: speeds.factor(rank as usize, 0),
-            expert_load: setting.workload.expert_loads()[usize::from(meetings.member(rank, Team::Expert) > 0)],
+            expert_load: setting.workload.expert_loads()
+                [usize::from(meetings.member(rank, Team::Expert) > 0)],
             ..Rank::default()
         };
         let ranks: Vec<Rank> = (0..count).map(rank).collect();
-        let slowest = (0..count).rev().max_by(|&a, &b| ranks[a as usize].factor.total_cmp(&ranks[b as usize].factor));
+        let slowest = (0..count).rev().max_by(|&a, &b| {
+            ranks[a as usize]
+                .factor
+                .total_cmp(&ranks[b as usize].factor)
+        });
         let ledger = Ledger::new(&program, &setting.ranks, slowest.unwrap_or(0));
         Ok(Self {
             unfinished: ranks.len(),
@@ -130,28 +139,54 @@ impl<'a> TrainingJob<'a> {
                 rank.clock = rank.clock.max(rank.queue.free_at);
                 return runtime.set_timer(job, rank.clock, Topic::End.tag());
             }
-            let Some(&action) = self.program.actions(rank.stage, rank.step).get(rank.next as usize) else {
+            let Some(&action) = self
+                .program
+                .actions(rank.stage, rank.step)
+                .get(rank.next as usize)
+            else {
                 self.ledger.end_step(number, rank.step, rank.clock);
                 (rank.step, rank.next) = (rank.step + 1, 0);
                 rank.factor = self.speeds.factor(number as usize, rank.step);
                 continue;
             };
             match action {
-                Action::Compute { time, phase, in_experts } => {
-                    let time = scaled(time, if in_experts { rank.factor * rank.expert_load } else { rank.factor });
+                Action::Compute {
+                    time,
+                    phase,
+                    in_experts,
+                } => {
+                    let time = scaled(
+                        time,
+                        if in_experts {
+                            rank.factor * rank.expert_load
+                        } else {
+                            rank.factor
+                        },
+                    );
                     self.ledger.compute(number, phase, rank.clock, time);
                     rank.clock += time;
                 }
-                Action::Call { exchange, beside, phase } => {
+                Action::Call {
+                    exchange,
+                    beside,
+                    phase,
+                } => {
                     self.meetings.arrive(runtime, number, exchange, rank.clock);
                     let time = scaled(beside, rank.factor);
                     self.ledger.compute(number, phase, rank.clock, time);
                     (rank.clock, rank.awaited) = (rank.clock + time, Awaited::Call);
                 }
                 Action::Start { exchange } => {
-                    rank.queue.unfinished.push_back((exchange, rank.clock, rank.step));
+                    rank.queue
+                        .unfinished
+                        .push_back((exchange, rank.clock, rank.step));
                     if rank.queue.unfinished.len() == 1 {
-                        self.meetings.arrive(runtime, number, exchange, rank.clock.max(rank.queue.free_at));
+                        self.meetings.arrive(
+                            runtime,
+                            number,
+                            exchange,
+                            rank.clock.max(rank.queue.free_at),
+                        );
                     }
                 }
                 Action::Await { leaving } => {
@@ -165,7 +200,15 @@ impl<'a> TrainingJob<'a> {
                     }
                 }
                 Action::Send { direction, waits } => {
-                    runtime.set_timer(job, rank.clock, Topic::Message { sender: number, direction }.tag());
+                    runtime.set_timer(
+                        job,
+                        rank.clock,
+                        Topic::Message {
+                            sender: number,
+                            direction,
+                        }
+                        .tag(),
+                    );
                     rank.undelivered += 1;
                     if waits {
                         rank.awaited = Awaited::Delivery;
@@ -182,7 +225,7 @@ impl<'a> TrainingJob<'a> {
     }
 
     /// Lets a rank go on at `at`, or at its own clock if that is later.
-    fn resume(&mut self, runtime: &mut Runtime<'_>, number: u32, kind: Parallelism, at: Time) {
+    fn resume(&mut self, runtime: &mut Runtime<'_>, number: u32, kind: Parallelism, at: Duration) {
         let rank = &mut self.ranks[number as usize];
         self.ledger.wait(number, kind, rank.clock, at);
         rank.clock = rank.clock.max(at);
@@ -190,17 +233,27 @@ impl<'a> TrainingJob<'a> {
     }
 
     fn take_releases(&mut self, runtime: &mut Runtime<'_>) {
-        while let Some(Release { rank: number, team, at }) = self.meetings.releases.pop() {
+        while let Some(Release {
+            rank: number,
+            team,
+            at,
+        }) = self.meetings.releases.pop()
+        {
             if team.kind() != Parallelism::Dp {
                 self.resume(runtime, number, team.kind(), at);
                 continue;
             }
             let Rank { queue, awaited, .. } = &mut self.ranks[number as usize];
-            queue.unfinished.pop_front().into_iter().for_each(|(.., step)| self.ledger.prolong_step(step, at));
+            queue
+                .unfinished
+                .pop_front()
+                .into_iter()
+                .for_each(|(.., step)| self.ledger.prolong_step(step, at));
             queue.ends.push_back(at);
             queue.free_at = at;
             if let Some(&(exchange, queued, _)) = queue.unfinished.front() {
-                self.meetings.arrive(runtime, number, exchange, queued.max(at));
+                self.meetings
+                    .arrive(runtime, number, exchange, queued.max(at));
             }
             if *awaited == Awaited::Queue {
                 self.advance(runtime, number);
@@ -210,8 +263,12 @@ impl<'a> TrainingJob<'a> {
 }
 
 #[inline]
-fn scaled(time: Time, factor: f64) -> Time {
-    if factor == 1.0 { time } else { Time::from_picos(time.picos() * factor) }
+fn scaled(time: Duration, factor: f64) -> Duration {
+    if factor == 1.0 {
+        time
+    } else {
+        Duration::from_picos(time.picos() * factor)
+    }
 }
 
 impl Job for TrainingJob<'_> {
@@ -231,14 +288,22 @@ impl Job for TrainingJob<'_> {
         };
         let now = runtime.now();
         match (Topic::of(tag), finished) {
-            (Topic::Turn { receiver }, _) => self.pipes.send(runtime, &self.setting, &self.program, receiver)?,
+            (Topic::Turn { receiver }, _) => {
+                self.pipes
+                    .send(runtime, &self.setting, &self.program, receiver)?
+            }
             (Topic::End, _) => self.unfinished -= 1,
-            (Topic::Call { exchange, number }, None) => self.meetings.enter(runtime, number, exchange)?,
-            (Topic::Call { exchange, number }, Some(member)) => self.meetings.finish(exchange, number, member, now),
+            (Topic::Call { exchange, number }, None) => {
+                self.meetings.enter(runtime, number, exchange)?
+            }
+            (Topic::Call { exchange, number }, Some(member)) => {
+                self.meetings.finish(exchange, number, member, now)
+            }
             (Topic::Message { sender, direction }, None) => {
                 let receiver = self.program.neighbour(sender, direction);
                 self.pipes.offer(receiver, direction);
-                self.pipes.send(runtime, &self.setting, &self.program, receiver)?;
+                self.pipes
+                    .send(runtime, &self.setting, &self.program, receiver)?;
             }
             (Topic::Message { sender, .. }, Some(pipes::SENDER)) => {
                 let rank = &mut self.ranks[sender as usize];
@@ -250,7 +315,8 @@ impl Job for TrainingJob<'_> {
             (Topic::Message { sender, direction }, Some(_)) => {
                 let receiver = self.program.neighbour(sender, direction);
                 self.pipes.arrive(receiver, direction);
-                self.pipes.send(runtime, &self.setting, &self.program, receiver)?;
+                self.pipes
+                    .send(runtime, &self.setting, &self.program, receiver)?;
                 self.ranks[receiver as usize].inbox[direction as usize] += 1;
                 if self.ranks[receiver as usize].awaited == Awaited::Message(direction) {
                     self.resume(runtime, receiver, Parallelism::Pp, now);
@@ -266,7 +332,9 @@ impl Job for TrainingJob<'_> {
     }
 
     fn progress(&self, _: &Runtime<'_>) -> f64 {
-        let Rank { stage, step, next, .. } = self.ranks[0];
+        let Rank {
+            stage, step, next, ..
+        } = self.ranks[0];
         let in_step = f64::from(next) / self.program.actions(stage, step).len() as f64;
         ((f64::from(step) + in_step) / f64::from(self.program.steps)).min(1.0)
     }
@@ -281,15 +349,26 @@ impl Job for TrainingJob<'_> {
                 Awaited::Message(Direction::Onward) => "activations",
                 Awaited::Message(Direction::Back) => "the gradients of its activations",
             };
-            Some(format!("rank {gpu}, of stage {}, waits in step {} for {what}", rank.stage, rank.step))
+            Some(format!(
+                "rank {gpu}, of stage {}, waits in step {} for {what}",
+                rank.stage, rank.step
+            ))
         };
-        self.setting.ranks.iter().zip(&self.ranks).filter_map(wait).collect()
+        self.setting
+            .ranks
+            .iter()
+            .zip(&self.ranks)
+            .filter_map(wait)
+            .collect()
     }
 
     fn outcome(&mut self) -> JobOutcome {
         JobOutcome {
             rank_finishes: self.ranks.iter().map(|rank| rank.clock).collect(),
-            training: Some(self.ledger.close(&self.program, self.setting.workload.start)),
+            training: Some(
+                self.ledger
+                    .close(&self.program, self.setting.workload.start),
+            ),
             reused: std::mem::take(&mut self.reused),
             ..JobOutcome::default()
         }

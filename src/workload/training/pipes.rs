@@ -3,9 +3,9 @@
 use super::topic::Topic;
 use crate::collective::Call;
 use crate::error::Result;
-use crate::model::{Direction, Program};
 use crate::scenario::{Algorithm, Op};
-use crate::units::Time;
+use crate::transformer::{Direction, Program};
+use crate::units::Duration;
 use crate::workload::plan::PlanId;
 use crate::workload::{Runtime, Setting};
 use std::collections::VecDeque;
@@ -22,10 +22,10 @@ pub(super) const SENDER: u32 = 1;
 #[derive(Debug, Clone, Default)]
 struct Pipe {
     /// Once made, with the patience for one message.
-    plan: Option<(PlanId, Time)>,
+    plan: Option<(PlanId, Duration)>,
     sent: u64,
     under_way: u32,
-    has_priority_until: Time,
+    has_priority_until: Duration,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -41,8 +41,14 @@ pub(super) struct Pipes {
 
 impl Pipes {
     pub(super) fn new(program: &Program) -> Self {
-        let ranks = if program.stages.len() > 1 { program.grid.ranks } else { 0 };
-        Self { inlets: vec![Inlet::default(); ranks as usize] }
+        let ranks = if program.stages.len() > 1 {
+            program.grid.ranks
+        } else {
+            0
+        };
+        Self {
+            inlets: vec![Inlet::default(); ranks as usize],
+        }
     }
 
     /// The sender has a message ready.
@@ -66,16 +72,28 @@ impl Pipes {
         while let Some(&direction) = inlet.held.front() {
             let other = &inlet.pipes[direction.opposite() as usize];
             if other.under_way > 0 && other.has_priority_until > runtime.now() {
-                runtime.set_timer(setting.job, other.has_priority_until, Topic::Turn { receiver }.tag());
+                runtime.set_timer(
+                    setting.job,
+                    other.has_priority_until,
+                    Topic::Turn { receiver }.tag(),
+                );
                 break;
             }
             inlet.held.pop_front();
-            let (pipe, sender) =
-                (&mut inlet.pipes[direction as usize], program.neighbour(receiver, direction.opposite()));
+            let (pipe, sender) = (
+                &mut inlet.pipes[direction as usize],
+                program.neighbour(receiver, direction.opposite()),
+            );
             let gpus = [sender, receiver].map(|rank| setting.ranks[rank as usize]);
-            let (plan, patience) =
-                *pipe.plan.insert(pipe.plan.map_or_else(|| open(runtime, setting.job, program, gpus), Ok)?);
-            let key = setting.key.with(direction as u32).with(sender).with(pipe.sent);
+            let (plan, patience) = *pipe.plan.insert(
+                pipe.plan
+                    .map_or_else(|| open(runtime, setting.job, program, gpus), Ok)?,
+            );
+            let key = setting
+                .key
+                .with(direction as u32)
+                .with(sender)
+                .with(pipe.sent);
             (pipe.sent, pipe.under_way) = (pipe.sent + 1, pipe.under_way + 1);
             pipe.has_priority_until = runtime.now() + patience;
             let operation = runtime.launch(plan, key, Topic::Message { sender, direction }.tag());
@@ -86,18 +104,34 @@ impl Pipes {
     }
 }
 
-fn open(runtime: &mut Runtime<'_>, job: u32, program: &Program, gpus: [u32; 2]) -> Result<(PlanId, Time)> {
+fn open(
+    runtime: &mut Runtime<'_>,
+    job: u32,
+    program: &Program,
+    gpus: [u32; 2],
+) -> Result<(PlanId, Duration)> {
     let group = runtime.group(job, vec![gpus[1], gpus[0]])?;
     let plan = runtime.plan(
         group,
-        Call { op: Op::Reduce, size: program.message_bytes, algorithm: Algorithm::Direct, barrier: false },
+        Call {
+            op: Op::Reduce,
+            size: program.message_bytes,
+            algorithm: Algorithm::Direct,
+            barrier: false,
+        },
     )?;
     let topology = &runtime.network.fabric.topology;
     let ends = topology.flow_ends(gpus, 0)?;
     let rate = match ends.nics {
-        Some((_, nic)) => topology.nic_rate(nic).0.min(topology.inner_rate(nic, ends.to).0),
+        Some((_, nic)) => topology
+            .nic_rate(nic)
+            .0
+            .min(topology.inner_rate(nic, ends.to).0),
         None => topology.inner_rate(ends.from, ends.to).0,
     };
     let lead = runtime.choice(plan).software.lead;
-    Ok((plan, lead + Time::from_seconds(PATIENCE * program.message_bytes as f64 / rate.max(1.0))))
+    Ok((
+        plan,
+        lead + Duration::from_seconds(PATIENCE * program.message_bytes as f64 / rate.max(1.0)),
+    ))
 }

@@ -1,8 +1,8 @@
 //! The groups of ranks that call collectives together, by kind of parallelism.
 
 use crate::collective::Call;
-use crate::model::{Exchange, Program, Team};
-use crate::units::Time;
+use crate::transformer::{Exchange, Program, Team};
+use crate::units::Duration;
 use crate::workload::{operation::OperationId, plan::GroupId};
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ pub(super) struct Group {
     pub(super) closed: u64,
     /// At a call of known time: how many have come, and when the latest did.
     pub(super) present: usize,
-    pub(super) latest: Time,
+    pub(super) latest: Duration,
 }
 
 /// By team.
@@ -32,17 +32,28 @@ pub(super) fn form_teams(program: &Program, gpus: &[u32]) -> Teams {
         open: VecDeque::new(),
         closed: 0,
         present: 0,
-        latest: Time::ZERO,
+        latest: Duration::ZERO,
     };
-    Team::ALL.map(|team| match program.exchanges.iter().any(|exchange| exchange.team == team) {
-        true => program.grid.groups(team).into_iter().map(group).collect(),
-        false => Vec::new(),
+    Team::ALL.map(|team| {
+        match program
+            .exchanges
+            .iter()
+            .any(|exchange| exchange.team == team)
+        {
+            true => program.grid.groups(team).into_iter().map(group).collect(),
+            false => Vec::new(),
+        }
     })
 }
 
 pub(super) fn call_of(exchange: &Exchange) -> Call {
-    Call { op: exchange.op, size: exchange.size, algorithm: exchange.algorithm(), barrier: false }
+    Call {
+        op: exchange.op,
+        size: exchange.size,
+        algorithm: exchange.algorithm(),
+        barrier: false,
+    }
 }
 
 /// By exchange and group of its team; none where the calls are simulated.
-pub(super) type KnownTimes = Vec<Vec<Option<Time>>>;
+pub(super) type KnownTimes = Vec<Vec<Option<Duration>>>;

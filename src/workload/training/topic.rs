@@ -1,6 +1,6 @@
 //! What a timer or an operation is about. It travels as their tag.
 
-use crate::model::Direction;
+use crate::transformer::Direction;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Topic {
@@ -37,10 +37,16 @@ impl Topic {
     pub(super) fn of(tag: u64) -> Self {
         let number = (tag % (1 << Self::NUMBER_BITS)) as u32;
         match (tag >> Self::NUMBER_BITS) as u32 {
-            kind @ (0 | 1) => Self::Message { sender: number, direction: Direction::BOTH[kind as usize] },
+            kind @ (0 | 1) => Self::Message {
+                sender: number,
+                direction: Direction::BOTH[kind as usize],
+            },
             2 => Self::Turn { receiver: number },
             3 => Self::End,
-            kind => Self::Call { exchange: kind - 4, number },
+            kind => Self::Call {
+                exchange: kind - 4,
+                number,
+            },
         }
     }
 }

@@ -9,7 +9,18 @@ fn text(command: &str, scenario: &str, args: &[&str]) -> String {
 
 #[test]
 fn the_summary_fits_one_screen_and_has_every_part() {
-    let args = ["--nodes", "4", "--size", "64MiB", "--oversubscription", "2", "--loss", "0.1%", "--jitter", "2us"];
+    let args = [
+        "--nodes",
+        "4",
+        "--size",
+        "64MiB",
+        "--oversubscription",
+        "2",
+        "--loss",
+        "0.1%",
+        "--jitter",
+        "2us",
+    ];
     let summary = text("run", "include = 'dgx-h100'", &args);
     for part in [
         "time",
@@ -25,7 +36,10 @@ fn the_summary_fits_one_screen_and_has_every_part() {
     ] {
         assert!(summary.contains(part), "{summary} lacks {part}");
     }
-    assert!(summary.lines().count() <= 24 && summary.lines().all(|line| line.chars().count() <= 110), "{summary}");
+    assert!(
+        summary.lines().count() <= 24 && summary.lines().all(|line| line.chars().count() <= 110),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -53,7 +67,10 @@ fn mistakes_are_named_with_their_place() {
 #[test]
 fn bench_prints_the_table_of_nccl_tests() {
     let table = text("bench", RING, &["-b", "1M", "-e", "4M"]);
-    let rows: Vec<&str> = table.lines().filter(|line| !line.starts_with('#')).collect();
+    let rows: Vec<&str> = table
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .collect();
     // 1.75 MiB at 25 GB/s.
     let first = "     1048576        262144     float     sum      -1    73.40   14.29   25.00     N/A    73.40   14.29   25.00     N/A";
     assert_eq!((rows.len(), rows[0]), (3, first));
@@ -61,18 +78,43 @@ fn bench_prints_the_table_of_nccl_tests() {
 
 #[test]
 fn what_show_prints_is_a_scenario_with_the_same_result() {
-    let shown = text("show", "include = 'dgx-a100'", &["--jitter", "1us", "--size", "8MiB"]);
-    assert_eq!(seconds(&shown, &[]), seconds("include = 'dgx-a100'", &["impairment.jitter=1us", "workload.size=8MiB"]));
+    let shown = text(
+        "show",
+        "include = 'dgx-a100'",
+        &["--jitter", "1us", "--size", "8MiB"],
+    );
+    assert_eq!(
+        seconds(&shown, &[]),
+        seconds(
+            "include = 'dgx-a100'",
+            &["impairment.jitter=1us", "workload.size=8MiB"]
+        )
+    );
 }
 
 #[test]
 fn every_preset_runs() {
     let folder = tempfile::tempdir().unwrap();
-    let listed = fabricsim(folder.path()).args(["show", "--json"]).output().unwrap().stdout;
+    let listed = fabricsim(folder.path())
+        .args(["show", "--json"])
+        .output()
+        .unwrap()
+        .stdout;
     let listed: serde_json::Value = serde_json::from_slice(&listed).unwrap();
-    for preset in listed["builtins"].as_array().unwrap().iter().filter(|entry| entry["kind"] == "preset") {
-        let scenario = format!("include = ['h100', {}]\nworkload.size = '16MiB'", preset["name"]);
-        for shape in [["node.gpus=8", "fabric.nodes=1"], ["node={ gpus = 3, nics = 2 }", "fabric.nodes=20"]] {
+    for preset in listed["builtins"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["kind"] == "preset")
+    {
+        let scenario = format!(
+            "include = ['h100', {}]\nworkload.size = '16MiB'",
+            preset["name"]
+        );
+        for shape in [
+            ["node.gpus=8", "fabric.nodes=1"],
+            ["node={ gpus = 3, nics = 2 }", "fabric.nodes=20"],
+        ] {
             assert!((1.0..900.0).contains(&busbw(&scenario, &shape)), "{preset}");
         }
     }
@@ -81,8 +123,18 @@ fn every_preset_runs() {
 #[test]
 fn an_estimate_says_that_it_ignores_oversubscription() {
     let warnings = |nodes: &str| {
-        let flags = ["--nodes", nodes, "--op", "all-to-all", "--oversubscription", "7"];
+        let flags = [
+            "--nodes",
+            nodes,
+            "--op",
+            "all-to-all",
+            "--oversubscription",
+            "7",
+        ];
         ask("estimate", "include = 'dgx-h100'", &flags)["warnings"].to_string()
     };
-    assert!(warnings("64").contains("ignores the 7:1 oversubscription") && !warnings("1").contains("ignores"));
+    assert!(
+        warnings("64").contains("ignores the 7:1 oversubscription")
+            && !warnings("1").contains("ignores")
+    );
 }

@@ -41,6 +41,11 @@ fn busbw(scenario: &str, settings: &[&str]) -> f64 {
 
 /// The setting for a workload of these flows, each (from, to, size).
 fn flows(list: impl IntoIterator<Item = (u32, u32, &'static str)>) -> String {
-    let flows = list.into_iter().map(|(from, to, size)| format!("{{ from = {from}, to = {to}, size = '{size}' }}"));
-    format!("workload={{ kind = 'flows', flows = [{}] }}", flows.collect::<Vec<_>>().join(", "))
+    let flows = list
+        .into_iter()
+        .map(|(from, to, size)| format!("{{ from = {from}, to = {to}, size = '{size}' }}"));
+    format!(
+        "workload={{ kind = 'flows', flows = [{}] }}",
+        flows.collect::<Vec<_>>().join(", ")
+    )
 }

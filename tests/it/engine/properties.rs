@@ -7,7 +7,13 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub(super) fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |count| count.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    }
 }
 
 prop_compose! {
@@ -154,7 +160,10 @@ fn automatic_chunks_match_packets_under_loss() {
     let scenario = "repeats = 40\nnode.nic_bandwidth = '400Gbps'\ntransport.timeout = '300us'
         fabric = { kind = 'fat-tree', nodes = 8, leaf_downlinks = 4, latency = '1us' }
         impairment.loss = 0.001\nworkload = { kind = 'flows', pattern = 'shift', stride = 4, size = '16MiB' }";
-    for recovery in ["transport.recovery=selective", "transport.recovery=go-back-n"] {
+    for recovery in [
+        "transport.recovery=selective",
+        "transport.recovery=go-back-n",
+    ] {
         for ratio in ["fabric.oversubscription=1", "fabric.oversubscription=2"] {
             assert_near(
                 seconds(scenario, &[recovery, ratio]),
@@ -184,9 +193,21 @@ fn a_seed_fixes_every_byte_on_any_number_of_threads() {
             "--seed",
             seed,
         ];
-        let routing =
-            ["--set", "fabric.routing=ecmp", "--set", "workload.placement=random", "--set", "fabric.kind=fat-tree"];
-        fabricsim(folder.path()).env("RAYON_NUM_THREADS", threads).args(args).args(routing).output().unwrap().stdout
+        let routing = [
+            "--set",
+            "fabric.routing=ecmp",
+            "--set",
+            "workload.placement=random",
+            "--set",
+            "fabric.kind=fat-tree",
+        ];
+        fabricsim(folder.path())
+            .env("RAYON_NUM_THREADS", threads)
+            .args(args)
+            .args(routing)
+            .output()
+            .unwrap()
+            .stdout
     };
     assert_eq!(output("1", "7"), output("5", "7"));
     assert_ne!(output("1", "7"), output("1", "8"));

@@ -6,20 +6,36 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::Value;
 
-const TREE: &str = "include = 'dgx-h100'\nnode.gpus = 2\nworkload = { algorithm = 'tree', size = '64MiB' }";
+const TREE: &str =
+    "include = 'dgx-h100'\nnode.gpus = 2\nworkload = { algorithm = 'tree', size = '64MiB' }";
 
 fn uses(result: &Value, shortcut: &str) -> bool {
-    result["engine"]["shortcuts"].as_array().unwrap().iter().any(|name| name == shortcut)
+    result["engine"]["shortcuts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|name| name == shortcut)
 }
 
 fn with_all_links(scenario: &str, settings: &[&str]) -> Value {
-    let flags: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).chain(["--links"]).collect();
+    let flags: Vec<&str> = settings
+        .iter()
+        .flat_map(|setting| ["--set", setting])
+        .chain(["--links"])
+        .collect();
     ask("run", scenario, &flags)
 }
 
 fn link_bytes(result: &Value) -> std::collections::BTreeMap<&str, f64> {
     let links = result["links"].as_array().unwrap().iter();
-    links.map(|link| (link["name"].as_str().unwrap(), number(&link["bytes"]).round())).collect()
+    links
+        .map(|link| {
+            (
+                link["name"].as_str().unwrap(),
+                number(&link["bytes"]).round(),
+            )
+        })
+        .collect()
 }
 
 proptest! {
@@ -50,21 +66,37 @@ proptest! {
 
 #[test]
 fn one_slow_link_or_late_rank_shows_among_16384_gpus() {
-    let large = "include = 'dgx-h100'\nfabric = { nodes = 2048, leaf_downlinks = 64, pod_leaves = 64 }
+    let large =
+        "include = 'dgx-h100'\nfabric = { nodes = 2048, leaf_downlinks = 64, pod_leaves = 64 }
         workload = { algorithm = 'tree', size = '32MiB' }";
     let sound = seconds(large, &[]);
     let late = run(large, &["straggler={ ranks = [9001], delay = '10ms' }"]);
-    assert!(uses(&late, "sampled-nodes") && (0.01..0.01 + sound).contains(&number(&late["time_s"])));
+    assert!(
+        uses(&late, "sampled-nodes") && (0.01..0.01 + sound).contains(&number(&late["time_s"]))
+    );
     assert_eq!(late["suspects"][0]["name"], "node1125/gpu1");
     // The NIC carries an eighth of the buffer twice, at 1% of 50 GB/s.
-    let slow = seconds(large, &["impairment={ on = 'node1234/nic5', bandwidth_share = 0.01 }"]);
-    assert!(slow > 2.0 * (4 << 20) as f64 / 0.5e9 && slow > 10.0 * sound, "{slow} against {sound}");
+    let slow = seconds(
+        large,
+        &["impairment={ on = 'node1234/nic5', bandwidth_share = 0.01 }"],
+    );
+    assert!(
+        slow > 2.0 * (4 << 20) as f64 / 0.5e9 && slow > 10.0 * sound,
+        "{slow} against {sound}"
+    );
 }
 
 #[test]
 fn no_sample_is_taken_where_luck_or_distance_could_matter() {
-    let is_sampled =
-        |setting: &str| uses(&run(TREE, &["fabric.nodes=160", "fabric.leaf_downlinks=64", setting]), "sampled-nodes");
+    let is_sampled = |setting: &str| {
+        uses(
+            &run(
+                TREE,
+                &["fabric.nodes=160", "fabric.leaf_downlinks=64", setting],
+            ),
+            "sampled-nodes",
+        )
+    };
     assert!(is_sampled("impairment.jitter=200ns"));
     assert!(!is_sampled("impairment.jitter=50us") && !is_sampled("impairment.loss=1e-5"));
     // With a small window, a longer way is also a slower one.
@@ -73,7 +105,8 @@ fn no_sample_is_taken_where_luck_or_distance_could_matter() {
 
 #[test]
 fn a_short_last_packet_waits_for_the_one_before_it_on_faster_links() {
-    let scenario = "node = { nic_bandwidth = '50GB/s', pcie_bandwidth = '100GB/s' }\nfabric.nodes = 2";
+    let scenario =
+        "node = { nic_bandwidth = '50GB/s', pcie_bandwidth = '100GB/s' }\nfabric.nodes = 2";
     let flows = super::flows([(0, 1, "41060")]);
     // Ten full packets and 100 bytes over one wire; a full packet more on the other wire and on four PCIe links; and
     // the short one behind it on the last link, in place of its time on the wire.
@@ -89,9 +122,14 @@ fn whole_messages_that_break_on_a_shared_port_keep_their_order() {
         fabric = { kind = 'fat-tree', nodes = 16, leaf_downlinks = 8, oversubscription = 2, latency = '1us' }
         impairment = { on = 'uplinks', latency = '100us' }";
     let flows = super::flows((0..5).map(|from| (from, from + 8, "16MiB")));
-    let [whole, packets] = ["engine.chunk=auto", "engine.chunk=4096"].map(|chunk| run(scenario, &[&flows, chunk]));
+    let [whole, packets] =
+        ["engine.chunk=auto", "engine.chunk=4096"].map(|chunk| run(scenario, &[&flows, chunk]));
     for flow in 0..5 {
-        assert_near(number(&whole["flows"][flow]["finish_s"]), number(&packets["flows"][flow]["finish_s"]), 0.02);
+        assert_near(
+            number(&whole["flows"][flow]["finish_s"]),
+            number(&packets["flows"][flow]["finish_s"]),
+            0.02,
+        );
     }
 }
 
@@ -146,7 +184,15 @@ proptest! {
 #[test]
 fn hours_of_work_and_too_much_memory_are_refused_at_once() {
     let incast = "node.nic_bandwidth = '400Gbps'\nfabric.nodes = 64\nworkload = { kind = 'flows', pattern = 'incast' }";
-    assert_fails(&call("run", incast, &["--size", "100TiB"]), 2, &["chunks or more", "hours", "smaller size"]);
+    assert_fails(
+        &call("run", incast, &["--size", "100TiB"]),
+        2,
+        &["chunks or more", "hours", "smaller size"],
+    );
     let wide = "node = { gpus = 512, nic_bandwidth = '400Gbps', scale_up_bandwidth = '1TB/s' }\nfabric.nodes = 128";
-    assert_fails(&call("run", wide, &["--algorithm", "tree"]), 2, &["GiB of memory", "fewer ranks"]);
+    assert_fails(
+        &call("run", wide, &["--algorithm", "tree"]),
+        2,
+        &["GiB of memory", "fewer ranks"],
+    );
 }

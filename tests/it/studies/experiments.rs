@@ -1,17 +1,29 @@
 use super::{Desk, files_in};
 
 fn sweep_each(arguments: &str, check: impl Fn(&Desk, &str, serde_json::Value)) {
-    let files = files_in(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("experiments"), "toml");
+    let files = files_in(
+        &std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("experiments"),
+        "toml",
+    );
     assert!(files.len() >= 6);
-    for name in files.iter().map(|path| path.file_stem().unwrap().to_str().unwrap()) {
+    for name in files
+        .iter()
+        .map(|path| path.file_stem().unwrap().to_str().unwrap())
+    {
         let desk = Desk::new("");
-        check(&desk, name, desk.ask(&format!("sweep {name} --out out {arguments}")));
+        check(
+            &desk,
+            name,
+            desk.ask(&format!("sweep {name} --out out {arguments}")),
+        );
     }
 }
 
 #[test]
 fn every_experiment_resolves_and_runs_its_first_point() {
-    sweep_each("--repeats 1 --shard 0/100000", |_, name, report| assert_eq!(report["failed"], 0, "{name}"));
+    sweep_each("--repeats 1 --shard 0/100000", |_, name, report| {
+        assert_eq!(report["failed"], 0, "{name}")
+    });
 }
 
 #[test]

@@ -22,7 +22,9 @@ workload = { size = "16MiB", placement = "random" }
 
 /// Nine points, of which the three that lose everything fail.
 fn grid() -> String {
-    format!("{BASE}[sweep]\n'fabric.oversubscription' = [1, '2:1', 4]\nimpairment.loss = [0, '0.1%', 1]\n")
+    format!(
+        "{BASE}[sweep]\n'fabric.oversubscription' = [1, '2:1', 4]\nimpairment.loss = [0, '0.1%', 1]\n"
+    )
 }
 
 type Row = HashMap<String, String>;
@@ -52,25 +54,42 @@ impl Desk {
     }
 
     fn rows(&self, name: &str) -> Vec<Row> {
-        csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
+        csv::Reader::from_path(self.path(name))
+            .unwrap()
+            .deserialize()
+            .map(Result::unwrap)
+            .collect()
     }
 
     /// `line` is split at its spaces.
     fn call(&self, line: &str) -> Output {
-        fabricsim(self.0.path()).args(line.split(' ')).output().unwrap()
+        fabricsim(self.0.path())
+            .args(line.split(' '))
+            .output()
+            .unwrap()
     }
 
     fn spawn(&self, line: &str) -> std::process::Child {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_fabricsim"));
         let piped = std::process::Stdio::piped;
-        command.current_dir(self.0.path()).args(line.split(' ')).stdout(piped()).stderr(piped()).spawn().unwrap()
+        command
+            .current_dir(self.0.path())
+            .args(line.split(' '))
+            .stdout(piped())
+            .stderr(piped())
+            .spawn()
+            .unwrap()
     }
 
     #[track_caller]
     fn ask(&self, line: &str) -> Value {
         let (command, rest) = line.split_once(' ').unwrap_or((line, ""));
         let output = self.call(format!("{command} --json {rest}").trim_end());
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         serde_json::from_slice(&output.stdout).unwrap()
     }
 }
@@ -81,8 +100,14 @@ fn column(rows: &[Row], name: &str) -> Vec<f64> {
 }
 
 fn files_in(folder: &Path, ending: &str) -> Vec<PathBuf> {
-    let paths = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|own| own == ending)).collect();
+    let paths = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    let mut paths: Vec<PathBuf> = paths
+        .filter(|path| path.extension().is_some_and(|own| own == ending))
+        .collect();
     paths.sort();
     paths
 }

@@ -9,11 +9,19 @@ use std::io::{BufRead, BufReader, Read};
 fn an_array_gives_the_same_table() {
     let desk = Desk::new(&grid());
     let (folder, name) = ("it's;$HOME%j", "--set workload.name=$(false)'\"`x`");
-    desk.ask(&format!("sweep scenario.toml {name} --out {folder} --slurm -- --time 5"));
+    desk.ask(&format!(
+        "sweep scenario.toml {name} --out {folder} --slurm -- --time 5"
+    ));
     desk.ask(&format!("sweep scenario.toml {name} --out here"));
-    assert_eq!(desk.read(&format!("{folder}/results.csv")), desk.read("here/results.csv"));
+    assert_eq!(
+        desk.read(&format!("{folder}/results.csv")),
+        desk.read("here/results.csv")
+    );
     // Nine points in an array of at most four tasks.
-    assert_eq!(files_in(&desk.path(&format!("{folder}/points/logs")), "log").len(), 4);
+    assert_eq!(
+        files_in(&desk.path(&format!("{folder}/points/logs")), "log").len(),
+        4
+    );
     assert_fails(
         &desk.call("sweep scenario.toml --out other --slurm -- --partition nowhere"),
         2,
@@ -29,14 +37,30 @@ fn tasks_that_die_are_reported_and_the_rest_is_merged() {
     let mut child = desk.spawn("sweep scenario.toml --out out --slurm -- --hold");
     let (mut errors, mut message) = (BufReader::new(child.stderr.take().unwrap()), String::new());
     errors.read_line(&mut message).unwrap();
-    let job = message.split(|letter: char| !letter.is_ascii_digit()).find(|word| !word.is_empty()).unwrap().to_owned();
-    assert!(std::process::Command::new("scancel").arg(&job).status().unwrap().success());
+    let job = message
+        .split(|letter: char| !letter.is_ascii_digit())
+        .find(|word| !word.is_empty())
+        .unwrap()
+        .to_owned();
+    assert!(
+        std::process::Command::new("scancel")
+            .arg(&job)
+            .status()
+            .unwrap()
+            .success()
+    );
     errors.read_to_string(&mut message).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(1), "{message}");
     assert_eq!(
         [0, 1, 2, 3].map(|task| message.contains(&format!("task {job}_{task} died"))),
         [true, false, true, true]
     );
-    assert_eq!(desk.rows("out/results.csv").iter().filter(|row| row["status"] == "not run").count(), 7);
+    assert_eq!(
+        desk.rows("out/results.csv")
+            .iter()
+            .filter(|row| row["status"] == "not run")
+            .count(),
+        7
+    );
     assert_eq!(desk.ask("sweep scenario.toml --out out")["reused"], 2);
 }

@@ -19,16 +19,37 @@ const RUNS: [([u32; 7], [f64; 2]); 4] = [
 #[test]
 fn predictions_match_published_runs() {
     let mut errors = Vec::new();
-    for ([layers, hidden, heads, pp, virtual_stages, batch, micro_batch], times_s) in RUNS {
+    for (
+        [
+            layers,
+            hidden,
+            heads,
+            pp,
+            virtual_stages,
+            batch,
+            micro_batch,
+        ],
+        times_s,
+    ) in RUNS
+    {
         let settings = format!(
             "model.layers={layers} model.hidden={hidden} model.heads={heads} fabric.nodes={pp} pp={pp} \
              virtual_stages={virtual_stages} global_batch={batch} micro_batch={micro_batch}"
         );
-        for (way, measured_s) in ["recompute=full", "recompute=selective sequence_parallel=true"].iter().zip(times_s) {
+        for (way, measured_s) in [
+            "recompute=full",
+            "recompute=selective sequence_parallel=true",
+        ]
+        .iter()
+        .zip(times_s)
+        {
             let simulated_s = step_s(SCENARIO, &format!("{settings} {way}"));
             println!("{layers} layers, {way}: {simulated_s:.2} s against {measured_s} s");
             errors.push((simulated_s / measured_s - 1.0).abs());
         }
     }
-    assert!(errors.iter().sum::<f64>() / 8.0 <= 0.04 && errors.iter().all(|&error| error <= 0.1), "{errors:?}");
+    assert!(
+        errors.iter().sum::<f64>() / 8.0 <= 0.04 && errors.iter().all(|&error| error <= 0.1),
+        "{errors:?}"
+    );
 }

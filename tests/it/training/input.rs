@@ -10,7 +10,10 @@ fn estimate(config: &[u8]) -> Output {
     std::fs::write(folder.path().join("job/mine/config.json"), config).unwrap();
     let scenario = GPT.replace("model = ", "model = \"mine\" # ");
     std::fs::write(folder.path().join("job/scenario.toml"), scenario).unwrap();
-    fabricsim(folder.path()).args(["estimate", "job/scenario.toml", "--json"]).output().unwrap()
+    fabricsim(folder.path())
+        .args(["estimate", "job/scenario.toml", "--json"])
+        .output()
+        .unwrap()
 }
 
 #[test]
@@ -44,7 +47,8 @@ fn hugging_face_configs_give_their_parameter_counts() {
         ),
     ];
     for (config, count) in configs {
-        let result: serde_json::Value = serde_json::from_slice(&estimate(config.as_bytes()).stdout).unwrap();
+        let result: serde_json::Value =
+            serde_json::from_slice(&estimate(config.as_bytes()).stdout).unwrap();
         assert_eq!(number(&result["training"]["parameters"]), count);
     }
 }
@@ -54,17 +58,35 @@ fn a_pasted_config_reads_like_the_clean_one() {
     let clean = r#"{"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}"#;
     let expected = estimate(clean.as_bytes());
     assert!(expected.status.success());
-    for pasted in [format!("```json\n{clean}\n```"), format!("Our model\n\n$ cat config.json\n{clean}\nme@login1:~$ ")]
-    {
-        assert_eq!(estimate(pasted.as_bytes()).stdout, expected.stdout, "{pasted}");
+    for pasted in [
+        format!("```json\n{clean}\n```"),
+        format!("Our model\n\n$ cat config.json\n{clean}\nme@login1:~$ "),
+    ] {
+        assert_eq!(
+            estimate(pasted.as_bytes()).stdout,
+            expected.stdout,
+            "{pasted}"
+        );
     }
 }
 
 #[test]
 fn a_config_that_cannot_be_used_is_named() {
-    assert_fails(&estimate(b"{\n\"model_type\": "), 2, &["config.json", "line 2"]);
-    assert_fails(&estimate(br#"{"model_type": "t5"}"#), 2, &["config.json", "t5"]);
-    assert_fails(&estimate(br#"{"model_type": "llama", "num_hidden_layers": -2}"#), 2, &["num_hidden_layers"]);
+    assert_fails(
+        &estimate(b"{\n\"model_type\": "),
+        2,
+        &["config.json", "line 2"],
+    );
+    assert_fails(
+        &estimate(br#"{"model_type": "t5"}"#),
+        2,
+        &["config.json", "t5"],
+    );
+    assert_fails(
+        &estimate(br#"{"model_type": "llama", "num_hidden_layers": -2}"#),
+        2,
+        &["num_hidden_layers"],
+    );
 }
 
 #[test]
@@ -74,18 +96,30 @@ fn impossible_settings_are_refused_with_a_way_out() {
         (GPT, "fabric.nodes=12 tp=6", &["32 heads", "is 4"]),
         (GPT, "pp=3", &["workload.pp", "2 and 4"]),
         (GPT, "global_batch=10", &["global_batch", "8 and 12"]),
-        (GPT, "pp=4 virtual_stages=2 global_batch=6", &["interleaving", "4 and 8"]),
+        (
+            GPT,
+            "pp=4 virtual_stages=2 global_batch=6",
+            &["interleaving", "4 and 8"],
+        ),
         (GPT, "pp=2 stage_layers=[1,2]", &["32 layers"]),
         (GPT, "ep=2", &["no experts"]),
         (GPT, "tp=0", &["out of range"]),
         (GPT, "model=lama3-70b", &["did you mean `llama3-70b`"]),
-        (GPT, "tp=4 global_batch=4000000", &["limit", "micro-batches"]),
+        (
+            GPT,
+            "tp=4 global_batch=4000000",
+            &["limit", "micro-batches"],
+        ),
         (SEVEN_B, "tp=2", &["`model`"]),
         (SEVEN_B, "overlap=true bucket=1", &["limit", "buckets"]),
         (SEVEN_B, "straggler.slowdown=0.2", &["1.2"]),
     ];
     for (scenario, settings, expected) in cases {
-        assert_fails(&call("run", scenario, &words(&flags(settings))), 2, expected);
+        assert_fails(
+            &call("run", scenario, &words(&flags(settings))),
+            2,
+            expected,
+        );
     }
 }
 

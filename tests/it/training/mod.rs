@@ -30,16 +30,28 @@ global_batch = 8
 
 /// `settings` are separated by spaces, and a key without a table is the workload's.
 fn keyed(settings: &str) -> Vec<String> {
-    let is_whole =
-        |pair: &str| pair.split('=').next().is_some_and(|key| key.contains('.') && !key.starts_with("model"));
+    let is_whole = |pair: &str| {
+        pair.split('=')
+            .next()
+            .is_some_and(|key| key.contains('.') && !key.starts_with("model"))
+    };
     settings
         .split_whitespace()
-        .map(|pair| if is_whole(pair) { pair.to_owned() } else { format!("workload.{pair}") })
+        .map(|pair| {
+            if is_whole(pair) {
+                pair.to_owned()
+            } else {
+                format!("workload.{pair}")
+            }
+        })
         .collect()
 }
 
 fn flags(settings: &str) -> Vec<String> {
-    keyed(settings).into_iter().map(|pair| format!("--set={pair}")).collect()
+    keyed(settings)
+        .into_iter()
+        .map(|pair| format!("--set={pair}"))
+        .collect()
 }
 
 fn words(texts: &[String]) -> Vec<&str> {

@@ -5,15 +5,31 @@ use crate::common::{ask, assert_fails, assert_near, call, number, seconds};
 use serde_json::Value;
 
 fn plan(arguments: &str) -> Value {
-    ask("plan", SEVEN_B, &arguments.split_whitespace().collect::<Vec<_>>())
+    ask(
+        "plan",
+        SEVEN_B,
+        &arguments.split_whitespace().collect::<Vec<_>>(),
+    )
 }
 
 #[test]
 fn finds_the_least_nic_and_the_busbw_to_demand() {
     let by_overhead = plan("--max-overhead 30%");
-    assert_near(number(&by_overhead["min_nic_bytes_per_s"]), 24.5e9 / (0.3 / 0.7), 0.003);
-    assert_near(number(&by_overhead["acceptance"][0]["busbw_bytes_per_s"]), 24.5e9 / (0.3 / 0.7), 0.003);
-    assert_near(number(&plan("--step-time 5s")["min_nic_bytes_per_s"]), 24.5e9 / 4.0, 0.003);
+    assert_near(
+        number(&by_overhead["min_nic_bytes_per_s"]),
+        24.5e9 / (0.3 / 0.7),
+        0.003,
+    );
+    assert_near(
+        number(&by_overhead["acceptance"][0]["busbw_bytes_per_s"]),
+        24.5e9 / (0.3 / 0.7),
+        0.003,
+    );
+    assert_near(
+        number(&plan("--step-time 5s")["min_nic_bytes_per_s"]),
+        24.5e9 / 4.0,
+        0.003,
+    );
 }
 
 #[test]
@@ -38,19 +54,56 @@ fn varies_keys_of_every_kind() {
         ("straggler.slowdown", 1.099),
     ];
     for (key, limit) in cases {
-        assert_near(number(&plan(&format!("--vary {key} --max-slowdown 5%"))["limit"]), limit, 0.003);
+        assert_near(
+            number(&plan(&format!("--vary {key} --max-slowdown 5%"))["limit"]),
+            limit,
+            0.003,
+        );
     }
-    assert_eq!(plan("--vary workload.accumulation --max-overhead 20%")["limit"], 4.0);
-    assert_eq!(plan("--vary cost.gpu_hour --max-slowdown 5%")["bounded"], false);
+    assert_eq!(
+        plan("--vary workload.accumulation --max-overhead 20%")["limit"],
+        4.0
+    );
+    assert_eq!(
+        plan("--vary cost.gpu_hour --max-slowdown 5%")["bounded"],
+        false
+    );
 }
 
 #[test]
 fn says_why_it_cannot() {
-    assert_fails(&call("plan", SEVEN_B, &["--step-time", "0.9s"]), 1, &["out of reach", "compute 1 s"]);
-    let late = ["--max-overhead", "30%", "--set", "fabric.latency=50ms", "--set", "workload.parameters=1M"];
+    assert_fails(
+        &call("plan", SEVEN_B, &["--step-time", "0.9s"]),
+        1,
+        &["out of reach", "compute 1 s"],
+    );
+    let late = [
+        "--max-overhead",
+        "30%",
+        "--set",
+        "fabric.latency=50ms",
+        "--set",
+        "workload.parameters=1M",
+    ];
     assert_fails(&call("plan", SEVEN_B, &late), 1, &["latency"]);
-    assert_fails(&call("plan", SEVEN_B, &["--vary", "fabric.latncy", "--step-time", "3s"]), 2, &["`latency`"]);
-    assert_fails(&call("plan", SEVEN_B, &["--vary", "fabric.kind", "--step-time", "3s"]), 2, &["no number"]);
+    assert_fails(
+        &call(
+            "plan",
+            SEVEN_B,
+            &["--vary", "fabric.latncy", "--step-time", "3s"],
+        ),
+        2,
+        &["`latency`"],
+    );
+    assert_fails(
+        &call(
+            "plan",
+            SEVEN_B,
+            &["--vary", "fabric.kind", "--step-time", "3s"],
+        ),
+        2,
+        &["no number"],
+    );
     assert_fails(&call("plan", SEVEN_B, &[]), 2, &["--max-overhead"]);
 }
 
@@ -60,8 +113,17 @@ fn a_loss_limit_holds_on_several_draws_and_names_its_timeout() {
     let arguments = ["--vary", "impairment.loss", "--max-slowdown", "5%"];
     let plan = ask("plan", scenario, &arguments);
     assert_eq!(plan["warnings"], serde_json::json!([]));
-    let mean_s = seconds(scenario, &[&format!("impairment.loss={}", plan["limit"]), "repeats=6"]);
-    assert!(mean_s > number(&plan["time_s"]) && mean_s <= number(&plan["allowed_time_s"]), "{mean_s} {plan}");
+    let mean_s = seconds(
+        scenario,
+        &[&format!("impairment.loss={}", plan["limit"]), "repeats=6"],
+    );
+    assert!(
+        mean_s > number(&plan["time_s"]) && mean_s <= number(&plan["allowed_time_s"]),
+        "{mean_s} {plan}"
+    );
     let text = String::from_utf8(call("plan", scenario, &arguments).stdout).unwrap();
-    assert!(text.contains("mean of 6 draws") && text.contains("go-back-n recovery, timeout 67 ms"), "{text}");
+    assert!(
+        text.contains("mean of 6 draws") && text.contains("go-back-n recovery, timeout 67 ms"),
+        "{text}"
+    );
 }

@@ -45,7 +45,11 @@ fn reuse_saves_events_and_one_slow_link_still_shows() {
     assert!(events("tp=4") * 10.0 < events("tp=4 engine.shortcuts=false"));
     let slow = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=5%";
     assert!(step_s(SMALL, slow) > 1.2 * step_s(SMALL, "tp=4"));
-    assert_near(step_s(SMALL, slow), step_s(SMALL, &format!("{slow} engine.shortcuts=false")), 0.02);
+    assert_near(
+        step_s(SMALL, slow),
+        step_s(SMALL, &format!("{slow} engine.shortcuts=false")),
+        0.02,
+    );
 }
 
 #[test]

@@ -19,11 +19,23 @@ fn framed(bytes: &[u8]) -> Vec<u8> {
 fn node(id: u64, kind: u64, after: &[u64], micros: u64, attributes: &[(&str, u64)]) -> Vec<u8> {
     let number = |field: u64, value: u64| [varint(field << 3), varint(value)].concat();
     let nested = |field: u64, bytes: &[u8]| [varint(field << 3 | 2), framed(bytes)].concat();
-    let attributes = attributes
-        .iter()
-        .flat_map(|(name, value)| nested(10, &[nested(1, name.as_bytes()), number(9, *value)].concat()));
+    let attributes = attributes.iter().flat_map(|(name, value)| {
+        nested(
+            10,
+            &[nested(1, name.as_bytes()), number(9, *value)].concat(),
+        )
+    });
     let after: Vec<u8> = after.iter().copied().flat_map(varint).collect();
-    framed(&[number(1, id), number(3, kind), nested(5, &after), number(7, micros), attributes.collect()].concat())
+    framed(
+        &[
+            number(1, id),
+            number(3, kind),
+            nested(5, &after),
+            number(7, micros),
+            attributes.collect(),
+        ]
+        .concat(),
+    )
 }
 
 fn compute(id: u64, after: &[u64], micros: u64) -> Vec<u8> {
@@ -31,43 +43,94 @@ fn compute(id: u64, after: &[u64], micros: u64) -> Vec<u8> {
 }
 
 fn collective(id: u64, after: &[u64], kind: u64, group: u64) -> Vec<u8> {
-    node(id, 7, after, 999_999, &[("comm_type", kind), ("comm_size", MEGABYTE), ("pg_name", group)])
+    node(
+        id,
+        7,
+        after,
+        999_999,
+        &[
+            ("comm_type", kind),
+            ("comm_size", MEGABYTE),
+            ("pg_name", group),
+        ],
+    )
 }
 
 fn send(id: u64, after: &[u64], to: u64) -> Vec<u8> {
-    node(id, 5, after, 0, &[("comm_dst", to), ("comm_size", MEGABYTE)])
+    node(
+        id,
+        5,
+        after,
+        0,
+        &[("comm_dst", to), ("comm_size", MEGABYTE)],
+    )
 }
 
 fn receive(id: u64, after: &[u64], from: u64) -> Vec<u8> {
-    node(id, 6, after, 0, &[("comm_src", from), ("comm_size", MEGABYTE)])
+    node(
+        id,
+        6,
+        after,
+        0,
+        &[("comm_src", from), ("comm_size", MEGABYTE)],
+    )
 }
 
 /// On links of a megabyte per millisecond. A rank without nodes has no file, and odd ranks are gzipped.
 fn replay(ranks: &[Vec<Vec<u8>>]) -> Output {
     let folder = tempfile::tempdir().unwrap();
-    for (rank, nodes) in ranks.iter().enumerate().filter(|(_, nodes)| !nodes.is_empty()) {
+    for (rank, nodes) in ranks
+        .iter()
+        .enumerate()
+        .filter(|(_, nodes)| !nodes.is_empty())
+    {
         let bytes = [framed(&[]), nodes.concat()].concat();
         let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         packed.write_all(&bytes).unwrap();
-        let (ending, bytes) = if rank % 2 == 1 { (".gz", packed.finish().unwrap()) } else { ("", bytes) };
+        let (ending, bytes) = if rank % 2 == 1 {
+            (".gz", packed.finish().unwrap())
+        } else {
+            ("", bytes)
+        };
         std::fs::write(folder.path().join(format!("job.{rank}.et{ending}")), bytes).unwrap();
     }
-    let scenario = "node.nic_bandwidth = \"1GB/s\"\nworkload = { kind = \"trace\", path = \"job\" }";
+    let scenario =
+        "node.nic_bandwidth = \"1GB/s\"\nworkload = { kind = \"trace\", path = \"job\" }";
     std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
-    fabricsim(folder.path()).args(["run", "s.toml", "--json", "--nodes", &ranks.len().to_string()]).output().unwrap()
+    fabricsim(folder.path())
+        .args([
+            "run",
+            "s.toml",
+            "--json",
+            "--nodes",
+            &ranks.len().to_string(),
+        ])
+        .output()
+        .unwrap()
 }
 
 #[track_caller]
 fn assert_takes(ranks: &[Vec<Vec<u8>>], millis: f64) {
     let output = replay(ranks);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let result: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_near(number(&result["time_s"]), millis / 1e3, 0.02);
 }
 
 #[test]
 fn collectives_take_their_closed_forms() {
-    for (kind, millis) in [(0, 1.5), (2, 3.0), (3, 3.0), (4, 0.75), (6, 0.75), (7, 0.75)] {
+    for (kind, millis) in [
+        (0, 1.5),
+        (2, 3.0),
+        (3, 3.0),
+        (4, 0.75),
+        (6, 0.75),
+        (7, 0.75),
+    ] {
         assert_takes(&vec![vec![collective(0, &[], kind, 0)]; 4], millis);
     }
     let in_pairs = [0, 0, 1, 1].map(|group| vec![collective(0, &[], 0, group)]);
@@ -77,23 +140,68 @@ fn collectives_take_their_closed_forms() {
 #[test]
 fn compute_is_serial_and_transfers_run_beside_it() {
     let launch = node(9, 7, &[], 10, &[("is_cpu_op", 1)]);
-    assert_takes(&vec![vec![compute(0, &[], 2000), compute(1, &[], 2000), collective(2, &[0], 0, 0), launch]; 2], 4.0);
+    assert_takes(
+        &vec![
+            vec![
+                compute(0, &[], 2000),
+                compute(1, &[], 2000),
+                collective(2, &[0], 0, 0),
+                launch
+            ];
+            2
+        ],
+        4.0,
+    );
     for (receiver_busy, millis) in [(0, 4.0), (5000, 6.0)] {
-        let receiver = vec![compute(7, &[4], 1000), receive(4, &[3], 0), compute(3, &[], receiver_busy)];
-        assert_takes(&[vec![compute(0, &[], 2000), send(1, &[0], 1)], receiver], millis);
+        let receiver = vec![
+            compute(7, &[4], 1000),
+            receive(4, &[3], 0),
+            compute(3, &[], receiver_busy),
+        ];
+        assert_takes(
+            &[vec![compute(0, &[], 2000), send(1, &[0], 1)], receiver],
+            millis,
+        );
     }
 }
 
 #[test]
 fn faults_in_a_trace_are_named() {
     let idle = || vec![compute(0, &[], 1)];
-    assert_fails(&replay(&[idle(), vec![], idle()]), 2, &["rank 1 is missing", "job.1.et"]);
+    assert_fails(
+        &replay(&[idle(), vec![], idle()]),
+        2,
+        &["rank 1 is missing", "job.1.et"],
+    );
     assert_fails(&replay(&[idle(), vec![]]), 2, &["rank 1 is missing"]);
-    assert_fails(&replay(&[vec![send(5, &[], 1)], idle()]), 2, &["node 5 of rank 0", "unmatched send"]);
-    let cycle = vec![compute(0, &[1], 1), compute(1, &[2], 1), compute(2, &[1], 1)];
+    assert_fails(
+        &replay(&[vec![send(5, &[], 1)], idle()]),
+        2,
+        &["node 5 of rank 0", "unmatched send"],
+    );
+    let cycle = vec![
+        compute(0, &[1], 1),
+        compute(1, &[2], 1),
+        compute(2, &[1], 1),
+    ];
     assert_fails(&replay(&[cycle]), 2, &["job.0.et", "cycle", "1 -> 2 -> 1"]);
-    assert_fails(&replay(&[vec![collective(0, &[], 0, 0)], vec![collective(0, &[], 2, 0)]]), 2, &["unmatched"]);
-    assert_fails(&replay(&[vec![compute(0, &[], 1)[..4].to_vec()]]), 2, &["cut short"]);
+    assert_fails(
+        &replay(&[
+            vec![collective(0, &[], 0, 0)],
+            vec![collective(0, &[], 2, 0)],
+        ]),
+        2,
+        &["unmatched"],
+    );
+    assert_fails(
+        &replay(&[vec![compute(0, &[], 1)[..4].to_vec()]]),
+        2,
+        &["cut short"],
+    );
     let deadlocked = [1, 0].map(|peer| vec![receive(0, &[], peer), send(1, &[0], peer)]);
-    assert_fails(&replay(&deadlocked), 3, &["deadlock", "rank 0 waits at node 0 for rank 1 to send"]);
+    assert_fails(
+        &replay(&deadlocked),
+        3,
+        &["deadlock", "rank 0 waits at node 0 for rank 1 to send"],
+    );
 }

@@ -22,9 +22,16 @@ macro_rules! formats {
 formats!(nccl_xml, nvidia_smi, slurm, ibnetdiscover, ns3);
 
 pub(super) fn detect(source: &Source) -> Result<&'static Format> {
-    FORMATS.iter().find(|format| source.text.lines().any(format.marks)).ok_or_else(|| {
-        let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
-        let fault = if source.text.trim().is_empty() { "is empty" } else { "is in no known format" };
-        Error::input(format!("{fault}; `import` reads: {}", names.join("; "))).at(&source.name)
-    })
+    FORMATS
+        .iter()
+        .find(|format| source.text.lines().any(format.marks))
+        .ok_or_else(|| {
+            let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
+            let fault = if source.text.trim().is_empty() {
+                "is empty"
+            } else {
+                "is in no known format"
+            };
+            Error::input(format!("{fault}; `import` reads: {}", names.join("; "))).at(&source.name)
+        })
 }

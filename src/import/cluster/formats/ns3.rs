@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::import::cluster::fabric::{Cable, End, Fabric, Host, Server};
 use crate::import::cluster::{MAX_DEVICES, MAX_PER_NODE, Notes, Options, Part};
 use crate::import::source::{Source, excerpt, pattern};
-use crate::units::{Rate, Share, Time};
+use crate::units::{Rate, Share, Duration};
 use std::collections::{BTreeMap, HashMap};
 
 pub(super) const FORMAT: Format = Format { name: "SimAI, ASTRA-sim or HPCC topology", marks: is_header, read };
@@ -30,7 +30,7 @@ struct Link {
     line: usize,
     ends: [usize; 2],
     rate: Rate,
-    delay: Time,
+    delay: Duration,
     loss: Share,
 }
 
@@ -131,7 +131,7 @@ fn build(
     };
 
     let (mut cables, mut owners) = (Vec::new(), HashMap::new());
-    let (mut scale_up_rates, mut scale_up_delay) = (vec![0.0; endpoints.len()], Time::ZERO);
+    let (mut scale_up_rates, mut scale_up_delay) = (vec![0.0; endpoints.len()], Duration::ZERO);
     for &Link { line, ends: [a, b], rate, delay, loss } in links {
         let (other, nvswitch) = if is_nvswitch(a) { (b, a) } else { (a, b) };
         if !is_nvswitch(nvswitch) {

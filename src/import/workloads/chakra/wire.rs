@@ -63,7 +63,11 @@ enum Value {
 
 impl Node {
     fn value(&self, name: &str) -> Option<&Value> {
-        self.attributes.iter().find(|attribute| attribute.name == name)?.value.as_ref()
+        self.attributes
+            .iter()
+            .find(|attribute| attribute.name == name)?
+            .value
+            .as_ref()
     }
 
     /// An attribute of any integer type, or a boolean.
@@ -99,10 +103,13 @@ pub(super) fn decode(mut bytes: &[u8], most: usize) -> Result<Vec<Node>> {
     let mut nodes = Vec::new();
     while !bytes.is_empty() {
         if nodes.len() == most {
-            return Err(Error::input("the trace passes the limit of 20 million nodes; record fewer steps"));
+            return Err(Error::input(
+                "the trace passes the limit of 20 million nodes; record fewer steps",
+            ));
         }
         let left = bytes.len();
-        nodes.push(Node::decode_length_delimited(&mut bytes).map_err(|error| damaged(left, error))?);
+        nodes
+            .push(Node::decode_length_delimited(&mut bytes).map_err(|error| damaged(left, error))?);
     }
     Ok(nodes)
 }

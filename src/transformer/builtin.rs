@@ -1,0 +1,79 @@
+//! The models that have a name.
+
+use crate::scenario::{Family, Latent, Transformer};
+
+pub(crate) const NAMES: [&str; 6] = [
+    "gpt3-175b",
+    "llama3-8b",
+    "llama3-70b",
+    "llama3-405b",
+    "mixtral-8x7b",
+    "deepseek-v3",
+];
+
+/// Letter case and separators do not matter. Sizes are those of each model's `config.json`, and of GPT-3's paper.
+pub(crate) fn find(name: &str) -> Option<Transformer> {
+    let letters = |name: &str| {
+        name.to_lowercase()
+            .replace(['-', '_', ' '], "")
+            .replace("llama3.1", "llama3")
+    };
+    let wanted = letters(name);
+    let mut matches = NAMES.into_iter().filter(|name| {
+        letters(name) == wanted
+            || name
+                .split('-')
+                .next()
+                .is_some_and(|family| family == wanted)
+    });
+    let name = matches.next().filter(|_| matches.next().is_none())?;
+    let llama = |layers, hidden, heads, mlp_width| Transformer {
+        family: Family::Llama,
+        layers,
+        hidden,
+        heads,
+        vocab: 128_256,
+        kv_heads: Some(8),
+        mlp_width: Some(mlp_width),
+        ..Transformer::default()
+    };
+    let model = match name {
+        "gpt3-175b" => Transformer {
+            layers: 96,
+            hidden: 12_288,
+            heads: 96,
+            vocab: 50_257,
+            positions: Some(2048),
+            ..Transformer::default()
+        },
+        "llama3-8b" => llama(32, 4096, 32, 14_336),
+        "llama3-70b" => llama(80, 8192, 64, 28_672),
+        "llama3-405b" => llama(126, 16_384, 128, 53_248),
+        "mixtral-8x7b" => Transformer {
+            vocab: 32_000,
+            experts: Some(8),
+            top_k: Some(2),
+            ..llama(32, 4096, 32, 14_336)
+        },
+        _ => Transformer {
+            vocab: 129_280,
+            kv_heads: None,
+            head_size: Some(128),
+            experts: Some(256),
+            top_k: Some(8),
+            expert_width: Some(2048),
+            shared_width: Some(2048),
+            dense_layers: Some(3),
+            latent: Some(Latent {
+                query_rank: Some(1536),
+                kv_rank: 512,
+                rotary_size: 64,
+            }),
+            ..llama(61, 7168, 128, 18_432)
+        },
+    };
+    Some(Transformer {
+        name: Some(name.to_owned()),
+        ..model
+    })
+}

@@ -40,7 +40,7 @@ impl Args {
             scenario,
             mut warnings,
         } = draft.resolve()?;
-        let sizes = self.sizes(scenario.workloads[0].size)?;
+        let sizes = self.sizes(scenario.workloads[0].size())?;
         let rows = with_progress(|progress| bench(&scenario, &sizes, progress))
             .map_err(|error| draft.locate(error))?;
         warnings.extend(rows.iter().flat_map(|row| row.warnings.iter().cloned()));

@@ -30,7 +30,7 @@ pub(crate) use schedule::{Lane, Merge, Schedule, Stream};
 pub(crate) use twins::sample;
 
 use crate::error::Result;
-use crate::scenario::{Algorithm, Op, Workload};
+use crate::scenario::{Algorithm, Collective, Op};
 use crate::topology::Topology;
 
 /// One collective, as a program asks for it.
@@ -44,7 +44,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn of(workload: &Workload) -> Self {
+    pub(crate) fn of(workload: &Collective) -> Self {
         Self {
             op: workload.op,
             size: workload.size.0,

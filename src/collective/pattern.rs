@@ -1,12 +1,12 @@
 //! Who sends to whom in a workload of plain flows.
 
 use crate::event::{Key, Purpose};
-use crate::scenario::{Flow, Pattern, Workload};
+use crate::scenario::{Flow, Flows, Pattern};
 use crate::units::Duration;
 use rand::seq::SliceRandom;
 
 /// The listed flows, or those of the pattern. `key` is the job's.
-pub(crate) fn list_flows(workload: &Workload, ranks: u32, key: Key) -> Vec<Flow> {
+pub(crate) fn list_flows(workload: &Flows, ranks: u32, key: Key) -> Vec<Flow> {
     let flow = |from, to| Flow {
         from,
         to,

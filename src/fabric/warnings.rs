@@ -22,7 +22,7 @@ impl Fabric<'_> {
 
     fn lone_rank(&self) -> Option<String> {
         let is_alone = self.scenario.gpus() == 1
-            && self.scenario.workloads[0].kind == WorkloadKind::Collective;
+            && self.scenario.workloads[0].kind() == WorkloadKind::Collective;
         is_alone.then(|| {
             "the cluster has one GPU, which sends nothing; set fabric.nodes or node.gpus".to_owned()
         })
@@ -108,7 +108,7 @@ impl Fabric<'_> {
         let all_reduces = scenario
             .workloads
             .iter()
-            .filter(|w| w.kind == WorkloadKind::Collective && w.op == Op::AllReduce);
+            .filter(|w| w.collective().is_some_and(|c| c.op == Op::AllReduce));
         let mut crossing = all_reduces
             .filter(|workload| workload.rank_count(scenario) > nodes_per_leaf * scenario.node.gpus);
         let workload = crossing.next().filter(|_| ratio > 1.0)?;

@@ -5,13 +5,13 @@ use crate::collective::list_flows;
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::scenario::Workload;
+use crate::scenario::Flows;
 use crate::topology::DeviceId;
 use std::collections::HashMap;
 
 pub(super) fn flows(
     fabric: &Fabric<'_>,
-    workload: &Workload,
+    workload: &Flows,
     ranks: &[u32],
     key: Key,
 ) -> Result<Estimate> {

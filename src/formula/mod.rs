@@ -14,7 +14,7 @@ use crate::collective::{Call, Layout, place};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::scenario::WorkloadKind;
+use crate::scenario::Work;
 use crate::topology::{DeviceId, Ends};
 use crate::units::Duration;
 
@@ -47,15 +47,15 @@ pub(crate) fn estimate(fabric: &Fabric<'_>) -> Result<Vec<Estimate>> {
     let (scenario, key) = (fabric.scenario, Key::of_repeat(fabric.scenario.seed, 0));
     let mut estimates = Vec::new();
     for ((job, workload), ranks) in (0u32..).zip(&scenario.workloads).zip(place(scenario, key)?) {
-        let estimate = match workload.kind {
-            WorkloadKind::Collective => collective(
+        let estimate = match &workload.work {
+            Work::Collective(settings) => collective(
                 fabric,
                 &Layout::new(scenario, &fabric.topology, ranks)?,
-                Call::of(workload),
+                Call::of(settings),
             ),
-            WorkloadKind::Flows => flows::flows(fabric, workload, &ranks, key.with(job)),
-            WorkloadKind::Training => training::training(fabric, workload, &ranks),
-            WorkloadKind::Trace => trace::trace(fabric, workload, &ranks),
+            Work::Flows(settings) => flows::flows(fabric, settings, &ranks, key.with(job)),
+            Work::Training(settings) => training::training(fabric, settings, &ranks),
+            Work::Trace(settings) => trace::trace(fabric, settings, &ranks),
         };
         estimates.push(estimate.map_err(|error| error.under(&format!("workload.{job}")))?);
     }

@@ -4,10 +4,10 @@ use super::{Estimate, collective};
 use crate::collective::{Call, Layout};
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Task, TraceTransfer, Workload};
+use crate::scenario::{Task, TraceReplay, TraceTransfer};
 use rustc_hash::FxHashMap;
 
-pub(super) fn trace(fabric: &Fabric<'_>, workload: &Workload, gpus: &[u32]) -> Result<Estimate> {
+pub(super) fn trace(fabric: &Fabric<'_>, workload: &TraceReplay, gpus: &[u32]) -> Result<Estimate> {
     let trace = workload.loaded_trace()?;
     let layout = |ranks: &Vec<u32>| {
         Layout::new(

@@ -3,7 +3,7 @@
 use super::{Draft, text};
 use crate::error::{Error, Result, closest};
 use crate::import::workloads::{chakra, hugging_face};
-use crate::scenario::{Model, Scenario, Trace, Transformer, WorkloadKind};
+use crate::scenario::{Model, Scenario, Trace, Transformer, Work};
 use crate::transformer::builtin;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,15 +22,18 @@ pub(super) fn read(draft: &Draft, scenario: &mut Scenario) -> Result<()> {
                 .unwrap_or_default()
         };
         let blame = |key: String| move |error: Error| Error::setting(key, error.to_string());
-        if let (WorkloadKind::Training, Some(Model::Named(name))) = (workload.kind, &workload.model)
+        if let Work::Training(training) = &mut workload.work
+            && let Some(Model::Named(name)) = &training.model
         {
             let model = read_model(name, &folder(&key("model"))).map_err(blame(key("model")))?;
-            workload.model = Some(Model::Described(Box::new(model)));
+            training.model = Some(Model::Described(Box::new(model)));
         }
-        if let (WorkloadKind::Trace, Some(path)) = (workload.kind, &workload.path) {
+        if let Work::Trace(replay) = &mut workload.work
+            && let Some(path) = &replay.path
+        {
             let prefix = trace_prefix(&folder(&key("path")).join(path));
-            workload.trace = Some(Arc::new(read_trace(&prefix).map_err(blame(key("path")))?));
-            workload.path = Some(prefix.display().to_string());
+            replay.trace = Some(Arc::new(read_trace(&prefix).map_err(blame(key("path")))?));
+            replay.path = Some(prefix.display().to_string());
         }
     }
     Ok(())

@@ -175,7 +175,7 @@ fn keywords_and_encodings_are_forgiving() {
             .scenario;
         let got = (
             scenario.fabric.kind,
-            scenario.workloads[0].op,
+            scenario.workloads[0].op(),
             scenario.fabric.latency,
         );
         assert_eq!(

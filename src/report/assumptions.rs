@@ -13,7 +13,10 @@ pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
     let (scenario, traffic) = (summary.fabric.scenario, &summary.first.traffic);
     let mut lines = Vec::new();
     if let Some(choice) = summary.first.jobs[0].choice {
-        let barrier = if scenario.workloads[0].barrier {
+        let barrier = if scenario.workloads[0]
+            .collective()
+            .is_some_and(|collective| collective.barrier)
+        {
             ", with a barrier after each step"
         } else {
             ""
@@ -106,7 +109,7 @@ pub(crate) fn beyond_wire_rate(scenario: &Scenario, choice: Choice, busbw: f64) 
     let is_spread =
         scenario.workloads[0].rank_count(scenario) > node.gpus * scenario.fabric.scale_up_nodes;
     let nics = f64::from(node.nics() * scenario.fabric.scale_up_nodes);
-    let (rate, links) = match (is_spread, scenario.workloads[0].op) {
+    let (rate, links) = match (is_spread, scenario.workloads[0].op()) {
         (false, _) => (node.scale_up_bandwidth?, "a GPU's scale-up links"),
         (true, Op::AllToAll) => (
             Rate(node.nic_bandwidth?.0 * f64::from(node.nics()) / f64::from(node.gpus)),

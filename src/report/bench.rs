@@ -49,7 +49,7 @@ const COLUMNS: &str = "\
 
 pub(crate) fn text(scenario: &Scenario, rows: &[Row]) -> String {
     let (op, ranks) = (
-        scenario.workloads[0].op,
+        scenario.workloads[0].op(),
         scenario.workloads[0].rank_count(scenario),
     );
     let (test, reduction, root, shares) = match op {

@@ -71,7 +71,7 @@ pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
 fn transfer(sheet: &mut Sheet, scenario: &Scenario, index: usize, estimate: &Estimate) {
     let [time, bandwidth, latency] =
         [estimate.time_s(), estimate.bandwidth_s, estimate.latency_s].map(Duration::readable);
-    if scenario.workloads[index].kind == WorkloadKind::Trace {
+    if scenario.workloads[index].kind() == WorkloadKind::Trace {
         sheet.line("time", time);
     } else {
         sheet.line(

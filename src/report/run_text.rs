@@ -69,7 +69,7 @@ fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
         format!("{mean}{spread}"),
     );
     if matches!(
-        scenario.workloads[0].kind,
+        scenario.workloads[0].kind(),
         WorkloadKind::Collective | WorkloadKind::Flows
     ) {
         sheet.line("algbw", Rate(bandwidths.algbw).to_string());

@@ -1,6 +1,6 @@
 //! Phrases and layout that several reports share.
 
-use crate::scenario::{Pattern, Scenario, Workload, WorkloadKind};
+use crate::scenario::{Pattern, Scenario, Training, Work};
 use crate::units::significant;
 
 /// Such as `1 node` or `1,024 nodes`.
@@ -37,28 +37,28 @@ pub(crate) fn workload_name(scenario: &Scenario, index: usize) -> String {
     workload
         .name
         .clone()
-        .unwrap_or_else(|| match workload.kind {
-            WorkloadKind::Collective => workload.op.to_string(),
-            kind => kind.to_string(),
+        .unwrap_or_else(|| match &workload.work {
+            Work::Collective(collective) => collective.op.to_string(),
+            _ => workload.kind().to_string(),
         })
 }
 
 /// What a workload does, in a phrase.
 pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];
-    let what = match workload.kind {
-        WorkloadKind::Collective => format!("{} of {}", workload.op, workload.size),
-        WorkloadKind::Flows if workload.flows.is_empty() => {
+    let what = match &workload.work {
+        Work::Collective(collective) => format!("{} of {}", collective.op, collective.size),
+        Work::Flows(flows) if flows.flows.is_empty() => {
             format!(
                 "{} flows of {}",
-                workload.pattern.unwrap_or(Pattern::Permutation),
-                workload.size
+                flows.pattern.unwrap_or(Pattern::Permutation),
+                flows.size
             )
         }
-        WorkloadKind::Flows => counted(workload.flows.len() as u32, "flow"),
-        WorkloadKind::Training => training_phrase(workload),
-        WorkloadKind::Trace => {
-            format!("the trace {}", workload.path.as_deref().unwrap_or_default())
+        Work::Flows(flows) => counted(flows.flows.len() as u32, "flow"),
+        Work::Training(training) => training_phrase(training),
+        Work::Trace(replay) => {
+            format!("the trace {}", replay.path.as_deref().unwrap_or_default())
         }
     };
     format!(
@@ -68,7 +68,7 @@ pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
 }
 
 /// Such as `training llama3-70b`.
-fn training_phrase(workload: &Workload) -> String {
+fn training_phrase(workload: &Training) -> String {
     match (workload.transformer(), workload.parameters) {
         (Some(model), _) => {
             format!(

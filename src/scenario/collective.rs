@@ -1,6 +1,8 @@
 //! The collectives and their algorithms.
 
 use super::keywords;
+use super::workload::DEFAULT_SIZE;
+use crate::units::Bytes;
 
 keywords! {
     Op {
@@ -59,3 +61,25 @@ keywords! {
 }
 
 keywords! { Protocol { Auto = "auto", Ll = "LL", Ll128 = "LL128", Simple = "Simple" } }
+
+/// The settings of a `collective` workload, which makes one call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Collective {
+    pub(crate) op: Op,
+    /// The size as nccl-tests means it.
+    pub(crate) size: Bytes,
+    pub(crate) algorithm: Algorithm,
+    /// Whether every step waits for the whole of the step before.
+    pub(crate) barrier: bool,
+}
+
+impl Default for Collective {
+    fn default() -> Self {
+        Self {
+            op: Op::AllReduce,
+            size: DEFAULT_SIZE,
+            algorithm: Algorithm::Auto,
+            barrier: false,
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod collective;
 mod compute;
 mod congestion;
 mod cost;
+mod flows;
 mod forms;
 mod impairment;
 mod jitter;
@@ -18,21 +19,22 @@ mod transport;
 mod workload;
 
 pub(crate) use cluster::{Fabric, FabricKind, Node, Routing, ScaleUp};
-pub(crate) use collective::{Algorithm, LibraryModel, Op, Protocol};
+pub(crate) use collective::{Algorithm, Collective, LibraryModel, Op, Protocol};
 pub(crate) use compute::ComputeTuning;
 pub(crate) use congestion::{Dcqcn, Pfc};
 pub(crate) use cost::Cost;
+pub(crate) use flows::{Flow, Flows, Pattern};
 pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within};
 pub(crate) use impairment::Impairment;
 pub(crate) use jitter::Jitter;
 pub(crate) use library::{Library, Tuning};
 pub(crate) use reliability::{LongTime, Reliability};
 pub(crate) use straggler::Straggler;
-pub(crate) use trace::{Task, Trace, TraceNode, TraceTransfer};
-pub(crate) use training::{Parallelism, Recompute};
+pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
+pub(crate) use training::{Parallelism, Recompute, Training};
 pub(crate) use transformer::{Family, Latent, Model, Transformer};
 pub(crate) use transport::{CongestionControl, Engine, FlowControl, Recovery, Transport};
-pub(crate) use workload::{Flow, Pattern, Placement, Workload, WorkloadKind};
+pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
 use schemars::JsonSchema;
@@ -69,7 +71,7 @@ pub(crate) struct Scenario {
     pub(crate) stragglers: Vec<Straggler>,
     /// Never empty.
     #[serde(rename = "workload")]
-    #[schemars(with = "OneOrMany<Workload>")]
+    #[schemars(with = "OneOrMany<workload::WorkloadTable>")]
     pub(crate) workloads: Vec<Workload>,
 }
 
@@ -103,10 +105,8 @@ impl Scenario {
     /// Whether another seed could give another result.
     pub(crate) fn is_random(&self) -> bool {
         let is_drawn = |workload: &Workload| {
-            let is_permutation = workload.flows.is_empty()
-                && workload.pattern.unwrap_or_default() == Pattern::Permutation;
             workload.placement == Placement::Random
-                || (workload.kind == WorkloadKind::Flows && is_permutation)
+                || matches!(&workload.work, Work::Flows(flows) if flows.is_random())
         };
         self.impairments
             .iter()

@@ -54,7 +54,7 @@ impl Straggler {
         if !scenario
             .workloads
             .iter()
-            .any(|workload| computes(workload.kind))
+            .any(|workload| computes(workload.kind()))
         {
             idle.add(
                 table,

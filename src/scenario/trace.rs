@@ -1,8 +1,10 @@
 //! A recorded program, as loading leaves it for a `trace` workload.
 
-use super::{Algorithm, Op, Workload};
+use super::{Algorithm, Op};
 use crate::error::{Error, Result};
 use crate::units::Duration;
+use std::cmp::Ordering;
+use std::sync::Arc;
 
 /// What one node of a rank's graph does. Ranks are the workload's own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,33 +47,35 @@ pub(crate) struct Trace {
     pub(crate) warnings: Vec<String>,
 }
 
-impl Workload {
+/// The settings of a `trace` workload.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct TraceReplay {
+    /// The prefix of Chakra's `PREFIX.RANK.et` files.
+    pub(crate) path: Option<String>,
+    /// What those files hold, once they have been read.
+    pub(crate) trace: Option<Arc<Trace>>,
+}
+
+impl TraceReplay {
     pub(crate) fn loaded_trace(&self) -> Result<&Trace> {
-        let missing = || {
-            Error::setting(
-                "kind",
-                "a trace needs `path`, the prefix of its PREFIX.RANK.et files",
-            )
-        };
-        self.trace.as_deref().ok_or_else(missing)
+        let message = "a trace needs `path`, the prefix of its PREFIX.RANK.et files";
+        self.trace
+            .as_deref()
+            .ok_or_else(|| Error::setting("kind", message))
     }
 
-    pub(super) fn check_trace(&self, gpus: u32) -> Result<()> {
-        let (ranks, path) = (
-            self.loaded_trace()?.ranks.len() as u32,
-            self.path.as_deref().unwrap_or_default(),
-        );
+    pub(super) fn check(&self, gpus: u32) -> Result<()> {
+        let ranks = self.loaded_trace()?.ranks.len() as u32;
+        let path = self.path.as_deref().unwrap_or_default();
         let message = match ranks.cmp(&gpus) {
-            std::cmp::Ordering::Equal => return Ok(()),
-            std::cmp::Ordering::Less => format!(
-                "rank {ranks} is missing: the workload has {gpus} GPUs, and there is no {path}.{ranks}.et; \
-                 add the files, or set workload.gpus = {ranks}"
+            Ordering::Equal => return Ok(()),
+            Ordering::Less => format!(
+                "rank {ranks} is missing: the workload has {gpus} GPUs, and there is no \
+                 {path}.{ranks}.et; add the files, or set workload.gpus = {ranks}"
             ),
-            std::cmp::Ordering::Greater => {
-                format!(
-                    "the trace has {ranks} ranks, and the workload only {gpus} GPUs; raise fabric.nodes"
-                )
-            }
+            Ordering::Greater => format!(
+                "the trace has {ranks} ranks, and the workload only {gpus} GPUs; raise fabric.nodes"
+            ),
         };
         Err(Error::setting("path", message))
     }

@@ -4,7 +4,7 @@ use super::repeats::{Bandwidths, simulate};
 use super::{Parts, Progress};
 use crate::collective::Choice;
 use crate::error::{Error, Result};
-use crate::scenario::{Scenario, WorkloadKind};
+use crate::scenario::{Collective, Scenario, Work};
 use crate::simulation::Recording;
 use crate::units::Bytes;
 use rayon::prelude::*;
@@ -25,16 +25,16 @@ pub(crate) fn bench(
     sizes: &[Bytes],
     progress: Progress<'_>,
 ) -> Result<Vec<Row>> {
-    if scenario.workloads[0].kind != WorkloadKind::Collective {
+    let Work::Collective(collective) = scenario.workloads[0].work else {
         return Err(Error::setting(
             "workload.0.kind",
             "a range of sizes needs a collective; use `run` for this workload",
         ));
-    }
+    };
     let parts = Parts::new(progress, sizes.len());
     let row = |(index, &size): (usize, &Bytes)| {
         let mut scenario = scenario.clone();
-        scenario.workloads[0].size = size;
+        scenario.workloads[0].work = Work::Collective(Collective { size, ..collective });
         let summary = simulate(&scenario, Recording::default(), &|share| {
             parts.report(index, share)
         })?;

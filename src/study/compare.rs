@@ -21,7 +21,7 @@ pub(crate) fn judged_times(summary: &Summary<'_>) -> Vec<Option<f64>> {
 
 /// What `judged_times` are of.
 pub(crate) fn judged_name(scenario: &Scenario) -> &'static str {
-    if scenario.workloads[0].kind == WorkloadKind::Training {
+    if scenario.workloads[0].kind() == WorkloadKind::Training {
         "step time"
     } else {
         "time"

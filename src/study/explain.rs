@@ -5,7 +5,9 @@ use super::repeats::{Summary, simulate};
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
 use crate::error::Result;
-use crate::scenario::{Auto, FabricKind, Impairment, LibraryModel, Routing, Scenario, Tuning};
+use crate::scenario::{
+    Auto, FabricKind, Impairment, LibraryModel, Routing, Scenario, Tuning, Work,
+};
 use crate::simulation::Recording;
 use crate::units::{Bytes, Duration, Rate, Share};
 use rayon::prelude::*;
@@ -210,9 +212,9 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanatio
     // Every stage keeps the algorithms that the library chose, since the formula is of those.
     let mut scenario = whole.fabric.scenario.clone();
     for (workload, job) in scenario.workloads.iter_mut().zip(&whole.first.jobs) {
-        workload.algorithm = job
-            .choice
-            .map_or(workload.algorithm, |choice| choice.algorithm);
+        if let (Work::Collective(collective), Some(choice)) = (&mut workload.work, job.choice) {
+            collective.algorithm = choice.algorithm;
+        }
     }
     let (stages, shares) = (
         stages(&scenario),

@@ -7,7 +7,7 @@ use crate::engine::Counters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
 use crate::formula::{self, Estimate};
-use crate::scenario::{Scenario, WorkloadKind};
+use crate::scenario::{Scenario, Work};
 use crate::simulation::{self, Recording, Run};
 use crate::transformer::Timing;
 use rayon::prelude::*;
@@ -245,19 +245,19 @@ impl Bandwidths {
     /// Training and traces have no one size, and get zero.
     pub(crate) fn of(scenario: &Scenario, time_s: f64) -> Self {
         let workload = &scenario.workloads[0];
-        let (size, factor) = match workload.kind {
-            WorkloadKind::Collective => (
-                workload.size.0 as f64,
-                workload.op.bus_factor(workload.rank_count(scenario)),
+        let (size, factor) = match &workload.work {
+            Work::Collective(collective) => (
+                collective.size.0 as f64,
+                collective.op.bus_factor(workload.rank_count(scenario)),
             ),
-            WorkloadKind::Training | WorkloadKind::Trace => (0.0, 1.0),
-            WorkloadKind::Flows if workload.flows.is_empty() => (workload.size.0 as f64, 1.0),
-            WorkloadKind::Flows => {
-                let sizes = workload
+            Work::Training(_) | Work::Trace(_) => (0.0, 1.0),
+            Work::Flows(flows) if flows.flows.is_empty() => (flows.size.0 as f64, 1.0),
+            Work::Flows(flows) => {
+                let sizes = flows
                     .flows
                     .iter()
-                    .map(|flow| flow.size.unwrap_or(workload.size).0 as f64);
-                (sizes.sum::<f64>() / workload.flows.len() as f64, 1.0)
+                    .map(|flow| flow.size.unwrap_or(flows.size).0 as f64);
+                (sizes.sum::<f64>() / flows.flows.len() as f64, 1.0)
             }
         };
         let algbw = if time_s > 0.0 { size / time_s } else { 0.0 };

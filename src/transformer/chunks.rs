@@ -6,7 +6,7 @@ use super::layer::Layers;
 use super::pass::Pass;
 use super::pipeline;
 use super::shape::Shape;
-use crate::scenario::Workload;
+use crate::scenario::Training;
 
 /// A run of layers, as one GPU has it.
 #[derive(Debug, Clone, Default)]
@@ -61,7 +61,7 @@ pub(super) fn plain(parameters: f64, tokens: f64, gpu: Gpu) -> Chunk {
 
 /// In the model's order: stage `s` has chunks `s`, `s + pp` and so on.
 pub(super) fn transformer(layers: &Layers<'_>) -> Vec<Chunk> {
-    let (workload, shape): (&Workload, Shape<'_>) = (layers.workload, layers.shape);
+    let (workload, shape): (&Training, Shape<'_>) = (layers.workload, layers.shape);
     let counts = match &workload.stage_layers[..] {
         [] => pipeline::even_layers(shape.model.layers, workload.pp * workload.virtual_stages),
         counts => counts.to_vec(),

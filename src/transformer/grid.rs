@@ -1,6 +1,6 @@
 //! Which ranks work together.
 
-use crate::scenario::{Parallelism, Workload};
+use crate::scenario::{Parallelism, Training};
 
 /// A way to group ranks for collectives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,7 +43,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub(super) fn new(workload: &Workload, ranks: u32) -> Self {
+    pub(super) fn new(workload: &Training, ranks: u32) -> Self {
         let degrees: [u32; 5] =
             std::array::from_fn(|kind| workload.degree(Parallelism::ALL[kind], ranks));
         let (mut strides, mut stride) = ([ranks; 5], 1);
@@ -135,13 +135,13 @@ mod tests {
     #[test]
     fn ranks_are_numbered_as_in_megatron() {
         let model = Some(Model::Named(String::new()));
-        let mut workload = Workload {
+        let mut workload = Training {
             model,
             tp: 2,
             pp: 2,
             cp: 2,
             ep: 2,
-            ..Workload::default()
+            ..Training::default()
         };
         let grid = Grid::new(&workload, 16);
         let firsts = Team::ALL.map(|team| grid.groups(team).swap_remove(0));

@@ -4,7 +4,7 @@ use super::compute::Gpu;
 use super::pass::Pass;
 use super::shape::{Block, ELEMENT_BYTES, Matrix, Shape};
 use super::{Exchange, Team};
-use crate::scenario::{Op, Recompute, Workload};
+use crate::scenario::{Op, Recompute, Training};
 
 /// Memory-bound work moves about this many times as many bytes backward as forward.
 const BACKWARD_TRAFFIC: f64 = 1.5;
@@ -16,7 +16,7 @@ const SCORE_TRAFFIC_BYTES: f64 = 9.0;
 const LOGIT_TRAFFIC_BYTES: f64 = 22.0;
 
 pub(super) struct Layers<'a> {
-    pub(super) workload: &'a Workload,
+    pub(super) workload: &'a Training,
     pub(super) shape: Shape<'a>,
     pub(super) gpu: Gpu,
 }

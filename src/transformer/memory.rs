@@ -5,7 +5,7 @@ use super::pipeline::Turn;
 
 use super::shape::ELEMENT_BYTES;
 use super::{Grid, Team};
-use crate::scenario::Workload;
+use crate::scenario::Training;
 use serde::Serialize;
 
 /// Adam's two moments and the master weight, at 32 bits each.
@@ -23,7 +23,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(super) fn of_stage(
-        workload: &Workload,
+        workload: &Training,
         grid: &Grid,
         chunks: &[&Chunk],
         turns: impl Iterator<Item = Turn>,

@@ -8,7 +8,7 @@ use super::sync::Buckets;
 use super::writer::Writer;
 use super::{Grid, Memory, PerKind, Team, pipeline};
 use crate::error::{Error, Result};
-use crate::scenario::{Algorithm, Op, Parallelism, Scenario, Workload};
+use crate::scenario::{Algorithm, Op, Parallelism, Scenario, Training};
 use crate::units::{Bytes, Duration};
 
 /// Of all stages together, in one step.
@@ -133,9 +133,9 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Of a checked training workload. An error names a key of its table.
-    pub(crate) fn new(scenario: &Scenario, workload: &Workload) -> Result<Self> {
-        let (gpus, gpu) = (workload.rank_count(scenario), Gpu::of(scenario));
+    /// Of a checked training workload on `gpus` GPUs. An error names a key of its table.
+    pub(crate) fn new(scenario: &Scenario, workload: &Training, gpus: u32) -> Result<Self> {
+        let gpu = Gpu::of(scenario);
         let mut program = Self {
             grid: Grid::new(workload, gpus),
             stages: Vec::new(),
@@ -236,7 +236,7 @@ impl Program {
     }
 
     /// Also notes the model's sizes.
-    fn cut_model(&mut self, workload: &Workload, gpu: Gpu) -> Vec<Chunk> {
+    fn cut_model(&mut self, workload: &Training, gpu: Gpu) -> Vec<Chunk> {
         let Some(model) = workload.transformer() else {
             let tokens = workload.tokens_per_gpu.map(|tokens| tokens.0);
             self.parameters = workload.parameters.map_or(1.0, |parameters| parameters.0);
@@ -344,7 +344,7 @@ impl Program {
 }
 
 fn refuse_too_long(
-    workload: &Workload,
+    workload: &Training,
     chunks: &[Chunk],
     buckets: &[Buckets],
     micro_batches: u32,

@@ -3,7 +3,7 @@
 use super::chunks::Chunk;
 use super::shape::ELEMENT_BYTES;
 use super::{Exchange, Grid, Team};
-use crate::scenario::{Op, Workload};
+use crate::scenario::{Op, Training};
 
 /// Megatron-LM's bucket: this many parameters, or a million per replica if that is more.
 const LEAST_BUCKET_PARAMETERS: f64 = 40e6;
@@ -20,7 +20,7 @@ pub(super) struct Buckets {
 
 impl Buckets {
     /// `step_s` is the step's length without communication.
-    pub(super) fn new(workload: &Workload, grid: &Grid, chunk: &Chunk, step_s: f64) -> Self {
+    pub(super) fn new(workload: &Training, grid: &Grid, chunk: &Chunk, step_s: f64) -> Self {
         let (parameters, gradient_bytes) = (
             chunk.parameters.iter().sum::<f64>(),
             f64::from(workload.gradient_bits) / 8.0,

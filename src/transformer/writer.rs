@@ -6,11 +6,11 @@ use super::pipeline::Turn;
 use super::sync::Buckets;
 use super::{Action, Direction, Exchange, Phase};
 use super::{chunks::Chunk, pass::Pass};
-use crate::scenario::Workload;
+use crate::scenario::Training;
 use crate::units::Duration;
 
 pub(super) struct Writer<'a> {
-    workload: &'a Workload,
+    workload: &'a Training,
     stage: u32,
     micro_batches: u32,
     chunks: &'a [(&'a Chunk, &'a Buckets)],
@@ -24,7 +24,7 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(
-        workload: &'a Workload,
+        workload: &'a Training,
         stage: u32,
         micro_batches: u32,
         chunks: &'a [(&'a Chunk, &'a Buckets)],

@@ -5,10 +5,12 @@ use super::sampling::Sampled;
 use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::collective::{Call, Choice};
 use crate::error::Result;
+use crate::scenario::Collective;
 use crate::units::Duration;
 
 pub(super) struct CollectiveJob<'a> {
     setting: Setting<'a>,
+    call: Call,
     operation: OperationId,
     choice: Option<Choice>,
     sampled: Option<Sampled>,
@@ -17,10 +19,11 @@ pub(super) struct CollectiveJob<'a> {
 }
 
 impl<'a> CollectiveJob<'a> {
-    pub(super) fn new(setting: Setting<'a>) -> Self {
+    pub(super) fn new(setting: Setting<'a>, collective: &Collective) -> Self {
         let members = setting.ranks.len();
         Self {
             setting,
+            call: Call::of(collective),
             operation: 0,
             choice: None,
             sampled: None,
@@ -32,17 +35,14 @@ impl<'a> CollectiveJob<'a> {
 
 impl Job for CollectiveJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
-        let Setting {
-            job, workload, key, ..
-        } = self.setting;
+        let Setting { job, key, .. } = self.setting;
         let group = runtime.group(job, self.setting.ranks.clone())?;
         let plan;
         if self.setting.is_alone() {
-            (plan, self.sampled) =
-                runtime.plan_alone(group, Call::of(workload), &self.setting.starts)?;
+            (plan, self.sampled) = runtime.plan_alone(group, self.call, &self.setting.starts)?;
             runtime.seal_for(&[plan]);
         } else {
-            plan = runtime.plan(group, Call::of(workload))?;
+            plan = runtime.plan(group, self.call)?;
         }
         self.choice = Some(runtime.choice(plan));
         self.operation = runtime.launch(plan, key, 0);

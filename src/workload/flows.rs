@@ -5,7 +5,7 @@ use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::collective::list_flows;
 use crate::engine::ConnectionId;
 use crate::error::Result;
-use crate::scenario::Flow;
+use crate::scenario::{Flow, Flows};
 use crate::units::Duration;
 
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +20,7 @@ pub(crate) struct FlowOutcome {
 
 pub(super) struct FlowsJob<'a> {
     setting: Setting<'a>,
+    workload: &'a Flows,
     flows: Vec<FlowOutcome>,
     /// By flow, if all were opened at the start.
     connections: Vec<ConnectionId>,
@@ -27,9 +28,10 @@ pub(super) struct FlowsJob<'a> {
 }
 
 impl<'a> FlowsJob<'a> {
-    pub(super) fn new(setting: Setting<'a>) -> Self {
+    pub(super) fn new(setting: Setting<'a>, workload: &'a Flows) -> Self {
         Self {
             setting,
+            workload,
             flows: Vec::new(),
             connections: Vec::new(),
             unfinished: 0,
@@ -48,8 +50,8 @@ impl<'a> FlowsJob<'a> {
 
 impl Job for FlowsJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
+        let workload = self.workload;
         let Setting {
-            workload,
             job,
             key,
             ref ranks,

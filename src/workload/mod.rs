@@ -18,7 +18,7 @@ pub(crate) use training::{Activity, TrainingOutcome};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::Fabric;
-use crate::scenario::{Scenario, Workload, WorkloadKind};
+use crate::scenario::{Scenario, Work, Workload};
 use crate::units::Duration;
 
 /// What a job is given to start from.
@@ -81,10 +81,14 @@ pub(crate) trait Job {
 }
 
 pub(crate) fn job<'a>(setting: Setting<'a>, fabric: &Fabric<'_>) -> Result<Box<dyn Job + 'a>> {
-    Ok(match setting.workload.kind {
-        WorkloadKind::Collective => Box::new(collective::CollectiveJob::new(setting)),
-        WorkloadKind::Flows => Box::new(flows::FlowsJob::new(setting)),
-        WorkloadKind::Training => Box::new(training::TrainingJob::new(setting, fabric)?),
-        WorkloadKind::Trace => Box::new(trace::TraceJob::new(setting)?),
+    Ok(match &setting.workload.work {
+        Work::Collective(collective) => {
+            Box::new(collective::CollectiveJob::new(setting, collective))
+        }
+        Work::Flows(flows) => Box::new(flows::FlowsJob::new(setting, flows)),
+        Work::Training(training) => {
+            Box::new(training::TrainingJob::new(setting, training, fabric)?)
+        }
+        Work::Trace(replay) => Box::new(trace::TraceJob::new(setting, replay)?),
     })
 }

@@ -11,7 +11,7 @@ use super::{Estimate, collective::at_outer_rate};
 use crate::collective::{Call, Layout};
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Algorithm, Op, Parallelism, Workload};
+use crate::scenario::{Algorithm, Op, Parallelism, Training};
 use crate::topology::LinkKind;
 use crate::transformer::{Direction, Exchange, Memory, PerKind, Program, Team, Timing};
 use rustc_hash::FxHashMap;
@@ -55,8 +55,8 @@ pub(crate) struct Transfer {
 }
 
 /// `gpus` are the cluster's, in the job's order.
-pub(super) fn training(fabric: &Fabric<'_>, workload: &Workload, gpus: &[u32]) -> Result<Estimate> {
-    let program = Program::new(fabric.scenario, workload)?;
+pub(super) fn training(fabric: &Fabric<'_>, workload: &Training, gpus: &[u32]) -> Result<Estimate> {
+    let program = Program::new(fabric.scenario, workload, gpus.len() as u32)?;
     let groups = StageGroups::new(&program, gpus);
     let (times, transfers) = time_transfers(fabric, &program, &groups)?;
     let hottest = workload.expert_loads()[0];

@@ -2,7 +2,7 @@
 
 use super::TrainingEstimate;
 use crate::formula::Estimate;
-use crate::scenario::{Scenario, Workload};
+use crate::scenario::{Scenario, Training};
 use crate::transformer::Timing;
 use crate::units::{Bytes, Share};
 
@@ -17,7 +17,7 @@ pub(crate) fn training_warnings(
 ) -> Vec<String> {
     let mut warnings = Vec::new();
     for (index, (workload, estimate)) in scenario.workloads.iter().zip(estimates).enumerate() {
-        let Some(estimate) = &estimate.training else {
+        let (Some(training), Some(estimate)) = (workload.training(), &estimate.training) else {
             continue;
         };
         let timing = simulated
@@ -37,7 +37,7 @@ pub(crate) fn training_warnings(
             }
         };
         warnings.extend(
-            of_workload(scenario, workload, estimate, timing)
+            of_workload(scenario, training, estimate, timing)
                 .into_iter()
                 .map(named),
         );
@@ -47,7 +47,7 @@ pub(crate) fn training_warnings(
 
 fn of_workload(
     scenario: &Scenario,
-    workload: &Workload,
+    workload: &Training,
     estimate: &TrainingEstimate,
     timing: Timing,
 ) -> Vec<String> {

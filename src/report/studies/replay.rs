@@ -19,9 +19,9 @@ pub(crate) fn is_possible(summary: &Summary<'_>) -> bool {
         &summary.fabric.scenario.workloads[0],
         &summary.first.jobs[0],
     );
-    workload.kind == WorkloadKind::Collective
+    workload.kind() == WorkloadKind::Collective
         && matches!(
-            workload.op,
+            workload.op(),
             Op::AllReduce | Op::ReduceScatter | Op::AllGather
         )
         && job

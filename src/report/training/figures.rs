@@ -39,31 +39,37 @@ impl Figures {
         index: usize,
     ) -> Option<Self> {
         let estimate = estimates[index].training.as_ref()?;
-        Some(Self::new(scenario, index, estimate, estimate.timing))
+        Self::new(scenario, index, estimate, estimate.timing)
     }
 
     pub(crate) fn simulated(summary: &Summary<'_>, index: usize) -> Option<Self> {
         let estimate = summary.estimates[index].training.as_ref()?;
-        Some(Self::new(
+        Self::new(
             summary.fabric.scenario,
             index,
             estimate,
             summary.timings[index]?,
-        ))
+        )
     }
 
-    fn new(scenario: &Scenario, index: usize, estimate: &TrainingEstimate, timing: Timing) -> Self {
+    fn new(
+        scenario: &Scenario,
+        index: usize,
+        estimate: &TrainingEstimate,
+        timing: Timing,
+    ) -> Option<Self> {
         let (workload, tokens) = (&scenario.workloads[index], estimate.tokens_per_step);
+        let training = workload.training()?;
         let gpus = f64::from(workload.rank_count(scenario));
         let cost = |seconds: f64| Some(scenario.cost.gpu_hour? * gpus * seconds / 3600.0);
         let tokens_per_s = tokens.map(|tokens| tokens / timing.step_s);
-        let time_to_train_s = workload
+        let time_to_train_s = training
             .total_tokens
             .zip(tokens_per_s)
             .map(|(total, rate)| total.0 / rate);
         let named = |&(tier, share): &(_, f64)| (Topology::tier_name(tier), share.min(1.0).into());
         let flops = tokens_per_s.map(|rate| rate * estimate.flops_per_token / gpus);
-        Self {
+        Some(Self {
             step_s: timing.step_s,
             compute_s: timing.compute_s,
             overhead: timing.overhead(),
@@ -79,7 +85,7 @@ impl Figures {
             compute_only_cost_per_million_tokens: tokens
                 .and_then(|tokens| cost(timing.compute_s * 1e6 / tokens)),
             parameters: estimate.parameters,
-            gradient_bytes: estimate.parameters * f64::from(workload.gradient_bits) / 8.0,
+            gradient_bytes: estimate.parameters * f64::from(training.gradient_bits) / 8.0,
             mfu: flops
                 .zip(scenario.node.gpu_flops)
                 .map(|(flops, peak)| flops / peak.0),
@@ -87,7 +93,7 @@ impl Figures {
             memory_parts_bytes: estimate.memory,
             time_to_train_s,
             cost_to_train: time_to_train_s.and_then(cost),
-        }
+        })
     }
 
     /// For one kind of parallelism, each kind of link with the share of the bytes that crosses it.

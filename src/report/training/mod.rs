@@ -10,7 +10,7 @@ pub(crate) use figures::Figures;
 pub(crate) use page::sections;
 
 use super::words::counted;
-use crate::scenario::{Parallelism, Scenario, Workload};
+use crate::scenario::{Parallelism, Training};
 
 fn kind_name(kind: Parallelism) -> &'static str {
     match kind {
@@ -23,8 +23,7 @@ fn kind_name(kind: Parallelism) -> &'static str {
 }
 
 /// Such as `tp 8 × dp 16 × pp 8; 96 passes per step; ZeRO-1`.
-fn layout_phrase(scenario: &Scenario, workload: &Workload) -> String {
-    let gpus = workload.rank_count(scenario);
+fn layout_phrase(workload: &Training, gpus: u32) -> String {
     let used = workload
         .order
         .iter()

@@ -19,8 +19,11 @@ const TIMELINE_STEPS: usize = 3;
 pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
     let (scenario, mut sections) = (summary.fabric.scenario, Vec::new());
     for (index, job) in summary.first.jobs.iter().enumerate() {
-        let (Some(figures), Some(outcome)) = (Figures::simulated(summary, index), &job.training)
-        else {
+        let (Some(figures), Some(outcome), Some(training)) = (
+            Figures::simulated(summary, index),
+            &job.training,
+            scenario.workloads[index].training(),
+        ) else {
             continue;
         };
         let of = if scenario.workloads.len() > 1 {
@@ -38,7 +41,7 @@ pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
         }
         let over_time = Section::new(format!("Steps and ranks{of}"))
             .figure(&strip_chart(outcome, scenario.workloads[index].start))
-            .figure(&timeline(outcome, scenario.workloads[index].pp > 1))
+            .figure(&timeline(outcome, training.pp > 1))
             .text("Both show the first repeat. A pass includes the tensor, context and expert collectives inside it.");
         sections.extend([step, over_time]);
     }

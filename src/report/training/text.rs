@@ -34,7 +34,10 @@ pub(super) fn facts(
     index: usize,
     figures: &Figures,
 ) -> Vec<(&'static str, String)> {
-    let workload = &scenario.workloads[index];
+    let Some(workload) = scenario.workloads[index].training() else {
+        return Vec::new();
+    };
+    let gpus = scenario.workloads[index].rank_count(scenario);
     let bubble = match figures.bubble_s {
         0.0 => String::new(),
         bubble_s => format!(
@@ -92,7 +95,7 @@ pub(super) fn facts(
             "model",
             Some(format!("{parameters} parameters, {gradients} of gradients")),
         ),
-        ("layout", Some(layout_phrase(scenario, workload))),
+        ("layout", Some(layout_phrase(workload, gpus))),
         ("memory", Some(memory_phrase(figures))),
     ];
     lines
@@ -144,10 +147,10 @@ pub(super) fn traffic_rows(figures: &Figures) -> Vec<Vec<String>> {
 /// What the first workload's step time rests on, a line each, if it trains.
 pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
     let (scenario, job) = (summary.fabric.scenario, &summary.first.jobs[0]);
-    let (workload, tuning) = (&scenario.workloads[0], &scenario.tuning.compute);
-    if job.training.is_none() {
+    let tuning = &scenario.tuning.compute;
+    let (Some(workload), Some(_)) = (scenario.workloads[0].training(), &job.training) else {
         return Vec::new();
-    }
+    };
     let compute = match workload.compute_time {
         Some(time) => format!("a pass computes for {time}, as given"),
         None if *tuning == Default::default() => {

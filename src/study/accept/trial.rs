@@ -3,7 +3,9 @@
 use crate::error::{Error, Result};
 use crate::import::nccl_log::{Log, Row, Table};
 use crate::import::ranges;
-use crate::scenario::{Algorithm, FabricKind, Indices, Op, Scenario, Workload, WorkloadKind};
+use crate::scenario::{
+    Algorithm, Collective, FabricKind, Indices, Op, Scenario, Work, Workload, WorkloadKind,
+};
 use crate::study::{Parts, Progress, bench};
 use crate::units::Bytes;
 use rayon::prelude::*;
@@ -41,7 +43,7 @@ impl Compared<'_> {
 
 impl<'a> Trial<'a> {
     pub(crate) fn op(&self) -> Op {
-        self.scenario.workloads[0].op
+        self.scenario.workloads[0].op()
     }
 
     pub(crate) fn ranks(&self) -> u32 {
@@ -204,7 +206,7 @@ fn with_op(scenario: &Scenario, ops: &[Op], file: &str) -> Result<Scenario, Stri
     };
     let op = match ops {
         [only] => *only,
-        _ if ops.contains(&own.op) => own.op,
+        _ if ops.contains(&own.op()) => own.op(),
         _ => *ops.iter().find(is_in_name).ok_or_else(|| {
             let names: Vec<String> = ops.iter().map(|op| format!("--op {op}")).collect();
             format!(
@@ -214,22 +216,16 @@ fn with_op(scenario: &Scenario, ops: &[Op], file: &str) -> Result<Scenario, Stri
         })?,
     };
     let mut scenario = scenario.clone();
-    if own.kind != WorkloadKind::Collective || own.op != op {
-        let Workload {
-            ranks,
-            nodes,
-            gpus,
-            placement,
-            ..
-        } = own.clone();
-        scenario.workloads[0] = Workload {
+    if own.kind() != WorkloadKind::Collective || own.op() != op {
+        let mut workload = Workload::new(Work::Collective(Collective {
             op,
-            ranks,
-            nodes,
-            gpus,
-            placement,
-            ..Workload::default()
-        };
+            ..Collective::default()
+        }));
+        workload.ranks = own.ranks.clone();
+        workload.nodes = own.nodes.clone();
+        workload.gpus = own.gpus;
+        workload.placement = own.placement;
+        scenario.workloads[0] = workload;
     }
     Ok(scenario)
 }
@@ -252,7 +248,7 @@ fn on_ranks(
         );
     }
     let (op, own) = (
-        scenario.workloads[0].op,
+        scenario.workloads[0].op(),
         scenario.workloads[0].rank_count(&scenario),
     );
     let by_bandwidths = || {

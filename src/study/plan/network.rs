@@ -5,7 +5,7 @@ use super::search::{Found, Point, Range, find};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::formula::{self, Transfer};
-use crate::scenario::{Indices, Scenario, Workload};
+use crate::scenario::{Collective, Indices, Scenario, Work, Workload};
 use crate::simulation::Recording;
 use crate::study::repeats::simulate;
 use crate::topology::Topology;
@@ -175,13 +175,14 @@ fn scaled(scenario: &Scenario, factor: f64) -> Scenario {
 fn demand(mut scenario: Scenario, transfer: Transfer) -> Result<Demand> {
     let (call, ranks) = (transfer.call, Some(Indices(transfer.gpus.clone())));
     scenario.stragglers.clear();
-    scenario.workloads = vec![Workload {
+    let mut workload = Workload::new(Work::Collective(Collective {
         op: call.op,
         size: Bytes(call.size),
         algorithm: call.algorithm,
-        ranks,
-        ..Workload::default()
-    }];
+        ..Collective::default()
+    }));
+    workload.ranks = ranks;
+    scenario.workloads = vec![workload];
     let busbw = Rate(
         simulate(&scenario, Recording::default(), &|_| ())?
             .bandwidths()

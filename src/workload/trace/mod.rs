@@ -4,7 +4,7 @@ use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use super::{operation::OperationId, plan::GroupId};
 use crate::collective::Call;
 use crate::error::Result;
-use crate::scenario::{Task, Trace, TraceTransfer};
+use crate::scenario::{Task, Trace, TraceReplay, TraceTransfer};
 use crate::transformer::Speeds;
 use crate::units::Duration;
 use rustc_hash::FxHashMap;
@@ -41,8 +41,8 @@ pub(super) struct TraceJob<'a> {
 }
 
 impl<'a> TraceJob<'a> {
-    pub(super) fn new(setting: Setting<'a>) -> Result<Self> {
-        let trace = setting.workload.loaded_trace()?;
+    pub(super) fn new(setting: Setting<'a>, replay: &'a TraceReplay) -> Result<Self> {
+        let trace = replay.loaded_trace()?;
         let speeds = Speeds::new(setting.scenario, &setting.ranks, setting.key.with(u32::MAX));
         let mut ranks = Vec::new();
         for (rank, nodes) in trace.ranks.iter().enumerate() {

@@ -4,7 +4,7 @@ use super::teams::Teams;
 use crate::collective::place;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Impairment, Jitter, Op, Parallelism, ScaleUp};
+use crate::scenario::{Impairment, Jitter, Op, Parallelism, ScaleUp, Training};
 use crate::transformer::{Direction, PerKind, Program, Stage};
 use crate::workload::Setting;
 
@@ -32,10 +32,11 @@ impl<'a> Judge<'a> {
     pub(super) fn new(
         fabric: &'a Fabric<'a>,
         setting: &Setting<'_>,
+        workload: &Training,
         program: &'a Program,
         teams: &Teams,
     ) -> Result<Self> {
-        let (topology, workload) = (&fabric.topology, setting.workload);
+        let topology = &fabric.topology;
         let mut is_shared = vec![false; topology.nodes as usize];
         let others = (0..)
             .zip(place(setting.scenario, setting.run_key)?)

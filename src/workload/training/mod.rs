@@ -17,7 +17,7 @@ use super::rehearsal::Reused;
 use super::{Job, JobOutcome, Runtime, Setting, Signal};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
-use crate::scenario::Parallelism;
+use crate::scenario::{Parallelism, Training};
 use crate::transformer::{Action, Direction, Program, Speeds, Team};
 use crate::units::Duration;
 use ledger::Ledger;
@@ -82,11 +82,13 @@ pub(super) struct TrainingJob<'a> {
 }
 
 impl<'a> TrainingJob<'a> {
-    pub(super) fn new(setting: Setting<'a>, fabric: &Fabric<'_>) -> Result<Self> {
-        let (program, count) = (
-            Program::new(setting.scenario, setting.workload)?,
-            setting.ranks.len() as u32,
-        );
+    pub(super) fn new(
+        setting: Setting<'a>,
+        training: &Training,
+        fabric: &Fabric<'_>,
+    ) -> Result<Self> {
+        let count = setting.ranks.len() as u32;
+        let program = Program::new(setting.scenario, training, count)?;
         let actions =
             program.actions(0, 0).len() as f64 * f64::from(count) * f64::from(program.steps);
         if actions > MOST_ACTIONS {
@@ -94,14 +96,14 @@ impl<'a> TrainingJob<'a> {
             return Err(Error::setting("steps", message));
         }
         let teams = teams::form_teams(&program, &setting.ranks);
-        let (known_times, reused) = reuse::rehearse(fabric, &setting, &program, &teams)?;
+        let (known_times, reused) = reuse::rehearse(fabric, &setting, training, &program, &teams)?;
         let meetings = Meetings::new(&setting, &program, teams, known_times);
         let speeds = Speeds::new(setting.scenario, &setting.ranks, setting.key.with(NOISE));
         let rank = |rank: u32| Rank {
             stage: program.grid.stage(rank),
             clock: setting.starts[rank as usize],
             factor: speeds.factor(rank as usize, 0),
-            expert_load: setting.workload.expert_loads()
+            expert_load: training.expert_loads()
                 [usize::from(meetings.member(rank, Team::Expert) > 0)],
             ..Rank::default()
         };

@@ -5,7 +5,7 @@ use super::teams::{KnownTimes, Teams, call_of};
 use crate::collective::Call;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, Op, Parallelism};
+use crate::scenario::{CongestionControl, Op, Parallelism, Training};
 use crate::topology::LinkId;
 use crate::transformer::{Program, Stage, Team};
 
@@ -48,6 +48,7 @@ impl Candidate {
 
 struct Director<'a> {
     setting: &'a Setting<'a>,
+    training: &'a Training,
     program: &'a Program,
     teams: &'a Teams,
     judge: Judge<'a>,
@@ -57,6 +58,7 @@ struct Director<'a> {
 pub(super) fn rehearse(
     fabric: &Fabric<'_>,
     setting: &Setting<'_>,
+    training: &Training,
     program: &Program,
     teams: &Teams,
 ) -> Result<(KnownTimes, Reused)> {
@@ -70,11 +72,12 @@ pub(super) fn rehearse(
         return Ok((known, reused));
     }
     let (judge, rehearsals) = (
-        Judge::new(fabric, setting, program, teams)?,
+        Judge::new(fabric, setting, training, program, teams)?,
         Rehearsals::new(fabric, setting.job, setting.run_key),
     );
     let mut director = Director {
         setting,
+        training,
         program,
         teams,
         judge,
@@ -148,7 +151,7 @@ impl Director<'_> {
         }
         // Even one call gains by a rehearsal if it would meet pipeline messages, since shared links cost most events.
         let meets_messages = team.kind() == Parallelism::Dp
-            && self.setting.workload.overlap
+            && self.training.overlap
             && self.program.stages.len() > 1;
         let mut candidates = Vec::new();
         for (call, exchanges) in self.like_calls(team, stage) {

@@ -1,99 +1,21 @@
-//! What the keys of a `training` workload mean together.
+//! Refuses training settings that are out of range or do not fit together.
 
-use super::{IdleKeys, Model, Scenario, Transformer, Workload, WorkloadKind, keywords, within};
+use super::{Parallelism, Training};
 use crate::error::{Error, Result};
+use crate::scenario::{Node, Transformer, within};
 use crate::units::Duration;
 
-keywords! {
-    /// A kind of parallelism: data, tensor, pipeline, context or expert.
-    Parallelism { Dp = "dp", Tp = "tp", Pp = "pp", Cp = "cp", Ep = "ep" }
-}
-
-keywords! {
-    /// What the backward pass computes again rather than keeps: nothing, the attention scores, or whole layers.
-    Recompute { None = "none", Selective = "selective", Full = "full" }
-}
-
 const MOST_STEPS: u32 = 100_000;
-/// Enough for the mean of noisy steps to settle.
-const NOISY_STEPS: u32 = 20;
 
-const PLAIN_KEYS: &[&str] = &["parameters", "tokens_per_gpu", "accumulation"];
-#[rustfmt::skip]
-const TRANSFORMER_KEYS: &[&str] = &[
-    "model", "sequence", "global_batch", "micro_batch", "tp", "pp", "cp", "ep", "order", "expert_skew",
-    "virtual_stages", "stage_layers", "sequence_parallel", "recompute", "flash_attention",
-];
-#[rustfmt::skip]
-const COMMON_KEYS: &[&str] = &[
-    "compute_time", "gradient_bits", "zero", "overlap", "bucket", "compression", "sync_every", "staleness", "steps",
-    "total_tokens",
-];
-
-impl Workload {
-    /// None in the plain data-parallel form.
-    pub(crate) fn transformer(&self) -> Option<&Transformer> {
-        match &self.model {
-            Some(Model::Described(model)) => Some(model),
-            _ => None,
-        }
-    }
-
-    /// How many GPUs one kind of parallelism spans, of a job's `gpus`.
-    pub(crate) fn degree(&self, kind: Parallelism, gpus: u32) -> u32 {
-        match kind {
-            Parallelism::Dp => gpus / (self.tp * self.pp * self.cp),
-            Parallelism::Tp => self.tp,
-            Parallelism::Pp => self.pp,
-            Parallelism::Cp => self.cp,
-            Parallelism::Ep => self.ep,
-        }
-    }
-
-    /// The passes that a GPU makes in one step.
-    pub(crate) fn micro_batches(&self, gpus: u32) -> u32 {
-        match self.global_batch.filter(|_| self.model.is_some()) {
-            Some(batch) => batch / self.micro_batch / self.degree(Parallelism::Dp, gpus),
-            None => self.accumulation,
-        }
-    }
-
-    /// The tokens that the busiest GPU of an expert group gets, and that each other one gets, over the mean.
-    pub(crate) fn expert_loads(&self) -> [f64; 2] {
-        let others = f64::from(self.ep - 1);
-        if others == 0.0 {
-            [1.0; 2]
-        } else {
-            [1.0 + self.expert_skew, 1.0 - self.expert_skew / others]
-        }
-    }
-
-    /// The steps that the step time is the mean of.
-    pub(crate) fn measured_steps(&self, scenario: &Scenario) -> u32 {
-        let is_noisy = scenario
-            .stragglers
-            .iter()
-            .any(|straggler| straggler.noise.0 > 0.0);
-        self.steps
-            .unwrap_or(if is_noisy { NOISY_STEPS } else { 1 }.next_multiple_of(self.sync_every))
-    }
-
-    /// The steps before those, until stale gradients are as late as they may be.
-    pub(crate) fn warm_up_steps(&self) -> u32 {
-        if self.staleness == 0 {
-            0
-        } else {
-            (self.staleness + 1) * self.sync_every
-        }
-    }
-
-    pub(super) fn check_training(&self, scenario: &Scenario) -> Result<()> {
+impl Training {
+    pub(in crate::scenario) fn check(&self, node: &Node, gpus: u32) -> Result<()> {
         self.check_mitigations()?;
         if self.compute_time == Some(Duration::ZERO) {
             return Err(Error::setting("compute_time", "must be above zero"));
         }
-        if self.compute_time.is_none() && scenario.node.gpu_flops.is_none() {
-            let message = "training needs `compute_time`, or node.gpu_flops such as \"312 TFLOP/s\" to derive it from";
+        if self.compute_time.is_none() && node.gpu_flops.is_none() {
+            let message = "training needs `compute_time`, or node.gpu_flops such as \
+                           \"312 TFLOP/s\" to derive it from";
             return Err(Error::setting("kind", message));
         }
         match (self.transformer(), self.parameters) {
@@ -103,14 +25,15 @@ impl Workload {
             )),
             (Some(model), None) => {
                 model.check().map_err(|error| error.under("model"))?;
-                self.check_layout(model, self.rank_count(scenario))
+                self.check_layout(model, gpus)
             }
             (None, Some(parameters)) => {
                 within("parameters", parameters.0, 1.0..=1e14)?;
                 self.check_plain()
             }
             (None, None) => {
-                let message = "training needs `parameters`, such as \"7B\", or a `model`, such as \"llama3-70b\"";
+                let message = "training needs `parameters`, such as \"7B\", or a `model`, \
+                               such as \"llama3-70b\"";
                 Err(Error::setting("kind", message))
             }
         }
@@ -146,7 +69,8 @@ impl Workload {
             return Err(Error::setting("steps", message));
         }
         if self.zero > 0 && (self.sync_every > 1 || self.staleness > 0) {
-            let message = "sharded replicas must agree at every step; use zero = 0 with `sync_every` or `staleness`";
+            let message = "sharded replicas must agree at every step; use zero = 0 with \
+                           `sync_every` or `staleness`";
             return Err(Error::setting("zero", message));
         }
         Ok(())
@@ -191,18 +115,22 @@ impl Workload {
             ("ep", self.ep),
             ("virtual_stages", self.virtual_stages),
         ];
-        counts
-            .into_iter()
-            .try_for_each(|(key, count)| within(key, count, 1..=1 << 26))?;
-        within(
-            "expert_skew",
-            self.expert_skew,
-            0.0..=if self.ep > 1 {
-                f64::from(self.ep - 1)
-            } else {
-                1e6
-            },
-        )?;
+        for (key, count) in counts {
+            within(key, count, 1..=1 << 26)?;
+        }
+        let most_skew = if self.ep > 1 {
+            f64::from(self.ep - 1)
+        } else {
+            1e6
+        };
+        within("expert_skew", self.expert_skew, 0.0..=most_skew)?;
+        self.check_order()?;
+        self.check_degrees(model, sequence, gpus)?;
+        self.check_batch(batch, self.degree(Parallelism::Dp, gpus))?;
+        self.check_stages(model.layers)
+    }
+
+    fn check_order(&self) -> Result<()> {
         let mut order = self.order.clone();
         order.sort();
         if order
@@ -219,7 +147,13 @@ impl Workload {
             ));
         }
 
-        let (heads, kv_heads) = (model.heads, model.kv_heads());
+        Ok(())
+    }
+
+    /// Each degree must divide the GPUs that are left, and the part of the model that it splits.
+    fn check_degrees(&self, model: &Transformer, sequence: u32, gpus: u32) -> Result<()> {
+        let heads = model.heads;
+        let kv_heads = model.kv_heads();
         let splits_heads =
             |tp| heads.is_multiple_of(tp) && (kv_heads.is_multiple_of(tp) || tp % kv_heads == 0);
         let groups = if kv_heads == heads {
@@ -258,9 +192,7 @@ impl Workload {
             ));
         }
         let what = format!("both the {experts} experts and {left}, the {gpus} GPUs over tp and pp");
-        must_divide("ep", self.ep, &what, left, |ep| experts.is_multiple_of(ep))?;
-        self.check_batch(batch, left / self.cp)?;
-        self.check_stages(model.layers)
+        must_divide("ep", self.ep, &what, left, |ep| experts.is_multiple_of(ep))
     }
 
     fn check_batch(&self, batch: u32, replicas: u32) -> Result<()> {
@@ -268,10 +200,8 @@ impl Workload {
             2.. => (self.pp, format!(" × pp {}, as interleaving needs", self.pp)),
             _ => (1, String::new()),
         };
-        let (batch, unit) = (
-            u64::from(batch),
-            u64::from(replicas * rounds) * u64::from(self.micro_batch),
-        );
+        let batch = u64::from(batch);
+        let unit = u64::from(replicas * rounds) * u64::from(self.micro_batch);
         if batch.is_multiple_of(unit) {
             return Ok(());
         }
@@ -312,52 +242,6 @@ impl Workload {
             return Err(Error::setting("stage_layers", message));
         }
         Ok(())
-    }
-
-    pub(super) fn idle_training_keys(&self, table: &str, idle: &mut IdleKeys) {
-        let mut add_if = |is_idle: bool, keys: &[&str], reason: &str| {
-            if is_idle {
-                idle.add(table, keys, reason);
-            }
-        };
-        let reason = format!("workload.kind is {}", self.kind);
-        add_if(self.kind != WorkloadKind::Trace, &["path"], &reason);
-        add_if(
-            matches!(self.kind, WorkloadKind::Training | WorkloadKind::Trace),
-            &["size"],
-            &reason,
-        );
-        if self.kind != WorkloadKind::Training {
-            return add_if(
-                true,
-                &[PLAIN_KEYS, TRANSFORMER_KEYS, COMMON_KEYS].concat(),
-                &reason,
-            );
-        }
-        add_if(
-            !self.overlap && self.zero < 3,
-            &["bucket"],
-            "overlap is off, so all gradients go at once",
-        );
-        if self.model.is_none() {
-            add_if(
-                self.tokens_per_gpu.is_none(),
-                &["total_tokens"],
-                "tokens_per_gpu is not set",
-            );
-            return add_if(true, TRANSFORMER_KEYS, "there is no model");
-        }
-        add_if(
-            true,
-            PLAIN_KEYS,
-            "with a model, global_batch and micro_batch set the tokens and passes",
-        );
-        add_if(
-            self.tp == 1 && self.sequence_parallel,
-            &["sequence_parallel"],
-            "tp is 1",
-        );
-        add_if(self.ep == 1, &["expert_skew"], "ep is 1");
     }
 }
 

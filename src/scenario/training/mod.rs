@@ -1,0 +1,201 @@
+//! The settings of a `training` workload, and what follows from them.
+
+mod check;
+
+use super::{IdleKeys, Model, Scenario, Transformer, keywords};
+use crate::units::{Bytes, Count, Duration, Ratio};
+
+keywords! {
+    /// A kind of parallelism: data, tensor, pipeline, context or expert.
+    Parallelism { Dp = "dp", Tp = "tp", Pp = "pp", Cp = "cp", Ep = "ep" }
+}
+
+keywords! {
+    /// What the backward pass computes again rather than keeps: nothing, the attention scores, or whole layers.
+    Recompute { None = "none", Selective = "selective", Full = "full" }
+}
+
+/// This many steps are enough for the mean of noisy ones to settle.
+const NOISY_STEPS: u32 = 20;
+
+/// The keys of the plain data-parallel form, which gives `parameters` in place of a `model`.
+const PLAIN_KEYS: &[&str] = &["parameters", "tokens_per_gpu", "accumulation"];
+#[rustfmt::skip]
+const TRANSFORMER_KEYS: &[&str] = &[
+    "model", "sequence", "global_batch", "micro_batch", "tp", "pp", "cp", "ep", "order",
+    "expert_skew", "virtual_stages", "stage_layers", "sequence_parallel", "recompute",
+    "flash_attention",
+];
+#[rustfmt::skip]
+const COMMON_KEYS: &[&str] = &[
+    "compute_time", "gradient_bits", "zero", "overlap", "bucket", "compression", "sync_every",
+    "staleness", "steps", "total_tokens",
+];
+
+/// Training steps, of either a `model` or a plain count of `parameters`. The fields are the keys
+/// of the same names, which `WorkloadTable` describes.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Training {
+    pub(crate) parameters: Option<Count>,
+    pub(crate) tokens_per_gpu: Option<Count>,
+    pub(crate) compute_time: Option<Duration>,
+    pub(crate) accumulation: u32,
+
+    pub(crate) model: Option<Model>,
+    pub(crate) sequence: Option<u32>,
+    pub(crate) global_batch: Option<u32>,
+    pub(crate) micro_batch: u32,
+    pub(crate) tp: u32,
+    pub(crate) pp: u32,
+    pub(crate) cp: u32,
+    pub(crate) ep: u32,
+    pub(crate) order: Vec<Parallelism>,
+    pub(crate) expert_skew: f64,
+    pub(crate) virtual_stages: u32,
+    pub(crate) stage_layers: Vec<u32>,
+    pub(crate) sequence_parallel: bool,
+    pub(crate) recompute: Recompute,
+    pub(crate) flash_attention: Option<bool>,
+
+    pub(crate) gradient_bits: u32,
+    pub(crate) zero: u32,
+    pub(crate) overlap: bool,
+    pub(crate) bucket: Option<Bytes>,
+    pub(crate) compression: Ratio,
+    pub(crate) sync_every: u32,
+    pub(crate) staleness: u32,
+    pub(crate) steps: Option<u32>,
+    pub(crate) total_tokens: Option<Count>,
+}
+
+impl Default for Training {
+    fn default() -> Self {
+        Self {
+            parameters: None,
+            tokens_per_gpu: None,
+            compute_time: None,
+            accumulation: 1,
+            model: None,
+            sequence: None,
+            global_batch: None,
+            micro_batch: 1,
+            tp: 1,
+            pp: 1,
+            cp: 1,
+            ep: 1,
+            order: vec![
+                Parallelism::Tp,
+                Parallelism::Cp,
+                Parallelism::Dp,
+                Parallelism::Pp,
+            ],
+            expert_skew: 0.0,
+            virtual_stages: 1,
+            stage_layers: Vec::new(),
+            sequence_parallel: false,
+            recompute: Recompute::None,
+            flash_attention: None,
+            gradient_bits: 16,
+            zero: 0,
+            overlap: false,
+            bucket: None,
+            compression: Ratio(1.0),
+            sync_every: 1,
+            staleness: 0,
+            steps: None,
+            total_tokens: None,
+        }
+    }
+}
+
+impl Training {
+    /// The model's sizes. The plain data-parallel form has none.
+    pub(crate) fn transformer(&self) -> Option<&Transformer> {
+        match &self.model {
+            Some(Model::Described(model)) => Some(model),
+            _ => None,
+        }
+    }
+
+    /// How many GPUs one kind of parallelism spans, of a job's `gpus`.
+    pub(crate) fn degree(&self, kind: Parallelism, gpus: u32) -> u32 {
+        match kind {
+            Parallelism::Dp => gpus / (self.tp * self.pp * self.cp),
+            Parallelism::Tp => self.tp,
+            Parallelism::Pp => self.pp,
+            Parallelism::Cp => self.cp,
+            Parallelism::Ep => self.ep,
+        }
+    }
+
+    /// The passes that a GPU makes in one step.
+    pub(crate) fn micro_batches(&self, gpus: u32) -> u32 {
+        match self.global_batch {
+            Some(batch) if self.model.is_some() => {
+                batch / self.micro_batch / self.degree(Parallelism::Dp, gpus)
+            }
+            _ => self.accumulation,
+        }
+    }
+
+    /// The tokens that the busiest GPU of an expert group gets, and that each other one gets, over
+    /// the mean.
+    pub(crate) fn expert_loads(&self) -> [f64; 2] {
+        let others = f64::from(self.ep - 1);
+        if others == 0.0 {
+            [1.0; 2]
+        } else {
+            [1.0 + self.expert_skew, 1.0 - self.expert_skew / others]
+        }
+    }
+
+    /// The steps that the step time is the mean of.
+    pub(crate) fn measured_steps(&self, scenario: &Scenario) -> u32 {
+        let is_noisy = scenario
+            .stragglers
+            .iter()
+            .any(|straggler| straggler.noise.0 > 0.0);
+        let wanted = if is_noisy { NOISY_STEPS } else { 1 };
+        self.steps
+            .unwrap_or(wanted.next_multiple_of(self.sync_every))
+    }
+
+    /// The steps before those, until stale gradients are as late as they may be.
+    pub(crate) fn warm_up_steps(&self) -> u32 {
+        if self.staleness == 0 {
+            0
+        } else {
+            (self.staleness + 1) * self.sync_every
+        }
+    }
+
+    /// Every key that only training reads.
+    pub(super) fn keys() -> Vec<&'static str> {
+        [PLAIN_KEYS, TRANSFORMER_KEYS, COMMON_KEYS].concat()
+    }
+
+    pub(super) fn idle_keys(&self, table: &str, idle: &mut IdleKeys) {
+        if !self.overlap && self.zero < 3 {
+            idle.add(
+                table,
+                &["bucket"],
+                "overlap is off, so all gradients go at once",
+            );
+        }
+        if self.model.is_none() {
+            if self.tokens_per_gpu.is_none() {
+                idle.add(table, &["total_tokens"], "tokens_per_gpu is not set");
+            }
+            idle.add(table, TRANSFORMER_KEYS, "there is no model");
+            return;
+        }
+        let reason = "with a model, global_batch and micro_batch set the tokens and passes";
+        idle.add(table, PLAIN_KEYS, reason);
+        if self.tp == 1 && self.sequence_parallel {
+            idle.add(table, &["sequence_parallel"], "tp is 1");
+        }
+        if self.ep == 1 {
+            idle.add(table, &["expert_skew"], "ep is 1");
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! A workload: where and when a job runs, and what it does there.
+
+mod table;
+
+pub(super) use table::WorkloadTable;
+
+use super::{
+    Collective, Flows, IdleKeys, Indices, Op, Scenario, TraceReplay, Training, keywords, within,
+};
+use crate::error::{Error, Result};
+use crate::units::{Bytes, Duration};
+use serde::{Deserialize, Serialize};
+use std::mem;
+
+keywords! { WorkloadKind { Collective = "collective", Flows = "flows", Training = "training", Trace = "trace" } }
+
+keywords! {
+    /// Whether a job gets neighbouring nodes in order, or random ones in random order.
+    Placement { Packed = "packed", Random = "random" }
+}
+
+/// The `size` of a collective, or of each flow, unless it is set.
+pub(super) const DEFAULT_SIZE: Bytes = Bytes(1 << 30);
+
+/// One job. Files and the schema know it as a `WorkloadTable`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "WorkloadTable", into = "WorkloadTable")]
+pub(crate) struct Workload {
+    pub(crate) name: Option<String>,
+    pub(crate) start: Duration,
+    /// Run on these GPUs, counted node by node over the whole cluster.
+    pub(crate) ranks: Option<Indices>,
+    /// Run on all GPUs of these nodes.
+    pub(crate) nodes: Option<Indices>,
+    /// Run on this many GPUs of those still free.
+    pub(crate) gpus: Option<u32>,
+    pub(crate) placement: Placement,
+    /// Repeat until the other workloads end.
+    pub(crate) background: bool,
+    pub(crate) work: Work,
+    /// What the table says for the kinds that this workload is not. No simulation reads it, but
+    /// `show` and `compare` print it, and it tells a sweep's points apart.
+    idle: Box<AllKinds>,
+}
+
+/// What a job does.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Work {
+    Collective(Collective),
+    Flows(Flows),
+    Training(Box<Training>),
+    Trace(TraceReplay),
+}
+
+/// The settings of every kind side by side, since one table may hold keys of them all.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct AllKinds {
+    collective: Collective,
+    flows: Flows,
+    training: Training,
+    replay: TraceReplay,
+}
+
+impl AllKinds {
+    /// Takes one kind's settings out, and leaves its defaults in their place.
+    fn take(&mut self, kind: WorkloadKind) -> Work {
+        match kind {
+            WorkloadKind::Collective => Work::Collective(mem::take(&mut self.collective)),
+            WorkloadKind::Flows => Work::Flows(mem::take(&mut self.flows)),
+            WorkloadKind::Training => Work::Training(Box::new(mem::take(&mut self.training))),
+            WorkloadKind::Trace => Work::Trace(mem::take(&mut self.replay)),
+        }
+    }
+
+    fn put(&mut self, work: Work) {
+        match work {
+            Work::Collective(collective) => self.collective = collective,
+            Work::Flows(flows) => self.flows = flows,
+            Work::Training(training) => self.training = *training,
+            Work::Trace(replay) => self.replay = replay,
+        }
+    }
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self::new(Work::Collective(Collective::default()))
+    }
+}
+
+impl Workload {
+    /// A foreground job that starts at once, on every GPU.
+    pub(crate) fn new(work: Work) -> Self {
+        Self {
+            name: None,
+            start: Duration::ZERO,
+            ranks: None,
+            nodes: None,
+            gpus: None,
+            placement: Placement::Packed,
+            background: false,
+            work,
+            idle: Box::default(),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> WorkloadKind {
+        match self.work {
+            Work::Collective(_) => WorkloadKind::Collective,
+            Work::Flows(_) => WorkloadKind::Flows,
+            Work::Training(_) => WorkloadKind::Training,
+            Work::Trace(_) => WorkloadKind::Trace,
+        }
+    }
+
+    pub(crate) fn collective(&self) -> Option<&Collective> {
+        match &self.work {
+            Work::Collective(collective) => Some(collective),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn training(&self) -> Option<&Training> {
+        match &self.work {
+            Work::Training(training) => Some(training),
+            _ => None,
+        }
+    }
+
+    /// The `op` key, whatever the kind. `--op` also names the test of a log that does not say,
+    /// even when the scenario trains.
+    pub(crate) fn op(&self) -> Op {
+        self.collective().unwrap_or(&self.idle.collective).op
+    }
+
+    /// The `size` key, whatever the kind.
+    pub(crate) fn size(&self) -> Bytes {
+        match &self.work {
+            Work::Collective(collective) => collective.size,
+            Work::Flows(flows) => flows.size,
+            Work::Training(_) | Work::Trace(_) => self.idle.collective.size,
+        }
+    }
+
+    /// How many GPUs the job runs on.
+    pub(crate) fn rank_count(&self, scenario: &Scenario) -> u32 {
+        match (&self.ranks, &self.nodes) {
+            (Some(ranks), _) => ranks.0.len() as u32,
+            (_, Some(nodes)) => nodes.0.len() as u32 * scenario.node.gpus,
+            _ => self.gpus.unwrap_or(scenario.gpus()),
+        }
+    }
+
+    pub(super) fn check(&self, scenario: &Scenario) -> Result<()> {
+        self.check_gpus(scenario)?;
+        let ranks = self.rank_count(scenario);
+        match &self.work {
+            Work::Collective(_) => Ok(()),
+            Work::Flows(flows) => flows.check(ranks),
+            Work::Training(training) => training.check(&scenario.node, ranks),
+            Work::Trace(replay) => replay.check(ranks),
+        }
+    }
+
+    fn check_gpus(&self, scenario: &Scenario) -> Result<()> {
+        match (&self.ranks, &self.nodes, self.gpus) {
+            (None, None, None) => Ok(()),
+            (Some(ranks), None, None) => ranks.check("ranks", scenario.gpus()),
+            (None, Some(nodes), None) => nodes.check("nodes", scenario.fabric.nodes),
+            (None, None, Some(gpus)) => within("gpus", gpus, 1..=scenario.gpus()),
+            (ranks, ..) => {
+                let key = if ranks.is_some() { "ranks" } else { "nodes" };
+                Err(Error::setting(
+                    key,
+                    "give only one of `ranks`, `nodes` and `gpus`",
+                ))
+            }
+        }
+    }
+
+    /// The keys are added in the order in which users are warned of them.
+    pub(super) fn idle_keys(&self, table: &str, idle: &mut IdleKeys) {
+        let kind = self.kind();
+        let wrong_kind = format!("workload.kind is {kind}");
+        if kind != WorkloadKind::Trace {
+            idle.add(table, &["path"], &wrong_kind);
+        }
+        if matches!(kind, WorkloadKind::Training | WorkloadKind::Trace) {
+            idle.add(table, &["size"], &wrong_kind);
+        }
+        match &self.work {
+            Work::Training(training) => training.idle_keys(table, idle),
+            _ => idle.add(table, &Training::keys(), &wrong_kind),
+        }
+        if kind != WorkloadKind::Collective {
+            idle.add(table, &["op", "algorithm", "barrier"], &wrong_kind);
+        }
+        match &self.work {
+            Work::Flows(flows) => flows.idle_keys(table, idle),
+            _ => idle.add(table, &["flows", "pattern", "stride"], &wrong_kind),
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A workload as files spell it: one flat table with the keys of every kind.
+
+use super::{AllKinds, Placement, Workload, WorkloadKind};
+use crate::scenario::{
+    Algorithm, Collective, Flow, Flows, Indices, Model, Op, Parallelism, Pattern, Recompute,
+    TraceReplay, Training,
+};
+use crate::units::{Bytes, Count, Duration, Ratio};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One job.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "Workload", default, deny_unknown_fields)]
+pub(in crate::scenario) struct WorkloadTable {
+    kind: WorkloadKind,
+    name: Option<String>,
+    start: Duration,
+    /// Run on these GPUs, counted node by node over the whole cluster.
+    ranks: Option<Indices>,
+    /// Run on all GPUs of these nodes.
+    nodes: Option<Indices>,
+    /// Run on this many GPUs of those still free.
+    gpus: Option<u32>,
+    placement: Placement,
+    /// Repeat until the other workloads end.
+    background: bool,
+    op: Op,
+    /// As nccl-tests means it; for flows, of each flow.
+    size: Bytes,
+    algorithm: Algorithm,
+    /// Whether every step waits for the whole of the step before.
+    barrier: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flows: Vec<Flow>,
+    /// Makes the flows when none are listed.
+    pattern: Option<Pattern>,
+    /// How many ranks ahead the `shift` pattern sends; 1 unless set.
+    stride: Option<u32>,
+
+    /// Of a model that every GPU holds whole, such as `7B`.
+    parameters: Option<Count>,
+    /// In one pass.
+    tokens_per_gpu: Option<Count>,
+    /// One forward and backward pass on the busiest GPU, as measured. It overrides the compute model.
+    compute_time: Option<Duration>,
+    /// Passes per step, beside `parameters`.
+    accumulation: u32,
+    model: Option<Model>,
+    /// Tokens per sequence.
+    sequence: Option<u32>,
+    /// Sequences per step, over all GPUs.
+    global_batch: Option<u32>,
+    /// Sequences per pass.
+    micro_batch: u32,
+    /// GPUs that split each layer's matrices.
+    tp: u32,
+    /// Pipeline stages.
+    pp: u32,
+    /// GPUs that split each sequence.
+    cp: u32,
+    /// GPUs that split each layer's experts, out of those of `cp` and data parallelism.
+    ep: u32,
+    /// How ranks are numbered, fastest first.
+    order: Vec<Parallelism>,
+    /// How many more tokens the busiest GPU of an expert group gets than the mean: 0.5 is half as many again.
+    expert_skew: f64,
+    /// Runs of layers per pipeline stage; more than one interleaves them.
+    virtual_stages: u32,
+    /// The layers of each of the `pp` × `virtual_stages` runs, in the model's order; as even as possible unless set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stage_layers: Vec<u32>,
+    sequence_parallel: bool,
+    recompute: Recompute,
+    /// Whether attention scores stay out of memory; unless set, in all but the gpt family.
+    flash_attention: Option<bool>,
+    gradient_bits: u32,
+    /// What data-parallel GPUs shard: 1 the optimizer's state, 2 also gradients, 3 also weights.
+    zero: u32,
+    /// Whether transfers run beside the compute that does not need them.
+    overlap: bool,
+    /// The gradients that go in one overlapped collective.
+    bucket: Option<Bytes>,
+    /// The gradients' size over their size on the wire.
+    compression: Ratio,
+    /// Steps between two synchronizations (local SGD).
+    sync_every: u32,
+    /// How many synchronizations may still be under way when a step ends.
+    staleness: u32,
+    /// Steps to simulate; unless set, 1, or 20 with noisy GPUs, rounded up to a multiple of `sync_every`.
+    steps: Option<u32>,
+    /// Of the whole training run, for its duration and cost.
+    total_tokens: Option<Count>,
+
+    /// The prefix of Chakra's `PREFIX.RANK.et` files.
+    path: Option<String>,
+}
+
+impl Default for WorkloadTable {
+    fn default() -> Self {
+        Workload::default().into()
+    }
+}
+
+impl From<WorkloadTable> for Workload {
+    fn from(table: WorkloadTable) -> Self {
+        let mut kinds = AllKinds {
+            collective: Collective {
+                op: table.op,
+                size: table.size,
+                algorithm: table.algorithm,
+                barrier: table.barrier,
+            },
+            flows: Flows {
+                size: table.size,
+                flows: table.flows,
+                pattern: table.pattern,
+                stride: table.stride,
+            },
+            training: Training {
+                parameters: table.parameters,
+                tokens_per_gpu: table.tokens_per_gpu,
+                compute_time: table.compute_time,
+                accumulation: table.accumulation,
+                model: table.model,
+                sequence: table.sequence,
+                global_batch: table.global_batch,
+                micro_batch: table.micro_batch,
+                tp: table.tp,
+                pp: table.pp,
+                cp: table.cp,
+                ep: table.ep,
+                order: table.order,
+                expert_skew: table.expert_skew,
+                virtual_stages: table.virtual_stages,
+                stage_layers: table.stage_layers,
+                sequence_parallel: table.sequence_parallel,
+                recompute: table.recompute,
+                flash_attention: table.flash_attention,
+                gradient_bits: table.gradient_bits,
+                zero: table.zero,
+                overlap: table.overlap,
+                bucket: table.bucket,
+                compression: table.compression,
+                sync_every: table.sync_every,
+                staleness: table.staleness,
+                steps: table.steps,
+                total_tokens: table.total_tokens,
+            },
+            replay: TraceReplay {
+                path: table.path,
+                trace: None,
+            },
+        };
+        let work = kinds.take(table.kind);
+        Self {
+            name: table.name,
+            start: table.start,
+            ranks: table.ranks,
+            nodes: table.nodes,
+            gpus: table.gpus,
+            placement: table.placement,
+            background: table.background,
+            work,
+            idle: Box::new(kinds),
+        }
+    }
+}
+
+impl From<Workload> for WorkloadTable {
+    fn from(workload: Workload) -> Self {
+        let kind = workload.kind();
+        let size = workload.size();
+        let mut kinds = *workload.idle;
+        kinds.put(workload.work);
+        let AllKinds {
+            collective,
+            flows,
+            training,
+            replay,
+        } = kinds;
+        Self {
+            kind,
+            name: workload.name,
+            start: workload.start,
+            ranks: workload.ranks,
+            nodes: workload.nodes,
+            gpus: workload.gpus,
+            placement: workload.placement,
+            background: workload.background,
+            op: collective.op,
+            size,
+            algorithm: collective.algorithm,
+            barrier: collective.barrier,
+            flows: flows.flows,
+            pattern: flows.pattern,
+            stride: flows.stride,
+            parameters: training.parameters,
+            tokens_per_gpu: training.tokens_per_gpu,
+            compute_time: training.compute_time,
+            accumulation: training.accumulation,
+            model: training.model,
+            sequence: training.sequence,
+            global_batch: training.global_batch,
+            micro_batch: training.micro_batch,
+            tp: training.tp,
+            pp: training.pp,
+            cp: training.cp,
+            ep: training.ep,
+            order: training.order,
+            expert_skew: training.expert_skew,
+            virtual_stages: training.virtual_stages,
+            stage_layers: training.stage_layers,
+            sequence_parallel: training.sequence_parallel,
+            recompute: training.recompute,
+            flash_attention: training.flash_attention,
+            gradient_bits: training.gradient_bits,
+            zero: training.zero,
+            overlap: training.overlap,
+            bucket: training.bucket,
+            compression: training.compression,
+            sync_every: training.sync_every,
+            staleness: training.staleness,
+            steps: training.steps,
+            total_tokens: training.total_tokens,
+            path: replay.path,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_writes_back_the_keys_of_the_other_kinds() {
+        for kind in WorkloadKind::ALL {
+            let text = format!(
+                "kind = '{kind}'\nop = 'all-gather'\nsize = 5\nstride = 3\ntp = 4\npath = 'trace'"
+            );
+            let table: WorkloadTable = toml::from_str(&text).unwrap();
+            let workload: Workload = toml::from_str(&text).unwrap();
+            assert_eq!(workload.kind(), *kind);
+            assert_eq!(workload.op(), Op::AllGather);
+            assert_eq!(toml::to_string(&workload), toml::to_string(&table));
+        }
+    }
+}

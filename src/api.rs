@@ -52,7 +52,7 @@ impl Scenario {
             scenario,
             mut warnings,
         } = self.0.resolve()?;
-        let summary = simulate(&scenario, Recording::default(), &|_| ())
+        let summary = simulate(&scenario, Recording::default(), &|_| Ok(()))
             .map_err(|error| self.0.locate(error))?;
         warnings.extend(summary.warnings.iter().cloned());
         let report = RunReport::new(&summary, report::run::BUSIEST_LINKS);

@@ -1,4 +1,4 @@
-//! The two ways in which a run can go wrong.
+//! The ways in which a run can end without an answer.
 
 use std::fmt;
 
@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Input,
     /// The simulated job failed: retries used up, a deadlock or a partition. The command line exits with 3.
     JobFailed,
+    /// The caller stopped the work from its progress callback. Nothing is at fault.
+    Cancelled,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -52,6 +54,19 @@ impl Error {
             kind: ErrorKind::JobFailed,
             ..Self::input(message)
         }
+    }
+
+    /// What a progress callback returns to stop the work.
+    #[allow(dead_code, reason = "the command line never cancels")]
+    pub(crate) fn cancelled() -> Self {
+        Self {
+            kind: ErrorKind::Cancelled,
+            ..Self::input("cancelled")
+        }
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.kind == ErrorKind::Cancelled
     }
 
     /// Says where the fault is, such as `cluster.toml:7`, unless that is known already.

@@ -30,12 +30,13 @@ pub(crate) struct Run {
     pub(crate) lateness: FxHashMap<u32, Duration>,
 }
 
-/// `on_progress` is now and then given the share of the work that is done.
+/// `on_progress` is now and then given the share of the work that is done. An error from it stops
+/// the run and is returned.
 pub(crate) fn run(
     fabric: &Fabric<'_>,
     repeat: u32,
     recording: Recording,
-    on_progress: &dyn Fn(f64),
+    on_progress: &dyn Fn(f64) -> Result<()>,
 ) -> Result<Run> {
     let mut simulation = Simulation::start(fabric, repeat, None, recording)?;
     simulation.run_to_end(on_progress)?;
@@ -43,9 +44,14 @@ pub(crate) fn run(
 }
 
 /// The time of one workload with the fabric to itself, on the same GPUs and with the same luck.
-pub(crate) fn time_alone(fabric: &Fabric<'_>, repeat: u32, job: u32) -> Result<Duration> {
+pub(crate) fn time_alone(
+    fabric: &Fabric<'_>,
+    repeat: u32,
+    job: u32,
+    on_progress: &dyn Fn(f64) -> Result<()>,
+) -> Result<Duration> {
     let mut simulation = Simulation::start(fabric, repeat, Some(job), Recording::default())?;
-    simulation.run_to_end(&|_| ())?;
+    simulation.run_to_end(on_progress)?;
     Ok(simulation.runtime.now() - fabric.scenario.workloads[job as usize].start)
 }
 
@@ -157,7 +163,7 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
-    fn run_to_end(&mut self, on_progress: &dyn Fn(f64)) -> Result<()> {
+    fn run_to_end(&mut self, on_progress: &dyn Fn(f64) -> Result<()>) -> Result<()> {
         while self.running > 0 {
             match self.runtime.advance()? {
                 Step::Signal { job, signal } => {
@@ -173,7 +179,7 @@ impl<'a> Simulation<'a> {
                     self.foreground()
                         .map(|job| job.progress(&self.runtime))
                         .fold(1.0, f64::min),
-                ),
+                )?,
                 Step::Stuck => {
                     return Err(stuck(
                         &self.runtime,

@@ -31,6 +31,7 @@ pub(super) fn with_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
         if let Some(warning) = long_wait(since.elapsed(), share - from, 1.0 - share) {
             warn.call_once(|| bar.suspend(|| note("warning", &warning)));
         }
+        Ok(())
     });
     bar.finish_and_clear();
     result

@@ -123,7 +123,7 @@ impl Args {
             file.write_with(|out| timeline::write(out, &summary.fabric, recorded))
         })?;
         if html.is_wanted() {
-            let explanation = with_progress(|progress| explain(&summary, progress));
+            let explanation = with_progress(|progress| explain(&summary, progress))?;
             warnings.extend(explanation.warnings.iter().cloned());
             html.write(&warnings, || {
                 run_page::page(&summary, recorded, &explanation)

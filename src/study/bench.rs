@@ -1,7 +1,7 @@
 //! One collective over a range of sizes.
 
 use super::repeats::{Bandwidths, simulate};
-use super::{Parts, Progress};
+use super::{Parts, Progress, unless_cancelled};
 use crate::collective::Choice;
 use crate::error::{Error, Result};
 use crate::scenario::{Collective, Scenario, Work};
@@ -54,6 +54,7 @@ pub(crate) fn bench(
         .rev()
         .with_max_len(1)
         .map(row)
-        .collect();
+        .map(unless_cancelled)
+        .collect::<Result<_>>()?;
     rows.into_iter().rev().collect()
 }

@@ -173,7 +173,9 @@ pub(crate) fn calibrate(
     let (mut tuned, mut fitted) = (scenario.clone(), Vec::new());
     for (index, knob) in KNOBS.iter().enumerate() {
         let (before, probes) = ((knob.get)(&tuned.tuning), probes(knob, &trials));
-        if let Some(after) = fit(knob, &probes, &tuned.tuning, &mut warnings)? {
+        if let Some(after) = fit(knob, &probes, &tuned.tuning, &mut warnings, &|_| {
+            stages.poll()
+        })? {
             (knob.set)(&mut tuned.tuning, after);
             let [before, after] = [before, after].map(|value| knob.quantity.spell(value));
             fitted.push(Fitted {
@@ -182,7 +184,7 @@ pub(crate) fn calibrate(
                 after,
             });
         }
-        stages.report(index + 1, 1.0);
+        stages.report(index + 1, 1.0)?;
     }
     let last_stage = |share| stages.report(KNOBS.len() + 1, share);
     let again = trial::run_all(&tuned, logs, Ranks::OrFewer, &mut Vec::new(), &last_stage)?;
@@ -233,15 +235,20 @@ fn fit(
     probes: &[Probe<'_>],
     tuning: &Tuning,
     warnings: &mut Vec<String>,
+    progress: Progress<'_>,
 ) -> Result<Option<f64>> {
     if probes.is_empty() {
         return Ok(None);
     }
     let gaps = |value: f64| {
-        Gaps::after(probes, &|scenario, _| {
-            scenario.tuning = tuning.clone();
-            (knob.set)(&mut scenario.tuning, value);
-        })
+        Gaps::after(
+            probes,
+            &|scenario, _| {
+                scenario.tuning = tuning.clone();
+                (knob.set)(&mut scenario.tuning, value);
+            },
+            progress,
+        )
     };
     let (key, before) = (knob.key, (knob.get)(tuning));
     let after = solve(

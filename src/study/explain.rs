@@ -3,7 +3,7 @@
 use super::compare::{judged_times, pairs};
 use super::repeats::{Summary, simulate};
 use super::statistics::TimeStats;
-use super::{Parts, Progress};
+use super::{Parts, Progress, unless_cancelled};
 use crate::error::Result;
 use crate::scenario::{
     Auto, FabricKind, Impairment, LibraryModel, Routing, Scenario, Tuning, Work,
@@ -208,7 +208,7 @@ fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Vec<Optio
 }
 
 /// `whole` is the run of the scenario as it is.
-pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanation {
+pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
     // Every stage keeps the algorithms that the library chose, since the formula is of those.
     let mut scenario = whole.fabric.scenario.clone();
     for (workload, job) in scenario.workloads.iter_mut().zip(&whole.first.jobs) {
@@ -225,11 +225,12 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanatio
         .into_iter()
         .map(|stage| stage.and_then(|stage| Some((turns.next()?, stage))))
         .collect();
-    let run = |(turn, stage)| run_stage(stage, &|share| shares.report(turn, share));
+    let run =
+        |(turn, stage)| unless_cancelled(run_stage(stage, &|share| shares.report(turn, share)));
     let results: Vec<_> = numbered
         .into_par_iter()
-        .map(|stage| stage.map(run))
-        .collect();
+        .map(|stage| stage.map(run).transpose())
+        .collect::<Result<_>>()?;
 
     let (mut after, mut parts, mut warnings) = (judged_times(whole), Vec::new(), Vec::new());
     let time_s = mean(&after);
@@ -279,11 +280,11 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Explanatio
         part(FORMULA, &[Some(0.0)], &formula),
     ]);
     parts.reverse();
-    Explanation {
+    Ok(Explanation {
         time_s,
         parts,
         warnings,
-    }
+    })
 }
 
 /// Of the first workload alone.

@@ -45,7 +45,7 @@ pub(super) struct Healthy<'a> {
     pub(super) ranks: &'a [u32],
     pub(super) pace_s: f64,
     /// Simulates the pace of another scenario.
-    pub(super) pace_of: fn(&Scenario) -> Result<f64>,
+    pub(super) pace_of: &'a dyn Fn(&Scenario) -> Result<f64>,
 }
 
 pub(super) fn long_run(healthy: &Healthy<'_>, settings: &Reliability) -> Result<LongRun> {
@@ -146,7 +146,10 @@ fn speeds(healthy: &Healthy<'_>, settings: &Reliability, mut nodes: Vec<u32>) ->
             ..scenario.clone()
         };
         larger.fabric.nodes += spares;
-        let refuse = |error| {
+        let refuse = |error: Error| {
+            if error.is_cancelled() {
+                return error;
+            }
             Error::setting(
                 "reliability.spare_nodes",
                 format!("the cluster cannot take {spares} more nodes: {error}"),

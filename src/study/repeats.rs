@@ -2,7 +2,7 @@
 
 use super::reliability::{Healthy, LongRun, long_run};
 use super::statistics::TimeStats;
-use super::{Parts, Progress};
+use super::{Parts, Progress, unless_cancelled};
 use crate::engine::Counters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
@@ -116,8 +116,9 @@ pub(crate) fn simulate<'a>(
         let run = simulation::run(&fabric, repeat, recording, &|share| {
             parts.report(repeat as usize, share)
         });
-        parts.report(repeat as usize, 1.0);
-        run
+        let run = unless_cancelled(run)?;
+        parts.report(repeat as usize, 1.0)?;
+        Ok(run)
     };
     let (mut sums, mut repeats) = (Sums::default(), Vec::new());
     for batch in (0..scenario.repeats).collect::<Vec<u32>>().chunks(BATCH) {
@@ -131,7 +132,7 @@ pub(crate) fn simulate<'a>(
                 },
             )
         });
-        for result in runs.collect::<Vec<_>>() {
+        for result in runs.collect::<Result<Vec<_>>>()? {
             match result {
                 Err(error) if error.kind() == ErrorKind::Input => return Err(error),
                 result => repeats.push(result.map(|run| sums.add(run))),
@@ -151,7 +152,7 @@ pub(crate) fn simulate<'a>(
             .unwrap_or_else(|| Error::setting("repeats", "must be at least 1")));
     };
     if let Some(repeat @ 1..) = repeats.iter().position(Result::is_ok) {
-        first = run(repeat as u32, recording)?;
+        first = run(repeat as u32, recording)??;
     }
     let mut warnings = fabric.topology.warnings.clone();
     warnings.extend(failure.map(|error| {
@@ -177,28 +178,28 @@ pub(crate) fn simulate<'a>(
     warnings.extend(formula::training_warnings(scenario, &estimates, &timings));
     let job_times_s = mean(sums.job_times_s);
     let alone = |job: usize| match scenario.workloads.len() {
-        1 => Some(job_times_s[0]),
+        1 => Ok(Some(job_times_s[0])),
         2..=MOST_RUN_ALONE => {
             let finished = repeats
                 .par_iter()
                 .enumerate()
                 .filter(|(_, repeat)| repeat.is_ok());
             let times: Result<Vec<_>> = finished
-                .map(|(repeat, _)| simulation::time_alone(&fabric, repeat as u32, job as u32))
+                .map(|(repeat, _)| {
+                    parts.poll()?;
+                    simulation::time_alone(&fabric, repeat as u32, job as u32, &|_| parts.poll())
+                })
                 .collect();
-            Some(
+            let times = unless_cancelled(times)?.ok();
+            Ok(
                 times
-                    .ok()?
-                    .into_iter()
-                    .map(|time| time.seconds())
-                    .sum::<f64>()
-                    / count,
+                    .map(|times| times.into_iter().map(|time| time.seconds()).sum::<f64>() / count),
             )
         }
-        _ => None,
+        _ => Ok(None),
     };
     let mut summary = Summary {
-        alone_times_s: (0..job_times_s.len()).map(alone).collect(),
+        alone_times_s: (0..job_times_s.len()).map(alone).collect::<Result<_>>()?,
         long_run: None,
         time: TimeStats::of(&times),
         pace: TimeStats::of(
@@ -223,7 +224,11 @@ pub(crate) fn simulate<'a>(
         fabric: &summary.fabric,
         ranks: &summary.first.jobs[0].ranks,
         pace_s: summary.pace.mean_s,
-        pace_of: |other| Ok(simulate(other, Recording::default(), &|_| ())?.pace.mean_s),
+        pace_of: &|other| {
+            Ok(simulate(other, Recording::default(), &|_| parts.poll())?
+                .pace
+                .mean_s)
+        },
     };
     summary.long_run = scenario
         .reliability

@@ -37,9 +37,7 @@ impl Args {
                 progress(share * first)
             })?;
             warnings.extend(whole.warnings.iter().cloned());
-            Ok(explain(&whole, &|share| {
-                progress(first + share * (1.0 - first))
-            }))
+            explain(&whole, &|share| progress(first + share * (1.0 - first)))
         });
         let explanation = explanation.map_err(|error| draft.locate(error))?;
         warnings.extend(explanation.warnings.iter().cloned());

@@ -265,7 +265,7 @@ mod tests {
                 messages: true,
                 queues: None,
             },
-            &|_| (),
+            &|_| Ok(()),
         )
         .unwrap();
         let states = Replay::of(&first_channel(&summary.first), 5)

@@ -4,8 +4,8 @@ use super::causes::{CAUSES, Cause};
 use super::fit::{Gaps, Probe, solve};
 use super::trial::{Compared, Trial};
 use super::{Criteria, P90_MODEL_ERROR};
-use crate::error::ErrorKind;
-use crate::study::{Parts, Progress};
+use crate::error::{ErrorKind, Result};
+use crate::study::{Parts, Progress, unless_cancelled};
 use crate::units::Bytes;
 use rayon::prelude::*;
 
@@ -52,7 +52,7 @@ pub(super) fn diagnose(
     trials: &[Trial<'_>],
     criteria: Criteria,
     progress: Progress<'_>,
-) -> Diagnosis {
+) -> Result<Diagnosis> {
     let (evidence, misfit) = gather(trials, criteria);
     let in_log = |cause: &Cause| {
         let slow_tables = evidence.anchors.iter().map(|anchor| anchor.trial.table);
@@ -64,18 +64,21 @@ pub(super) fn diagnose(
     let parts = Parts::new(progress, CAUSES.len());
     let attempt = |(index, cause): (usize, &Cause)| {
         let is_in_log = in_log(cause) == Some(true);
-        let finding = (in_log(cause) != Some(false))
-            .then(|| fit(cause, &evidence, is_in_log))
-            .flatten();
-        parts.report(index, 1.0);
-        finding
+        let finding = if in_log(cause) == Some(false) {
+            None
+        } else {
+            unless_cancelled(fit(cause, &evidence, is_in_log, &|_| parts.poll()))?.unwrap_or(None)
+        };
+        parts.report(index, 1.0)?;
+        Ok(finding)
     };
     let mut findings: Vec<Finding> = CAUSES
         .par_iter()
         .enumerate()
         .with_max_len(1)
-        .filter_map(attempt)
-        .collect();
+        .map(attempt)
+        .filter_map(Result::transpose)
+        .collect::<Result<_>>()?;
     findings.retain(|finding| finding.misfit < 0.9 * misfit);
 
     let best = findings
@@ -92,11 +95,11 @@ pub(super) fn diagnose(
         .filter(|cause| in_log(cause) == Some(false))
         .map(|cause| cause.name)
         .collect();
-    Diagnosis {
+    Ok(Diagnosis {
         misfit,
         findings,
         ruled_out,
-    }
+    })
 }
 
 /// Also returns the misfit of the probes without a fault.
@@ -167,19 +170,31 @@ fn gather<'a>(trials: &'a [Trial<'a>], criteria: Criteria) -> (Evidence<'a>, f64
 }
 
 /// None if the cluster has no such part, the job would not survive the fault, or the log is too fast for it.
-fn fit(cause: &Cause, evidence: &Evidence<'_>, is_in_log: bool) -> Option<Finding> {
+fn fit(
+    cause: &Cause,
+    evidence: &Evidence<'_>,
+    is_in_log: bool,
+    progress: Progress<'_>,
+) -> Result<Option<Finding>> {
     let can_suffer = |trial: &Trial<'_>| !cause.needs_fabric || trial.nodes().len() > 1;
-    let sufferer = evidence
+    let Some(anchor) = evidence
         .anchors
         .iter()
-        .find(|anchor| can_suffer(anchor.trial))?
-        .trial;
+        .find(|anchor| can_suffer(anchor.trial))
+    else {
+        return Ok(None);
+    };
+    let sufferer = anchor.trial;
     let gaps = |probes: &[Probe<'_>], level: f64| {
-        Gaps::after(probes, &|scenario, trial| {
-            if can_suffer(trial) {
-                (cause.apply)(scenario, trial, level);
-            }
-        })
+        Gaps::after(
+            probes,
+            &|scenario, trial| {
+                if can_suffer(trial) {
+                    (cause.apply)(scenario, trial, level);
+                }
+            },
+            progress,
+        )
     };
     let gap = |level: f64| match gaps(&evidence.anchors, level) {
         Err(error) if error.kind() == ErrorKind::JobFailed => Ok(FAILED_GAP),
@@ -188,17 +203,17 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, is_in_log: bool) -> Option<Findin
     let level = if let [only] = cause.levels {
         *only
     } else {
-        solve(cause.levels, cause.is_continuous, gap).ok()?
+        solve(cause.levels, cause.is_continuous, gap)?
     };
-    if !is_in_log && gaps(&evidence.peaks, level).ok()?.overshoot() > P90_MODEL_ERROR.0 {
-        return None;
+    if !is_in_log && gaps(&evidence.peaks, level)?.overshoot() > P90_MODEL_ERROR.0 {
+        return Ok(None);
     }
-    Some(Finding {
+    Ok(Some(Finding {
         name: cause.name,
         description: (cause.describe)(&sufferer.scenario, level),
-        misfit: gaps(&evidence.probes, level).ok()?.misfit(),
+        misfit: gaps(&evidence.probes, level)?.misfit(),
         is_in_log,
         is_likely: false,
         test: cause.test,
-    })
+    }))
 }

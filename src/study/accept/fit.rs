@@ -4,6 +4,7 @@ use super::trial::{Compared, Trial, compare};
 use crate::error::Result;
 use crate::import::nccl_log::Row;
 use crate::scenario::Scenario;
+use crate::study::Progress;
 use rayon::prelude::*;
 
 /// A few of a trial's rows, which stand for the others because each costs a simulation.
@@ -28,12 +29,13 @@ impl Gaps {
     pub(crate) fn after(
         probes: &[Probe<'_>],
         change: &(dyn Fn(&mut Scenario, &Trial<'_>) + Sync),
+        progress: Progress<'_>,
     ) -> Result<Self> {
         let run = |probe: &Probe<'_>| {
             let mut scenario = probe.trial.scenario.clone();
             change(&mut scenario, probe.trial);
             scenario.check()?;
-            Ok(Self::of(compare(&scenario, &probe.rows, &|_| ())?.0).0)
+            Ok(Self::of(compare(&scenario, &probe.rows, progress)?.0).0)
         };
         let gaps: Vec<Result<Vec<f64>>> = probes.par_iter().map(run).collect();
         Ok(Self(gaps.into_iter().collect::<Result<Vec<_>>>()?.concat()))

@@ -159,7 +159,7 @@ pub(crate) fn accept<'a>(
     {
         result.diagnosis = Some(diagnosis::diagnose(&result.trials, criteria, &|share| {
             stages.report(1, share)
-        }));
+        })?);
     }
     Ok(result)
 }

@@ -121,7 +121,7 @@ mod tests {
                 formula_s: Some(formula_s),
                 departure,
             };
-            topic.try_case(&case, &|_| ()).unwrap().finding
+            topic.try_case(&case, &|_| Ok(())).unwrap().finding
         };
         assert_eq!(
             [

@@ -80,7 +80,7 @@ pub(crate) struct Examiner<'a> {
 
 impl<'a> Examiner<'a> {
     pub(crate) fn new(scenario: &Scenario, target: Target, progress: Progress<'a>) -> Result<Self> {
-        let summary = simulate(scenario, Recording::default(), &|_| ())?;
+        let summary = simulate(scenario, Recording::default(), &|_| progress(0.0))?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {
             return Err(Error::input(
                 "--max-overhead needs a training workload; use --step-time or --max-slowdown",
@@ -104,18 +104,29 @@ impl<'a> Examiner<'a> {
         })
     }
 
-    /// An error is a scenario that is out of range.
-    fn try_out(&self, scenario: &Scenario) -> Result<Trial> {
+    /// Reports the share of the work that the trials so far stand for. An error is a cancellation.
+    fn poll(&self) -> Result<()> {
         // How many trials it takes is not known ahead; about this many do half of the work.
-        let done = f64::from(self.trials.fetch_add(1, Ordering::Relaxed));
-        (self.progress)(done / (done + 8.0));
-        match simulate(scenario, Recording::default(), &|_| ()) {
+        let done = f64::from(self.trials.load(Ordering::Relaxed).saturating_sub(1));
+        (self.progress)(done / (done + 8.0))
+    }
+
+    /// Like `try_out`, but gives `None` for a scenario that is out of range.
+    fn try_if_valid(&self, scenario: &Scenario) -> Result<Option<Trial>> {
+        Ok(super::unless_cancelled(self.try_out(scenario))?.ok())
+    }
+
+    /// An error is a scenario that is out of range, or a cancellation.
+    fn try_out(&self, scenario: &Scenario) -> Result<Trial> {
+        self.trials.fetch_add(1, Ordering::Relaxed);
+        self.poll()?;
+        match simulate(scenario, Recording::default(), &|_| self.poll()) {
             Ok(summary) => Ok(judge(
                 &summary,
                 self.baseline.target,
                 Some(self.baseline.given.time_s),
             )),
-            Err(error) if error.kind() == ErrorKind::Input => Err(error),
+            Err(error) if error.kind() != ErrorKind::JobFailed => Err(error),
             Err(error) => Ok(Trial {
                 time_s: f64::INFINITY,
                 failure: Some(error.to_string()),

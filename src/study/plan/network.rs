@@ -72,7 +72,7 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         value: given_rate.0,
         trial: examiner.baseline.given.clone(),
     };
-    let nic = find(start, RATES, &|rate| examiner.try_out(&at_rate(rate)).ok());
+    let nic = find(start, RATES, &|rate| examiner.try_if_valid(&at_rate(rate)))?;
     let least = nic.point().value;
     let usual_rate = USUAL_RATES
         .into_iter()
@@ -117,10 +117,13 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         };
         let search = |tier| {
             find(start.clone(), RATIOS, &|ratio| {
-                examiner.try_out(&at_ratio(tier, ratio)).ok()
+                examiner.try_if_valid(&at_ratio(tier, ratio))
             })
         };
-        plan.tiers = (0..upper_tiers).into_par_iter().map(search).collect();
+        plan.tiers = (0..upper_tiers)
+            .into_par_iter()
+            .map(search)
+            .collect::<Result<_>>()?;
     }
     let thinned = plan
         .tiers
@@ -145,7 +148,7 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         let demands = transfers
             .into_iter()
             .flatten()
-            .map(|transfer| demand(at_rate(least), transfer));
+            .map(|transfer| demand(at_rate(least), transfer, examiner));
         plan.demands = demands.collect::<Result<_>>()?;
     }
     Ok(plan)
@@ -172,7 +175,7 @@ fn scaled(scenario: &Scenario, factor: f64) -> Scenario {
     scenario
 }
 
-fn demand(mut scenario: Scenario, transfer: Transfer) -> Result<Demand> {
+fn demand(mut scenario: Scenario, transfer: Transfer, examiner: &Examiner<'_>) -> Result<Demand> {
     let (call, ranks) = (transfer.call, Some(Indices(transfer.gpus.clone())));
     scenario.stragglers.clear();
     let mut workload = Workload::new(Work::Collective(Collective {
@@ -184,7 +187,7 @@ fn demand(mut scenario: Scenario, transfer: Transfer) -> Result<Demand> {
     workload.ranks = ranks;
     scenario.workloads = vec![workload];
     let busbw = Rate(
-        simulate(&scenario, Recording::default(), &|_| ())?
+        simulate(&scenario, Recording::default(), &|_| examiner.poll())?
             .bandwidths()
             .busbw,
     );

@@ -1,6 +1,7 @@
 //! Finds how far one number can go before a target is missed.
 
 use super::Trial;
+use crate::error::Result;
 
 /// The answer is within this share of the true limit.
 const PRECISION: f64 = 0.002;
@@ -76,7 +77,11 @@ impl Range {
 }
 
 /// `try_out` gives none for a value that the scenario refuses, which ends the range there.
-pub(super) fn find(start: Point, range: Range, try_out: &dyn Fn(f64) -> Option<Trial>) -> Found {
+pub(super) fn find(
+    start: Point,
+    range: Range,
+    try_out: &dyn Fn(f64) -> Result<Option<Trial>>,
+) -> Result<Found> {
     let is_met = start.trial.is_met();
     let (end, mut near, mut stride) = (
         if is_met { range.worst } else { range.best },
@@ -89,14 +94,14 @@ pub(super) fn find(start: Point, range: Range, try_out: &dyn Fn(f64) -> Option<T
         if value == near.value {
             break;
         }
-        let Some(trial) = try_out(value) else {
+        let Some(trial) = try_out(value)? else {
             (stride, is_near_refusal) = (stride.sqrt(), true);
             continue;
         };
         let far = Point { value, trial };
         if far.trial.is_met() != is_met {
             let [good, bad] = if is_met { [near, far] } else { [far, near] };
-            return Found::Limit(refine(good, bad, range, try_out));
+            return Ok(Found::Limit(refine(good, bad, range, try_out)?));
         }
         (near, stride) = (
             far,
@@ -108,9 +113,9 @@ pub(super) fn find(start: Point, range: Range, try_out: &dyn Fn(f64) -> Option<T
         );
     }
     if is_met {
-        Found::Unbounded(near)
+        Ok(Found::Unbounded(near))
     } else {
-        Found::OutOfReach(near)
+        Ok(Found::OutOfReach(near))
     }
 }
 
@@ -120,8 +125,8 @@ fn refine(
     mut good: Point,
     mut bad: Point,
     range: Range,
-    try_out: &dyn Fn(f64) -> Option<Trial>,
-) -> Point {
+    try_out: &dyn Fn(f64) -> Result<Option<Trial>>,
+) -> Result<Point> {
     let (mut slow_turns, mut was_met) = (0, false);
     for _ in 0..MOST_REFINEMENTS {
         let (low, high) = (good.value.min(bad.value), good.value.max(bad.value));
@@ -166,10 +171,11 @@ fn refine(
             .chain([middle, (low + high) / 2.0].map(|value| range.rounded(value)));
         let Some((value, trial)) = choices
             .filter(is_inside)
-            .find_map(|value| Some((value, try_out(value)?)))
+            .find_map(|value| Some((value, try_out(value).transpose()?)))
         else {
             break;
         };
+        let trial = trial?;
         was_met = trial.is_met();
         *(if was_met { &mut good } else { &mut bad }) = Point { value, trial };
         let is_slow = (good.value - bad.value).abs() > (high - low) / 2.0;
@@ -179,7 +185,7 @@ fn refine(
             0
         };
     }
-    good
+    Ok(good)
 }
 
 #[cfg(test)]
@@ -197,7 +203,7 @@ mod tests {
         };
         let counted = |value| {
             trials.set(trials.get() + 1);
-            Some(trial(value))
+            Ok(Some(trial(value)))
         };
         (
             find(
@@ -207,7 +213,8 @@ mod tests {
                 },
                 range,
                 &counted,
-            ),
+            )
+            .unwrap(),
             trials.get(),
         )
     }

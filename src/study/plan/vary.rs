@@ -83,36 +83,34 @@ pub(crate) fn tolerance(
 ) -> Result<Tolerance> {
     let (inner_key, quantity, given) = identify(draft, scenario, key)?;
     let at = |value: f64| resolve_with(draft, &inner_key, &format!("{value}{}", quantity.unit));
-    let try_out = |value: f64| examiner.try_out(&at(value).ok()?.scenario).ok();
+    let try_out = |value: f64| match at(value) {
+        Ok(resolved) => examiner.try_if_valid(&resolved.scenario),
+        Err(_) => Ok(None),
+    };
     // A share that is whole, or an efficiency, hurts by falling.
     let falls = quantity.range.worst == 1.0 && given > 0.3;
-    let range = if falls {
+    let mut range = if falls {
         quantity.range.reversed()
     } else {
         quantity.range
     };
     let search = |range: Range| {
-        (
-            find(
-                Point {
-                    value: given,
-                    trial: examiner.baseline.given.clone(),
-                },
-                range,
-                &try_out,
-            ),
-            range,
-        )
+        let start = Point {
+            value: given,
+            trial: examiner.baseline.given.clone(),
+        };
+        find(start, range, &try_out)
     };
-    let (mut found, mut range) = search(range);
+    let mut found = search(range)?;
     let moved_s = found.point().trial.time_s - examiner.baseline.given.time_s;
     let went_wrong_way = match found {
         Found::Limit(_) => false,
         Found::Unbounded(_) => moved_s <= 0.0,
         Found::OutOfReach(_) => moved_s >= 0.0,
     };
-    if let Some(other @ (Found::Limit(_), _)) = went_wrong_way.then(|| search(range.reversed())) {
-        (found, range) = other;
+    if went_wrong_way && let limit @ Found::Limit(_) = search(range.reversed())? {
+        found = limit;
+        range = range.reversed();
     }
     let mut draws = at(found.point().value)?.scenario.repeats;
     if let Found::Limit(lucky) = &found
@@ -120,15 +118,14 @@ pub(crate) fn tolerance(
         && draws == 1
     {
         draws = CHECKING_DRAWS;
-        let try_out = |value: f64| {
-            examiner
-                .try_out(&Scenario {
-                    repeats: draws,
-                    ..at(value).ok()?.scenario
-                })
-                .ok()
+        let try_out = |value: f64| match at(value) {
+            Ok(resolved) => examiner.try_if_valid(&Scenario {
+                repeats: draws,
+                ..resolved.scenario
+            }),
+            Err(_) => Ok(None),
         };
-        let trial = try_out(lucky.value).unwrap_or_else(|| lucky.trial.clone());
+        let trial = try_out(lucky.value)?.unwrap_or_else(|| lucky.trial.clone());
         let checked = Point {
             value: lucky.value,
             trial,
@@ -136,7 +133,7 @@ pub(crate) fn tolerance(
         found = if checked.trial.is_met() {
             Found::Limit(checked)
         } else {
-            find(checked, range, &try_out)
+            find(checked, range, &try_out)?
         };
     }
     let at_limit = at(found.point().value)?;

@@ -107,7 +107,7 @@ impl Sweep {
             let record = self.simulate(point, measure, &|share| parts.report(turn, share));
             let saved = record.and_then(|record| store.save(&self.keys[point], &record));
             saved.inspect_err(|_| next.store(distinct.len(), Ordering::Relaxed))?;
-            parts.report(turn, 1.0);
+            parts.report(turn, 1.0)?;
         };
         rayon::broadcast(work).into_iter().collect()
     }
@@ -116,7 +116,7 @@ impl Sweep {
     pub(crate) fn refusal(&self) -> Error {
         let outcome = self.grid.draft(0).and_then(|draft| {
             let scenario = draft.resolve()?.scenario;
-            simulate(&scenario, Recording::default(), &|_| ())
+            simulate(&scenario, Recording::default(), &|_| Ok(()))
                 .map(drop)
                 .map_err(|error| draft.locate(error))
         });
@@ -143,6 +143,7 @@ impl Sweep {
                 warnings: summary.warnings,
                 ..Record::default()
             },
+            Err(error) if error.is_cancelled() => return Err(error),
             Err(error) => Record {
                 failure: Some(error.to_string()),
                 is_bad_input: error.kind() == ErrorKind::Input,

@@ -134,7 +134,7 @@ fn submit(
     mut sbatch: Command,
     script: &str,
     on_submit: &(dyn Fn(&str) + Sync),
-    on_poll: &dyn Fn(),
+    on_poll: &dyn Fn() -> Result<()>,
 ) -> Result<String> {
     let child = sbatch
         .stdin(Stdio::piped())
@@ -174,14 +174,19 @@ fn submit(
         let _ = input.write_all(script.as_bytes());
         drop(input);
         while matches!(child.try_wait(), Ok(None)) {
-            on_poll();
+            if let Err(error) = on_poll() {
+                // Only the wait ends. Tasks that were submitted go on and store their points.
+                let _ = child.kill();
+                let _ = child.wait();
+                return Err(error);
+            }
             std::thread::sleep(POLL);
         }
-        (
+        Ok((
             job.join().ok().flatten(),
             complaint.join().unwrap_or_default(),
-        )
-    });
+        ))
+    })?;
     job.ok_or_else(|| Error::input(format!("sbatch submitted nothing: {}", complaint.trim())))
 }
 

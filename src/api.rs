@@ -1,13 +1,14 @@
 //! The library's public face.
 
+use crate::command::observer::Unobserved;
+use crate::command::run;
 use crate::error::Error;
-use crate::load::{Draft, Resolved};
+use crate::load::Draft;
 use crate::report::{self, run::RunReport};
-use crate::simulation::Recording;
-use crate::study::repeats::simulate;
 use std::path::Path;
 
-/// A cluster, what is wrong with it, and the work that it runs. `docs/scenarios.md` lists the keys.
+/// A cluster, what is wrong with it, and the work that it runs.
+/// `docs/scenarios.md` lists the keys.
 #[derive(Debug, Clone)]
 pub struct Scenario(Draft);
 
@@ -43,25 +44,20 @@ impl Scenario {
     ///
     /// Keys depend on each other, so they are checked together by [`Scenario::simulate`].
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self, Error> {
-        self.0.set(key, value).map(|()| self)
+        self.0.set(key, value)?;
+        Ok(self)
     }
 
     /// Runs all repeats, in parallel.
     pub fn simulate(&self) -> Result<Outcome, Error> {
-        let Resolved {
-            scenario,
-            mut warnings,
-        } = self.0.resolve()?;
-        let summary = simulate(&scenario, Recording::default(), &|_| Ok(()))
-            .map_err(|error| self.0.locate(error))?;
-        warnings.extend(summary.warnings.iter().cloned());
-        let report = RunReport::new(&summary, report::run::BUSIEST_LINKS);
+        let response = run::Request::new(self.0.clone()).execute(&Unobserved)?;
+        let report = response.numbers;
         Ok(Outcome {
             time_s: report.time_s,
             analytic_time_s: report.analytic.time_s,
             algbw_bytes_per_s: report.algbw_bytes_per_s,
             busbw_bytes_per_s: report.busbw_bytes_per_s,
-            warnings,
+            warnings: response.output.report.warnings,
             report,
         })
     }

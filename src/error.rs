@@ -57,7 +57,6 @@ impl Error {
     }
 
     /// What a progress callback returns to stop the work.
-    #[allow(dead_code, reason = "the command line never cancels")]
     pub(crate) fn cancelled() -> Self {
         Self {
             kind: ErrorKind::Cancelled,

@@ -1,4 +1,4 @@
-//! What the fuzzers in `tests/fuzz` call. Any input may be refused; none may panic, hang or exhaust memory.
+//! What the fuzzers in `.fuzz` call. Any input may be refused; none may panic, hang or exhaust memory.
 
 use crate::fabric::Fabric;
 use crate::import::workloads::{chakra, hugging_face};

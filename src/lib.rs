@@ -19,10 +19,16 @@
 //! ```
 //!
 //! The same scenario always gives the same outcome, on any number of threads.
+//!
+//! The default feature `cli` builds the `fabricsim` command. A library user can turn it off.
 
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
 mod collective;
+// The library offers only some of the commands.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+mod command;
 mod engine;
 mod error;
 mod event;
@@ -48,6 +54,7 @@ pub use api::{Outcome, Scenario};
 pub use error::{Error, ErrorKind};
 
 /// The entry point of the `fabricsim` binary, and no part of the library's promises.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub fn command_line() -> std::process::ExitCode {
     cli::main()

@@ -1,11 +1,9 @@
 //! `fabricsim estimate`.
 
-use super::{Verdict, output::Format, scenario::ScenarioArgs};
+use super::output::Format;
+use super::scenario::ScenarioArgs;
+use crate::command::{Verdict, estimate};
 use crate::error::Result;
-use crate::fabric::Fabric;
-use crate::formula;
-use crate::load::Resolved;
-use crate::report::estimate::{EstimateReport, ignored_oversubscription, text};
 
 /// The closed forms alone, at once
 #[derive(clap::Args)]
@@ -19,21 +17,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let draft = self.scenario.draft()?;
-        let Resolved {
-            scenario,
-            mut warnings,
-        } = draft.resolve()?;
-        let fabric = Fabric::new(&scenario).map_err(|error| draft.locate(error))?;
-        let estimates = formula::estimate(&fabric).map_err(|error| draft.locate(error))?;
-        warnings.extend(fabric.topology.warnings.iter().cloned());
-        warnings.extend(ignored_oversubscription(&fabric));
-        warnings.extend(formula::training_warnings(&scenario, &estimates, &[]));
-        self.format.print(
-            &warnings,
-            || EstimateReport::new(&scenario, &estimates),
-            || text(&scenario, &estimates),
-        )?;
-        Ok(Verdict::Done)
+        let request = estimate::Request {
+            scenario: self.scenario.draft()?,
+        };
+        Ok(request.execute(&self.format.terminal())?.verdict)
     }
 }

@@ -1,20 +1,34 @@
-//! Arguments, progress and exit codes. Each command has a file.
+//! The command line: it parses arguments into a request of `command`, and prints what comes back.
+//!
+//! Doc comments on the argument types and their fields are the text of `--help`.
 
+mod accept;
 mod bench;
-mod clusters;
+mod calibrate;
+mod compare;
 mod estimate;
-mod output;
-mod planning;
-mod progress;
+mod explain;
+mod formulas;
+mod import;
+mod plan;
 mod run;
-mod scenario;
 mod show;
-mod studies;
-mod support;
+mod sweep;
 
+mod input;
+mod output;
+mod progress;
+mod scenario;
+
+use crate::command::{Verdict, schema};
 use crate::error::{ErrorKind, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use std::process::ExitCode;
+
+const EXIT_NOT_MET: u8 = 1;
+const EXIT_BAD_INPUT: u8 = 2;
+const EXIT_JOB_FAILED: u8 = 3;
 
 /// A fast discrete-event network simulator for GPU training clusters.
 #[derive(Parser)]
@@ -35,23 +49,24 @@ enum Command {
     Run(run::Args),
     Estimate(estimate::Args),
     Bench(bench::Args),
-    #[command(flatten)]
-    Studies(studies::Command),
-    #[command(flatten)]
-    Planning(planning::Command),
-    #[command(flatten)]
-    Clusters(clusters::Command),
+    Explain(explain::Args),
+    Compare(compare::Args),
+    Sweep(sweep::Args),
+    Formulas(formulas::Args),
+    Plan(plan::Args),
+    Accept(accept::Args),
+    Calibrate(calibrate::Args),
+    Import(import::Args),
     Show(show::Args),
-    #[command(flatten)]
-    Support(support::Command),
-}
-
-/// How a command that ran to its end came out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Done,
-    /// A check or target was not met.
-    NotMet,
+    /// Print a JSON Schema of scenario files, for editors
+    #[command(after_help = "Example:\n  fabricsim schema > scenario.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  fabricsim completions bash > \
+                            ~/.local/share/bash-completion/completions/fabricsim")]
+    Completions {
+        shell: Shell,
+    },
 }
 
 impl Command {
@@ -60,26 +75,43 @@ impl Command {
             Self::Run(args) => args.execute(),
             Self::Estimate(args) => args.execute(),
             Self::Bench(args) => args.execute(),
-            Self::Studies(command) => command.execute(),
-            Self::Planning(command) => command.execute(),
-            Self::Clusters(command) => command.execute(),
+            Self::Explain(args) => args.execute(),
+            Self::Compare(args) => args.execute(),
+            Self::Sweep(args) => args.execute(),
+            Self::Formulas(args) => args.execute(),
+            Self::Plan(args) => args.execute(),
+            Self::Accept(args) => args.execute(),
+            Self::Calibrate(args) => args.execute(),
+            Self::Import(args) => args.execute(),
             Self::Show(args) => args.execute(),
-            Self::Support(command) => command.execute(),
+            Self::Schema => print_schema(),
+            Self::Completions { shell } => print_completions(shell),
         }
     }
+}
+
+fn print_schema() -> Result<Verdict> {
+    output::print(&format!("{:#}\n", schema::Request.execute()))?;
+    Ok(Verdict::Done)
+}
+
+fn print_completions(shell: Shell) -> Result<Verdict> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fabricsim", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Verdict::Done)
 }
 
 pub(crate) fn main() -> ExitCode {
     match Cli::parse().command.execute() {
         Ok(Verdict::Done) => ExitCode::SUCCESS,
-        Ok(Verdict::NotMet) => ExitCode::from(1),
+        Ok(Verdict::NotMet) => ExitCode::from(EXIT_NOT_MET),
         Err(error) => {
             output::note("error", &error.to_string());
-            ExitCode::from(if error.kind() == ErrorKind::Input {
-                2
-            } else {
-                3
-            })
+            match error.kind() {
+                ErrorKind::Input => ExitCode::from(EXIT_BAD_INPUT),
+                _ => ExitCode::from(EXIT_JOB_FAILED),
+            }
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Results go to standard output; progress, warnings and errors to standard error.
 
+use super::progress::StageBar;
+use crate::command::documents::Destination;
+use crate::command::{Observer, Report};
 use crate::error::{Error, Result};
-use crate::load::file::OutputFile;
-use crate::report::{self, html::Page};
-
-use serde::Serialize;
+use crate::report::html::distinct;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
+use std::sync::{PoisonError, RwLock};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -17,20 +18,11 @@ pub(super) struct Format {
 }
 
 impl Format {
-    /// Prints the warnings, and then whichever form of the result was asked for.
-    pub(super) fn print<T: Serialize>(
-        &self,
-        warnings: &[String],
-        json: impl FnOnce() -> T,
-        text: impl FnOnce() -> String,
-    ) -> Result<()> {
-        let distinct = report::html::distinct(warnings);
-        distinct.iter().for_each(|warning| note("warning", warning));
-        print(&if self.json {
-            report::json(&json(), &distinct)
-        } else {
-            printable(&text())
-        })
+    pub(super) fn terminal(&self) -> Terminal {
+        Terminal {
+            prints_json: self.json,
+            bar: RwLock::new(None),
+        }
     }
 }
 
@@ -43,28 +35,54 @@ pub(super) struct Html {
 }
 
 impl Html {
-    /// Call this before the long work, so that a bad path costs nothing.
-    pub(super) fn check(&self) -> Result<HtmlFile> {
-        self.html
-            .as_deref()
-            .map(OutputFile::check)
-            .transpose()
-            .map(HtmlFile)
+    pub(super) fn destination(self) -> Option<Destination> {
+        self.html.map(Destination::Path)
     }
 }
 
-/// Where the report goes, if one was asked for.
-pub(super) struct HtmlFile(Option<OutputFile>);
+/// Shows a command's progress, and prints its report as soon as there is one.
+/// It never cancels, since Ctrl-C ends the whole process.
+pub(super) struct Terminal {
+    prints_json: bool,
+    /// The bar of the stage that is running.
+    bar: RwLock<Option<StageBar>>,
+}
 
-impl HtmlFile {
-    pub(super) fn is_wanted(&self) -> bool {
-        self.0.is_some()
+impl Terminal {
+    fn set_bar(&self, bar: Option<StageBar>) {
+        *self.bar.write().unwrap_or_else(PoisonError::into_inner) = bar;
+    }
+}
+
+impl Observer for Terminal {
+    fn stage_started(&self) {
+        self.set_bar(Some(StageBar::new()));
     }
 
-    pub(super) fn write(&self, warnings: &[String], page: impl FnOnce() -> Page) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |file| {
-            file.write(page().warnings(warnings).render())
-        })
+    fn progress(&self, share: f64) {
+        let bar = self.bar.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bar) = bar.as_ref() {
+            bar.advance_to(share);
+        }
+    }
+
+    fn stage_ended(&self) {
+        self.set_bar(None);
+    }
+
+    fn note(&self, message: &str) {
+        note("note", message);
+    }
+
+    fn report_ready(&self, report: &Report) -> Result<()> {
+        for warning in distinct(&report.warnings) {
+            note("warning", &warning);
+        }
+        if self.prints_json {
+            print(&report.json)
+        } else {
+            print(&printable(&report.text))
+        }
     }
 }
 

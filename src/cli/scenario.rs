@@ -53,10 +53,28 @@ pub(super) struct Overrides {
     repeats: Option<String>,
 }
 
+/// A dotted key and the value to give it.
+pub(super) struct Setting<'a> {
+    pub(super) key: &'a str,
+    pub(super) value: &'a str,
+}
+
+impl<'a> Setting<'a> {
+    /// Splits the `KEY=VALUE` that was given to `flag`.
+    pub(super) fn parse(flag: &str, argument: &'a str) -> Result<Self> {
+        let Some((key, value)) = argument.split_once('=') else {
+            return Err(Error::input(format!(
+                "{flag} {argument}: write KEY=VALUE, such as fabric.nodes=16"
+            )));
+        };
+        Ok(Self { key, value })
+    }
+}
+
 impl Overrides {
-    /// Each key and its value, in the order in which they apply: the short flags come last.
-    pub(super) fn pairs(&self) -> Result<Vec<(&str, &str)>> {
-        let short = [
+    /// The settings in the order in which they apply: the short flags come last.
+    pub(super) fn settings(&self) -> Result<Vec<Setting<'_>>> {
+        let short_flags = [
             ("fabric.nodes", &self.nodes),
             ("workload.op", &self.op),
             ("workload.size", &self.size),
@@ -67,28 +85,23 @@ impl Overrides {
             ("seed", &self.seed),
             ("repeats", &self.repeats),
         ];
-        let long = self.set.iter().map(|pair| key_and_value("--set", pair));
-        long.chain(
-            short
-                .into_iter()
-                .filter_map(|(key, value)| Some(Ok((key, value.as_deref()?)))),
-        )
-        .collect()
+        let mut settings = Vec::new();
+        for argument in &self.set {
+            settings.push(Setting::parse("--set", argument)?);
+        }
+        for (key, value) in short_flags {
+            if let Some(value) = value {
+                settings.push(Setting { key, value });
+            }
+        }
+        Ok(settings)
     }
 
     pub(super) fn open(&self, scenario: &Path) -> Result<Draft> {
         let mut draft = Draft::open(scenario)?;
-        self.pairs()?
-            .into_iter()
-            .try_for_each(|(key, value)| draft.set(key, value))?;
+        for setting in self.settings()? {
+            draft.set(setting.key, setting.value)?;
+        }
         Ok(draft)
     }
-}
-
-pub(super) fn key_and_value<'a>(flag: &str, pair: &'a str) -> Result<(&'a str, &'a str)> {
-    pair.split_once('=').ok_or_else(|| {
-        Error::input(format!(
-            "{flag} {pair}: write KEY=VALUE, such as fabric.nodes=16"
-        ))
-    })
 }

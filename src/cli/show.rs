@@ -1,10 +1,9 @@
 //! `fabricsim show`.
 
-use super::{Verdict, output::Format, scenario::Overrides};
+use super::output::Format;
+use super::scenario::Overrides;
+use crate::command::{Verdict, catalogue, show};
 use crate::error::{Error, Result};
-use crate::fabric::Fabric;
-use crate::load::Resolved;
-use crate::report::show::{Catalogue, ShowReport, text};
 use std::path::PathBuf;
 
 /// The resolved settings, inventory and warnings; alone, the built-in names
@@ -21,25 +20,17 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let Some(name) = &self.scenario else {
-            if let Some((key, _)) = self.overrides.pairs()?.first() {
-                return Err(Error::input(format!(
-                    "there is no scenario to set {key} in; name one, such as dgx-h100"
-                )));
-            }
-            self.format
-                .print(&[], Catalogue::new, || Catalogue::new().text())?;
-            return Ok(Verdict::Done);
-        };
-        let draft = self.overrides.open(name)?;
-        let Resolved {
-            scenario,
-            mut warnings,
-        } = draft.resolve()?;
-        let fabric = Fabric::new(&scenario).map_err(|error| draft.locate(error))?;
-        warnings.extend(fabric.topology.warnings.iter().cloned());
-        self.format
-            .print(&warnings, || ShowReport::new(&fabric), || text(&fabric))?;
-        Ok(Verdict::Done)
+        let terminal = self.format.terminal();
+        if let Some(name) = &self.scenario {
+            let scenario = self.overrides.open(name)?;
+            return Ok(show::Request { scenario }.execute(&terminal)?.verdict);
+        }
+        if let Some(setting) = self.overrides.settings()?.first() {
+            return Err(Error::input(format!(
+                "there is no scenario to set {} in; name one, such as dgx-h100",
+                setting.key
+            )));
+        }
+        Ok(catalogue::Request.execute(&terminal)?.verdict)
     }
 }

@@ -2,13 +2,14 @@
 
 pub(crate) mod slurm;
 mod store;
+mod unfinished;
 
 pub(crate) use store::{Record, Scalars, Store};
 
 use super::repeats::{Summary, simulate};
 use super::{Parts, Progress};
 use crate::error::{Error, ErrorKind, Result};
-use crate::load::{Resolved, grid::Grid};
+use crate::load::grid::Grid;
 use crate::simulation::Recording;
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -29,39 +30,53 @@ impl std::str::FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text
-            .split_once('/')
-            .map(|(index, count)| (index.trim().parse(), count.trim().parse()))
+        if let Some((index, count)) = text.split_once('/')
+            && let Ok(index) = index.trim().parse()
+            && let Ok(count) = count.trim().parse()
+            && index < count
         {
-            Some((Ok(index), Ok(count))) if index < count => Ok(Self { index, count }),
-            _ => Err("write I/N with I from 0 to N-1, such as 0/4"),
+            return Ok(Self { index, count });
         }
+        Err("write I/N with I from 0 to N-1, such as 0/4")
     }
 }
 
 /// A grid whose points have all been checked.
 pub(crate) struct Sweep {
     pub(crate) grid: Grid,
-    /// By point: the name of its record.
+    /// The name of each point's record.
     keys: Vec<String>,
-    /// About the settings. A key that matters at any point earns none.
+    /// The warnings about the settings that hold at every point.
     pub(crate) warnings: Vec<String>,
+}
+
+/// What is known of a point before it runs.
+struct CheckedPoint {
+    key: String,
+    warnings: Vec<String>,
 }
 
 impl Sweep {
     pub(crate) fn new(grid: Grid) -> Result<Self> {
         let check = |point| {
-            grid.draft(point)?
-                .resolve()
-                .map(|found| (store::key(found.scenario), found.warnings))
+            let resolved = grid.draft(point)?.resolve()?;
+            Ok(CheckedPoint {
+                key: store::key(resolved.scenario),
+                warnings: resolved.warnings,
+            })
         };
-        let checked: Vec<Result<_>> = (0..grid.len()).into_par_iter().map(check).collect();
-        let (keys, warnings): (Vec<String>, Vec<Vec<String>>) =
-            checked.into_iter().collect::<Result<_>>()?;
-        let everywhere = warnings[0]
-            .iter()
-            .filter(|warning| warnings.iter().all(|own| own.contains(warning)));
-        let warnings = grid.warnings.iter().chain(everywhere).cloned().collect();
+        // Collecting in two steps gives the first point's error, and not the quickest thread's.
+        let results: Vec<Result<CheckedPoint>> =
+            (0..grid.len()).into_par_iter().map(check).collect();
+        let points: Vec<CheckedPoint> = results.into_iter().collect::<Result<_>>()?;
+
+        let mut warnings = grid.warnings.clone();
+        for warning in &points[0].warnings {
+            if points.iter().all(|point| point.warnings.contains(warning)) {
+                warnings.push(warning.clone());
+            }
+        }
+        let keys = points.into_iter().map(|point| point.key).collect();
         Ok(Self {
             grid,
             keys,
@@ -91,38 +106,50 @@ impl Sweep {
         measure: fn(&Summary<'_>) -> Scalars,
         progress: Progress<'_>,
     ) -> Result<()> {
+        // Points with equal settings share a record, and so run once.
         let mut seen = HashSet::new();
-        let distinct: Vec<usize> = points
-            .iter()
-            .copied()
-            .filter(|&point| seen.insert(&self.keys[point]))
-            .collect();
-        let (parts, next) = (Parts::new(progress, distinct.len()), AtomicUsize::new(0));
-        // A thread finishes its point before it takes another, and helps with others' repeats when none is left.
+        let mut distinct = points.to_vec();
+        distinct.retain(|&point| seen.insert(&self.keys[point]));
+
+        let parts = Parts::new(progress, distinct.len());
+        let run_and_save = |turn: usize| {
+            let point = distinct[turn];
+            let record = self.simulate(point, measure, &|share| parts.report(turn, share))?;
+            store.save(&self.keys[point], &record)?;
+            parts.report(turn, 1.0)
+        };
+        // A thread finishes its point before it takes another. When none is left, it helps with
+        // the repeats of other threads' points.
+        let next_turn = AtomicUsize::new(0);
         let work = |_: rayon::BroadcastContext<'_>| loop {
-            let turn = next.fetch_add(1, Ordering::Relaxed);
-            let Some(&point) = distinct.get(turn) else {
+            let turn = next_turn.fetch_add(1, Ordering::Relaxed);
+            if turn >= distinct.len() {
                 return Ok(());
-            };
-            let record = self.simulate(point, measure, &|share| parts.report(turn, share));
-            let saved = record.and_then(|record| store.save(&self.keys[point], &record));
-            saved.inspect_err(|_| next.store(distinct.len(), Ordering::Relaxed))?;
-            parts.report(turn, 1.0)?;
+            }
+            if let Err(error) = run_and_save(turn) {
+                // The other threads then start no further points.
+                next_turn.store(distinct.len(), Ordering::Relaxed);
+                return Err(error);
+            }
         };
         rayon::broadcast(work).into_iter().collect()
     }
 
-    /// Why the first point's settings cannot be simulated, with the file and line, which records leave out.
-    pub(crate) fn refusal(&self) -> Error {
-        let outcome = self.grid.draft(0).and_then(|draft| {
-            let scenario = draft.resolve()?.scenario;
-            simulate(&scenario, Recording::default(), &|_| Ok(()))
-                .map(drop)
-                .map_err(|error| draft.locate(error))
-        });
-        outcome.err().unwrap_or_else(|| {
-            Error::input("the stored points are at odds with the scenario; choose another --out")
-        })
+    /// Why the first point cannot be simulated, with the file and line that its record leaves out.
+    pub(crate) fn first_error(&self, progress: Progress<'_>) -> Error {
+        match self.try_first_point(progress) {
+            Err(error) => error,
+            Ok(()) => Error::input(
+                "the stored points are at odds with the scenario; choose another --out",
+            ),
+        }
+    }
+
+    fn try_first_point(&self, progress: Progress<'_>) -> Result<()> {
+        let draft = self.grid.draft(0)?;
+        let scenario = draft.resolve()?.scenario;
+        simulate(&scenario, Recording::default(), progress).map_err(|error| draft.locate(error))?;
+        Ok(())
     }
 
     fn simulate(
@@ -131,24 +158,25 @@ impl Sweep {
         measure: fn(&Summary<'_>) -> Scalars,
         progress: Progress<'_>,
     ) -> Result<Record> {
-        let Resolved { scenario, .. } = self.grid.draft(point)?.resolve()?;
+        let scenario = self.grid.draft(point)?.resolve()?.scenario;
         if store::key(scenario.clone()) != self.keys[point] {
             return Err(Error::input(
                 "a file that the scenario names changed during the sweep; start it again",
             ));
         }
-        Ok(match simulate(&scenario, Recording::default(), progress) {
-            Ok(summary) => Record {
+        match simulate(&scenario, Recording::default(), progress) {
+            Ok(summary) => Ok(Record {
                 scalars: measure(&summary),
                 warnings: summary.warnings,
                 ..Record::default()
-            },
-            Err(error) if error.is_cancelled() => return Err(error),
-            Err(error) => Record {
+            }),
+            // A record would keep a resumed sweep from running the point.
+            Err(error) if error.is_cancelled() => Err(error),
+            Err(error) => Ok(Record {
                 failure: Some(error.to_string()),
                 is_bad_input: error.kind() == ErrorKind::Input,
                 ..Record::default()
-            },
-        })
+            }),
+        }
     }
 }

@@ -6,24 +6,29 @@ use crate::study::Progress;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 /// Slurm's default `MaxArraySize`, less one. More tasks would only load the scheduler.
 const MOST_TASKS: usize = 1000;
-const POLL: std::time::Duration = std::time::Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Dead tasks beyond this many are only counted.
 const MOST_REPORTED: usize = 10;
+/// Options of `sbatch` that would replace the sweep's array or its script.
+const RESERVED_OPTIONS: [&str; 3] = ["--array", "--wrap", "-a"];
 
-pub(crate) struct Submission<'a> {
+pub(crate) struct Submission {
     /// The arguments of `fabricsim` that run the whole sweep.
     pub(crate) arguments: Vec<String>,
     /// The user's options for `sbatch`.
-    pub(crate) options: &'a [String],
+    pub(crate) options: Vec<String>,
     /// The most tasks at once.
     pub(crate) throttle: Option<usize>,
 }
 
-impl Submission<'_> {
-    /// Runs the `missing` points and waits. Returns a line for each task that died. `on_submit` gets the job's id.
+impl Submission {
+    /// Runs the `missing` points and waits. Returns a line for each task that died.
+    /// `on_submit` gets the job's id.
     pub(crate) fn run(
         &self,
         sweep: &Sweep,
@@ -32,99 +37,77 @@ impl Submission<'_> {
         on_submit: &(dyn Fn(&str) + Sync),
         progress: Progress<'_>,
     ) -> Result<Vec<String>> {
-        let is_ours = |option: &&String| {
-            ["--array", "--wrap", "-a"]
-                .iter()
-                .any(|ours| option.starts_with(ours))
-        };
-        if let Some(option) = self.options.iter().find(is_ours) {
-            let message = format!(
-                "the sweep makes the array itself; drop `{option}`, and limit running tasks with --jobs"
-            );
-            return Err(Error::input(message));
-        }
+        self.check_options()?;
         if missing.is_empty() {
             return Ok(Vec::new());
         }
-        let config = Command::new("scontrol")
-            .args(["show", "config"])
-            .output()
-            .map(|output| output.stdout);
-        let shards = array_limit(&String::from_utf8_lossy(&config.unwrap_or_default()))
-            .min(sweep.grid.len());
+        let shards = array_limit(&slurm_config()).min(sweep.grid.len());
         if shards == 0 {
             return Err(Error::input(
                 "this Slurm allows no job arrays; submit jobs that use --shard I/N instead",
             ));
         }
-        let tasks_of = |points: &[usize]| {
-            points
-                .iter()
-                .map(|point| point % shards)
-                .collect::<BTreeSet<usize>>()
+        let tasks: BTreeSet<usize> = missing.iter().map(|point| point % shards).collect();
+        let logs = store.log_folder()?;
+        let files_before = store.file_count();
+        let on_poll = || {
+            let finished = store.file_count().saturating_sub(files_before);
+            progress(finished as f64 / missing.len() as f64)
         };
-        let (logs, before) = (store.log_folder()?, store.entries());
-        let throttle = self
-            .throttle
-            .map(|most| format!("%{most}"))
-            .unwrap_or_default();
-        let mut sbatch = Command::new("sbatch");
-        sbatch.args(["--parsable", "--wait", "--job-name=fabricsim"]);
-        sbatch.arg(format!(
-            "--output={}/%A_%a.log",
-            logs.display().to_string().replace('%', "%%")
-        ));
-        sbatch
-            .args(self.options)
-            .arg(format!("--array={}{throttle}", ranges(&tasks_of(missing))));
-        let on_poll =
-            || progress(store.entries().saturating_sub(before) as f64 / missing.len() as f64);
+        let sbatch = self.sbatch(&tasks, &logs);
         let job = submit(sbatch, &self.script(shards)?, on_submit, &on_poll)?;
 
-        let left: Vec<usize> = missing
+        let dead_tasks: BTreeSet<usize> = missing
             .iter()
-            .copied()
-            .filter(|&point| sweep.record(store, point).is_none())
+            .filter(|&&point| sweep.record(store, point).is_none())
+            .map(|point| point % shards)
             .collect();
-        let dead = tasks_of(&left);
-        let obituary = |task: &usize| {
-            format!(
-                "Slurm task {job}_{task} died: {}",
-                last_words(&logs.join(format!("{job}_{task}.log")))
-            )
-        };
-        let more = (dead.len() > MOST_REPORTED)
-            .then(|| format!("{} more tasks died", dead.len() - MOST_REPORTED));
-        Ok(dead
-            .iter()
-            .take(MOST_REPORTED)
-            .map(obituary)
-            .chain(more)
-            .collect())
+        Ok(dead_task_warnings(&job, &dead_tasks, &logs))
     }
 
+    fn check_options(&self) -> Result<()> {
+        for option in &self.options {
+            if RESERVED_OPTIONS.iter().any(|name| option.starts_with(name)) {
+                return Err(Error::input(format!(
+                    "the sweep makes the array itself; drop `{option}`, and limit running tasks \
+                     with --jobs"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn sbatch(&self, tasks: &BTreeSet<usize>, logs: &Path) -> Command {
+        // Slurm reads `%` in a file name as the start of a pattern.
+        let logs = logs.display().to_string().replace('%', "%%");
+        let throttle = match self.throttle {
+            Some(most) => format!("%{most}"),
+            None => String::new(),
+        };
+        let mut sbatch = Command::new("sbatch");
+        sbatch.args(["--parsable", "--wait", "--job-name=fabricsim"]);
+        sbatch.arg(format!("--output={logs}/%A_%a.log"));
+        sbatch.args(&self.options);
+        sbatch.arg(format!("--array={}{throttle}", ranges(tasks)));
+        sbatch
+    }
+
+    /// The shell script that each task runs.
     fn script(&self, shards: usize) -> Result<String> {
         let unknown = |error| {
             Error::input(format!(
                 "cannot tell Slurm where this program runs: {error}"
             ))
         };
-        let (program, folder) = (
-            std::env::current_exe().map_err(unknown)?,
-            std::env::current_dir().map_err(unknown)?,
-        );
-        let [program, folder] = [program, folder].map(|path| quoted(&path.to_string_lossy()));
-        let arguments: Vec<String> = self
-            .arguments
-            .iter()
-            .map(|argument| quoted(argument))
-            .collect();
-        let share = format!(
-            "--shard \"$SLURM_ARRAY_TASK_ID/{shards}\" --jobs \"${{SLURM_CPUS_ON_NODE:-1}}\""
-        );
+        let program = std::env::current_exe().map_err(unknown)?;
+        let folder = std::env::current_dir().map_err(unknown)?;
+        let program = quoted(&program.to_string_lossy());
+        let folder = quoted(&folder.to_string_lossy());
+        let arguments: Vec<String> = self.arguments.iter().map(|word| quoted(word)).collect();
+        let arguments = arguments.join(" ");
         Ok(format!(
-            "#!/bin/sh\ncd {folder} && exec {program} {} {share}\n",
-            arguments.join(" ")
+            "#!/bin/sh\ncd {folder} && exec {program} {arguments} \
+             --shard \"$SLURM_ARRAY_TASK_ID/{shards}\" --jobs \"${{SLURM_CPUS_ON_NODE:-1}}\"\n"
         ))
     }
 }
@@ -136,61 +119,71 @@ fn submit(
     on_submit: &(dyn Fn(&str) + Sync),
     on_poll: &dyn Fn() -> Result<()>,
 ) -> Result<String> {
-    let child = sbatch
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut child = child.map_err(|error| {
+    sbatch.stdin(Stdio::piped());
+    sbatch.stdout(Stdio::piped());
+    sbatch.stderr(Stdio::piped());
+    let mut child = sbatch.spawn().map_err(|error| {
         Error::input(format!(
             "cannot start sbatch: {error}; run this on a Slurm login node, or use --shard I/N"
         ))
     })?;
-    let (mut input, output, mut errors) = (|| {
-        Some((
-            child.stdin.take()?,
-            child.stdout.take()?,
-            child.stderr.take()?,
-        ))
-    })()
-    .expect("all three are piped");
-    let (job, complaint) = std::thread::scope(|scope| {
-        let job = scope.spawn(|| {
-            // Sites print notices too. With `--parsable`, the id stands alone or before `;cluster`.
-            let ids = BufReader::new(output).lines().map_while(|line| line.ok());
-            let ids = ids.filter_map(|line| line.split(';').next()?.trim().parse::<u64>().ok());
-            ids.map(|id| id.to_string())
-                .inspect(|id| on_submit(id))
-                .reduce(|first, _| first)
-        });
-        let complaint = scope.spawn(move || {
-            let mut text = String::new();
-            errors
-                .read_to_string(&mut text)
-                .map(|_| text)
-                .unwrap_or_default()
-        });
+    let mut stdin = child.stdin.take().expect("it is piped");
+    let stdout = child.stdout.take().expect("it is piped");
+    let stderr = child.stderr.take().expect("it is piped");
+    std::thread::scope(|scope| {
+        let job = scope.spawn(|| read_job_id(stdout, on_submit));
+        let complaint = scope.spawn(|| std::io::read_to_string(stderr).unwrap_or_default());
         // An sbatch that refuses its options reads no script; its complaint says why.
-        let _ = input.write_all(script.as_bytes());
-        drop(input);
-        while matches!(child.try_wait(), Ok(None)) {
-            if let Err(error) = on_poll() {
-                // Only the wait ends. Tasks that were submitted go on and store their points.
-                let _ = child.kill();
-                let _ = child.wait();
-                return Err(error);
-            }
-            std::thread::sleep(POLL);
-        }
-        Ok((
-            job.join().ok().flatten(),
-            complaint.join().unwrap_or_default(),
-        ))
-    })?;
-    job.ok_or_else(|| Error::input(format!("sbatch submitted nothing: {}", complaint.trim())))
+        let _ = stdin.write_all(script.as_bytes());
+        drop(stdin);
+        wait(&mut child, on_poll)?;
+        let job = job.join().ok().flatten();
+        let complaint = complaint.join().unwrap_or_default();
+        job.ok_or_else(|| Error::input(format!("sbatch submitted nothing: {}", complaint.trim())))
+    })
 }
 
-fn last_words(log: &Path) -> String {
+fn wait(sbatch: &mut Child, on_poll: &dyn Fn() -> Result<()>) -> Result<()> {
+    while matches!(sbatch.try_wait(), Ok(None)) {
+        if let Err(error) = on_poll() {
+            // Only the wait ends. Tasks that were submitted go on and store their points.
+            let _ = sbatch.kill();
+            let _ = sbatch.wait();
+            return Err(error);
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// Reads what `sbatch` prints to its end, and returns the first id.
+fn read_job_id(stdout: impl Read, on_submit: &dyn Fn(&str)) -> Option<String> {
+    let mut first_id = None;
+    for line in BufReader::new(stdout).lines().map_while(Result::ok) {
+        // Sites print notices too. With `--parsable`, the id stands alone or before `;cluster`.
+        let first_field = line.split(';').next().unwrap_or_default();
+        if let Ok(id) = first_field.trim().parse::<u64>() {
+            let id = id.to_string();
+            on_submit(&id);
+            first_id.get_or_insert(id);
+        }
+    }
+    first_id
+}
+
+fn dead_task_warnings(job: &str, tasks: &BTreeSet<usize>, logs: &Path) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for task in tasks.iter().take(MOST_REPORTED) {
+        let reason = last_log_line(&logs.join(format!("{job}_{task}.log")));
+        warnings.push(format!("Slurm task {job}_{task} died: {reason}"));
+    }
+    if tasks.len() > MOST_REPORTED {
+        warnings.push(format!("{} more tasks died", tasks.len() - MOST_REPORTED));
+    }
+    warnings
+}
+
+fn last_log_line(log: &Path) -> String {
     let Ok(text) = crate::load::text::read(log) else {
         return "it left no log; was it cancelled, or can the nodes not reach this folder?"
             .to_owned();
@@ -200,6 +193,14 @@ fn last_words(log: &Path) -> String {
         .rfind(|line| !line.trim().is_empty())
         .unwrap_or("it printed nothing");
     format!("{last} ({})", log.display())
+}
+
+/// What `scontrol show config` prints, or nothing if it cannot be run.
+fn slurm_config() -> String {
+    match Command::new("scontrol").args(["show", "config"]).output() {
+        Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),
+        Err(_) => String::new(),
+    }
 }
 
 /// The most tasks in one array, from `scontrol show config`.
@@ -215,7 +216,7 @@ fn array_limit(config: &str) -> usize {
         .fold(MOST_TASKS, usize::min)
 }
 
-/// Such as `0-3,7`.
+/// Task numbers in Slurm's notation, such as `0-3,7`.
 fn ranges(tasks: &BTreeSet<usize>) -> String {
     let tasks: Vec<usize> = tasks.iter().copied().collect();
     let range = |run: &[usize]| match run {

@@ -3,6 +3,7 @@
 mod answers;
 mod experiments;
 mod files;
+mod outputs;
 mod slurm;
 mod sweep;
 

@@ -1,9 +1,11 @@
 //! `fabricsim import`.
 
-use super::read_sources;
-use crate::cli::{Verdict, output};
+use super::input::inputs;
+use super::output::{note, print};
+use crate::command::observer::Unobserved;
+use crate::command::{Verdict, import};
 use crate::error::Result;
-use crate::import::cluster::{GPUS, MAX_PER_NODE, Options, import};
+use crate::import::cluster::{GPUS, MAX_PER_NODE, Options};
 use crate::units::{Rate, Ratio};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use std::path::PathBuf;
@@ -17,12 +19,13 @@ use std::path::PathBuf;
 #[command(
     after_help = "Example:\n  fabricsim import node.xml topology.conf --oversubscription 2 > cluster.toml"
 )]
-pub(in crate::cli) struct Args {
+pub(super) struct Args {
     /// A node file, a fabric file, or one of each; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The GPU model
-    #[arg(long, value_name = "MODEL", ignore_case = true, value_parser = PossibleValuesParser::new(GPUS.iter().map(|gpu| gpu.preset)))]
+    #[arg(long, value_name = "MODEL", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(GPUS.iter().map(|gpu| gpu.preset)))]
     gpu: Option<String>,
     /// GPUs per host, without a node file [default: 8 with --gpu, else 1]
     #[arg(long, value_name = "COUNT", value_parser = per_node())]
@@ -37,7 +40,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "RATE")]
     nic_bandwidth: Option<Rate>,
     /// The network's preset
-    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = ["infiniband", "roce", "roce-dcqcn"])]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    #[arg(value_parser = ["infiniband", "roce", "roce-dcqcn"])]
     network: Option<String>,
     /// A leaf's capacity down over its capacity up, for a Slurm file [default: 1]
     #[arg(long, value_name = "RATIO")]
@@ -50,11 +54,12 @@ fn per_node() -> RangedU64ValueParser<usize> {
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
+        let gpu = self.gpu.and_then(|name| {
+            GPUS.iter()
+                .find(|gpu| gpu.preset.eq_ignore_ascii_case(&name))
+        });
         let options = Options {
-            gpu: self.gpu.and_then(|name| {
-                GPUS.iter()
-                    .find(|gpu| gpu.preset.eq_ignore_ascii_case(&name))
-            }),
+            gpu,
             gpus: self.gpus,
             nics: self.nics,
             adapters: self.hca,
@@ -62,11 +67,12 @@ impl Args {
             network: self.network.map(|name| name.to_lowercase()),
             oversubscription: self.oversubscription,
         };
-        let imported = import(&read_sources(&self.files)?, &options)?;
-        imported
-            .warnings
-            .iter()
-            .for_each(|warning| output::note("warning", warning));
-        output::print(&imported.scenario).map(|()| Verdict::Done)
+        let files = inputs(self.files)?;
+        let imported = import::Request { files, options }.execute(&Unobserved)?;
+        for warning in &imported.warnings {
+            note("warning", warning);
+        }
+        print(&imported.scenario)?;
+        Ok(Verdict::Done)
     }
 }

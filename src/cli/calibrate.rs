@@ -1,0 +1,39 @@
+//! `fabricsim calibrate`.
+
+use super::input::inputs;
+use super::output::{Format, note};
+use super::scenario::ScenarioArgs;
+use crate::command::{Verdict, calibrate};
+use crate::error::Result;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+/// Print a [tuning] table fitted to nccl-tests logs, to include when you predict other scales
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fabricsim calibrate dgx-h100 one-node.log four-nodes.log --nodes 4 > fitted.toml"
+)]
+pub(super) struct Args {
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+    /// The output of nccl-tests, on all of the scenario's GPUs or fewer; `-` is standard input
+    #[arg(required = true, value_name = "LOG", help_heading = None)]
+    logs: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub(super) fn execute(self) -> Result<Verdict> {
+        let request = calibrate::Request {
+            scenario: self.scenario.draft()?,
+            logs: inputs(self.logs)?,
+        };
+        let response = request.execute(&self.format.terminal())?;
+        // The overlay usually goes to a file, where nobody would see how well it fits.
+        if !self.format.json && !std::io::stdout().is_terminal() {
+            note("median error", &response.median_errors);
+        }
+        Ok(response.output.verdict)
+    }
+}

@@ -1,0 +1,50 @@
+//! `fabricsim compare`.
+
+use super::output::{Format, Html};
+use super::scenario::{Overrides, Setting};
+use crate::command::Verdict;
+use crate::command::compare::{Request, Side};
+use crate::error::Result;
+use std::path::PathBuf;
+
+/// Which is faster, by how much, and is that beyond noise?
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fabricsim compare dgx-h100 --nodes 64 --oversubscription 4 --size 64MiB --with fabric.kind=fat-tree\n\n\
+                        Changes to the scenario apply to both sides. Random scenarios run 10 repeats unless they ask for more than one."
+)]
+pub(super) struct Args {
+    /// A scenario file, or a built-in name
+    a: PathBuf,
+    /// The scenario to hold against it [default: A]
+    #[arg(required_unless_present = "with")]
+    b: Option<PathBuf>,
+    /// Set a key in B alone; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    with: Vec<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    html: Html,
+}
+
+impl Args {
+    pub(super) fn execute(self) -> Result<Verdict> {
+        let a = Side::new(self.overrides.open(&self.a)?);
+        let mut b = Side::new(self.overrides.open(self.b.as_ref().unwrap_or(&self.a))?);
+        for argument in &self.with {
+            let setting = Setting::parse("--with", argument)?;
+            b.set(setting.key, setting.value)?;
+        }
+        let settings = self.overrides.settings()?;
+        let request = Request {
+            a,
+            b,
+            keeps_repeats: settings.iter().any(|setting| setting.key == "repeats"),
+            page: self.html.destination(),
+        };
+        Ok(request.execute(&self.format.terminal())?.verdict)
+    }
+}

@@ -1,0 +1,71 @@
+//! `accept`: whether a measured cluster delivers its design.
+
+use super::documents::{Destination, Documents};
+use super::input::{Input, read_logs};
+use super::observer::{announce, stage};
+use super::{Observer, Output, Report, Verdict};
+use crate::error::{Error, Result};
+use crate::load::{Draft, Resolved};
+use crate::report::clusters::accept::{page, text};
+use crate::report::clusters::accept_json::AcceptReport;
+use crate::study::accept::{Criteria, accept};
+use crate::units::{Bytes, Share};
+
+pub(crate) struct Request {
+    pub(crate) scenario: Draft,
+    /// The output of nccl-tests.
+    pub(crate) logs: Vec<Input>,
+    pub(crate) tolerance: Tolerance,
+    /// Smaller rows are shown but not judged.
+    pub(crate) min_size: Bytes,
+    pub(crate) page: Option<Destination>,
+}
+
+/// How far below the simulated bandwidth a row may be. It is less than 100%.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tolerance(Share);
+
+impl Tolerance {
+    pub(crate) fn new(share: Share) -> Result<Self> {
+        if share == Share::WHOLE {
+            return Err(Error::input(
+                "a --tolerance of 100% passes any cluster; write one such as 20%",
+            ));
+        }
+        Ok(Self(share))
+    }
+}
+
+impl Request {
+    pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
+        let mut documents = Documents::default();
+        let page_place = documents.reserve_page(self.page.as_ref())?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = self.scenario.resolve()?;
+        let logs = read_logs(self.logs)?;
+        let criteria = Criteria {
+            tolerance: self.tolerance.0,
+            min_size: self.min_size,
+        };
+
+        let acceptance = stage(observer, |progress| {
+            accept(&scenario, &logs, criteria, progress)
+        })
+        .map_err(|error| self.scenario.locate(error))?;
+        warnings.extend(acceptance.warnings.iter().cloned());
+
+        if let Some(place) = &page_place {
+            documents.write_page(place, page(&scenario, &acceptance), &warnings)?;
+        }
+        let body = AcceptReport::new(&acceptance);
+        let report = Report::new(&warnings, &body, text(&scenario, &acceptance));
+        announce(observer, &report)?;
+        Ok(Output {
+            report,
+            documents: documents.finish(),
+            verdict: Verdict::of_check(acceptance.passed()),
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! `compare`: which of two scenarios is faster, and whether that is beyond noise.
+
+use super::documents::{Destination, Documents};
+use super::observer::{announce, stage};
+use super::{Observer, Output, Report, Verdict};
+use crate::error::{Error, Result};
+use crate::load::Draft;
+use crate::report::studies::compare::Compared;
+use crate::study::compare::{Comparison, common_repeats, simulate_both};
+
+pub(crate) struct Request {
+    pub(crate) a: Side,
+    pub(crate) b: Side,
+    /// Whether the user has chosen the number of repeats. If not, both get one that suits them.
+    pub(crate) keeps_repeats: bool,
+    pub(crate) page: Option<Destination>,
+}
+
+/// One of the two scenarios, and what the report calls it.
+pub(crate) struct Side {
+    scenario: Draft,
+    name: String,
+}
+
+impl Side {
+    pub(crate) fn new(scenario: Draft) -> Self {
+        let name = scenario.name().to_owned();
+        Self { scenario, name }
+    }
+
+    /// Sets a key on this side alone, and adds that to its name.
+    pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.scenario.set(key, value)?;
+        self.name += &format!(", {key}={value}");
+        Ok(())
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        self.scenario.locate(error).at(&self.name)
+    }
+}
+
+impl Request {
+    pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
+        let mut documents = Documents::default();
+        let page_place = documents.reserve_page(self.page.as_ref())?;
+        let mut a = self.a.scenario.resolve()?;
+        let mut b = self.b.scenario.resolve()?;
+        if !self.keeps_repeats {
+            let repeats = common_repeats([&a.scenario, &b.scenario]);
+            a.scenario.repeats = repeats;
+            b.scenario.repeats = repeats;
+        }
+
+        let summaries = stage(observer, |progress| {
+            let [result_a, result_b] = simulate_both([&a.scenario, &b.scenario], progress);
+            let summary_a = result_a.map_err(|error| self.a.locate(error))?;
+            let summary_b = result_b.map_err(|error| self.b.locate(error))?;
+            Ok([summary_a, summary_b])
+        })?;
+        let comparison = Comparison::of(&summaries)?;
+
+        let mut warnings = Vec::new();
+        for warning in a.warnings.iter().chain(&summaries[0].warnings) {
+            warnings.push(format!("A: {warning}"));
+        }
+        for warning in b.warnings.iter().chain(&summaries[1].warnings) {
+            warnings.push(format!("B: {warning}"));
+        }
+        if comparison.is_random && a.scenario.seed != b.scenario.seed {
+            let warning = "the seeds differ, so the two do not share their luck; \
+                           --seed gives a narrower interval";
+            warnings.push(warning.to_owned());
+        }
+
+        let compared = Compared {
+            comparison,
+            summaries: &summaries,
+            names: [self.a.name, self.b.name],
+        };
+        let report = Report::new(&warnings, &compared.json(), compared.text());
+        announce(observer, &report)?;
+        if let Some(place) = &page_place {
+            documents.write_page(place, compared.page(), &warnings)?;
+        }
+        Ok(Output {
+            report,
+            documents: documents.finish(),
+            verdict: Verdict::Done,
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! The pages and tables that a command makes beside its report, and where they go.
+
+use crate::error::{Error, Result};
+use crate::load::file::OutputFile;
+use crate::report::html::Page;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const PAGE_NAME: &str = "report.html";
+
+/// Where a request wants a document.
+#[derive(Debug, Clone)]
+pub(crate) enum Destination {
+    /// In the command's result.
+    #[allow(dead_code, reason = "the command line asks only for files")]
+    Memory,
+    /// On disk, without passing through memory as a whole.
+    Path(PathBuf),
+}
+
+/// A page, table or timeline in memory.
+#[derive(Debug, Clone)]
+#[allow(dead_code, reason = "the command line asks only for files")]
+pub(crate) struct Document {
+    /// Such as `report.html` or `links.csv`.
+    pub(crate) name: &'static str,
+    pub(crate) contents: Vec<u8>,
+}
+
+/// A destination that has been checked, and that no other document has.
+pub(super) enum Reserved {
+    Memory { name: &'static str },
+    File(OutputFile),
+}
+
+/// A path that one document has taken.
+struct Claim {
+    location: PathBuf,
+    flag: &'static str,
+}
+
+/// The documents of one command. All are reserved before the work, so a bad path costs nothing.
+#[derive(Default)]
+pub(super) struct Documents {
+    claims: Vec<Claim>,
+    in_memory: Vec<Document>,
+}
+
+impl Documents {
+    /// `name` is the document's name in memory, and `flag` is how the user asked for it.
+    pub(super) fn reserve(
+        &mut self,
+        destination: &Destination,
+        name: &'static str,
+        flag: &'static str,
+    ) -> Result<Reserved> {
+        let Destination::Path(path) = destination else {
+            return Ok(Reserved::Memory { name });
+        };
+        let file = OutputFile::check(path)?;
+        if let Some(location) = file.location() {
+            if let Some(earlier) = self.claims.iter().find(|claim| claim.location == location) {
+                return Err(written_twice(path, earlier.flag, flag));
+            }
+            self.claims.push(Claim { location, flag });
+        }
+        Ok(Reserved::File(file))
+    }
+
+    /// Reserves the place of the HTML page, if one is wanted.
+    pub(super) fn reserve_page(&mut self, page: Option<&Destination>) -> Result<Option<Reserved>> {
+        page.map(|destination| self.reserve(destination, PAGE_NAME, "--html"))
+            .transpose()
+    }
+
+    pub(super) fn write(
+        &mut self,
+        place: &Reserved,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        match place {
+            Reserved::File(file) => file.write_with(fill),
+            Reserved::Memory { name } => {
+                let mut contents = Vec::new();
+                fill(&mut contents)
+                    .map_err(|error| Error::input(format!("cannot be made: {error}")).at(name))?;
+                self.in_memory.push(Document { name, contents });
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn write_page(
+        &mut self,
+        place: &Reserved,
+        page: Page,
+        warnings: &[String],
+    ) -> Result<()> {
+        let html = page.warnings(warnings).render();
+        self.write(place, |out| out.write_all(html.as_bytes()))
+    }
+
+    /// The documents that were written to memory.
+    pub(super) fn finish(self) -> Vec<Document> {
+        self.in_memory
+    }
+}
+
+pub(super) fn written_twice(path: &Path, first_flag: &str, second_flag: &str) -> Error {
+    Error::input(format!(
+        "would be written by both {first_flag} and {second_flag}; give each a path of its own"
+    ))
+    .at(path.display())
+}

@@ -1,0 +1,53 @@
+//! `explain`: where the time beyond the formula goes.
+
+use super::documents::{Destination, Documents};
+use super::observer::{announce, stage};
+use super::{Observer, Output, Report, Verdict};
+use crate::error::Result;
+use crate::load::{Draft, Resolved};
+use crate::report::studies::explain::{ExplainReport, page, text};
+use crate::simulation::Recording;
+use crate::study::explain::{explain, simulations};
+use crate::study::repeats::simulate;
+
+pub(crate) struct Request {
+    pub(crate) scenario: Draft,
+    pub(crate) page: Option<Destination>,
+}
+
+impl Request {
+    pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
+        let mut documents = Documents::default();
+        let page_place = documents.reserve_page(self.page.as_ref())?;
+        let Resolved {
+            scenario,
+            mut warnings,
+        } = self.scenario.resolve()?;
+
+        // The scenario as given is simulated first, and is this share of the work.
+        let first_share = 1.0 / (simulations(&scenario) + 1) as f64;
+        let explanation = stage(observer, |progress| {
+            let summary = simulate(&scenario, Recording::default(), &|share| {
+                progress(share * first_share)
+            })?;
+            warnings.extend(summary.warnings.iter().cloned());
+            explain(&summary, &|share| {
+                progress(first_share + share * (1.0 - first_share))
+            })
+        })
+        .map_err(|error| self.scenario.locate(error))?;
+        warnings.extend(explanation.warnings.iter().cloned());
+
+        let body = ExplainReport::new(&explanation);
+        let report = Report::new(&warnings, &body, text(&explanation, &scenario));
+        announce(observer, &report)?;
+        if let Some(place) = &page_place {
+            documents.write_page(place, page(&explanation, &scenario), &warnings)?;
+        }
+        Ok(Output {
+            report,
+            documents: documents.finish(),
+            verdict: Verdict::Done,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Every command, as a request in and an owned result out.
+//!
+//! A command has a file with a `Request`, whose `execute` does the work. Nothing here knows of a
+//! terminal: a front end follows the work, and may cancel it, through an [`Observer`].
+
+pub(crate) mod accept;
+pub(crate) mod bench;
+pub(crate) mod calibrate;
+pub(crate) mod catalogue;
+pub(crate) mod compare;
+pub(crate) mod estimate;
+pub(crate) mod explain;
+pub(crate) mod formulas;
+pub(crate) mod import;
+pub(crate) mod plan;
+pub(crate) mod run;
+pub(crate) mod schema;
+pub(crate) mod show;
+pub(crate) mod sweep;
+
+pub(crate) mod documents;
+pub(crate) mod input;
+pub(crate) mod observer;
+
+#[cfg(test)]
+mod tests;
+
+use crate::report::{self, html::distinct};
+use documents::Document;
+use serde::Serialize;
+
+pub(crate) use observer::Observer;
+
+/// What a command found, in both of its forms.
+#[derive(Debug, Clone)]
+pub(crate) struct Report {
+    /// In the order in which they arose, so that one may stand twice. The JSON has each once.
+    pub(crate) warnings: Vec<String>,
+    pub(crate) json: String,
+    /// Names from users' files stand in this as they were written, control characters included.
+    pub(crate) text: String,
+}
+
+impl Report {
+    fn new(warnings: &[String], body: &impl Serialize, text: String) -> Self {
+        Self {
+            warnings: warnings.to_vec(),
+            json: report::json(body, &distinct(warnings)),
+            text,
+        }
+    }
+}
+
+/// How a command that ran to its end came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Done,
+    /// A check or target was not met.
+    NotMet,
+}
+
+impl Verdict {
+    fn of_check(passed: bool) -> Self {
+        if passed { Self::Done } else { Self::NotMet }
+    }
+}
+
+/// The result of a command. It borrows nothing, so it may outlive the request and change threads.
+#[derive(Debug, Clone)]
+#[allow(
+    dead_code,
+    reason = "the command line has printed the report, and asks for files"
+)]
+pub(crate) struct Output {
+    pub(crate) report: Report,
+    /// The pages and tables that were asked for in memory.
+    pub(crate) documents: Vec<Document>,
+    pub(crate) verdict: Verdict,
+}
+
+impl Output {
+    /// The result of a command that checks nothing and has no pages or tables.
+    fn of(report: Report) -> Self {
+        Self {
+            report,
+            documents: Vec::new(),
+            verdict: Verdict::Done,
+        }
+    }
+}

@@ -9,6 +9,7 @@ use crate::simulation::Recording;
 use crate::units::Bytes;
 use rayon::prelude::*;
 
+/// The result at one size.
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub(crate) size: Bytes,
@@ -35,9 +36,8 @@ pub(crate) fn bench(
     let row = |(index, &size): (usize, &Bytes)| {
         let mut scenario = scenario.clone();
         scenario.workloads[0].work = Work::Collective(Collective { size, ..collective });
-        let summary = simulate(&scenario, Recording::default(), &|share| {
-            parts.report(index, share)
-        })?;
+        let report = |share| parts.report(index, share);
+        let summary = simulate(&scenario, Recording::default(), &report)?;
         Ok(Row {
             size,
             time_s: summary.job_times_s[0],

@@ -7,11 +7,14 @@ use crate::error::{Error, Result};
 use crate::scenario::{Scenario, WorkloadKind};
 use crate::simulation::Recording;
 
-/// Random scenarios that do not ask for repeats get this many, since one draw says nothing about noise.
+/// Random scenarios that do not ask for repeats get this many, since one draw says nothing about
+/// noise.
 const DEFAULT_REPEATS: u32 = 10;
+/// A ratio this close to 1 is put down to rounding.
+const ROUNDING: f64 = 1e-6;
 
-/// The time by which a scenario is judged, by repeat; none for a repeat that failed.
-pub(crate) fn judged_times(summary: &Summary<'_>) -> Vec<Option<f64>> {
+/// The `pace_s` of each repeat, or `None` for one that failed.
+pub(super) fn paces(summary: &Summary<'_>) -> Vec<Option<f64>> {
     summary
         .repeats
         .iter()
@@ -19,7 +22,7 @@ pub(crate) fn judged_times(summary: &Summary<'_>) -> Vec<Option<f64>> {
         .collect()
 }
 
-/// What `judged_times` are of.
+/// What reports call the time that is compared.
 pub(crate) fn judged_name(scenario: &Scenario) -> &'static str {
     if scenario.workloads[0].kind() == WorkloadKind::Training {
         "step time"
@@ -28,8 +31,8 @@ pub(crate) fn judged_name(scenario: &Scenario) -> &'static str {
     }
 }
 
-/// The repeats that finished on both sides.
-pub(crate) fn pairs(a: &[Option<f64>], b: &[Option<f64>]) -> Vec<[f64; 2]> {
+/// The times of the repeats that finished on both sides.
+pub(super) fn pairs(a: &[Option<f64>], b: &[Option<f64>]) -> Vec<[f64; 2]> {
     a.iter()
         .zip(b)
         .filter_map(|(a, b)| Some([(*a)?, (*b)?]))
@@ -38,9 +41,11 @@ pub(crate) fn pairs(a: &[Option<f64>], b: &[Option<f64>]) -> Vec<[f64; 2]> {
 
 /// How many repeats both sides run, unless the user has said.
 pub(crate) fn common_repeats(scenarios: [&Scenario; 2]) -> u32 {
-    match scenarios[0].repeats.max(scenarios[1].repeats) {
-        1 if scenarios.iter().any(|scenario| scenario.is_random()) => DEFAULT_REPEATS,
-        repeats => repeats,
+    let repeats = scenarios[0].repeats.max(scenarios[1].repeats);
+    if repeats == 1 && scenarios.iter().any(|scenario| scenario.is_random()) {
+        DEFAULT_REPEATS
+    } else {
+        repeats
     }
 }
 
@@ -51,20 +56,21 @@ pub(crate) fn simulate_both<'a>(
 ) -> [Result<Summary<'a>>; 2] {
     let parts = Parts::new(progress, 2);
     let run = |side: usize| {
-        simulate(scenarios[side], Recording::default(), &|share| {
-            parts.report(side, share)
-        })
+        let report = |share| parts.report(side, share);
+        simulate(scenarios[side], Recording::default(), &report)
     };
     rayon::join(|| run(0), || run(1)).into()
 }
 
+/// Scenario B against scenario A. In each array, A comes first.
 #[derive(Debug, Clone)]
 pub(crate) struct Comparison {
+    /// The times of the repeats that finished on both sides.
     pub(crate) pairs: Vec<[f64; 2]>,
     pub(crate) sides: [TimeStats; 2],
     /// B's mean over A's.
     pub(crate) ratio: f64,
-    /// None if one random draw is all there is.
+    /// The 95% interval of the ratio, or `None` if one random draw is all there is.
     pub(crate) ratio_ci95: Option<[f64; 2]>,
     pub(crate) is_random: bool,
 }
@@ -77,10 +83,8 @@ impl Comparison {
                 "only one of the two is a training job; compare like with like",
             ));
         }
-        Self::of_pairs(
-            pairs(&judged_times(a), &judged_times(b)),
-            scenarios.iter().any(|scenario| scenario.is_random()),
-        )
+        let is_random = scenarios.iter().any(|scenario| scenario.is_random());
+        Self::of_pairs(pairs(&paces(a), &paces(b)), is_random)
     }
 
     fn of_pairs(pairs: Vec<[f64; 2]>, is_random: bool) -> Result<Self> {
@@ -92,21 +96,25 @@ impl Comparison {
         let stats = |value: &dyn Fn(&[f64; 2]) -> f64| {
             TimeStats::of(&pairs.iter().map(value).collect::<Vec<_>>())
         };
-        let sides = [0, 1].map(|side| stats(&|pair| pair[side]));
-        if sides[0].mean_s == 0.0 {
+        let side_a = stats(&|[a, _]| *a);
+        let side_b = stats(&|[_, b]| *b);
+        if side_a.mean_s == 0.0 {
             return Err(Error::input(
                 "A takes no time, so there is no ratio; give it more than one rank and some data",
             ));
         }
-        let ratio = sides[1].mean_s / sides[0].mean_s;
-        // The delta method: luck that both sides share cancels in these residuals.
+        let ratio = side_b.mean_s / side_a.mean_s;
+        // The delta method: noise that both sides share cancels in these residuals.
         let residuals = stats(&|[a, b]| b - ratio * a);
-        let margin = (residuals.ci95_s[1] - residuals.mean_s) / sides[0].mean_s;
-        let ratio_ci95 =
-            (pairs.len() > 1 || !is_random).then_some([(ratio - margin).max(0.0), ratio + margin]);
+        let margin = residuals.margin_s() / side_a.mean_s;
+        let ratio_ci95 = if is_random && pairs.len() == 1 {
+            None
+        } else {
+            Some([(ratio - margin).max(0.0), ratio + margin])
+        };
         Ok(Self {
             pairs,
-            sides,
+            sides: [side_a, side_b],
             ratio,
             ratio_ci95,
             is_random,
@@ -116,7 +124,7 @@ impl Comparison {
     /// Whether the interval leaves out 1 by more than rounding.
     pub(crate) fn is_significant(&self) -> bool {
         self.ratio_ci95
-            .is_some_and(|[low, high]| low > 1.0 + 1e-6 || high < 1.0 - 1e-6)
+            .is_some_and(|[low, high]| low > 1.0 + ROUNDING || high < 1.0 - ROUNDING)
     }
 }
 
@@ -132,15 +140,12 @@ mod tests {
             let mut random = Key(*trial).random();
             let pairs = (0..10).map(|_| {
                 let shared = 10.0 + 5.0 * random.random::<f64>();
-                [
-                    shared + random.random::<f64>(),
-                    1.2 * (shared + random.random::<f64>()),
-                ]
+                let a = shared + random.random::<f64>();
+                let b = 1.2 * (shared + random.random::<f64>());
+                [a, b]
             });
-            let [low, high] = Comparison::of_pairs(pairs.collect(), true)
-                .unwrap()
-                .ratio_ci95
-                .unwrap();
+            let comparison = Comparison::of_pairs(pairs.collect(), true).unwrap();
+            let [low, high] = comparison.ratio_ci95.unwrap();
             (low..=high).contains(&1.2)
         };
         let covered = (0..2000).filter(covers).count();

@@ -7,7 +7,7 @@ use crate::topology::Topology;
 use crate::units::{Duration, Rate, Share};
 
 pub(super) struct Cause {
-    /// Its name in JSON.
+    /// The cause's name in JSON.
     pub(super) name: &'static str,
     /// Whether only a run on several nodes can suffer from it.
     pub(super) needs_fabric: bool,
@@ -15,15 +15,17 @@ pub(super) struct Cause {
     pub(super) levels: &'static [f64],
     /// Whether the levels in between occur too.
     pub(super) is_continuous: bool,
+    /// Gives a scenario the fault, at one level.
     pub(super) apply: fn(&mut Scenario, &Trial<'_>, f64),
+    /// Says in words what the fault is at one level.
     pub(super) describe: fn(&Scenario, f64) -> String,
-    /// Whether NCCL's debug lines show it or rule it out.
-    pub(super) evidence: fn(Hints) -> Option<bool>,
-    /// What would confirm it.
+    /// Whether NCCL's debug lines show it or rule it out, or `None` if they do not say.
+    pub(super) in_log: fn(Hints) -> Option<bool>,
+    /// What would confirm it on the cluster.
     pub(super) test: &'static str,
 }
 
-/// Either there or not, with no trace in the debug lines.
+/// The defaults: a cause that is either there or not, and leaves no trace in the debug lines.
 const PLAIN: Cause = Cause {
     name: "",
     needs_fabric: true,
@@ -31,33 +33,35 @@ const PLAIN: Cause = Cause {
     is_continuous: false,
     apply: |_, _, _| (),
     describe: |_, _| String::new(),
-    evidence: |_| None,
+    in_log: |_| None,
     test: "",
 };
 
-/// A link that keeps any share of its rate.
+/// The defaults for links that may be left with any share of their rate.
 const SLOWED: Cause = Cause {
     levels: &[0.9, 0.5, 0.25, 0.06, 0.01],
     is_continuous: true,
     ..PLAIN
 };
 
-/// Assumed: what the kernel's network stack adds to a crossing.
+/// What the kernel's network stack is assumed to add to each message.
 const TCP_LATENCY: Duration = Duration::from_micros(25);
+/// Collisions differ from hash to hash, so they are averaged over at least this many repeats.
 const ECMP_DRAWS: u32 = 3;
 
 pub(super) const CAUSES: [Cause; 11] = [
     Cause {
         name: "slow-nics",
-        apply: |scenario, _, share| slow(scenario, "fabric", share),
+        apply: |scenario, _, share| slow_down(scenario, "fabric", share),
         describe: |_, share| format!("every NIC runs at {} of its rate", Share(share)),
-        test: "`ibstat` or `ethtool` shows the rate, and `ib_write_bw` is as slow between any two hosts",
+        test: "`ibstat` or `ethtool` shows the rate, and `ib_write_bw` is as slow between any two \
+               hosts",
         ..SLOWED
     },
     Cause {
         name: "one-slow-nic",
         apply: |scenario, trial, share| {
-            slow(scenario, &first_nic(trial).unwrap_or_default(), share)
+            slow_down(scenario, &first_nic(trial).unwrap_or_default(), share)
         },
         describe: |_, share| format!("one NIC runs at {} of its rate", Share(share)),
         test: "run the test on each half of the hosts: only the half with that NIC is slow",
@@ -81,7 +85,7 @@ pub(super) const CAUSES: [Cause; 11] = [
         name: "narrow-pcie",
         needs_fabric: false,
         levels: &[0.5, 0.25, 0.125, 0.0625],
-        apply: |scenario, _, share| slow(scenario, "pcie", share),
+        apply: |scenario, _, share| slow_down(scenario, "pcie", share),
         describe: |_, share| {
             format!(
                 "PCIe runs at {} of its rate: fewer lanes or an older generation",
@@ -95,18 +99,19 @@ pub(super) const CAUSES: [Cause; 11] = [
         name: "no-gpudirect",
         apply: |scenario, _, _| scenario.node.gpudirect = false,
         describe: |_, _| "no GPUDirect RDMA, so data goes through host memory".to_owned(),
-        evidence: |hints| {
-            hints
-                .gpudirect
-                .filter(|_| hints.sockets != Some(true))
-                .map(|is_on| !is_on)
+        in_log: |hints| {
+            // Sockets never use GPUDirect, so its absence says nothing there.
+            if hints.sockets == Some(true) {
+                return None;
+            }
+            hints.gpudirect.map(|is_on| !is_on)
         },
         test: "with NCCL_DEBUG=INFO, the `via NET` lines lack GDRDMA",
         ..PLAIN
     },
     Cause {
         name: "tcp-fallback",
-        // Bytes per second and host. Assumed: sockets move no more than 100 Gb/s.
+        // These are bytes per second for each host. Sockets are assumed to top out at 100 Gb/s.
         levels: &[12.5e9, 3e9, 1e8],
         is_continuous: true,
         apply: |scenario, _, rate| use_sockets(scenario, Rate(rate)),
@@ -116,7 +121,7 @@ pub(super) const CAUSES: [Cause; 11] = [
                 Rate(rate).in_bits()
             )
         },
-        evidence: |hints| hints.sockets,
+        in_log: |hints| hints.sockets,
         test: "with NCCL_DEBUG=INFO, the log says `Using network Socket`",
         ..PLAIN
     },
@@ -125,21 +130,22 @@ pub(super) const CAUSES: [Cause; 11] = [
         needs_fabric: false,
         apply: |scenario, _, _| scenario.library.nvls = false,
         describe: |_, _| "NVLS is off, so the NVSwitches do not sum".to_owned(),
-        evidence: |hints| hints.nvls.map(|is_on| !is_on),
+        in_log: |hints| hints.nvls.map(|is_on| !is_on),
         test: "a run with NCCL_NVLS_ENABLE=0 is no slower",
         ..PLAIN
     },
     Cause {
         name: "slow-scale-up",
         needs_fabric: false,
-        apply: |scenario, _, share| slow(scenario, "scale-up", share),
+        apply: |scenario, _, share| slow_down(scenario, "scale-up", share),
         describe: |_, share| {
             format!(
                 "the links between a host's GPUs run at {} of their rate",
                 Share(share)
             )
         },
-        test: "a run on one host is slow too, and `nvidia-smi nvlink --status` shows links that are down",
+        test: "a run on one host is slow too, and `nvidia-smi nvlink --status` shows links that \
+               are down",
         ..SLOWED
     },
     Cause {
@@ -149,12 +155,13 @@ pub(super) const CAUSES: [Cause; 11] = [
             scenario.repeats = scenario.repeats.max(ECMP_DRAWS);
         },
         describe: |_, _| "flows are hashed onto uplinks, and collide".to_owned(),
-        test: "times vary from run to run, and NCCL_IB_QPS_PER_CONNECTION=4 or adaptive routing helps",
+        test: "times vary from run to run, and NCCL_IB_QPS_PER_CONNECTION=4 or adaptive routing \
+               helps",
         ..PLAIN
     },
     Cause {
         name: "oversubscription",
-        apply: |scenario, _, share| slow(scenario, "uplinks", share),
+        apply: |scenario, _, share| slow_down(scenario, "uplinks", share),
         describe: |_, share| {
             format!(
                 "the uplinks have {} of their designed capacity",
@@ -176,12 +183,13 @@ pub(super) const CAUSES: [Cause; 11] = [
             });
         },
         describe: |_, loss| format!("the fabric loses {} of the packets", Share(loss)),
-        test: "`packet_seq_err` and `local_ack_timeout_err` in the NICs' hw_counters rise during a run",
+        test: "`packet_seq_err` and `local_ack_timeout_err` in the NICs' hw_counters rise during \
+               a run",
         ..PLAIN
     },
 ];
 
-fn slow(scenario: &mut Scenario, links: &str, share: f64) {
+fn slow_down(scenario: &mut Scenario, links: &str, share: f64) {
     scenario.impairments.push(Impairment {
         on: links.to_owned(),
         bandwidth_share: Share(share),
@@ -189,11 +197,11 @@ fn slow(scenario: &mut Scenario, links: &str, share: f64) {
     });
 }
 
+/// The name of the NIC of the first GPU on the first of the trial's nodes.
 fn first_nic(trial: &Trial<'_>) -> Option<String> {
     let topology = Topology::build(&trial.scenario).ok()?;
-    let nics = topology
-        .own_nics(trial.nodes().first()? * topology.gpus_per_node)
-        .ok()?;
+    let first_gpu = trial.nodes().first()? * topology.gpus_per_node;
+    let nics = topology.own_nics(first_gpu).ok()?;
     Some(topology.name(nics[0]))
 }
 
@@ -201,44 +209,40 @@ fn nics_left(scenario: &Scenario, share: f64) -> u32 {
     ((f64::from(scenario.node.nics()) * share) as u32).max(1)
 }
 
-/// On every host, which comes to the same as on one: a channel needs its NIC everywhere.
+/// Leaves every host with its first `count` NICs. That comes to the same as doing so on one host,
+/// because a channel needs its NIC everywhere.
 fn keep_nics(scenario: &mut Scenario, count: u32) {
-    let is_gone = |name: &String| {
-        let index = name
-            .rsplit('/')
-            .next()
-            .and_then(|part| part.strip_prefix("nic")?.parse::<u32>().ok());
-        index.is_some_and(|index| index >= count)
-    };
+    let is_gone = |name: &String| nic_index(name).is_some_and(|index| index >= count);
+    // The number of PCIe switches would otherwise follow that of the NICs.
     scenario.node.pcie_switches = Some(scenario.node.pcie_switches());
     scenario.node.nics = Some(count);
-    scenario
-        .node
-        .links
-        .retain(|cable| !cable.between.iter().any(is_gone));
-    scenario
-        .fabric
-        .links
-        .retain(|cable| !cable.between.iter().any(is_gone));
+    for cables in [&mut scenario.node.links, &mut scenario.fabric.links] {
+        cables.retain(|cable| !cable.between.iter().any(is_gone));
+    }
 }
 
+/// The number at the end of a name such as `node3/nic1`.
+fn nic_index(device: &str) -> Option<u32> {
+    let last_part = device.rsplit('/').next()?;
+    last_part.strip_prefix("nic")?.parse().ok()
+}
+
+/// Sends everything through host memory and one NIC, at no more than `per_host`.
 fn use_sockets(scenario: &mut Scenario, per_host: Rate) {
     keep_nics(scenario, 1);
     scenario.node.gpudirect = false;
-    let listed = scenario
+    let nic_cable = scenario
         .fabric
         .links
         .iter()
         .find(|cable| cable.between.iter().any(|end| end.ends_with("/nic0")));
-    let nic = listed
+    let nic_rate = nic_cable
         .and_then(|cable| cable.bandwidth)
         .or(scenario.node.nic_bandwidth)
         .unwrap_or(per_host);
-    let bandwidth_share = Share((per_host.0 / nic.0).min(1.0));
-    let on = "ingress".to_owned();
     scenario.impairments.push(Impairment {
-        on,
-        bandwidth_share,
+        on: "ingress".to_owned(),
+        bandwidth_share: Share((per_host.0 / nic_rate.0).min(1.0)),
         latency: TCP_LATENCY,
         ..Default::default()
     });

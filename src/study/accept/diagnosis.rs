@@ -1,23 +1,28 @@
-//! Simulates each usual cause at the severity that suits the log best, and ranks them by what is left unexplained.
+//! Simulates each usual cause at the severity that suits the log best, and ranks the causes by what
+//! they leave unexplained.
 
 use super::causes::{CAUSES, Cause};
-use super::fit::{Gaps, Probe, solve};
+use super::fit::{Gaps, Probe, nearest_level, solve};
 use super::trial::{Compared, Trial};
 use super::{Criteria, P90_MODEL_ERROR};
 use crate::error::{ErrorKind, Result};
+use crate::scenario::Scenario;
 use crate::study::{Parts, Progress, unless_cancelled};
 use crate::units::Bytes;
 use rayon::prelude::*;
 
 /// Beyond this size a row costs more to simulate and tells no more.
 const AMPLE_SIZE: Bytes = Bytes(1 << 30);
-/// The tables that are simulated for each cause.
+/// How many tables are simulated for each cause, at most.
 const MOST_TABLES: usize = 6;
+/// A cause is listed only if it brings the misfit below this share of the misfit with no fault.
+const MOST_MISFIT_LEFT: f64 = 0.9;
 /// Misfits this close may owe their order to the model's error or the run's noise.
 const TIE: f64 = 0.05;
 /// The gap that stands for a simulated job that failed.
 const FAILED_GAP: f64 = 5.0;
 
+/// One cause, fitted to the log.
 pub(crate) struct Finding {
     pub(crate) name: &'static str,
     pub(crate) description: String,
@@ -25,8 +30,9 @@ pub(crate) struct Finding {
     pub(crate) misfit: f64,
     /// Whether NCCL's debug lines show it.
     pub(crate) is_in_log: bool,
-    /// Whether it explains the times within the model's error, and about as well as the best one does.
+    /// Whether it explains the times within the model's error, and about as well as the best cause.
     pub(crate) is_likely: bool,
+    /// What would confirm it on the cluster.
     pub(crate) test: &'static str,
 }
 
@@ -35,64 +41,38 @@ pub(crate) struct Diagnosis {
     pub(crate) misfit: f64,
     /// The causes that fit better than no fault does, best first.
     pub(crate) findings: Vec<Finding>,
-    /// By NCCL's debug lines.
+    /// The causes that NCCL's debug lines rule out.
     pub(crate) ruled_out: Vec<&'static str>,
 }
 
-struct Evidence<'a> {
-    /// The rows that set a cause's severity: a large one of each table that is too slow.
-    anchors: Vec<Probe<'a>>,
-    /// The rows that it is then scored on. Tables that pass count too, since a cause must leave them alone.
-    probes: Vec<Probe<'a>>,
-    /// The largest probed row of each table, where it passes. A cause must allow the bandwidth measured there.
-    peaks: Vec<Probe<'a>>,
-}
-
+/// An error is a cancellation.
 pub(super) fn diagnose(
     trials: &[Trial<'_>],
     criteria: Criteria,
     progress: Progress<'_>,
 ) -> Result<Diagnosis> {
-    let (evidence, misfit) = gather(trials, criteria);
-    let in_log = |cause: &Cause| {
-        let slow_tables = evidence.anchors.iter().map(|anchor| anchor.trial.table);
-        slow_tables
-            .map(|table| (cause.evidence)(table.hints))
-            .max()
-            .flatten()
-    };
+    let evidence = Evidence::gather(trials, criteria);
     let parts = Parts::new(progress, CAUSES.len());
     let attempt = |(index, cause): (usize, &Cause)| {
-        let is_in_log = in_log(cause) == Some(true);
-        let finding = if in_log(cause) == Some(false) {
-            None
-        } else {
-            unless_cancelled(fit(cause, &evidence, is_in_log, &|_| parts.poll()))?.unwrap_or(None)
-        };
+        let outcome = unless_cancelled(fit(cause, &evidence, &|_| parts.poll()))?;
         parts.report(index, 1.0)?;
-        Ok(finding)
+        // An error means that the cluster has no such part, or that the job would not survive.
+        Ok(outcome.unwrap_or(None))
     };
-    let mut findings: Vec<Finding> = CAUSES
+    let attempts: Result<Vec<Option<Finding>>> = CAUSES
         .par_iter()
         .enumerate()
         .with_max_len(1)
         .map(attempt)
-        .filter_map(Result::transpose)
-        .collect::<Result<_>>()?;
-    findings.retain(|finding| finding.misfit < 0.9 * misfit);
+        .collect();
 
-    let best = findings
-        .iter()
-        .map(|finding| finding.misfit)
-        .fold(f64::INFINITY, f64::min);
-    for finding in &mut findings {
-        finding.is_likely = best <= P90_MODEL_ERROR.0 && finding.misfit <= best + TIE;
-    }
-    // Causes that differ by under a point stay in the order of the list.
-    findings.sort_by_key(|finding| (!finding.is_in_log, (finding.misfit * 100.0).round() as u64));
+    let misfit = Gaps::of(evidence.without_fault.iter().copied()).misfit();
+    let mut findings: Vec<Finding> = attempts?.into_iter().flatten().collect();
+    findings.retain(|finding| finding.misfit < MOST_MISFIT_LEFT * misfit);
+    rank(&mut findings);
     let ruled_out = CAUSES
         .iter()
-        .filter(|cause| in_log(cause) == Some(false))
+        .filter(|cause| evidence.in_log(cause) == Some(false))
         .map(|cause| cause.name)
         .collect();
     Ok(Diagnosis {
@@ -102,116 +82,135 @@ pub(super) fn diagnose(
     })
 }
 
-/// Also returns the misfit of the probes without a fault.
-fn gather<'a>(trials: &'a [Trial<'a>], criteria: Criteria) -> (Evidence<'a>, f64) {
-    let mut trials: Vec<&Trial<'_>> = trials.iter().collect();
-    trials.sort_by_key(|trial| {
-        !trial
-            .rows
-            .iter()
-            .any(|compared| criteria.is_too_slow(compared))
-    });
-    let (mut evidence, mut all) = (
-        Evidence {
-            anchors: Vec::new(),
-            probes: Vec::new(),
-            peaks: Vec::new(),
-        },
-        Vec::new(),
-    );
-    for trial in trials.into_iter().take(MOST_TABLES) {
-        let judged = || {
-            trial
-                .rows
-                .iter()
-                .copied()
-                .filter(|compared| criteria.judges(compared.row))
-        };
-        let distance = |compared: &Compared<'_>| compared.row.size.0.abs_diff(AMPLE_SIZE.0);
-        let anchor = judged()
-            .filter(|compared| criteria.is_too_slow(compared))
-            .min_by_key(distance);
-        evidence.anchors.extend(anchor.map(|anchor| Probe {
-            trial,
-            rows: vec![anchor.row],
-        }));
-
-        let largest = anchor.map_or(AMPLE_SIZE, |anchor| anchor.row.size.max(AMPLE_SIZE));
-        let mut sized: Vec<Compared<'_>> = judged().collect();
-        sized.sort_by_key(|compared| compared.row.size);
-        sized.truncate(
-            sized
-                .partition_point(|compared| compared.row.size <= largest)
-                .max(1),
-        );
-        let peak = sized
-            .last()
-            .filter(|peak| !criteria.is_too_slow(peak) && criteria.excess(trial).is_none());
-        evidence.peaks.extend(peak.map(|peak| Probe {
-            trial,
-            rows: vec![peak.row],
-        }));
-        let spread = [
-            sized.first(),
-            sized.get(sized.len() / 2),
-            sized.last(),
-            anchor.as_ref(),
-        ];
-        let mut chosen: Vec<Compared<'_>> = spread.into_iter().flatten().copied().collect();
-        chosen.sort_by_key(|compared| compared.row.line);
-        chosen.dedup_by_key(|compared| compared.row.line);
-        evidence.probes.push(Probe {
-            trial,
-            rows: chosen.iter().map(|compared| compared.row).collect(),
-        });
-        all.extend(chosen);
+/// Marks the likely findings, and sorts them all: those in the log first, and then by misfit.
+fn rank(findings: &mut [Finding]) {
+    let best = findings
+        .iter()
+        .map(|finding| finding.misfit)
+        .fold(f64::INFINITY, f64::min);
+    for finding in findings.iter_mut() {
+        finding.is_likely = best <= P90_MODEL_ERROR.0 && finding.misfit <= best + TIE;
     }
-    (evidence, Gaps::of(all).misfit())
+    // Causes whose misfits round to the same percentage stay in the order of the list.
+    findings.sort_by_key(|finding| (!finding.is_in_log, (finding.misfit * 100.0).round() as u64));
 }
 
-/// None if the cluster has no such part, the job would not survive the fault, or the log is too fast for it.
-fn fit(
-    cause: &Cause,
-    evidence: &Evidence<'_>,
-    is_in_log: bool,
-    progress: Progress<'_>,
-) -> Result<Option<Finding>> {
-    let can_suffer = |trial: &Trial<'_>| !cause.needs_fabric || trial.nodes().len() > 1;
-    let Some(anchor) = evidence
-        .anchors
-        .iter()
-        .find(|anchor| can_suffer(anchor.trial))
-    else {
+/// The few rows on which every cause is tried.
+#[derive(Default)]
+struct Evidence<'a> {
+    /// The rows that set a cause's severity: a large one of each table that is too slow.
+    anchors: Vec<Probe<'a>>,
+    /// The rows on which a cause is then scored. Tables that pass count too, since a cause must
+    /// leave them alone.
+    probes: Vec<Probe<'a>>,
+    /// The rows of `probes`, as they were simulated with no fault.
+    without_fault: Vec<Compared<'a>>,
+    /// The largest probed row of each table, if it passes. A cause must allow the bandwidth that
+    /// was measured there.
+    peaks: Vec<Probe<'a>>,
+}
+
+impl<'a> Evidence<'a> {
+    fn gather(trials: &'a [Trial<'a>], criteria: Criteria) -> Self {
+        let is_slow = |trial: &Trial<'_>| trial.rows.iter().any(|row| criteria.is_too_slow(row));
+        let mut slow_first: Vec<&Trial<'_>> = trials.iter().collect();
+        slow_first.sort_by_key(|trial| !is_slow(trial));
+        let mut evidence = Self::default();
+        for trial in slow_first.into_iter().take(MOST_TABLES) {
+            evidence.add(trial, criteria);
+        }
+        evidence
+    }
+
+    fn add(&mut self, trial: &'a Trial<'a>, criteria: Criteria) {
+        let probe = |rows: &[Compared<'a>]| Probe {
+            trial,
+            rows: rows.iter().map(|compared| compared.row).collect(),
+        };
+        let mut rows: Vec<Compared<'a>> = criteria.judged_rows(trial).copied().collect();
+
+        let anchor = rows
+            .iter()
+            .copied()
+            .filter(|compared| criteria.is_too_slow(compared))
+            .min_by_key(|compared| compared.row.size.0.abs_diff(AMPLE_SIZE.0));
+        let mut largest = AMPLE_SIZE;
+        if let Some(anchor) = anchor {
+            self.anchors.push(probe(&[anchor]));
+            largest = largest.max(anchor.row.size);
+        }
+
+        rows.sort_by_key(|compared| compared.row.size);
+        let affordable = rows.partition_point(|compared| compared.row.size <= largest);
+        rows.truncate(affordable.max(1));
+        if let Some(&peak) = rows.last()
+            && !criteria.is_too_slow(&peak)
+            && criteria.excess(trial).is_none()
+        {
+            self.peaks.push(probe(&[peak]));
+        }
+
+        let spread = [
+            rows.first(),
+            rows.get(rows.len() / 2),
+            rows.last(),
+            anchor.as_ref(),
+        ];
+        let mut chosen: Vec<Compared<'a>> = spread.into_iter().flatten().copied().collect();
+        chosen.sort_by_key(|compared| compared.row.line);
+        chosen.dedup_by_key(|compared| compared.row.line);
+        self.probes.push(probe(&chosen));
+        self.without_fault.extend(chosen);
+    }
+
+    /// Whether NCCL's debug lines show the cause in any slow table, or `None` if they do not say.
+    fn in_log(&self, cause: &Cause) -> Option<bool> {
+        self.anchors
+            .iter()
+            .filter_map(|anchor| (cause.in_log)(anchor.trial.table.hints))
+            .max()
+    }
+}
+
+/// Finds the severity of a cause that suits the evidence. It gives `None` if the debug lines rule
+/// the cause out, no slow table can suffer from it, or the log is too fast for it.
+fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result<Option<Finding>> {
+    let is_in_log = match evidence.in_log(cause) {
+        Some(false) => return Ok(None),
+        Some(true) => true,
+        None => false,
+    };
+    let can_suffer = |trial: &Trial<'_>| !cause.needs_fabric || trial.spans_nodes();
+    let mut slow_trials = evidence.anchors.iter().map(|anchor| anchor.trial);
+    let Some(affected) = slow_trials.find(|trial| can_suffer(trial)) else {
         return Ok(None);
     };
-    let sufferer = anchor.trial;
-    let gaps = |probes: &[Probe<'_>], level: f64| {
-        Gaps::after(
-            probes,
-            &|scenario, trial| {
-                if can_suffer(trial) {
-                    (cause.apply)(scenario, trial, level);
-                }
-            },
-            progress,
-        )
+
+    let gaps_at = |probes: &[Probe<'_>], level: f64| {
+        let change = |scenario: &mut Scenario, trial: &Trial<'_>| {
+            if can_suffer(trial) {
+                (cause.apply)(scenario, trial, level);
+            }
+        };
+        Gaps::after(probes, &change, progress)
     };
-    let gap = |level: f64| match gaps(&evidence.anchors, level) {
+    let anchor_gap = |level: f64| match gaps_at(&evidence.anchors, level) {
+        Ok(gaps) => Ok(gaps.mean()),
         Err(error) if error.kind() == ErrorKind::JobFailed => Ok(FAILED_GAP),
-        gaps => gaps.map(|gaps| gaps.mean()),
+        Err(error) => Err(error),
     };
-    let level = if let [only] = cause.levels {
-        *only
-    } else {
-        solve(cause.levels, cause.is_continuous, gap)?
+    let level = match cause.levels {
+        [only] => *only,
+        levels if cause.is_continuous => solve(levels, anchor_gap)?,
+        levels => nearest_level(levels, anchor_gap)?,
     };
-    if !is_in_log && gaps(&evidence.peaks, level)?.overshoot() > P90_MODEL_ERROR.0 {
+    if !is_in_log && gaps_at(&evidence.peaks, level)?.overshoot() > P90_MODEL_ERROR.0 {
         return Ok(None);
     }
     Ok(Some(Finding {
         name: cause.name,
-        description: (cause.describe)(&sufferer.scenario, level),
-        misfit: gaps(&evidence.probes, level)?.misfit(),
+        description: (cause.describe)(&affected.scenario, level),
+        misfit: gaps_at(&evidence.probes, level)?.misfit(),
         is_in_log,
         is_likely: false,
         test: cause.test,

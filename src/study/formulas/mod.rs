@@ -14,19 +14,21 @@ use rayon::prelude::*;
 pub(crate) struct Topic {
     pub(crate) name: &'static str,
     pub(crate) formula: &'static str,
-    /// What the cases have in common, in words and as a scenario.
+    /// What the cases have in common, in words.
     pub(crate) setting: &'static str,
+    /// The same, as the text of a scenario file.
     scenario: &'static str,
-    /// How far the simulation may be from a formula that should hold, beyond its own 95% interval.
+    /// How far the simulation may be from a formula that should hold, beyond its own 95%
+    /// interval.
     pub(crate) tolerance: f64,
     pub(crate) cases: Vec<Case>,
 }
 
 pub(crate) struct Case {
     pub(crate) name: String,
-    /// `key=value`, apart by spaces.
+    /// Changes to the topic's scenario, each `key=value`, with spaces between them.
     changes: String,
-    /// None for the formula of `estimate`.
+    /// What the formula gives, or `None` to use the formula of `estimate`.
     formula_s: Option<f64>,
     /// Why the formula should not hold here.
     pub(crate) departure: Option<&'static str>,
@@ -36,12 +38,13 @@ pub(crate) struct Case {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Finding {
     Holds,
-    /// Off, for a known reason.
+    /// The formula is off, for a known reason.
     Departs,
-    /// Off, though it should hold.
+    /// The formula is off, though it should hold.
     Fails,
 }
 
+/// The result of one case.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Trial {
     pub(crate) formula_s: f64,
@@ -50,6 +53,7 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
+    /// The share by which the simulation is slower than the formula.
     pub(crate) fn gap(&self) -> f64 {
         self.simulated.mean_s / self.formula_s - 1.0
     }
@@ -58,26 +62,25 @@ impl Trial {
 impl Topic {
     fn try_case(&self, case: &Case, progress: Progress<'_>) -> Result<Trial> {
         let mut draft = Draft::from_text(self.name, self.scenario)?;
-        case.changes
-            .split(' ')
-            .filter_map(|pair| pair.split_once('='))
-            .try_for_each(|(key, value)| draft.set(key, value))?;
+        for change in case.changes.split(' ') {
+            if let Some((key, value)) = change.split_once('=') {
+                draft.set(key, value)?;
+            }
+        }
         let scenario = draft.resolve()?.scenario;
         let summary = simulate(&scenario, Recording::default(), progress)
             .map_err(|error| error.at(self.name))?;
-        let (formula_s, simulated) = (
-            case.formula_s.unwrap_or(summary.analytic_time_s()),
-            summary.time,
-        );
-        let [low, high] = simulated.ci95_s;
-        let finding = match case.departure {
-            _ if low <= formula_s * (1.0 + self.tolerance)
-                && high >= formula_s * (1.0 - self.tolerance) =>
-            {
-                Finding::Holds
-            }
-            Some(_) => Finding::Departs,
-            None => Finding::Fails,
+        let formula_s = case.formula_s.unwrap_or(summary.analytic_time_s());
+        let simulated = summary.time;
+        let [low_s, high_s] = simulated.ci95_s;
+        let agrees = low_s <= formula_s * (1.0 + self.tolerance)
+            && high_s >= formula_s * (1.0 - self.tolerance);
+        let finding = if agrees {
+            Finding::Holds
+        } else if case.departure.is_some() {
+            Finding::Departs
+        } else {
+            Finding::Fails
         };
         Ok(Trial {
             formula_s,
@@ -87,7 +90,7 @@ impl Topic {
     }
 }
 
-/// Every topic, with a trial for each of its cases.
+/// Runs every case, and returns each topic with the trials of its cases.
 pub(crate) fn check(progress: Progress<'_>) -> Result<Vec<(Topic, Vec<Trial>)>> {
     let topics = topics::all();
     let cases: Vec<(&Topic, &Case)> = topics
@@ -95,16 +98,19 @@ pub(crate) fn check(progress: Progress<'_>) -> Result<Vec<(Topic, Vec<Trial>)>> 
         .flat_map(|topic| topic.cases.iter().map(move |case| (topic, case)))
         .collect();
     let parts = Parts::new(progress, cases.len());
-    let trials = cases
+    let trials: Result<Vec<Trial>> = cases
         .par_iter()
         .enumerate()
-        .map(|(turn, (topic, case))| topic.try_case(case, &|share| parts.report(turn, share)));
-    let mut trials = trials.collect::<Result<Vec<Trial>>>()?.into_iter();
-    let with_trials = |topic: Topic| {
-        let own = trials.by_ref().take(topic.cases.len()).collect();
-        (topic, own)
-    };
-    Ok(topics.into_iter().map(with_trials).collect())
+        .map(|(index, (topic, case))| topic.try_case(case, &|share| parts.report(index, share)))
+        .collect();
+
+    let mut trials = trials?.into_iter();
+    let mut checked = Vec::new();
+    for topic in topics {
+        let own_trials = trials.by_ref().take(topic.cases.len()).collect();
+        checked.push((topic, own_trials));
+    }
+    Ok(checked)
 }
 
 #[cfg(test)]
@@ -123,13 +129,8 @@ mod tests {
             };
             topic.try_case(&case, &|_| Ok(())).unwrap().finding
         };
-        assert_eq!(
-            [
-                finding(0.98, None),
-                finding(0.97, None),
-                finding(0.99, Some("known"))
-            ],
-            [Finding::Holds, Finding::Fails, Finding::Departs]
-        );
+        assert_eq!(finding(0.98, None), Finding::Holds);
+        assert_eq!(finding(0.97, None), Finding::Fails);
+        assert_eq!(finding(0.99, Some("known")), Finding::Departs);
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn all() -> Vec<Topic> {
     ]
 }
 
+/// A case in which the formula should hold.
 fn holds(name: impl Into<String>, changes: impl Into<String>, formula_s: f64) -> Case {
     Case {
         name: name.into(),
@@ -31,6 +32,7 @@ fn holds(name: impl Into<String>, changes: impl Into<String>, formula_s: f64) ->
     }
 }
 
+/// A case in which the formula is known not to hold.
 fn departs(name: &str, changes: &str, formula_s: f64, why: &'static str) -> Case {
     Case {
         departure: Some(why),
@@ -51,7 +53,9 @@ fn bandwidth() -> Topic {
         name: "ring bandwidth",
         formula: "2(N-1)/N S/B",
         setting: "all-reduce of 14 GB on a ring of 200 Gb/s",
-        scenario: "node.nic_bandwidth = '200Gbps'\nfabric = { kind = 'ring', nodes = 8 }\nworkload.size = '14GB'",
+        scenario: "node.nic_bandwidth = '200Gbps'\n\
+                   fabric = { kind = 'ring', nodes = 8 }\n\
+                   workload.size = '14GB'",
         tolerance: 0.001,
         cases: cases(
             [2, 8, 128].map(|ranks| {
@@ -92,7 +96,8 @@ fn latency() -> Topic {
         name: "latency floor",
         formula: "2(N-1)/N S/B + 2(N-1) L",
         setting: "all-reduce on a ring of 24 ranks, 300 GB/s, 20 us a link",
-        scenario: "node.nic_bandwidth = '300GB/s'\nfabric = { kind = 'ring', nodes = 24, latency = '20us' }",
+        scenario: "node.nic_bandwidth = '300GB/s'\n\
+                   fabric = { kind = 'ring', nodes = 24, latency = '20us' }",
         tolerance: 0.001,
         cases: cases(
             [24_000, 24_000_000, 2_400_000_000].map(sized),
@@ -108,7 +113,7 @@ fn latency() -> Topic {
 
 fn pcie() -> Topic {
     let formula = |pcie: f64| ring_s(8, 1e9, pcie.min(25e9), 0.0);
-    let capped = |(name, rate): (&str, f64)| {
+    let capped = |name: &str, rate: f64| {
         holds(
             format!("PCIe {name} x16"),
             format!("node.pcie_bandwidth={name}"),
@@ -119,13 +124,16 @@ fn pcie() -> Topic {
         name: "PCIe cap",
         formula: "2(N-1)/N S/min(NIC, PCIe)",
         setting: "all-reduce of 1 GB on 8 ranks with 200 Gb/s NICs",
-        scenario: "node.nic_bandwidth = '200Gbps'\nfabric.nodes = 8\nworkload.size = '1GB'",
+        scenario: "node.nic_bandwidth = '200Gbps'\n\
+                   fabric.nodes = 8\n\
+                   workload.size = '1GB'",
         tolerance: 0.01,
         cases: cases(
-            [("gen3", 15.75e9), ("gen4", 31.51e9)].map(capped),
+            [capped("gen3", 15.75e9), capped("gen4", 31.51e9)],
             [departs(
                 "gen4, 2 GPUs a node, via the host",
-                "node.pcie_bandwidth=gen4 fabric.nodes=4 node.gpus=2 node.nics=1 node.peer_to_peer=false node.gpudirect=false",
+                "node.pcie_bandwidth=gen4 fabric.nodes=4 node.gpus=2 node.nics=1 \
+                 node.peer_to_peer=false node.gpudirect=false",
                 formula(31.51e9),
                 "several transfers share the link to the CPU",
             )],
@@ -145,7 +153,8 @@ fn oversubscription() -> Topic {
         name: "oversubscription",
         formula: "ratio x S/B",
         setting: "a flow of 100 MB from each of 32 nodes, 8 on a leaf, 400 Gb/s",
-        scenario: "node.nic_bandwidth = '400Gbps'\nfabric = { kind = 'fat-tree', nodes = 32, leaf_downlinks = 8 }\n\
+        scenario: "node.nic_bandwidth = '400Gbps'\n\
+                   fabric = { kind = 'fat-tree', nodes = 32, leaf_downlinks = 8 }\n\
                    workload = { kind = 'flows', pattern = 'shift', stride = 8, size = '100MB' }",
         tolerance: 0.02,
         cases: cases(
@@ -176,14 +185,17 @@ fn ecmp() -> Topic {
         name: "ECMP collisions",
         formula: "E[fullest of k bins with k balls] x S/B",
         setting: "k flows of 8 MB from one leaf to another over k uplinks of 400 Gb/s",
-        scenario: "repeats = 400\nnode.nic_bandwidth = '400Gbps'\nfabric = { kind = 'fat-tree', routing = 'ecmp' }\n\
+        scenario: "repeats = 400\n\
+                   node.nic_bandwidth = '400Gbps'\n\
+                   fabric = { kind = 'fat-tree', routing = 'ecmp' }\n\
                    workload = { kind = 'flows', size = '8MB' }",
         tolerance: 0.02,
         cases: cases(
             [2, 8, 16].map(|flows| holds(format!("k = {flows}"), shape(flows), formula(flows))),
             [departs(
                 "k = 8 on each of 8 leaves",
-                "repeats=40 fabric.nodes=64 fabric.leaf_downlinks=8 workload.pattern=shift workload.stride=8",
+                "repeats=40 fabric.nodes=64 fabric.leaf_downlinks=8 workload.pattern=shift \
+                 workload.stride=8",
                 formula(8),
                 "the unluckiest leaf sets the time",
             )],
@@ -197,8 +209,11 @@ fn jitter() -> Topic {
         name: "maximum under jitter",
         formula: "2(N-1) (L + J (1 + 1/2 + ... + 1/N))",
         setting: "all-reduce of 128 B on a ring, 5 us a link, exponential jitter of mean 10 us",
-        scenario: "repeats = 200\nnode.nic_bandwidth = '400Gbps'\nfabric = { kind = 'ring', nodes = 32, latency = '5us' }\n\
-                   impairment.jitter = '10us'\nworkload = { size = 128, barrier = true }",
+        scenario: "repeats = 200\n\
+                   node.nic_bandwidth = '400Gbps'\n\
+                   fabric = { kind = 'ring', nodes = 32, latency = '5us' }\n\
+                   impairment.jitter = '10us'\n\
+                   workload = { size = 128, barrier = true }",
         tolerance: 0.01,
         cases: cases(
             [4, 16, 32].map(|ranks| {
@@ -218,10 +233,15 @@ fn jitter() -> Topic {
     }
 }
 
-const LOSSY_LINK: &str = "repeats = 40\nnode.nic_bandwidth = '400Gbps'\nfabric = { kind = 'ring', nodes = 2, latency = '5us' }\n\
-                          workload = { kind = 'flows', flows = [{ from = 0, to = 1 }], size = '256MiB' }\ntransport.timeout = '100us'";
+const LOSSY_LINK: &str = "repeats = 40\n\
+                          node.nic_bandwidth = '400Gbps'\n\
+                          fabric = { kind = 'ring', nodes = 2, latency = '5us' }\n\
+                          workload = { kind = 'flows', flows = [{ from = 0, to = 1 }], size = \
+                          '256MiB' }\n\
+                          transport.timeout = '100us'";
 const LOSSY_SETTING: &str = "256 MiB over one link of 400 Gb/s and 5 us, timeout 100 us";
 
+/// A transfer over `LOSSY_LINK`, as the formulas see it.
 fn transfer(size: f64, loss: f64) -> LossyTransfer {
     LossyTransfer {
         packets: size / 4096.0,
@@ -232,6 +252,7 @@ fn transfer(size: f64, loss: f64) -> LossyTransfer {
     }
 }
 
+/// The cases of one kind of recovery, at three rates of loss.
 fn lossy(recovery: &str, formula: fn(LossyTransfer) -> f64) -> [Case; 3] {
     [1e-4, 1e-3, 1e-2].map(|loss| {
         let changes = format!("transport.recovery={recovery} impairment.loss={loss}");
@@ -281,9 +302,12 @@ fn selective() -> Topic {
     }
 }
 
-const SERVERS: &str = "node = { gpus = 4, nic_bandwidth = '400Gbps', scale_up_bandwidth = '450GB/s' }\n\
-                       fabric = { kind = 'rail', nodes = 8, latency = '500ns' }\nworkload.size = '1GiB'";
+const SERVERS: &str = "node = { gpus = 4, nic_bandwidth = '400Gbps', scale_up_bandwidth = \
+                       '450GB/s' }\n\
+                       fabric = { kind = 'rail', nodes = 8, latency = '500ns' }\n\
+                       workload.size = '1GiB'";
 
+/// A case that is held against the formula of `estimate`.
 fn estimated(name: impl ToString, changes: String) -> Case {
     Case {
         name: name.to_string(),
@@ -303,7 +327,8 @@ fn algorithms() -> Topic {
     );
     Topic {
         name: "algorithms",
-        formula: "the busiest link's bytes / its rate + the longest chain's latency, as in `estimate`",
+        formula: "the busiest link's bytes / its rate + the longest chain's latency, as in \
+                  `estimate`",
         setting: "all-reduce of 1 GiB on 8 nodes of 4 GPUs, 450 GB/s inside, 400 Gb/s rails",
         scenario: SERVERS,
         tolerance: 0.03,

@@ -1,6 +1,7 @@
 //! The least that a job needs in order to meet a target, found by simulating it again and again.
 
 mod network;
+mod quantity;
 mod search;
 mod vary;
 
@@ -8,8 +9,8 @@ pub(crate) use network::{NetworkPlan, least_network};
 pub(crate) use search::Found;
 pub(crate) use vary::{Tolerance, tolerance};
 
-use super::Progress;
-use super::repeats::{Summary, simulate};
+use super::repeats::{Summary, first_failure, simulate};
+use super::{Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scenario::Scenario;
 use crate::simulation::Recording;
@@ -19,39 +20,78 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Rounding must not make a scenario miss a target that is its own time.
 const ROUNDING: f64 = 1e-9;
+/// The number of trials is not known ahead, so progress takes this many to be half of the work.
+const HALFWAY_TRIALS: f64 = 8.0;
 
 /// What the first workload has to achieve.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Target {
-    /// The share of a step that is not spent computing.
+    /// The largest share of a step that is not spent computing.
     Overhead(f64),
+    /// The longest time, in seconds.
     Duration(f64),
-    /// Beyond the time of the scenario as it is given.
+    /// The largest share by which the time may exceed that of the scenario as it is given.
     Slowdown(f64),
 }
 
-/// How one scenario does. Numbers are means over its repeats.
+/// How one scenario does. Its numbers are means over the repeats.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trial {
-    /// The step time, or the time of a workload that does not train; infinite if the job fails.
+    /// The step time, or the time of a workload that does not train. It is infinite if every repeat
+    /// fails.
     pub(crate) time_s: f64,
     pub(crate) timing: Option<Timing>,
     pub(crate) bubble_s: f64,
+    /// Why the job failed. A job that fails in any repeat misses every target.
     pub(crate) failure: Option<String>,
     /// The longest time that meets the target.
     pub(crate) allowed_s: f64,
     /// Whether another seed would give another time.
     pub(crate) is_random: bool,
-    /// The 95% interval of the mean time, if there were several repeats.
+    /// The 95% interval of the mean time, if there were several random repeats.
     pub(crate) interval_s: Option<[f64; 2]>,
-    /// The worst end-to-end loss, and the timeout that deals with it.
+    /// The worst end-to-end loss.
     pub(crate) path_loss: f64,
+    /// The retransmission timeout.
     pub(crate) timeout: Duration,
 }
 
 impl Trial {
-    /// Above zero if the target is missed.
-    fn excess(&self) -> f64 {
+    /// `given_s` is the time of the scenario as it is given, or `None` if this is that scenario.
+    fn of(summary: &Summary<'_>, target: Target, given_s: Option<f64>) -> Self {
+        let timing = summary.timings[0];
+        let time_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
+        let compute_s = timing.map_or(0.0, |timing| timing.compute_s);
+        let allowed_s = match target {
+            Target::Overhead(share) => compute_s / (1.0 - share),
+            Target::Duration(allowed_s) => allowed_s,
+            Target::Slowdown(share) => given_s.unwrap_or(time_s) * (1.0 + share),
+        };
+        let bubble_s = match (&summary.estimates[0].training, timing) {
+            (Some(estimate), Some(timing)) => estimate.bubble_s(timing),
+            _ => 0.0,
+        };
+        let is_random = summary.fabric.scenario.is_random();
+        let interval_s = if is_random && summary.repeats.len() > 1 {
+            Some(summary.pace.ci95_s)
+        } else {
+            None
+        };
+        Self {
+            time_s,
+            timing,
+            bubble_s,
+            failure: first_failure(&summary.repeats).map(Error::to_string),
+            allowed_s,
+            is_random,
+            interval_s,
+            path_loss: summary.first.traffic.worst_path_loss,
+            timeout: summary.fabric.limits.timeout,
+        }
+    }
+
+    /// The time beyond what is allowed, which is above zero if the target is missed.
+    fn excess_s(&self) -> f64 {
         if self.failure.is_some() {
             f64::INFINITY
         } else {
@@ -60,7 +100,7 @@ impl Trial {
     }
 
     pub(crate) fn is_met(&self) -> bool {
-        self.excess() <= 0.0
+        self.excess_s() <= 0.0
     }
 }
 
@@ -74,11 +114,12 @@ pub(crate) struct Baseline {
 /// Tries scenarios against a target.
 pub(crate) struct Examiner<'a> {
     pub(crate) baseline: Baseline,
-    trials: AtomicU32,
+    trials_started: AtomicU32,
     progress: Progress<'a>,
 }
 
 impl<'a> Examiner<'a> {
+    /// Simulates the scenario as it is given.
     pub(crate) fn new(scenario: &Scenario, target: Target, progress: Progress<'a>) -> Result<Self> {
         let summary = simulate(scenario, Recording::default(), &|_| progress(0.0))?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {
@@ -88,87 +129,50 @@ impl<'a> Examiner<'a> {
         }
         let mut warnings = summary.warnings.clone();
         if scenario.is_random() && scenario.repeats == 1 {
-            warnings.push(
-                "the plan rests on one random draw; --repeats 10 gives a steadier one".to_owned(),
-            );
+            let warning = "the plan rests on one random draw; --repeats 10 gives a steadier one";
+            warnings.push(warning.to_owned());
         }
-        let given = judge(&summary, target, None);
+        let baseline = Baseline {
+            target,
+            given: Trial::of(&summary, target, None),
+            warnings,
+        };
         Ok(Self {
-            baseline: Baseline {
-                target,
-                given,
-                warnings,
-            },
-            trials: AtomicU32::new(0),
+            baseline,
+            trials_started: AtomicU32::new(0),
             progress,
         })
     }
 
-    /// Reports the share of the work that the trials so far stand for. An error is a cancellation.
-    fn poll(&self) -> Result<()> {
-        // How many trials it takes is not known ahead; about this many do half of the work.
-        let done = f64::from(self.trials.load(Ordering::Relaxed).saturating_sub(1));
-        (self.progress)(done / (done + 8.0))
+    /// A job that fails is a trial too. An error is a scenario out of range, or a cancellation.
+    fn try_out(&self, scenario: &Scenario) -> Result<Trial> {
+        self.trials_started.fetch_add(1, Ordering::Relaxed);
+        self.poll()?;
+        let given = &self.baseline.given;
+        match simulate(scenario, Recording::default(), &|_| self.poll()) {
+            Ok(summary) => Ok(Trial::of(
+                &summary,
+                self.baseline.target,
+                Some(given.time_s),
+            )),
+            Err(error) if error.kind() == ErrorKind::JobFailed => Ok(Trial {
+                time_s: f64::INFINITY,
+                failure: Some(error.to_string()),
+                ..given.clone()
+            }),
+            Err(error) => Err(error),
+        }
     }
 
     /// Like `try_out`, but gives `None` for a scenario that is out of range.
     fn try_if_valid(&self, scenario: &Scenario) -> Result<Option<Trial>> {
-        Ok(super::unless_cancelled(self.try_out(scenario))?.ok())
+        Ok(unless_cancelled(self.try_out(scenario))?.ok())
     }
 
-    /// An error is a scenario that is out of range, or a cancellation.
-    fn try_out(&self, scenario: &Scenario) -> Result<Trial> {
-        self.trials.fetch_add(1, Ordering::Relaxed);
-        self.poll()?;
-        match simulate(scenario, Recording::default(), &|_| self.poll()) {
-            Ok(summary) => Ok(judge(
-                &summary,
-                self.baseline.target,
-                Some(self.baseline.given.time_s),
-            )),
-            Err(error) if error.kind() != ErrorKind::JobFailed => Err(error),
-            Err(error) => Ok(Trial {
-                time_s: f64::INFINITY,
-                failure: Some(error.to_string()),
-                ..self.baseline.given.clone()
-            }),
-        }
-    }
-}
-
-/// A job that fails in any repeat misses every target.
-fn judge(summary: &Summary<'_>, target: Target, given_s: Option<f64>) -> Trial {
-    let timing = summary.timings[0];
-    let time_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
-    let allowed_s = match target {
-        Target::Overhead(share) => timing.map_or(0.0, |timing| timing.compute_s) / (1.0 - share),
-        Target::Duration(time_s) => time_s,
-        Target::Slowdown(share) => given_s.unwrap_or(time_s) * (1.0 + share),
-    };
-    let failure = summary
-        .repeats
-        .iter()
-        .find_map(|repeat| Some(repeat.as_ref().err()?.to_string()));
-    let bubble_s = summary.estimates[0]
-        .training
-        .as_ref()
-        .zip(timing)
-        .map_or(0.0, |(known, timing)| known.bubble_s(timing));
-    let (is_random, timeout) = (
-        summary.fabric.scenario.is_random(),
-        summary.fabric.limits.timeout,
-    );
-    let interval_s = (is_random && summary.repeats.len() > 1).then_some(summary.pace.ci95_s);
-    let path_loss = summary.first.traffic.worst_path_loss;
-    Trial {
-        time_s,
-        timing,
-        bubble_s,
-        failure,
-        allowed_s,
-        is_random,
-        interval_s,
-        path_loss,
-        timeout,
+    /// Reports the share of the work that the trials so far stand for. An error is a cancellation.
+    fn poll(&self) -> Result<()> {
+        let started = self.trials_started.load(Ordering::Relaxed);
+        let done = f64::from(started.saturating_sub(1));
+        (self.progress)(done / (done + HALFWAY_TRIALS))
     }
 }

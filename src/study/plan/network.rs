@@ -12,38 +12,43 @@ use crate::topology::Topology;
 use crate::units::{Bytes, Rate, Ratio};
 use rayon::prelude::*;
 
-/// From 1 Mb/s to 1 Pb/s.
+/// NIC rates in bytes per second, from 1 Pb/s down to 1 Mb/s.
 const RATES: Range = Range {
     best: 125e12,
     worst: 125e3,
     small: 125e3,
     is_whole: false,
 };
+/// Oversubscription from 1:1 to 64:1.
 const RATIOS: Range = Range {
     best: 1.0,
     worst: 64.0,
     small: 1.0,
     is_whole: false,
 };
-/// In Gb/s.
-const USUAL_RATES: [f64; 10] = [
+/// The rates of the NICs on sale.
+const USUAL_GBPS: [f64; 10] = [
     1.0, 10.0, 25.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0,
 ];
+const BYTES_PER_GIGABIT: f64 = 125e6;
 
 pub(crate) struct NetworkPlan {
+    /// The rate of the scenario's fastest NIC.
     pub(crate) given_rate: Rate,
-    /// With the fabric's oversubscription as given. The rest is empty if the target is out of reach.
+    /// The least NIC rate, with the fabric's oversubscription as given. If the target is out of
+    /// reach, there are no tiers, bisection or demands.
     pub(crate) nic: Found,
     /// The slowest NIC on sale that is fast enough.
     pub(crate) usual_rate: Option<Rate>,
     /// The NIC rate that `tiers` assume: the given one if that is enough, and else the usual one.
     pub(crate) tier_rate: Rate,
-    /// Leaf tier first, each with the other tier at 1:1.
+    /// The most oversubscription of each tier, with the other at 1:1. The leaf tier is first.
     pub(crate) tiers: Vec<Found>,
-    /// Of the network as given, and with each tier at its limit, if there are prices.
+    /// The cost of the network as given, if there are prices.
     pub(crate) given_cost: Option<f64>,
+    /// The cost of the network with each tier at its limit, if there are prices.
     pub(crate) tier_costs: Vec<Option<f64>>,
-    /// The least of the fabrics that were found to meet the target, per direction.
+    /// The least bisection bandwidth, per direction, of the fabrics found to meet the target.
     pub(crate) bisection: Option<Rate>,
     pub(crate) demands: Vec<Demand>,
 }
@@ -57,31 +62,23 @@ pub(crate) struct Demand {
 
 pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Result<NetworkPlan> {
     let fabric = Fabric::new(scenario)?;
-    let (topology, tiers) = (&fabric.topology, fabric.topology.inventory().tiers);
-    let rates =
-        (0..topology.nics_per_node()).map(|index| topology.nic_rate(topology.nic(0, index)).0);
-    let given_rate = Rate(rates.fold(0.0, f64::max));
-    if given_rate.0 == 0.0 {
-        return Err(Error::setting(
-            "fabric.nodes",
-            "there is no fabric to plan; use more nodes, or --vary another key",
-        ));
-    }
-    let at_rate = |rate: f64| scaled(scenario, rate / given_rate.0);
-    let start = Point {
+    let variants = Variants::of(&fabric)?;
+    let given_rate = variants.given_rate;
+    let given = Point {
         value: given_rate.0,
         trial: examiner.baseline.given.clone(),
     };
-    let nic = find(start, RATES, &|rate| examiner.try_if_valid(&at_rate(rate)))?;
-    let least = nic.point().value;
-    let usual_rate = USUAL_RATES
+    let try_rate = |rate: f64| examiner.try_if_valid(&variants.at_rate(Rate(rate)));
+    let nic = find(given, RATES, &try_rate)?;
+    let least_rate = Rate(nic.point().value);
+    let usual_rate = USUAL_GBPS
         .into_iter()
-        .map(|gbps| Rate(gbps * 125e6))
-        .find(|rate| rate.0 >= least);
+        .map(|gbps| Rate(gbps * BYTES_PER_GIGABIT))
+        .find(|rate| rate.0 >= least_rate.0);
     let tier_rate = if examiner.baseline.given.is_met() {
         given_rate
     } else {
-        usual_rate.unwrap_or(Rate(least))
+        usual_rate.unwrap_or(least_rate)
     };
     let mut plan = NetworkPlan {
         given_rate,
@@ -89,7 +86,7 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         usual_rate,
         tier_rate,
         tiers: Vec::new(),
-        given_cost: topology.inventory().network_cost,
+        given_cost: fabric.topology.inventory().network_cost,
         tier_costs: Vec::new(),
         bisection: None,
         demands: Vec::new(),
@@ -98,106 +95,151 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         return Ok(plan);
     }
 
-    let upper_tiers = if scenario.fabric.has_tiers() {
-        tiers.saturating_sub(1)
-    } else {
-        0
-    };
-    let at_ratio = |tier: usize, ratio: f64| {
-        let mut scenario = at_rate(tier_rate.0);
-        scenario.fabric.oversubscription.0 = (0..upper_tiers)
-            .map(|t| Ratio(if t == tier { ratio } else { 1.0 }))
-            .collect();
-        scenario
-    };
-    if upper_tiers > 0 {
-        let start = Point {
-            value: 1.0,
-            trial: examiner.try_out(&at_ratio(0, 1.0))?,
-        };
-        let search = |tier| {
-            find(start.clone(), RATIOS, &|ratio| {
-                examiner.try_if_valid(&at_ratio(tier, ratio))
-            })
-        };
-        plan.tiers = (0..upper_tiers)
-            .into_par_iter()
-            .map(search)
-            .collect::<Result<_>>()?;
-    }
-    let thinned = plan
-        .tiers
-        .iter()
-        .enumerate()
-        .filter(|(_, found)| found.point().trial.is_met());
-    let enough = thinned
-        .map(|(tier, found)| at_ratio(tier, found.point().value))
-        .chain([at_rate(least)]);
-    let inventory = |scenario| Some(Topology::build(&scenario).ok()?.inventory());
-    let cost = |(tier, found): (usize, &Found)| {
-        inventory(at_ratio(tier, found.point().value))?.network_cost
-    };
-    plan.tier_costs = plan.tiers.iter().enumerate().map(cost).collect();
-    let bisection = |scenario| Some(inventory(scenario)?.bisection_bytes_per_s);
-    plan.bisection = enough.filter_map(bisection).reduce(f64::min).map(Rate);
-    if matches!(plan.nic, Found::Limit(_)) {
-        let transfers = formula::estimate(&fabric)?
-            .swap_remove(0)
-            .training
-            .map(|training| training.transfers);
-        let demands = transfers
-            .into_iter()
-            .flatten()
-            .map(|transfer| demand(at_rate(least), transfer, examiner));
-        plan.demands = demands.collect::<Result<_>>()?;
+    plan.tiers = most_oversubscription(&variants, tier_rate, examiner)?;
+    let with_least_nic = variants.at_rate(least_rate);
+    plan.add_costs_and_bisection(&variants, &with_least_nic);
+    if matches!(plan.nic, Found::Limit(_))
+        && let Some(training) = formula::estimate(&fabric)?.swap_remove(0).training
+    {
+        for transfer in training.transfers {
+            plan.demands
+                .push(demand(&with_least_nic, transfer, examiner)?);
+        }
     }
     Ok(plan)
 }
 
-/// Every cable of the fabric changes its rate with the NICs.
-fn scaled(scenario: &Scenario, factor: f64) -> Scenario {
-    let mut scenario = scenario.clone();
-    let cables = scenario
-        .fabric
-        .links
-        .iter_mut()
-        .map(|cable| &mut cable.bandwidth);
-    cables
-        .chain([&mut scenario.node.nic_bandwidth])
-        .flatten()
-        .for_each(|rate| rate.0 *= factor);
-    scenario
-        .fabric
-        .uplink_bandwidth
-        .0
-        .iter_mut()
-        .for_each(|rate| rate.0 *= factor);
-    scenario
+impl NetworkPlan {
+    /// Builds the fabrics that were found, and takes their inventories.
+    fn add_costs_and_bisection(&mut self, variants: &Variants<'_>, with_least_nic: &Scenario) {
+        let mut bisections = Vec::new();
+        for (tier, found) in self.tiers.iter().enumerate() {
+            let limit = found.point();
+            let scenario = variants.at_ratio(self.tier_rate, tier, limit.value);
+            let Ok(topology) = Topology::build(&scenario) else {
+                self.tier_costs.push(None);
+                continue;
+            };
+            let inventory = topology.inventory();
+            self.tier_costs.push(inventory.network_cost);
+            if limit.trial.is_met() {
+                bisections.push(inventory.bisection_bytes_per_s);
+            }
+        }
+        if let Ok(topology) = Topology::build(with_least_nic) {
+            bisections.push(topology.inventory().bisection_bytes_per_s);
+        }
+        self.bisection = bisections.into_iter().reduce(f64::min).map(Rate);
+    }
 }
 
-fn demand(mut scenario: Scenario, transfer: Transfer, examiner: &Examiner<'_>) -> Result<Demand> {
-    let (call, ranks) = (transfer.call, Some(Indices(transfer.gpus.clone())));
-    scenario.stragglers.clear();
+/// Makes copies of a scenario with a faster or slower network.
+struct Variants<'a> {
+    scenario: &'a Scenario,
+    given_rate: Rate,
+    /// How many tiers of switches have uplinks, and so can be oversubscribed.
+    uplink_tiers: usize,
+}
+
+impl<'a> Variants<'a> {
+    fn of(fabric: &Fabric<'a>) -> Result<Self> {
+        let scenario = fabric.scenario;
+        let topology = &fabric.topology;
+        let fastest_nic = (0..topology.nics_per_node())
+            .map(|index| topology.nic_rate(topology.nic(0, index)).0)
+            .fold(0.0, f64::max);
+        if fastest_nic == 0.0 {
+            return Err(Error::setting(
+                "fabric.nodes",
+                "there is no fabric to plan; use more nodes, or --vary another key",
+            ));
+        }
+        let uplink_tiers = if scenario.fabric.has_tiers() {
+            topology.inventory().tiers.saturating_sub(1)
+        } else {
+            0
+        };
+        Ok(Self {
+            scenario,
+            given_rate: Rate(fastest_nic),
+            uplink_tiers,
+        })
+    }
+
+    /// Gives the NICs this rate. Every cable of the fabric changes its rate with them.
+    fn at_rate(&self, nic_rate: Rate) -> Scenario {
+        let factor = nic_rate.0 / self.given_rate.0;
+        let mut scenario = self.scenario.clone();
+        if let Some(rate) = &mut scenario.node.nic_bandwidth {
+            rate.0 *= factor;
+        }
+        for cable in &mut scenario.fabric.links {
+            if let Some(rate) = &mut cable.bandwidth {
+                rate.0 *= factor;
+            }
+        }
+        for rate in &mut scenario.fabric.uplink_bandwidth.0 {
+            rate.0 *= factor;
+        }
+        scenario
+    }
+
+    /// Like `at_rate`, with one tier oversubscribed by `ratio` and the others at 1:1.
+    fn at_ratio(&self, nic_rate: Rate, tier: usize, ratio: f64) -> Scenario {
+        let mut ratios = vec![Ratio(1.0); self.uplink_tiers];
+        ratios[tier] = Ratio(ratio);
+        let mut scenario = self.at_rate(nic_rate);
+        scenario.fabric.oversubscription.0 = ratios;
+        scenario
+    }
+}
+
+/// Searches each tier on its own, starting from a fabric with no oversubscription.
+fn most_oversubscription(
+    variants: &Variants<'_>,
+    nic_rate: Rate,
+    examiner: &Examiner<'_>,
+) -> Result<Vec<Found>> {
+    if variants.uplink_tiers == 0 {
+        return Ok(Vec::new());
+    }
+    let start = Point {
+        value: 1.0,
+        trial: examiner.try_out(&variants.at_ratio(nic_rate, 0, 1.0))?,
+    };
+    let search = |tier: usize| {
+        let try_ratio = |ratio| examiner.try_if_valid(&variants.at_ratio(nic_rate, tier, ratio));
+        find(start.clone(), RATIOS, &try_ratio)
+    };
+    (0..variants.uplink_tiers)
+        .into_par_iter()
+        .map(search)
+        .collect()
+}
+
+/// Simulates one transfer alone, as a benchmark would run it.
+fn demand(scenario: &Scenario, transfer: Transfer, examiner: &Examiner<'_>) -> Result<Demand> {
+    let call = transfer.call;
     let mut workload = Workload::new(Work::Collective(Collective {
         op: call.op,
         size: Bytes(call.size),
         algorithm: call.algorithm,
         ..Collective::default()
     }));
-    workload.ranks = ranks;
+    workload.ranks = Some(Indices(transfer.gpus.clone()));
+    let mut scenario = scenario.clone();
     scenario.workloads = vec![workload];
-    let busbw = Rate(
-        simulate(&scenario, Recording::default(), &|_| examiner.poll())?
-            .bandwidths()
-            .busbw,
-    );
+    scenario.stragglers.clear();
+    let summary = simulate(&scenario, Recording::default(), &|_| examiner.poll())?;
+
+    let per_node = scenario.node.gpus;
     let nodes = transfer
         .gpus
-        .chunk_by(|a, b| a / scenario.node.gpus == b / scenario.node.gpus)
+        .chunk_by(|a, b| a / per_node == b / per_node)
         .count();
     Ok(Demand {
         transfer,
         nodes,
-        busbw,
+        busbw: Rate(summary.bandwidths().busbw),
     })
 }

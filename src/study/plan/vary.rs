@@ -1,64 +1,18 @@
 //! How far any one numeric key may go.
 
-use super::Examiner;
+use super::quantity::{QUANTITIES, Quantity};
 use super::search::{Found, Point, Range, find};
+use super::{Examiner, Trial};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
-use crate::units::{Bytes, Count, Duration, Flops, Rate, Ratio, Share, significant};
 use serde_json::Value;
 
-/// A limit that was found on one random draw must hold for the mean of this many, or else the search goes on.
+/// A limit that was found on one random draw must hold for the mean of this many, or else the
+/// search goes on.
 const CHECKING_DRAWS: u32 = 6;
-
-/// What a key holds, and how such values are read, written and shown.
-#[derive(Clone, Copy)]
-struct Quantity {
-    parse: fn(&str) -> Option<f64>,
-    unit: &'static str,
-    show: fn(f64) -> String,
-    /// In the direction that usually hurts.
-    range: Range,
-    /// What an unset key of this kind amounts to, and a spelling of that which no other kind accepts.
-    unset: Option<(f64, &'static str)>,
-}
-
-const fn range(best: f64, worst: f64, small: f64, is_whole: bool) -> Range {
-    Range {
-        best,
-        worst,
-        small,
-        is_whole,
-    }
-}
-
-const NUMBER: Quantity = Quantity {
-    parse: |text| text.parse().ok(),
-    unit: "",
-    show: |number| significant(number, 4),
-    range: range(0.0, 1e6, 0.01, false),
-    unset: None,
-};
-
-#[rustfmt::skip]
-const QUANTITIES: [Quantity; 9] = [
-    Quantity { parse: |t| Some(t.parse::<u32>().ok()?.into()), range: range(0.0, 65_536.0, 1.0, true), ..NUMBER },
-    Quantity { parse: |t| Some(t.parse::<Duration>().ok()?.seconds()), unit: "s", show: Duration::readable,
-        range: range(0.0, 3600.0, 1e-6, false), unset: Some((0.0, "0s")) },
-    Quantity { parse: |t| Some(t.parse::<Rate>().ok()?.0), unit: "B/s", show: |rate| Rate(rate).in_bits(),
-        range: range(1e15, 125e3, 125e3, false), unset: None },
-    Quantity { parse: |t| Some(t.parse::<Flops>().ok()?.0), unit: "FLOP/s", show: |rate| Flops(rate).to_string(),
-        range: range(1e20, 1e9, 1e9, false), unset: None },
-    Quantity { parse: |t| Some(t.strip_suffix('%').and(t.parse::<Share>().ok())?.0), unit: "",
-        show: |share| Share(share).to_string(), range: range(0.0, 1.0, 1e-6, false), unset: Some((0.0, "0%")) },
-    Quantity { parse: |t| Some(t.strip_suffix(":1").and(t.parse::<Ratio>().ok())?.0), unit: ":1",
-        show: |ratio| Ratio(ratio).to_string(), range: range(1.0, 1024.0, 1.0, false), unset: Some((1.0, "1:1")) },
-    Quantity { parse: |t| Some(t.strip_suffix('B').and(t.parse::<Bytes>().ok())?.0 as f64), show: Bytes::readable,
-        range: range(0.0, 1e12, 1.0, true), ..NUMBER },
-    Quantity { parse: |t| Some(t.parse::<Count>().ok()?.0), show: |count| Count(count).to_string(),
-        range: range(1.0, 1e14, 1.0, true), ..NUMBER },
-    NUMBER,
-];
+/// A share above this is taken for an efficiency or the like, which hurts by falling.
+const HIGH_SHARE: f64 = 0.3;
 
 pub(crate) struct Tolerance {
     pub(crate) key: String,
@@ -68,85 +22,144 @@ pub(crate) struct Tolerance {
     /// Whether the limit is the highest value that meets the target, rather than the lowest.
     pub(crate) is_highest: bool,
     pub(crate) show: fn(f64) -> String,
-    /// With the key at the value that was found.
+    /// The scenario with the key at the value that was found.
     pub(crate) at_limit: Resolved,
-    /// How many the time at the limit is the mean of.
+    /// How many repeats went into the time at the limit.
     pub(crate) draws: u32,
 }
 
-/// `scenario` is the draft's own.
+/// Finds the limit of `key`. `scenario` is what `draft` resolves to.
 pub(crate) fn tolerance(
     draft: &Draft,
     scenario: &Scenario,
     key: &str,
     examiner: &Examiner<'_>,
 ) -> Result<Tolerance> {
-    let (inner_key, quantity, given) = identify(draft, scenario, key)?;
-    let at = |value: f64| resolve_with(draft, &inner_key, &format!("{value}{}", quantity.unit));
-    let try_out = |value: f64| match at(value) {
-        Ok(resolved) => examiner.try_if_valid(&resolved.scenario),
-        Err(_) => Ok(None),
+    let variable = Variable::identify(draft, scenario, key)?;
+    let given = Point {
+        value: variable.given,
+        trial: examiner.baseline.given.clone(),
     };
-    // A share that is whole, or an efficiency, hurts by falling.
-    let falls = quantity.range.worst == 1.0 && given > 0.3;
-    let mut range = if falls {
-        quantity.range.reversed()
-    } else {
-        quantity.range
-    };
-    let search = |range: Range| {
-        let start = Point {
-            value: given,
-            trial: examiner.baseline.given.clone(),
-        };
-        find(start, range, &try_out)
-    };
-    let mut found = search(range)?;
-    let moved_s = found.point().trial.time_s - examiner.baseline.given.time_s;
-    let went_wrong_way = match found {
-        Found::Limit(_) => false,
-        Found::Unbounded(_) => moved_s <= 0.0,
-        Found::OutOfReach(_) => moved_s >= 0.0,
-    };
-    if went_wrong_way && let limit @ Found::Limit(_) = search(range.reversed())? {
-        found = limit;
-        range = range.reversed();
+    let try_value = |value| variable.try_value(value, None, examiner);
+    let mut range = variable.likely_range();
+    let mut found = find(given.clone(), range, &try_value)?;
+    if went_wrong_way(&found, &given.trial) {
+        let other_way = find(given, range.reversed(), &try_value)?;
+        if matches!(other_way, Found::Limit(_)) {
+            found = other_way;
+            range = range.reversed();
+        }
     }
-    let mut draws = at(found.point().value)?.scenario.repeats;
-    if let Found::Limit(lucky) = &found
-        && lucky.trial.is_random
+
+    let mut draws = variable.at(found.point().value)?.scenario.repeats;
+    if let Found::Limit(limit) = &found
+        && limit.trial.is_random
         && draws == 1
     {
         draws = CHECKING_DRAWS;
-        let try_out = |value: f64| match at(value) {
-            Ok(resolved) => examiner.try_if_valid(&Scenario {
-                repeats: draws,
-                ..resolved.scenario
-            }),
-            Err(_) => Ok(None),
-        };
-        let trial = try_out(lucky.value)?.unwrap_or_else(|| lucky.trial.clone());
-        let checked = Point {
-            value: lucky.value,
-            trial,
-        };
-        found = if checked.trial.is_met() {
-            Found::Limit(checked)
-        } else {
-            find(checked, range, &try_out)?
-        };
+        found = variable.check_on_more_draws(limit.clone(), range, examiner)?;
     }
-    let at_limit = at(found.point().value)?;
-    let is_highest = range.worst > range.best;
     Ok(Tolerance {
         key: key.to_owned(),
-        given,
+        given: variable.given,
+        at_limit: variable.at(found.point().value)?,
         found,
-        is_highest,
-        show: quantity.show,
-        at_limit,
+        is_highest: range.worst > range.best,
+        show: variable.quantity.show,
         draws,
     })
+}
+
+/// Whether a search found no limit, and the time never moved towards the target.
+fn went_wrong_way(found: &Found, given: &Trial) -> bool {
+    let moved_s = found.point().trial.time_s - given.time_s;
+    match found {
+        Found::Limit(_) => false,
+        Found::Unbounded(_) => moved_s <= 0.0,
+        Found::OutOfReach(_) => moved_s >= 0.0,
+    }
+}
+
+/// The number that is varied.
+struct Variable<'a> {
+    draft: &'a Draft,
+    /// The key that holds the number, which may lie inside the key that the user named.
+    key: String,
+    quantity: Quantity,
+    given: f64,
+}
+
+impl<'a> Variable<'a> {
+    fn identify(draft: &'a Draft, scenario: &Scenario, key: &str) -> Result<Self> {
+        let filled = with_missing_table(draft, scenario, key);
+        let scenario = filled.as_ref().unwrap_or(scenario);
+        let (key, value) = inner_number(key, look_up(scenario, key));
+        for quantity in QUANTITIES {
+            let given = if value.is_null() {
+                read_unset(draft, &key, &quantity)
+            } else {
+                read_set(draft, scenario, &key, &value, &quantity)
+            };
+            if let Some(given) = given {
+                return Ok(Self {
+                    draft,
+                    key,
+                    quantity,
+                    given,
+                });
+            }
+        }
+        Err(cannot_vary(draft, &key))
+    }
+
+    /// The range, in the direction in which this key most likely hurts.
+    fn likely_range(&self) -> Range {
+        let range = self.quantity.range;
+        let is_share = range.worst == 1.0;
+        if is_share && self.given > HIGH_SHARE {
+            range.reversed()
+        } else {
+            range
+        }
+    }
+
+    fn at(&self, value: f64) -> Result<Resolved> {
+        resolve_with(self.draft, &self.key, &self.quantity.text(value))
+    }
+
+    /// Gives `None` if the scenario refuses the value. `repeats` replaces the scenario's own.
+    fn try_value(
+        &self,
+        value: f64,
+        repeats: Option<u32>,
+        examiner: &Examiner<'_>,
+    ) -> Result<Option<Trial>> {
+        let Ok(Resolved { mut scenario, .. }) = self.at(value) else {
+            return Ok(None);
+        };
+        if let Some(repeats) = repeats {
+            scenario.repeats = repeats;
+        }
+        examiner.try_if_valid(&scenario)
+    }
+
+    /// Tries a limit again on `CHECKING_DRAWS` repeats, and searches on if it does not hold.
+    fn check_on_more_draws(
+        &self,
+        mut limit: Point,
+        range: Range,
+        examiner: &Examiner<'_>,
+    ) -> Result<Found> {
+        let try_value = |value| self.try_value(value, Some(CHECKING_DRAWS), examiner);
+        if let Some(trial) = try_value(limit.value)? {
+            limit.trial = trial;
+        }
+        if limit.trial.is_met() {
+            Ok(Found::Limit(limit))
+        } else {
+            find(limit, range, &try_value)
+        }
+    }
 }
 
 fn resolve_with(draft: &Draft, key: &str, text: &str) -> Result<Resolved> {
@@ -155,77 +168,87 @@ fn resolve_with(draft: &Draft, key: &str, text: &str) -> Result<Resolved> {
     draft.resolve()
 }
 
-fn with(draft: &Draft, key: &str, text: &str) -> Result<Scenario> {
-    Ok(resolve_with(draft, key, text)?.scenario)
+/// If the key is unset, adds its table to the scenario. A table that the scenario lacks, such as
+/// `impairment`, has its defaults once it is there.
+fn with_missing_table(draft: &Draft, scenario: &Scenario, key: &str) -> Option<Scenario> {
+    if !look_up(scenario, key).is_null() {
+        return None;
+    }
+    let (table, _) = key.rsplit_once('.')?;
+    Some(resolve_with(draft, table, "{}").ok()?.scenario)
 }
 
-/// The key that holds the number, its kind and its value. Of a distribution the mean varies, of a list the first entry.
-fn identify(draft: &Draft, scenario: &Scenario, key: &str) -> Result<(String, Quantity, f64)> {
-    // A table that the scenario lacks, such as `impairment`, has its defaults once it is there.
-    let filled = key
-        .rsplit_once('.')
-        .and_then(|(table, _)| with(draft, table, "{}").ok());
-    let scenario = filled
-        .as_ref()
-        .filter(|_| look_up(scenario, key).is_null())
-        .unwrap_or(scenario);
-    let (key, given) = match look_up(scenario, key) {
+/// The key and the value of the number to vary: a distribution's mean, a list's first entry, or
+/// else the value itself.
+fn inner_number(key: &str, value: Value) -> (String, Value) {
+    match value {
         Value::Object(table) if table.contains_key("mean") => {
             (format!("{key}.mean"), table["mean"].clone())
         }
         Value::Array(items) if items.len() > 1 => (format!("{key}.0"), items[0].clone()),
         Value::Array(mut items) => (key.to_owned(), items.pop().unwrap_or_default()),
         value => (key.to_owned(), value),
-    };
-    let text = given
-        .as_str()
-        .map_or_else(|| given.to_string(), str::to_owned);
-    let fits = |quantity: &Quantity| match given {
-        Value::Null => quantity
-            .unset
-            .filter(|(_, text)| with(draft, &key, text).is_ok())
-            .map(|(value, _)| value),
-        // Kinds share spellings, such as `7B`, but only the right one reads back as the same scenario.
-        _ => (quantity.parse)(&text).filter(|value| {
-            let is_other_number = given.is_f64() && quantity.range.is_whole;
-            !is_other_number
-                && with(draft, &key, &format!("{value}{}", quantity.unit))
-                    .is_ok_and(|same| look_up(&same, &key) == look_up(scenario, &key))
-        }),
-    };
-    if let Some((quantity, value)) = QUANTITIES
-        .iter()
-        .find_map(|quantity| Some((*quantity, fits(quantity)?)))
-    {
-        return Ok((key, quantity, value));
-    }
-    match with(draft, &key, "0")
-        .err()
-        .map(|error| error.to_string())
-        .filter(|error| error.contains("unknown key"))
-    {
-        Some(unknown) => Err(Error::input(
-            unknown
-                .split_once(": ")
-                .map_or(&unknown[..], |(_, why)| why),
-        )
-        .at("--vary")),
-        None => Err(Error::input(format!(
-            "--vary {key}: the key holds no number to start from; give it one with --set"
-        ))),
     }
 }
 
-/// Null if the key is unset.
+/// What an unset key amounts to, if it is of this kind.
+fn read_unset(draft: &Draft, key: &str, quantity: &Quantity) -> Option<f64> {
+    let unset = quantity.unset?;
+    resolve_with(draft, key, unset.text).ok()?;
+    Some(unset.value)
+}
+
+/// The number that a key holds, if it is of this kind.
+fn read_set(
+    draft: &Draft,
+    scenario: &Scenario,
+    key: &str,
+    value: &Value,
+    quantity: &Quantity,
+) -> Option<f64> {
+    if value.is_f64() && quantity.range.is_whole {
+        return None;
+    }
+    let number = match value {
+        Value::String(text) => (quantity.parse)(text)?,
+        other => (quantity.parse)(&other.to_string())?,
+    };
+    // Kinds share spellings, such as `7B`, but only the right one reads back as the same scenario.
+    let read_back = resolve_with(draft, key, &quantity.text(number))
+        .ok()?
+        .scenario;
+    if look_up(&read_back, key) != look_up(scenario, key) {
+        return None;
+    }
+    Some(number)
+}
+
+/// Says whether the key is unknown, or only holds no number.
+fn cannot_vary(draft: &Draft, key: &str) -> Error {
+    if let Err(error) = resolve_with(draft, key, "0") {
+        let message = error.to_string();
+        if message.contains("unknown key") {
+            let without_place = message
+                .split_once(": ")
+                .map_or(message.as_str(), |(_, why)| why);
+            return Error::input(without_place).at("--vary");
+        }
+    }
+    Error::input(format!(
+        "--vary {key}: the key holds no number to start from; give it one with --set"
+    ))
+}
+
+/// The value of a dotted key, or null if it is unset. A list with no index means its first entry.
 fn look_up(scenario: &Scenario, key: &str) -> Value {
     let whole = serde_json::to_value(scenario).unwrap_or_default();
-    let found =
-        key.split('.')
-            .map(str::trim)
-            .fold(&whole, |value, part| match part.parse::<usize>() {
-                Ok(index) => &value[index],
-                Err(_) if value.is_array() => &value[0][part],
-                Err(_) => &value[part],
-            });
-    found.clone()
+    let mut value = &whole;
+    for part in key.split('.').map(str::trim) {
+        value = match part.parse::<usize>() {
+            Ok(index) => &value[index],
+            Err(_) if value.is_array() => &value[0][part],
+            Err(_) => &value[part],
+        };
+    }
+    value.clone()
 }

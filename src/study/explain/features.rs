@@ -1,0 +1,149 @@
+//! What a scenario may have and the formula lacks, and how to take each such feature away.
+
+use crate::scenario::{Auto, FabricKind, LibraryModel, Routing, Scenario};
+use crate::units::{Bytes, Duration, Rate, Share};
+
+pub(super) struct Feature {
+    /// The feature's name in reports.
+    pub(super) cause: &'static str,
+    pub(super) meaning: &'static str,
+    pub(super) remove: fn(&mut Scenario),
+}
+
+/// The features in the order in which they are added. Where two interact, the later one is charged.
+///
+/// Impairments are emptied and never dropped, because their place in the list keys their random
+/// draws.
+pub(super) const FEATURES: &[Feature] = &[
+    Feature {
+        cause: "software",
+        meaning: "the library's protocols, slices and latency",
+        remove: |scenario| scenario.library.model = LibraryModel::Textbook,
+    },
+    Feature {
+        cause: "efficiency",
+        meaning: "links deliver less than their data sheets",
+        remove: |scenario| {
+            scenario.tuning.nic_efficiency = Share::WHOLE;
+            scenario.tuning.pcie_efficiency = Share::WHOLE;
+            scenario.tuning.scale_up_efficiency = Share::WHOLE;
+        },
+    },
+    Feature {
+        cause: "headers",
+        meaning: "packet headers",
+        remove: |scenario| scenario.transport.header = Bytes(0),
+    },
+    Feature {
+        cause: "window",
+        meaning: "a fixed limit on bytes in flight",
+        remove: |scenario| scenario.transport.window = Auto::Auto,
+    },
+    Feature {
+        cause: "oversubscription",
+        meaning: "less capacity up than down",
+        remove: remove_oversubscription,
+    },
+    Feature {
+        cause: "routing",
+        meaning: "paths collide, against even spraying",
+        remove: |scenario| scenario.fabric.routing = Routing::Spray,
+    },
+    Feature {
+        cause: "workloads",
+        meaning: "the other workloads",
+        remove: |scenario| scenario.workloads.truncate(1),
+    },
+    Feature {
+        cause: "slow-links",
+        meaning: "links with less rate or more latency",
+        remove: |scenario| {
+            for impairment in &mut scenario.impairments {
+                impairment.bandwidth_share = Share::WHOLE;
+                impairment.latency = Duration::ZERO;
+            }
+        },
+    },
+    Feature {
+        cause: "nic-cache",
+        meaning: "queue pairs that miss the NIC's cache",
+        remove: |scenario| scenario.transport.queue_pair_cache = None,
+    },
+    Feature {
+        cause: "congestion",
+        meaning: "finite buffers, flow control and congestion control",
+        remove: |scenario| {
+            scenario.fabric.buffer = Default::default();
+            scenario.transport.flow_control = Default::default();
+            scenario.transport.congestion_control = Default::default();
+            scenario.transport.pfc = Default::default();
+        },
+    },
+    Feature {
+        cause: "jitter",
+        meaning: "random delay",
+        remove: |scenario| {
+            for impairment in &mut scenario.impairments {
+                impairment.jitter = None;
+            }
+        },
+    },
+    Feature {
+        cause: "loss",
+        meaning: "lost packets and their recovery",
+        remove: |scenario| {
+            for impairment in &mut scenario.impairments {
+                impairment.loss = Share(0.0);
+            }
+        },
+    },
+    Feature {
+        cause: "faults",
+        meaning: "links that go down and NICs that stall",
+        remove: |scenario| {
+            for impairment in &mut scenario.impairments {
+                impairment.down = false;
+                impairment.stalled = false;
+            }
+        },
+    },
+    Feature {
+        cause: "stragglers",
+        meaning: "late or slow ranks",
+        remove: |scenario| scenario.stragglers.clear(),
+    },
+];
+
+fn remove_oversubscription(scenario: &mut Scenario) {
+    let fabric = &mut scenario.fabric;
+    let mut removed = Vec::new();
+    for ratio in &mut fabric.oversubscription.0 {
+        let excess = ratio.0.max(1.0);
+        ratio.0 /= excess;
+        removed.push(excess);
+    }
+
+    // Switches of a given size have no ports for more uplinks, so their uplinks get faster instead.
+    let was_oversubscribed = removed.iter().any(|&ratio| ratio > 1.0);
+    if fabric.switch_ports.is_none() || !was_oversubscribed {
+        return;
+    }
+    let Some(nic_rate) = scenario.node.nic_bandwidth else {
+        return;
+    };
+    let faster_uplink = |tier: usize| {
+        let rate = match fabric.uplink_bandwidth.0.get(tier) {
+            Some(rate) => rate.0,
+            None => nic_rate.0 / f64::from(fabric.planes),
+        };
+        // In a tree, each tier carries what the one below lets through.
+        let lowest_tier = if fabric.kind == FabricKind::Dragonfly {
+            tier
+        } else {
+            0
+        };
+        let factor: f64 = removed.iter().take(tier + 1).skip(lowest_tier).product();
+        Rate(rate * factor)
+    };
+    fabric.uplink_bandwidth.0 = vec![faster_uplink(0), faster_uplink(1)];
+}

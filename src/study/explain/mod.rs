@@ -1,0 +1,203 @@
+//! Explains where the time beyond the formula goes. A scenario's features are added back one at a
+//! time, on the same random draws, and each is charged with the time that it adds.
+
+mod features;
+
+use super::compare::{paces, pairs};
+use super::repeats::{Summary, simulate};
+use super::statistics::TimeStats;
+use super::{Parts, Progress, unless_cancelled};
+use crate::error::Result;
+use crate::scenario::{Scenario, Work};
+use crate::simulation::Recording;
+use features::{FEATURES, Feature};
+use rayon::prelude::*;
+
+/// The time of each repeat, or `None` for one that failed.
+type Times = Vec<Option<f64>>;
+
+/// The time that one cause adds.
+#[derive(Debug, Clone)]
+pub(crate) struct Part {
+    pub(crate) cause: &'static str,
+    pub(crate) meaning: &'static str,
+    /// Whether the scenario has the feature at all.
+    pub(crate) is_present: bool,
+    pub(crate) time_s: f64,
+    pub(crate) ci95_s: [f64; 2],
+}
+
+impl Part {
+    /// The part of a cause that takes the repeats' times from `before` to `after`.
+    fn between(
+        cause: &'static str,
+        meaning: &'static str,
+        before: &[Option<f64>],
+        after: &[Option<f64>],
+    ) -> Self {
+        let time_s = mean(after) - mean(before);
+        let differences: Vec<f64> = pairs(before, after).iter().map(|[a, b]| b - a).collect();
+        let margin_s = if differences.is_empty() {
+            0.0
+        } else {
+            TimeStats::of(&differences).margin_s()
+        };
+        Self {
+            cause,
+            meaning,
+            is_present: true,
+            time_s,
+            ci95_s: [time_s - margin_s, time_s + margin_s],
+        }
+    }
+
+    /// The part of a feature that the scenario lacks, or whose effect cannot be measured.
+    fn absent(feature: &Feature) -> Self {
+        Self {
+            cause: feature.cause,
+            meaning: feature.meaning,
+            is_present: false,
+            time_s: 0.0,
+            ci95_s: [0.0, 0.0],
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Explanation {
+    pub(crate) time_s: f64,
+    /// Every cause, in order. Their times add up to `time_s`.
+    pub(crate) parts: Vec<Part>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Explains `whole`, the result of the scenario as it is. An error is a cancellation.
+pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
+    let outcomes = run_stages(stages(&with_chosen_algorithms(whole)), progress)?;
+
+    // The parts are found last to first, from the whole scenario down to the formula.
+    let mut after = paces(whole);
+    let time_s = mean(&after);
+    let mut parts = Vec::new();
+    let mut warnings = Vec::new();
+    for (feature, outcome) in FEATURES.iter().zip(outcomes).rev() {
+        match outcome {
+            Some(Ok(before)) => {
+                parts.push(Part::between(
+                    feature.cause,
+                    feature.meaning,
+                    &before,
+                    &after,
+                ));
+                after = before;
+            }
+            Some(Err(error)) => {
+                warnings.push(format!(
+                    "`{}` is counted with the cause before it, because the run without it fails: \
+                     {error}",
+                    feature.cause
+                ));
+                parts.push(Part::absent(feature));
+            }
+            None => parts.push(Part::absent(feature)),
+        }
+    }
+    let formula = vec![Some(formula_s(whole)); after.len()];
+    parts.push(Part::between(
+        "schedule",
+        "real messages on the ranks as placed, with nothing wrong",
+        &formula,
+        &after,
+    ));
+    parts.push(Part::between(
+        "formula",
+        "the closed form",
+        &[Some(0.0)],
+        &formula,
+    ));
+    parts.reverse();
+    Ok(Explanation {
+        time_s,
+        parts,
+        warnings,
+    })
+}
+
+/// How many simulations `explain` makes, at most.
+pub(crate) fn simulations(scenario: &Scenario) -> usize {
+    stages(scenario).iter().flatten().count()
+}
+
+/// Fixes the algorithms that the library chose. Every stage keeps them, since the formula is for
+/// those algorithms.
+fn with_chosen_algorithms(whole: &Summary<'_>) -> Scenario {
+    let mut scenario = whole.fabric.scenario.clone();
+    for (workload, job) in scenario.workloads.iter_mut().zip(&whole.first.jobs) {
+        if let Work::Collective(collective) = &mut workload.work
+            && let Some(choice) = job.choice
+        {
+            collective.algorithm = choice.algorithm;
+        }
+    }
+    scenario
+}
+
+/// For each feature, the scenario without it and without all later features. A stage is `None` if
+/// the scenario does not have its feature.
+fn stages(scenario: &Scenario) -> Vec<Option<Scenario>> {
+    let mut stages = vec![None; FEATURES.len()];
+    let mut with = scenario.clone();
+    for (stage, feature) in stages.iter_mut().zip(FEATURES).rev() {
+        let mut without = with.clone();
+        (feature.remove)(&mut without);
+        if without != with {
+            *stage = Some(without.clone());
+        }
+        with = without;
+    }
+    stages
+}
+
+/// Runs the stages at once, and keeps each outcome in its stage's place. The outer error is a
+/// cancellation.
+fn run_stages(
+    stages: Vec<Option<Scenario>>,
+    progress: Progress<'_>,
+) -> Result<Vec<Option<Result<Times>>>> {
+    let present_before = |index: usize| stages[..index].iter().flatten().count();
+    let parts = Parts::new(progress, present_before(stages.len()));
+    let run = |(index, stage): (usize, &Option<Scenario>)| {
+        let Some(scenario) = stage else {
+            return Ok(None);
+        };
+        let part = present_before(index);
+        let times = run_stage(scenario.clone(), &|share| parts.report(part, share));
+        unless_cancelled(times).map(Some)
+    };
+    stages.par_iter().enumerate().map(run).collect()
+}
+
+/// A stage with nothing random is simulated once, and that time stands for every repeat.
+fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Times> {
+    let repeats = scenario.repeats as usize;
+    if !scenario.is_random() {
+        scenario.repeats = 1;
+    }
+    let summary = simulate(&scenario, Recording::default(), progress)?;
+    Ok(paces(&summary).into_iter().cycle().take(repeats).collect())
+}
+
+/// The mean over the repeats that finished.
+fn mean(times: &[Option<f64>]) -> f64 {
+    let finished: Vec<f64> = times.iter().copied().flatten().collect();
+    TimeStats::of(&finished).mean_s
+}
+
+/// What the closed form gives for the first workload alone.
+fn formula_s(whole: &Summary<'_>) -> f64 {
+    let start = whole.fabric.scenario.workloads[0].start;
+    let estimate = &whole.estimates[0];
+    estimate
+        .step_s()
+        .unwrap_or(start.seconds() + estimate.time_s())
+}

@@ -1,0 +1,138 @@
+//! The result of all repeats of a scenario, and the figures that follow from it.
+
+use crate::engine::Counters;
+use crate::error::Result;
+use crate::fabric::Fabric;
+use crate::formula::{self, Estimate};
+use crate::scenario::{Scenario, Work};
+use crate::simulation::Run;
+use crate::study::reliability::LongRun;
+use crate::study::statistics::TimeStats;
+use crate::topology::LinkId;
+use crate::transformer::Timing;
+
+/// The short result of one repeat.
+#[derive(Debug, Clone)]
+pub(crate) struct Repeat {
+    pub(crate) time_s: f64,
+    /// What studies compare: the first workload's step time if it trains, and else `time_s`.
+    pub(crate) pace_s: f64,
+    pub(crate) counters: Counters,
+}
+
+impl Repeat {
+    pub(super) fn of(run: &Run) -> Self {
+        let time_s = run.time.seconds();
+        let pace_s = match &run.jobs[0].training {
+            Some(training) => training.timing.step_s,
+            None => time_s,
+        };
+        Self {
+            time_s,
+            pace_s,
+            counters: run.traffic.counters,
+        }
+    }
+}
+
+/// The result of a scenario. Its numbers are means over the repeats that finished.
+pub(crate) struct Summary<'a> {
+    pub(crate) fabric: Fabric<'a>,
+    /// Every repeat, in order. An error is a job that failed.
+    pub(crate) repeats: Vec<Result<Repeat>>,
+    /// The first repeat that finished, in full and with what was recorded.
+    pub(crate) first: Run,
+    /// The statistics of the repeats' `time_s`.
+    pub(crate) time: TimeStats,
+    /// The statistics of the repeats' `pace_s`.
+    pub(crate) pace: TimeStats,
+    pub(crate) counters: Counters<f64>,
+    /// The bytes that each link carried.
+    pub(crate) link_bytes: Vec<f64>,
+    /// The time of each workload.
+    pub(crate) job_times_s: Vec<f64>,
+    /// The time of each workload with the fabric to itself. It is `None` if the workload fails
+    /// alone, or if there are too many workloads to try.
+    pub(crate) alone_times_s: Vec<Option<f64>>,
+    /// The goodput under failures, if the scenario has a `[reliability]` table.
+    pub(crate) long_run: Option<LongRun>,
+    /// The closed-form estimate of each workload.
+    pub(crate) estimates: Vec<Estimate>,
+    /// The step timing of each workload, or `None` for one that does not train.
+    pub(crate) timings: Vec<Option<Timing>>,
+    /// For each workload, when each of its flows finished.
+    pub(crate) flow_finishes_s: Vec<Vec<f64>>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Summary<'_> {
+    pub(crate) fn bandwidths(&self) -> Bandwidths {
+        Bandwidths::of(self.fabric.scenario, self.job_times_s[0])
+    }
+
+    /// When the last workload would end by the closed forms.
+    pub(crate) fn analytic_time_s(&self) -> f64 {
+        formula::end_s(self.fabric.scenario, &self.estimates)
+    }
+
+    /// What the closed forms give for `pace`.
+    pub(crate) fn analytic_pace_s(&self) -> f64 {
+        self.estimates[0]
+            .step_s()
+            .unwrap_or_else(|| self.analytic_time_s())
+    }
+
+    /// The share of the run for which a link was busy.
+    pub(crate) fn utilization(&self, link: LinkId) -> f64 {
+        let busy_s = self.link_bytes[link.index()] / self.fabric.rate(link).0;
+        if busy_s > 0.0 {
+            (busy_s / self.time.mean_s).min(1.0)
+        } else {
+            0.0
+        }
+    }
+}
+
+/// The two bandwidths that nccl-tests reports, in bytes per second.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Bandwidths {
+    pub(crate) algbw: f64,
+    pub(crate) busbw: f64,
+}
+
+impl Bandwidths {
+    /// The bandwidths of the first workload, if it took `time_s`. For flows, both are the mean
+    /// flow's size over that time. Training and traces have no single size, and get zero.
+    pub(crate) fn of(scenario: &Scenario, time_s: f64) -> Self {
+        let workload = &scenario.workloads[0];
+        let algbw = if time_s > 0.0 {
+            mean_size(&workload.work) / time_s
+        } else {
+            0.0
+        };
+        let bus_factor = match &workload.work {
+            Work::Collective(collective) => collective.op.bus_factor(workload.rank_count(scenario)),
+            Work::Flows(_) | Work::Training(_) | Work::Trace(_) => 1.0,
+        };
+        Self {
+            algbw,
+            busbw: algbw * bus_factor,
+        }
+    }
+}
+
+/// The bytes of a collective, or of the mean flow.
+fn mean_size(work: &Work) -> f64 {
+    match work {
+        Work::Collective(collective) => collective.size.0 as f64,
+        Work::Training(_) | Work::Trace(_) => 0.0,
+        Work::Flows(flows) if flows.flows.is_empty() => flows.size.0 as f64,
+        Work::Flows(flows) => {
+            let sizes = flows
+                .flows
+                .iter()
+                .map(|flow| flow.size.unwrap_or(flows.size).0 as f64);
+            sizes.sum::<f64>() / flows.flows.len() as f64
+        }
+    }
+}

@@ -61,3 +61,54 @@ impl<'a> Parts<'a> {
         (self.whole)(shares.mean())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+    use crate::load::Draft;
+    use crate::simulation::Recording;
+    use crate::study::explain::explain;
+    use crate::study::plan::{Examiner, Target, least_network};
+    use crate::study::repeats::simulate;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    /// Cancels `work` at each of its reports in turn, until it ends before it is cancelled.
+    fn assert_always_cancels(work: impl Fn(Progress<'_>) -> Result<()>) {
+        for allowed in 0.. {
+            let reports = AtomicUsize::new(0);
+            let outcome = work(&|_| {
+                if reports.fetch_add(1, Ordering::Relaxed) < allowed {
+                    Ok(())
+                } else {
+                    Err(Error::cancelled())
+                }
+            });
+            if reports.into_inner() <= allowed {
+                assert!(allowed > 0);
+                assert_eq!(outcome, Ok(()));
+                return;
+            }
+            assert_eq!(outcome, Err(Error::cancelled()), "after {allowed} reports");
+        }
+    }
+
+    #[test]
+    fn a_cancellation_is_never_taken_for_a_failed_job() {
+        let text = "repeats = 2\n\
+                    node.nic_bandwidth = '1GB/s'\n\
+                    fabric.nodes = 4\n\
+                    transport.header = 82\n\
+                    workload = [{ size = '1MB' }, { size = '2MB' }]";
+        let draft = Draft::from_text("two jobs", text).unwrap();
+        let scenario = draft.resolve().unwrap().scenario;
+        assert_always_cancels(|progress| {
+            let whole = simulate(&scenario, Recording::default(), progress)?;
+            explain(&whole, progress).map(drop)
+        });
+        assert_always_cancels(|progress| {
+            let examiner = Examiner::new(&scenario, Target::Slowdown(0.1), progress)?;
+            least_network(&scenario, &examiner).map(drop)
+        });
+    }
+}

@@ -9,7 +9,7 @@ pub(crate) const LARGE: Bytes = Bytes(64 << 20);
 /// Up to this size, latencies set the time.
 pub(super) const SMALL: Bytes = Bytes(64 << 10);
 /// Fitted values are rounded to this many digits, which is more than a log supports.
-pub(super) const DIGITS: usize = 3;
+pub(super) const DIGITS: i32 = 3;
 
 pub(super) struct Parameter {
     pub(super) key: &'static str,

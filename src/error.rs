@@ -18,7 +18,8 @@ pub struct Error {
 pub enum ErrorKind {
     /// The input is wrong or past a limit. The command line exits with 2.
     Input,
-    /// The simulated job failed: retries used up, a deadlock or a partition. The command line exits with 3.
+    /// The simulated job failed: retries used up, a deadlock or a partition. The command line
+    /// exits with 3.
     JobFailed,
     /// The caller stopped the work from its progress callback. Nothing is at fault.
     Cancelled,
@@ -80,6 +81,14 @@ impl Error {
         self
     }
 
+    /// Adds warnings that may explain the error, and that would be lost with the result.
+    pub(crate) fn with_notes(mut self, notes: &[String]) -> Self {
+        for note in notes {
+            self.message += &format!(" ({note})");
+        }
+        self
+    }
+
     pub(crate) fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
@@ -110,20 +119,24 @@ pub(crate) fn closest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
+    const MIN_LIKENESS: f64 = 0.6;
+    // A shorter word is part of too many candidates by chance.
+    const MIN_PART_LENGTH: usize = 4;
     let word = word.to_lowercase();
     let likeness = |candidate: &str| {
-        let is_part = word.len() > 3 && candidate.contains(&word);
-        strsim::normalized_damerau_levenshtein(&word, candidate).max(if is_part {
-            0.6
+        let by_edits = strsim::normalized_damerau_levenshtein(&word, candidate);
+        let is_part = word.len() >= MIN_PART_LENGTH && candidate.contains(&word);
+        if is_part {
+            by_edits.max(MIN_LIKENESS)
         } else {
-            0.0
-        })
+            by_edits
+        }
     };
-    let scored = candidates
+    // Reversing the comparison, and taking the minimum, picks the first of equally good ones.
+    candidates
         .into_iter()
-        .map(|candidate| (likeness(candidate), candidate));
-    scored
-        .filter(|(score, _)| *score >= 0.6)
-        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|candidate| (likeness(candidate), candidate))
+        .filter(|(score, _)| *score >= MIN_LIKENESS)
+        .min_by(|(a, _), (b, _)| b.total_cmp(a))
         .map(|(_, candidate)| candidate)
 }

@@ -1,4 +1,5 @@
-//! What the fuzzers in `.fuzz` call. Any input may be refused; none may panic, hang or exhaust memory.
+//! What the fuzzers in `.fuzz` call. Any input may be refused; none may panic, hang or exhaust
+//! memory.
 
 use crate::fabric::Fabric;
 use crate::import::workloads::{chakra, hugging_face};
@@ -7,15 +8,17 @@ use crate::load::{Draft, grid::Grid, text};
 use crate::scenario::Scenario;
 
 /// Larger clusters are only slower to build.
-const MOST_GPUS: u32 = 256;
+const MAX_GPUS: u32 = 256;
 
 fn source(bytes: &[u8]) -> Option<Source> {
-    Some(Source::new("input", &text::decode(bytes, "input").ok()?))
+    Some(text::decode(bytes, "input").ok()?.into_source())
 }
 
 fn estimate(scenario: &Scenario) -> Option<()> {
-    let fabric =
-        Fabric::new(Some(scenario).filter(|scenario| scenario.gpus() <= MOST_GPUS)?).ok()?;
+    if scenario.gpus() > MAX_GPUS {
+        return None;
+    }
+    let fabric = Fabric::new(scenario).ok()?;
     crate::formula::estimate(&fabric).ok().map(|_| ())
 }
 
@@ -43,46 +46,46 @@ pub fn log(bytes: &[u8]) -> Option<()> {
 
 /// A Hugging Face `config.json`.
 pub fn model(bytes: &[u8]) -> Option<()> {
-    hugging_face::parse(&text::decode(bytes, "input").ok()?, "input")
-        .ok()?
-        .check()
-        .ok()
+    let text = text::decode(bytes, "input").ok()?;
+    let model = hugging_face::parse(&text::tidied(&text.content), "input").ok()?;
+    model.check().ok()
 }
 
 /// A Chakra trace, whose halves are two ranks.
 pub fn trace(bytes: &[u8]) -> Option<()> {
     let mut reader = chakra::Reader::default();
-    bytes
-        .chunks(bytes.len().div_ceil(2).max(1))
-        .try_for_each(|rank| reader.add_rank(rank))
-        .ok()?;
+    let half = bytes.len().div_ceil(2).max(1);
+    for rank in bytes.chunks(half) {
+        reader.add_rank(rank).ok()?;
+    }
     reader.finish().ok().map(|_| ())
 }
 
 /// A scenario, with its units, ranges, selectors and sweep.
 pub fn scenario(bytes: &[u8]) -> Option<()> {
-    let text = text::decode(bytes, "input").ok()?;
+    let text = text::decode(bytes, "input").ok()?.content;
     // A scenario may name files, and the fuzzer must not roam the machine.
     let roams = ["\"/", "'/", "\n/", "..", "\\"]
         .iter()
         .any(|mark| text.contains(mark));
-    let draft = Draft::from_text("input", Some(&text).filter(|_| !roams)?).ok()?;
+    if roams {
+        return None;
+    }
+    let draft = Draft::from_text("input", &text).ok()?;
     std::hint::black_box(Grid::of(&draft).and_then(|grid| grid.draft(0)).is_ok());
     estimate(&draft.resolve().ok()?.scenario)
 }
 
 #[test]
 fn each_entry_takes_a_sound_input_and_refuses_noise() {
-    let config =
-        br#"{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": 2, "n_positions": 32, "vocab_size": 100}"#;
-    assert!(model(config).is_some() && scenario(b"include = 'dgx-a100'").is_some());
+    let config = br#"{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": 2,
+                      "n_positions": 32, "vocab_size": 100}"#;
+    let row = b"  1048576 262144 float sum -1 100.0 10.49 18.35 0 100.0 10.49 18.35 0\n";
+    assert!(model(config).is_some());
+    assert!(scenario(b"include = 'dgx-a100'").is_some());
     assert!(cluster(b"SwitchName=leaf Nodes=host[1-4]").is_some());
-    assert!(
-        log(b"  1048576 262144 float sum -1 100.0 10.49 18.35 0 100.0 10.49 18.35 0\n").is_some()
-    );
-    assert!(
-        [cluster, log, model, trace, scenario]
-            .iter()
-            .all(|entry| entry(b"\xff\xfe\x00 noise").is_none())
-    );
+    assert!(log(row).is_some());
+    for entry in [cluster, log, model, trace, scenario] {
+        assert!(entry(b"\xff\xfe\x00 noise").is_none());
+    }
 }

@@ -20,11 +20,11 @@ pub(crate) enum Input {
 impl Input {
     fn read(self) -> Result<Source> {
         match self {
-            Self::File(path) => Ok(Source::new(path.display().to_string(), &text::read(&path)?)),
+            Self::File(path) => Ok(text::read(&path)?.into_source()),
             Self::Stream { name, reader } => {
                 let name = name.as_str();
                 let bytes = text::read_bytes(reader, name)?;
-                Ok(Source::new(name, &text::decode(&bytes, name)?))
+                Ok(text::decode(&bytes, name)?.into_source())
             }
         }
     }

@@ -17,34 +17,40 @@ pub(super) use pattern;
 pub(crate) struct Source {
     pub(crate) name: String,
     pub(super) text: String,
+    /// It is set if some of the file's bytes could not be decoded.
+    pub(super) encoding_warning: Option<String>,
 }
 
 impl Source {
-    /// Drops terminal escapes, also where a pager has spelled them out or lost their first byte, and undoes a
-    /// word processor's dashes and quotes.
-    pub(crate) fn new(name: impl Into<String>, text: &str) -> Self {
+    /// Drops terminal escapes, also where a pager has spelled them out or lost their first byte,
+    /// and undoes a word processor's dashes and quotes.
+    pub(crate) fn new(name: String, text: &str, encoding_warning: Option<String>) -> Self {
         let escapes = pattern!(
             r"(?:\x1b|\^\[|ESC|␛)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,8}m|[\u{feff}\u{200b}\x1a]"
         );
         let text = escapes
             .replace_all(text, "")
             .replace(['–', '−'], "-")
-            .replace(['“', '”'], "\"");
+            .replace(['“', '”'], "\"")
+            .replace(['‘', '’'], "'");
         Self {
-            name: name.into(),
-            text: text.replace(['‘', '’'], "'"),
+            name,
+            text,
+            encoding_warning,
         }
     }
 
-    /// Numbered from 1.
+    /// Each line with its number, which starts from 1.
     pub(super) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(self.text.lines())
     }
 
+    /// The number of the last line that is not blank.
     pub(super) fn last_line(&self) -> usize {
         self.text.trim_end().lines().count().max(1)
     }
 
+    /// An error that names this file and a line in it.
     pub(super) fn fault(&self, line: usize, message: impl Display) -> Error {
         Error::input(message.to_string()).at(format!("{}:{line}", self.name))
     }
@@ -75,7 +81,7 @@ pub(crate) fn some_of<T: Display>(names: impl IntoIterator<Item = T>) -> String 
     }
 }
 
-/// Such as `0-3,8`, as `workload.nodes` takes it.
+/// Writes rising indices as `workload.nodes` takes them, such as `0-3,8`.
 pub(crate) fn ranges(indices: &[usize]) -> String {
     let span = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),

@@ -23,19 +23,19 @@ impl Builtin {
     }
 }
 
+/// The topologies, and then the experiments.
 pub(crate) fn all() -> impl Iterator<Item = Builtin> {
-    [(&TOPOLOGIES, false), (&EXPERIMENTS, true)]
-        .into_iter()
-        .flat_map(|(folder, is_experiment)| {
-            folder.files().filter_map(move |file| {
-                let name = file.path().to_str()?.strip_suffix(".toml")?;
-                Some(Builtin {
-                    name,
-                    is_experiment,
-                    text: file.contents_utf8()?,
-                })
-            })
+    in_folder(&TOPOLOGIES, false).chain(in_folder(&EXPERIMENTS, true))
+}
+
+fn in_folder(folder: &'static Dir<'static>, is_experiment: bool) -> impl Iterator<Item = Builtin> {
+    folder.files().filter_map(move |file| {
+        Some(Builtin {
+            name: file.path().to_str()?.strip_suffix(".toml")?,
+            is_experiment,
+            text: file.contents_utf8()?,
         })
+    })
 }
 
 pub(super) fn find(name: &str) -> Option<Builtin> {

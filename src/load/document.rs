@@ -1,5 +1,6 @@
 //! One TOML file, with the line of each key.
 
+use super::text;
 use crate::error::{Error, Result};
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 use toml::de::{DeTable, DeValue};
@@ -14,6 +15,18 @@ pub(super) struct Source {
     pub(super) is_builtin: bool,
 }
 
+impl Source {
+    /// A source that is no file, so that its relative paths start from the working folder.
+    pub(super) fn named(name: String) -> Self {
+        Self {
+            name,
+            folder: PathBuf::new(),
+            is_builtin: false,
+        }
+    }
+}
+
+/// Where one setting was made.
 #[derive(Debug, Clone)]
 pub(super) struct Origin {
     pub(super) source: Arc<Source>,
@@ -23,7 +36,10 @@ pub(super) struct Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source.name)?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        Ok(())
     }
 }
 
@@ -31,55 +47,24 @@ impl fmt::Display for Origin {
 pub(super) struct Document {
     pub(super) table: toml::Table,
     pub(super) source: Arc<Source>,
-    /// By dotted key, such as `fabric.links.3.between`.
+    /// The line of each dotted key, such as `fabric.links.3.between`.
     lines: BTreeMap<String, usize>,
 }
 
 impl Document {
     pub(super) fn parse(text: &str, source: Source) -> Result<Self> {
-        let text = &super::text::without_paste_marks(text);
-        let line_starts: Vec<usize> = text
-            .match_indices('\n')
-            .map(|(offset, _)| offset + 1)
-            .collect();
-        let line_of = |offset: usize| line_starts.partition_point(|&start| start <= offset) + 1;
-        let complain = |error: toml::de::Error| {
-            let line = error.span().map_or(1, |span| line_of(span.start));
-            let shown: String = text
-                .lines()
-                .nth(line - 1)
-                .unwrap_or_default()
-                .trim()
-                .chars()
-                .take(100)
-                .collect();
-            let hint = match shown.contains('=') {
-                true => "text and quantities go in straight quotes, as in size = \"1GiB\"",
-                false => "write key = value, and put # before a title or comment",
-            };
-            Error::input(format!(
-                "not valid TOML: {} in `{shown}`; {hint}",
-                error.message()
-            ))
-            .at(format_args!("{}:{line}", source.name))
-        };
-        let spanned = DeTable::parse(text).map_err(complain)?;
-        let mut lines = BTreeMap::new();
+        let text = text::tidied(text);
+        let mut index = LineIndex::new(&text);
+        let spanned = DeTable::parse(&text).map_err(|error| index.syntax_error(&error, &source))?;
         for (key, value) in spanned.get_ref() {
-            note_lines(
-                key.get_ref().to_string(),
-                key.span().start,
-                value.get_ref(),
-                &line_of,
-                &mut lines,
-            );
+            index.add(key.get_ref().to_string(), key.span().start, value.get_ref());
         }
-        let table =
-            serde::Deserialize::deserialize(toml::Deserializer::from(spanned)).map_err(complain)?;
+        let table = serde::Deserialize::deserialize(toml::Deserializer::from(spanned))
+            .map_err(|error| index.syntax_error(&error, &source))?;
         Ok(Self {
             table,
             source: Arc::new(source),
-            lines,
+            lines: index.lines,
         })
     }
 
@@ -91,41 +76,64 @@ impl Document {
     }
 }
 
-fn note_lines(
-    path: String,
-    offset: usize,
-    value: &DeValue<'_>,
-    line_of: &impl Fn(usize) -> usize,
-    lines: &mut BTreeMap<String, usize>,
-) {
-    match value {
-        DeValue::Table(table) => {
-            for (key, value) in table {
-                note_lines(
-                    format!("{path}.{}", key.get_ref()),
-                    key.span().start,
-                    value.get_ref(),
-                    line_of,
-                    lines,
-                );
-            }
+/// Turns the parser's byte offsets into line numbers.
+struct LineIndex<'a> {
+    text: &'a str,
+    /// The offsets at which the second and later lines start.
+    line_starts: Vec<usize>,
+    /// The line of each dotted key that has been added.
+    lines: BTreeMap<String, usize>,
+}
+
+impl<'a> LineIndex<'a> {
+    fn new(text: &'a str) -> Self {
+        let line_starts = text
+            .match_indices('\n')
+            .map(|(offset, _)| offset + 1)
+            .collect();
+        Self {
+            text,
+            line_starts,
+            lines: BTreeMap::new(),
         }
-        DeValue::Array(items) => {
-            for (index, item) in items
-                .iter()
-                .enumerate()
-                .filter(|(_, item)| item.get_ref().is_table())
-            {
-                note_lines(
-                    format!("{path}.{index}"),
-                    item.span().start,
-                    item.get_ref(),
-                    line_of,
-                    lines,
-                );
-            }
-        }
-        _ => {}
     }
-    lines.insert(path, line_of(offset));
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset) + 1
+    }
+
+    /// Adds the key `path`, which stands at `offset`, and all keys in its value.
+    fn add(&mut self, path: String, offset: usize, value: &DeValue<'_>) {
+        match value {
+            DeValue::Table(table) => {
+                for (key, value) in table {
+                    let path = format!("{path}.{}", key.get_ref());
+                    self.add(path, key.span().start, value.get_ref());
+                }
+            }
+            DeValue::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    if item.get_ref().is_table() {
+                        self.add(format!("{path}.{index}"), item.span().start, item.get_ref());
+                    }
+                }
+            }
+            _ => {}
+        }
+        self.lines.insert(path, self.line_at(offset));
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error, source: &Source) -> Error {
+        const MAX_SHOWN: usize = 100;
+        let line = error.span().map_or(1, |span| self.line_at(span.start));
+        let whole_line = self.text.lines().nth(line - 1).unwrap_or_default();
+        let shown: String = whole_line.trim().chars().take(MAX_SHOWN).collect();
+        let hint = if shown.contains('=') {
+            "text and quantities go in straight quotes, as in size = \"1GiB\""
+        } else {
+            "write key = value, and put # before a title or comment"
+        };
+        let message = format!("not valid TOML: {} in `{shown}`; {hint}", error.message());
+        Error::input(message).at(format_args!("{}:{line}", source.name))
+    }
 }

@@ -2,12 +2,13 @@
 
 use super::Draft;
 use super::document::Origin;
-use super::draft::Change;
-use super::quantity::{Level, Levels};
+use super::draft::{Change, is_study_key};
+use super::quantity::{Level, LevelReader};
 use crate::error::{Error, Result, short_key};
 use toml::{Table, Value};
 
-const MOST_POINTS: usize = 100_000;
+const MAX_POINTS: usize = 100_000;
+const VARIANT: &str = "variant";
 
 /// One thing that varies: the variant, or a key.
 #[derive(Debug)]
@@ -15,7 +16,7 @@ pub(crate) struct Dimension {
     /// `variant`, or the key as written.
     pub(crate) name: String,
     pub(crate) levels: Vec<Level>,
-    /// By level.
+    /// What each level changes in the scenario.
     changes: Vec<Vec<Change>>,
 }
 
@@ -27,47 +28,61 @@ pub(crate) struct Grid {
     pub(crate) warnings: Vec<String>,
 }
 
-const VARIANT: &str = "variant";
+/// A key in `[sweep]`, and its values.
+struct SweptKey {
+    /// The key's place in the file, such as `sweep.fabric.nodes`.
+    path: String,
+    values: Vec<Value>,
+}
+
+impl SweptKey {
+    /// The scenario's key, such as `fabric.nodes`.
+    fn key(&self) -> &str {
+        &self.path["sweep.".len()..]
+    }
+}
 
 impl Grid {
     pub(crate) fn of(draft: &Draft) -> Result<Self> {
-        let (base, [sweep, variants]) = draft.split_study();
+        let mut base = draft.clone();
+        let study = base.take_study();
         let mut grid = Self {
             base,
             dimensions: Vec::new(),
             warnings: Vec::new(),
         };
-        if let Some(variants) = variants {
+        if let Some(variants) = study.variants {
             grid.add_variants(draft, variants)
                 .map_err(|error| draft.locate(error))?;
         }
-        let mut lists = Vec::new();
-        if let Some(sweep) = sweep {
-            find_lists("sweep".to_owned(), sweep, &mut lists)
+        let mut swept_keys = Vec::new();
+        if let Some(sweep) = study.sweep {
+            find_swept_keys("sweep".to_owned(), sweep, &mut swept_keys)
                 .map_err(|error| draft.locate(error))?;
         }
-        let points = lists
+        // The count is a float, so that it cannot overflow.
+        let combinations: f64 = swept_keys
             .iter()
-            .map(|(_, values)| values.len() as f64)
-            .product::<f64>()
-            * grid.len() as f64;
-        if points > MOST_POINTS as f64 {
-            let message = format!(
-                "{points:.0} points are past the limit of {MOST_POINTS}; shorten the lists"
-            );
+            .map(|swept| swept.values.len() as f64)
+            .product();
+        let points = combinations * grid.len() as f64;
+        if points > MAX_POINTS as f64 {
+            let message =
+                format!("{points:.0} points are past the limit of {MAX_POINTS}; shorten the lists");
             return Err(draft.locate(Error::setting("sweep", message)));
         }
-        for (path, values) in lists {
-            grid.add_key(&path["sweep.".len()..], values, origin(draft, &path));
+        for swept in &swept_keys {
+            grid.add_key(swept, &origin(draft, &swept.path));
         }
         if grid.dimensions.is_empty() {
-            let message = "has nothing to sweep; add a [sweep] table with lists such as \"fabric.nodes\" = [4, 8], \
-                           or pass --set 'sweep.fabric.nodes=[4, 8]'";
+            let message = "has nothing to sweep; add a [sweep] table with lists such as \
+                           \"fabric.nodes\" = [4, 8], or pass --set 'sweep.fabric.nodes=[4, 8]'";
             return Err(Error::input(message).at(draft.name()));
         }
         Ok(grid)
     }
 
+    /// The number of points.
     pub(crate) fn len(&self) -> usize {
         self.dimensions
             .iter()
@@ -79,10 +94,8 @@ impl Grid {
     pub(crate) fn position(&self, mut point: usize) -> Vec<usize> {
         let mut position = vec![0; self.dimensions.len()];
         for (level, dimension) in position.iter_mut().zip(&self.dimensions).rev() {
-            (point, *level) = (
-                point / dimension.levels.len(),
-                point % dimension.levels.len(),
-            );
+            *level = point % dimension.levels.len();
+            point /= dimension.levels.len();
         }
         position
     }
@@ -94,12 +107,13 @@ impl Grid {
             .map(|(dimension, level)| &dimension.levels[level])
     }
 
-    /// Such as `rail, fabric.nodes = 8`.
+    /// Names a point by its levels, such as `rail, fabric.nodes = 8`.
     pub(crate) fn label(&self, point: usize) -> String {
-        self.label_in(point, &(0..self.dimensions.len()).collect::<Vec<_>>())
+        let all: Vec<usize> = (0..self.dimensions.len()).collect();
+        self.label_in(point, &all)
     }
 
-    /// The same, with only some of the dimensions.
+    /// Names a point by its levels in only some of the dimensions.
     pub(crate) fn label_in(&self, point: usize, dimensions: &[usize]) -> String {
         let position = self.position(point);
         dimensions
@@ -109,26 +123,31 @@ impl Grid {
             .join(", ")
     }
 
-    /// Later ones win: the point's includes, the file, the variant, the command line, the swept keys.
+    /// The settings of one point. Later ones win: the point's includes, the file, the variant, the
+    /// command line, the swept keys.
     pub(crate) fn draft(&self, point: usize) -> Result<Draft> {
-        let (mut draft, position) = (self.base.clone(), self.position(point));
-        let changes = |of_variant: bool| {
-            let chosen = self.dimensions.iter().zip(&position);
-            let chosen =
-                chosen.filter(move |(dimension, _)| (dimension.name == VARIANT) == of_variant);
-            chosen.flat_map(|(dimension, &level)| &dimension.changes[level])
-        };
-        let all = changes(true)
+        let mut of_variant = Vec::new();
+        let mut of_swept_keys = Vec::new();
+        for (dimension, level) in self.dimensions.iter().zip(self.position(point)) {
+            if dimension.name == VARIANT {
+                of_variant.extend(&dimension.changes[level]);
+            } else {
+                of_swept_keys.extend(&dimension.changes[level]);
+            }
+        }
+        let changes = of_variant
+            .into_iter()
             .chain(self.base.changes())
-            .chain(changes(false));
+            .chain(of_swept_keys);
         let (includes, keys): (Vec<&Change>, Vec<&Change>) =
-            all.partition(|change| change.key == "include");
-        includes
-            .iter()
-            .try_for_each(|change| draft.include_beneath(change.value.clone(), &change.origin))?;
-        keys.iter().try_for_each(|change| {
-            draft.set_value(&change.key, change.value.clone(), &change.origin)
-        })?;
+            changes.partition(|change| change.key == "include");
+        let mut draft = self.base.clone();
+        for change in includes {
+            draft.include_beneath(change.value.clone(), &change.origin)?;
+        }
+        for change in keys {
+            draft.set_value(&change.key, change.value.clone(), &change.origin)?;
+        }
         Ok(draft)
     }
 
@@ -139,17 +158,19 @@ impl Grid {
             .rfind(|change| short_key(&change.key) == short_key(key))
     }
 
-    fn add_key(&mut self, key: &str, values: Vec<Value>, origin: Origin) {
-        let change = |value| Change {
+    /// A key that the command line sets has that one level.
+    fn add_key(&mut self, swept: &SweptKey, origin: &Origin) {
+        let key = swept.key();
+        let change = |value: &Value| Change {
             key: key.to_owned(),
-            value,
+            value: value.clone(),
             origin: origin.clone(),
         };
         let changes: Vec<Change> = match self.set_on_command_line(key) {
             Some(only) => vec![only.clone()],
-            None => values.into_iter().map(change).collect(),
+            None => swept.values.iter().map(change).collect(),
         };
-        let reader = Levels::of_key(key);
+        let reader = LevelReader::of_key(key);
         let levels = changes
             .iter()
             .map(|change| reader.read(&change.value))
@@ -157,7 +178,7 @@ impl Grid {
         self.dimensions.push(Dimension {
             name: key.to_owned(),
             levels,
-            changes: changes.into_iter().map(|c| vec![c]).collect(),
+            changes: changes.into_iter().map(|change| vec![change]).collect(),
         });
     }
 
@@ -229,33 +250,37 @@ fn origin(draft: &Draft, path: &str) -> Origin {
         .clone()
 }
 
-/// A dotted key without quotes arrives as nested tables. A key given again, as by `--set`, takes the later list.
-fn find_lists(path: String, value: Value, lists: &mut Vec<(String, Vec<Value>)>) -> Result<()> {
-    let swept = path.strip_prefix("sweep.");
-    match (value, swept) {
-        (Value::Table(table), _) => table
-            .into_iter()
-            .try_for_each(|(key, value)| find_lists(format!("{path}.{key}"), value, lists)),
-        (_, Some(key)) if matches!(key.split('.').next(), Some("sweep" | VARIANT)) => Err(
-            Error::setting(path, "cannot be swept; name a key of the scenario"),
-        ),
-        (Value::Array(values), Some(key)) if !values.is_empty() => {
-            match lists
-                .iter_mut()
-                .find(|(other, _)| short_key(&other["sweep.".len()..]) == short_key(key))
-            {
-                Some(list) => *list = (path, values),
-                None => lists.push((path, values)),
-            }
-            Ok(())
+/// Collects the lists in `value`, which stands at `path`. A dotted key without quotes arrives as
+/// nested tables. A key that is given again, as by `--set`, takes the later list.
+fn find_swept_keys(path: String, value: Value, found: &mut Vec<SweptKey>) -> Result<()> {
+    if let Value::Table(table) = value {
+        for (key, value) in table {
+            find_swept_keys(format!("{path}.{key}"), value, found)?;
         }
-        (_, Some(_)) => Err(Error::setting(
-            path,
-            "takes a list of one value or more, in square brackets",
-        )),
-        (_, None) => Err(Error::setting(
-            path,
-            "is a table of lists, such as \"fabric.nodes\" = [4, 8]",
-        )),
+        return Ok(());
     }
+    let Some(key) = path.strip_prefix("sweep.") else {
+        let message = "is a table of lists, such as \"fabric.nodes\" = [4, 8]";
+        return Err(Error::setting(path, message));
+    };
+    if is_study_key(key) {
+        let message = "cannot be swept; name a key of the scenario";
+        return Err(Error::setting(path, message));
+    }
+    let values = match value {
+        Value::Array(values) if !values.is_empty() => values,
+        _ => {
+            let message = "takes a list of one value or more, in square brackets";
+            return Err(Error::setting(path, message));
+        }
+    };
+    let earlier = found
+        .iter_mut()
+        .find(|other| short_key(other.key()) == short_key(key));
+    let swept = SweptKey { path, values };
+    match earlier {
+        Some(earlier) => *earlier = swept,
+        None => found.push(swept),
+    }
+    Ok(())
 }

@@ -12,59 +12,80 @@ use std::sync::Arc;
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
 /// Puts each model's sizes in place of its name, and each trace beside its path.
-pub(super) fn read(draft: &Draft, scenario: &mut Scenario) -> Result<()> {
+pub(super) fn read(
+    draft: &Draft,
+    scenario: &mut Scenario,
+    encoding_warnings: &mut Vec<String>,
+) -> Result<()> {
     for (index, workload) in scenario.workloads.iter_mut().enumerate() {
-        let key = |name: &str| format!("workload.{index}.{name}");
-        let folder = |key: &str| {
-            draft
-                .origin(key)
-                .map(|origin| origin.source.folder.clone())
-                .unwrap_or_default()
-        };
-        let blame = |key: String| move |error: Error| Error::setting(key, error.to_string());
         if let Work::Training(training) = &mut workload.work
             && let Some(Model::Named(name)) = &training.model
         {
-            let model = read_model(name, &folder(&key("model"))).map_err(blame(key("model")))?;
+            let key = format!("workload.{index}.model");
+            let model = read_model(name, folder_of(draft, &key), encoding_warnings)
+                .map_err(|error| Error::setting(key, error.to_string()))?;
             training.model = Some(Model::Described(Box::new(model)));
         }
         if let Work::Trace(replay) = &mut workload.work
             && let Some(path) = &replay.path
         {
-            let prefix = trace_prefix(&folder(&key("path")).join(path));
-            replay.trace = Some(Arc::new(read_trace(&prefix).map_err(blame(key("path")))?));
+            let key = format!("workload.{index}.path");
+            let prefix = trace_prefix(&folder_of(draft, &key).join(path));
+            let trace =
+                read_trace(&prefix).map_err(|error| Error::setting(key, error.to_string()))?;
+            replay.trace = Some(Arc::new(trace));
             replay.path = Some(prefix.display().to_string());
         }
     }
     Ok(())
 }
 
+/// The folder from which a relative path in `key` starts, which is that of the file that set it.
+fn folder_of<'a>(draft: &'a Draft, key: &str) -> &'a Path {
+    match draft.origin(key) {
+        Some(origin) => &origin.source.folder,
+        None => Path::new(""),
+    }
+}
+
 /// `name` is a file, a folder that has a `config.json`, or else a built-in name.
-fn read_model(name: &str, folder: &Path) -> Result<Transformer> {
+fn read_model(
+    name: &str,
+    folder: &Path,
+    encoding_warnings: &mut Vec<String>,
+) -> Result<Transformer> {
     let path = folder.join(name);
-    let Some(file) = [path.join("config.json"), path]
-        .into_iter()
-        .find(|path| path.is_file())
-    else {
-        return builtin::find(name).ok_or_else(|| {
-            let hint = closest(name, builtin::NAMES).map(|meant| format!("did you mean `{meant}`? "));
-            let (hint, names) = (hint.unwrap_or_default(), builtin::NAMES.join(", "));
-            Error::input(format!(
-                "`{name}` is neither a file nor a built-in model; {hint}The built-in ones are {names}"
-            ))
-        });
+    let candidates = [path.join("config.json"), path];
+    let Some(file) = candidates.iter().find(|path| path.is_file()) else {
+        return builtin::find(name).ok_or_else(|| unknown_model(name));
     };
-    let by_folder = file
-        .parent()
-        .and_then(Path::file_name)
-        .filter(|_| file.ends_with("config.json"));
-    let title = by_folder
-        .or(file.file_stem())
-        .unwrap_or_default()
-        .to_string_lossy();
-    let model = hugging_face::parse(&text::without_paste_marks(&text::read(&file)?), &title)
-        .and_then(|model| model.check().map(|()| model));
-    model.map_err(|error| error.at(file.display()))
+    let text = text::read(file)?;
+    text.add_warning_to(encoding_warnings);
+    let in_file = |error: Error| error.at(file.display());
+    let model =
+        hugging_face::parse(&text::tidied(&text.content), &model_name(file)).map_err(in_file)?;
+    model.check().map_err(in_file)?;
+    Ok(model)
+}
+
+fn unknown_model(name: &str) -> Error {
+    let hint = match closest(name, builtin::NAMES) {
+        Some(meant) => format!("did you mean `{meant}`? "),
+        None => String::new(),
+    };
+    let names = builtin::NAMES.join(", ");
+    Error::input(format!(
+        "`{name}` is neither a file nor a built-in model; {hint}The built-in ones are {names}"
+    ))
+}
+
+/// A model is named after its file or, if that is a `config.json`, after its folder.
+fn model_name(file: &Path) -> String {
+    let name = match file.parent().and_then(Path::file_name) {
+        Some(folder) if file.ends_with("config.json") => folder,
+        _ => file.file_stem().unwrap_or_default(),
+    };
+    name.to_string_lossy().into_owned()
 }
 
 /// Splits `all_reduce.3.et` or `all_reduce.3.et.gz` into `all_reduce` and 3.
@@ -80,46 +101,22 @@ fn split_rank(name: &str) -> Option<(&str, u32)> {
 /// One rank's file stands for the whole trace.
 fn trace_prefix(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(split_rank(&name).map_or(name.trim_end_matches('.'), |(prefix, _)| prefix))
+    match split_rank(&name) {
+        Some((prefix, _)) => path.with_file_name(prefix),
+        None => path.with_file_name(name.trim_end_matches('.')),
+    }
 }
 
 fn read_trace(prefix: &Path) -> Result<Trace> {
-    let (shown, wanted) = (
-        prefix.display(),
-        prefix.file_name().unwrap_or_default().to_string_lossy(),
-    );
-    let folder = prefix
-        .parent()
-        .filter(|folder| *folder != Path::new(""))
-        .unwrap_or(Path::new("."));
-    let mut names: Vec<String> = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|file| file.file_name().into_string().ok())
-        .collect();
-    // Of a plain and a packed file of one rank, the plain one comes last and stays.
-    names.sort_by(|a, b| b.cmp(a));
-    let rank_of = |name: &String| {
-        split_rank(name)
-            .filter(|(prefix, _)| *prefix == wanted)
-            .map(|(_, rank)| rank)
-    };
-    let files: BTreeMap<u32, PathBuf> = names
-        .iter()
-        .filter_map(|name| Some((rank_of(name)?, folder.join(name))))
-        .collect();
+    let shown = prefix.display();
+    let files = files_by_rank(prefix);
     if files.is_empty() {
         let advice = "give the prefix of the PREFIX.RANK.et files, with their folder";
         return Err(Error::input(format!(
             "there is no {shown}.0.et or {shown}.0.et.gz; {advice}"
         )));
     }
-    if let Some((rank, _)) = (0u32..)
-        .zip(files.keys())
-        .find(|(expected, rank)| expected != *rank)
-    {
+    if let Some(rank) = (0..files.len() as u32).find(|rank| !files.contains_key(rank)) {
         return Err(Error::input(format!(
             "rank {rank} is missing: there is no {shown}.{rank}.et; add it"
         )));
@@ -134,4 +131,30 @@ fn read_trace(prefix: &Path) -> Result<Trace> {
         reader.add_rank(&bytes).map_err(|error| error.at(&name))?;
     }
     reader.finish()
+}
+
+/// Finds the files `PREFIX.RANK.et` and `PREFIX.RANK.et.gz`.
+fn files_by_rank(prefix: &Path) -> BTreeMap<u32, PathBuf> {
+    let wanted = prefix.file_name().unwrap_or_default().to_string_lossy();
+    let folder = prefix
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."));
+    let mut files = BTreeMap::new();
+    let Ok(entries) = folder.read_dir() else {
+        return files;
+    };
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+        .collect();
+    // Of a plain and a packed file of one rank, the plain one sorts first and is taken.
+    names.sort();
+    for name in &names {
+        if let Some((own_prefix, rank)) = split_rank(name)
+            && own_prefix == wanted
+        {
+            files.entry(rank).or_insert_with(|| folder.join(name));
+        }
+    }
+    files
 }

@@ -1,4 +1,5 @@
-//! The values of a swept key as numbers in base units. The key's type, from the schema, decides how they are read.
+//! The values of a swept key as numbers in base units. The key's type, from the schema, decides
+//! how they are read.
 
 use crate::scenario::Scenario;
 use crate::units::{Bytes, Count, Duration, Flops, Rate, Ratio, Share};
@@ -17,8 +18,9 @@ pub(crate) enum Measure {
 /// One value of something that is swept.
 #[derive(Debug, Clone)]
 pub(crate) struct Level {
-    /// As it was written.
+    /// The value as it was written.
     pub(crate) text: String,
+    /// The value in base units, if it is a number.
     pub(crate) quantity: Option<(f64, Measure)>,
 }
 
@@ -32,46 +34,46 @@ impl Level {
 }
 
 /// Reads the values of one key.
-pub(super) struct Levels {
+pub(super) struct LevelReader {
     /// The names of the types that the key may hold.
     types: Vec<String>,
 }
 
-impl Levels {
+impl LevelReader {
+    /// Follows the key through the schema, part by part.
     pub(super) fn of_key(key: &str) -> Self {
         let root = schemars::schema_for!(Scenario).to_value();
-        let (mut shapes, mut types) = (vec![&root], Vec::new());
-        for part in key
-            .split('.')
-            .map(str::trim)
-            .filter(|part| part.parse::<usize>().is_err())
-        {
-            let fields: Vec<&Schema> = shapes
-                .drain(..)
-                .filter_map(|shape| shape["properties"].get(part))
-                .collect();
-            types.clear();
-            fields
+        let is_index = |part: &str| part.parse::<usize>().is_ok();
+        let mut shapes = vec![&root];
+        for part in key.split('.').map(str::trim).filter(|part| !is_index(part)) {
+            shapes = shapes
                 .into_iter()
-                .for_each(|field| unfold(&root, field, &mut shapes, &mut types));
+                .filter_map(|shape| shape["properties"].get(part))
+                .flat_map(|field| alternatives(&root, field))
+                .collect();
         }
+        let types = shapes
+            .into_iter()
+            .filter_map(type_name)
+            .map(str::to_owned)
+            .collect();
         Self { types }
     }
 
     pub(super) fn read(&self, value: &Value) -> Level {
-        let text = value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned);
+        // A float cannot hold every whole number above this, and a seed may be one.
+        const MAX_EXACT: f64 = 9e15;
+        let text = match value {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
         let number = value
             .as_float()
             .or(value.as_integer().map(|whole| whole as f64));
-        let typed = self
-            .types
-            .iter()
-            .find_map(|name| parse(name, &number.map_or(text.clone(), |n| n.to_string())));
-        // A float cannot hold every seed.
+        let spelling = number.map_or(text.clone(), |number| number.to_string());
+        let typed = self.types.iter().find_map(|name| parse(name, &spelling));
         let plain = number
-            .filter(|number| value.is_float() || number.abs() < 9e15)
+            .filter(|number| value.is_float() || number.abs() < MAX_EXACT)
             .map(|number| (number, Measure::Number));
         Level {
             text,
@@ -80,25 +82,24 @@ impl Levels {
     }
 }
 
-/// Collects all that `shape` may stand for, through references, choices and lists.
-fn unfold<'a>(
-    root: &'a Schema,
-    shape: &'a Schema,
-    shapes: &mut Vec<&'a Schema>,
-    types: &mut Vec<String>,
-) {
-    shapes.push(shape);
-    let name = shape["$ref"]
-        .as_str()
-        .and_then(|path| path.strip_prefix("#/$defs/"));
-    types.extend(name.map(str::to_owned));
-    let choices = shape["anyOf"].as_array().into_iter().flatten();
-    for inner in choices
-        .chain(shape.get("items"))
-        .chain(name.map(|name| &root["$defs"][name]))
-    {
-        unfold(root, inner, shapes, types);
+/// The name of the type that `shape` refers to, if it is a reference.
+fn type_name(shape: &Schema) -> Option<&str> {
+    shape["$ref"].as_str()?.strip_prefix("#/$defs/")
+}
+
+/// `shape` and all that it may stand for, through choices, lists and references.
+fn alternatives<'a>(root: &'a Schema, shape: &'a Schema) -> Vec<&'a Schema> {
+    let mut shapes = vec![shape];
+    for choice in shape["anyOf"].as_array().into_iter().flatten() {
+        shapes.extend(alternatives(root, choice));
     }
+    if let Some(item) = shape.get("items") {
+        shapes.extend(alternatives(root, item));
+    }
+    if let Some(name) = type_name(shape) {
+        shapes.extend(alternatives(root, &root["$defs"][name]));
+    }
+    shapes
 }
 
 fn parse(type_name: &str, text: &str) -> Option<(f64, Measure)> {
@@ -121,7 +122,7 @@ mod tests {
     #[test]
     fn the_key_decides_what_a_spelling_means() {
         let number = |key, text: &str| {
-            Levels::of_key(key)
+            LevelReader::of_key(key)
                 .read(&text.into())
                 .quantity
                 .map(|(number, _)| number)
@@ -132,12 +133,7 @@ mod tests {
         assert_eq!(number("impairment.jitter", "2us"), Some(2e-6));
         assert_eq!(number("impairment.0.jitter.mean", "2us"), Some(2e-6));
         assert_eq!(number("fabric.oversubscription", "3:2"), Some(1.5));
-        assert_eq!(
-            (
-                number("transport.timeout", "1ms"),
-                number("transport.timeout", "auto")
-            ),
-            (Some(1e-3), None)
-        );
+        assert_eq!(number("transport.timeout", "1ms"), Some(1e-3));
+        assert_eq!(number("transport.timeout", "auto"), None);
     }
 }

@@ -3,7 +3,13 @@ use crate::scenario::{FabricKind, Op, Scenario};
 use crate::units::{Duration, Rate, Share};
 use std::fs;
 
-fn complaint(text: &str) -> String {
+#[track_caller]
+fn scenario_of(text: &str) -> Scenario {
+    let draft = Draft::from_text("a.toml", text).unwrap();
+    draft.resolve().unwrap().scenario
+}
+
+fn error_of(text: &str) -> String {
     Draft::from_text("a.toml", text)
         .and_then(|draft| draft.resolve())
         .unwrap_err()
@@ -32,14 +38,11 @@ fn later_includes_then_the_file_then_set_win() {
     let mut draft = Draft::open(folder.path().join("top.toml")).unwrap();
     draft.set("fabric.nodes", "5").unwrap();
     let scenario = draft.resolve().unwrap().scenario;
-    assert_eq!(
-        (scenario.seed, scenario.repeats, scenario.fabric.nodes),
-        (3, 4, 5)
-    );
-    assert_eq!(
-        (scenario.fabric.latency, scenario.node.nic_bandwidth),
-        (Duration::from_micros(2), Some(Rate(50e9)))
-    );
+    assert_eq!(scenario.seed, 3);
+    assert_eq!(scenario.repeats, 4);
+    assert_eq!(scenario.fabric.nodes, 5);
+    assert_eq!(scenario.fabric.latency, Duration::from_micros(2));
+    assert_eq!(scenario.node.nic_bandwidth, Some(Rate(50e9)));
 }
 
 #[test]
@@ -74,7 +77,8 @@ fn errors_name_the_line_and_the_fix() {
     for (text, expected) in [
         (
             "[node]\n\nnic_bandwith = '1Gbps'",
-            "a.toml:3: node.nic_bandwith: unknown key `nic_bandwith`; did you mean `nic_bandwidth`?",
+            "a.toml:3: node.nic_bandwith: unknown key `nic_bandwith`; did you mean \
+             `nic_bandwidth`?",
         ),
         (
             "[fabric]\nloss = 0.1",
@@ -101,12 +105,13 @@ fn errors_name_the_line_and_the_fix() {
         ("[node]\nseed = 3", "top of the file"),
         (
             "include = 'dgx-h10'",
-            "a.toml:1: `dgx-h10` is neither a file nor a built-in scenario; did you mean `dgx-h100`?",
+            "a.toml:1: `dgx-h10` is neither a file nor a built-in scenario; did you mean \
+             `dgx-h100`?",
         ),
         ("format = 2", "install a newer one"),
         ("workload.ranks = '0-4000000000'", "past the limit"),
     ] {
-        assert!(complaint(text).contains(expected), "{}", complaint(text));
+        assert!(error_of(text).contains(expected), "{}", error_of(text));
     }
 }
 
@@ -119,18 +124,10 @@ fn prompts_and_fences_around_a_scenario_are_passed_over_and_lines_keep_their_num
         "PS C:\\> type cluster.toml",
     ] {
         let pasted = format!("{above}\ninclude = 'dgx-a100'\nseed = 7\n```\nme@login1:~$");
-        assert_eq!(
-            Draft::from_text("pasted", &pasted)
-                .unwrap()
-                .resolve()
-                .unwrap()
-                .scenario
-                .seed,
-            7
-        );
-        assert!(complaint(&pasted.replace("seed", "sede")).contains(":3"));
+        assert_eq!(scenario_of(&pasted).seed, 7);
+        assert!(error_of(&pasted.replace("seed", "sede")).contains(":3"));
     }
-    assert!(complaint("seed 7\ninclude = 'dgx-a100'").contains("put # before a title"));
+    assert!(error_of("seed 7\ninclude = 'dgx-a100'").contains("put # before a title"));
 }
 
 #[test]
@@ -160,29 +157,27 @@ fn only_the_users_idle_settings_earn_a_warning() {
 }
 
 #[test]
-fn keywords_and_encodings_are_forgiving() {
-    let text = "fabric.kind = 'Fat Tree'\r\nworkload.op = 'AllGather'\r\nfabric.latency = '2 µs'";
-    let utf16: Vec<u8> = format!("\u{feff}{text}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let latin: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
-    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16, latin] {
-        let scenario = Draft::from_text("a", &text::decode(&bytes, "a").unwrap())
-            .unwrap()
-            .resolve()
-            .unwrap()
-            .scenario;
-        let got = (
-            scenario.fabric.kind,
-            scenario.workloads[0].op(),
-            scenario.fabric.latency,
-        );
-        assert_eq!(
-            got,
-            (FabricKind::FatTree, Op::AllGather, Duration::from_micros(2))
-        );
-    }
+fn a_windows_1252_scenario_opens_with_a_warning() {
+    // 0xa0 is the no-break space, 0xb5 is µ, and 0x93 and 0x94 are curly quotes.
+    let bytes = b"description = '\x93Z\xfcrich\x94' # caf\xe9\r\n\
+                  \xa0\r\n\
+                  \xa0seed\xa0=\xa07\r\n\
+                  node.nic_bandwidth = '400\xa0Gb/s'\r\n\
+                  fabric.kind = 'Fat\xa0Tree'\r\n\
+                  fabric.latency = '2\xa0\xb5s'\r\n\
+                  workload.op = 'AllGather'\r\n";
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.toml");
+    fs::write(&path, bytes).unwrap();
+    let Resolved { scenario, warnings } = Draft::open(&path).unwrap().resolve().unwrap();
+    assert_eq!(scenario.seed, 7);
+    assert_eq!(scenario.node.nic_bandwidth, Some(Rate(50e9)));
+    assert_eq!(scenario.fabric.kind, FabricKind::FatTree);
+    assert_eq!(scenario.fabric.latency, Duration::from_micros(2));
+    assert_eq!(scenario.workloads[0].op(), Op::AllGather);
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert!(warnings[0].contains("old.toml"), "{warnings:?}");
+    assert!(text::is_encoding_warning(&warnings[0]));
 }
 
 #[test]
@@ -195,14 +190,6 @@ fn every_builtin_resolves_and_reads_back_as_it_is_shown() {
             .unwrap()
             .scenario;
         let shown = toml::to_string(&scenario).unwrap();
-        assert_eq!(
-            Draft::from_text("shown", &shown)
-                .unwrap()
-                .resolve()
-                .unwrap()
-                .scenario,
-            scenario,
-            "{shown}"
-        );
+        assert_eq!(scenario_of(&shown), scenario, "{shown}");
     }
 }

@@ -1,26 +1,57 @@
 //! Text files as users save them.
 
 use crate::error::{Error, Result};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use std::{fs::File, io::Read, path::Path};
+use crate::import::Source;
+use regex::{Captures, Regex};
+use std::{
+    borrow::Cow, char::REPLACEMENT_CHARACTER, fs::File, io::Read, path::Path, sync::LazyLock,
+};
 
 /// The largest file that is read, packed or unpacked.
 pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
+const NOT_UTF8: &str = "has bytes that are not UTF-8, which may be misread; save it as UTF-8";
+
+/// A decoded file.
+#[derive(Debug)]
+pub(crate) struct Text {
+    name: String,
+    /// Its lines end in `\n`, and U+FFFD stands for bytes that could not be decoded.
+    pub(crate) content: String,
+    /// It is set if there were such bytes. Whoever reads the file passes it on to the user.
+    warning: Option<String>,
+}
+
+impl Text {
+    /// Adds the warning, if there is one, unless an earlier reading of the file has.
+    pub(super) fn add_warning_to(&self, warnings: &mut Vec<String>) {
+        if let Some(warning) = &self.warning
+            && !warnings.contains(warning)
+        {
+            warnings.push(warning.clone());
+        }
+    }
+
+    /// Hands the text to an importer, which passes the warning on.
+    pub(crate) fn into_source(self) -> Source {
+        Source::new(self.name, &self.content, self.warning)
+    }
+}
 
 /// All of `reader`, which is refused once it passes the size limit. `name` is for messages.
 pub(crate) fn read_bytes(reader: impl Read, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
-    read.map_err(|error| Error::input(format!("cannot be read: {error}")).at(name))?;
-    refuse_oversize(bytes.len() as u64, name).map(|()| bytes)
+    reader
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Error::input(format!("cannot be read: {error}")).at(name))?;
+    refuse_oversize(bytes.len() as u64, name)?;
+    Ok(bytes)
 }
 
 fn refuse_oversize(bytes: u64, name: &str) -> Result<()> {
     if bytes > MAX_FILE_BYTES {
-        return Err(Error::input(
-            "is past the limit of 256 MiB for one file; check that it is the right one",
-        )
-        .at(name));
+        let message = "is past the limit of 256 MiB for one file; check that it is the right one";
+        return Err(Error::input(message).at(name));
     }
     Ok(())
 }
@@ -29,53 +60,155 @@ pub(crate) fn open(path: &Path) -> Result<File> {
     let name = path.display().to_string();
     let file = File::open(path)
         .map_err(|error| Error::input(format!("cannot be opened: {error}")).at(&name))?;
-    refuse_oversize(file.metadata().map_or(0, |metadata| metadata.len()), &name).map(|()| file)
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    refuse_oversize(size, &name)?;
+    Ok(file)
 }
 
-pub(crate) fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<Text> {
     let name = path.display().to_string();
-    decode(&read_bytes(open(path)?, &name)?, &name)
+    let bytes = read_bytes(open(path)?, &name)?;
+    decode(&bytes, &name)
 }
 
-/// Decodes UTF-8, UTF-16 or Windows-1252, drops a byte-order mark, and turns every line ending into `\n`.
-pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
-        [1..=127, 0, 1..=127, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=127, 0, 1..=127, ..] => (UTF_16BE, 0),
-        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
-        _ => (WINDOWS_1252, 0),
-    });
-    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    if damaged || text.contains('\0') {
-        return Err(Error::input("is not a text file; unpack it, or save it as UTF-8").at(name));
+/// Decodes UTF-8, or UTF-16 that starts with a byte-order mark. `name` is for messages.
+pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<Text> {
+    let (decoded, _, has_replacements) = encoding_rs::UTF_8.decode(bytes);
+    if decoded.contains('\0') {
+        let message = "is not a text file, or is UTF-16 without a byte-order mark; unpack it, or \
+                       save it as UTF-8";
+        return Err(Error::input(message).at(name));
     }
-    Ok(text
+    let content = decoded
         .replace("\r\n", "\n")
         .replace('\r', "\n")
-        .replace('\u{a0}', " "))
+        .replace('\u{a0}', " ");
+    let warning = if has_replacements {
+        Some(format!("{name} {NOT_UTF8}"))
+    } else {
+        None
+    };
+    Ok(Text {
+        name: name.to_owned(),
+        content,
+        warning,
+    })
 }
 
-/// Empties the shell prompts and code fences above and below pasted text. Lines keep their numbers.
-pub(super) fn without_paste_marks(text: &str) -> String {
-    let is_mark = |line: &&str| {
-        let line = line.trim();
-        let is_login = !line.starts_with('#')
-            && line
-                .split_once(['$', '#', '%'])
-                .is_some_and(|(before, _)| before.contains('@'));
-        let is_prompt = ["$", "> ", "% ", "PS "]
-            .iter()
-            .any(|start| line.starts_with(start))
-            || is_login;
-        line.is_empty()
-            || line.starts_with("```")
-            || (is_prompt && !line.contains(['=', '"', '\'', '{']))
-    };
+/// Whether a warning is about a file's encoding, and not about the settings in it.
+pub(crate) fn is_encoding_warning(warning: &str) -> bool {
+    warning.ends_with(NOT_UTF8)
+}
+
+/// Readies TOML or JSON for its parser, by undoing what pasting does. Lines keep their numbers.
+pub(crate) fn tidied(text: &str) -> String {
+    without_paste_marks(&with_spaces_between_tokens(text))
+}
+
+/// Turns replaced bytes outside strings and comments into spaces. The no-break space is the only
+/// character beyond ASCII that is allowed there, and decoding replaces that of Windows-1252.
+fn with_spaces_between_tokens(text: &str) -> Cow<'_, str> {
+    // Strings and comments are matched whole, so that the search never starts inside one.
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let tokens = [
+            r#"(?s:"""(?:\\.|[^\\])*?"{3,5})"#,
+            r"(?s:'''.*?'{3,5})",
+            r#""(?:\\.|[^"\\\n])*""#,
+            r"'[^'\n]*'",
+            r"#.*",
+            r"(?<replaced>\u{fffd})",
+        ];
+        Regex::new(&tokens.join("|")).expect("the pattern is a constant")
+    });
+    if !text.contains(REPLACEMENT_CHARACTER) {
+        return Cow::Borrowed(text);
+    }
+    TOKEN.replace_all(text, |token: &Captures<'_>| match token.name("replaced") {
+        Some(_) => " ".to_owned(),
+        None => token[0].to_owned(),
+    })
+}
+
+/// Empties the shell prompts and code fences above pasted text, and drops those below it.
+fn without_paste_marks(text: &str) -> String {
     let lines: Vec<&str> = text.lines().collect();
-    let first = lines.iter().position(|line| !is_mark(line)).unwrap_or(0);
+    let is_data = |line: &&str| !is_paste_mark(line.trim());
+    let first = lines.iter().position(is_data).unwrap_or(0);
     let end = lines
         .iter()
-        .rposition(|line| !is_mark(line))
+        .rposition(is_data)
         .map_or(lines.len(), |last| last + 1);
     "\n".repeat(first) + &lines[first..end].join("\n")
+}
+
+fn is_paste_mark(line: &str) -> bool {
+    let may_be_data = line.contains(['=', '"', '\'', '{']);
+    line.is_empty() || line.starts_with("```") || (is_prompt(line) && !may_be_data)
+}
+
+/// Whether the line starts like `$ cat`, `PS C:\>` or `me@login1:~$`.
+fn is_prompt(line: &str) -> bool {
+    let has_login = line
+        .split_once(['$', '#', '%'])
+        .is_some_and(|(before, _)| before.contains('@'));
+    has_login
+        || ["$", "> ", "% ", "PS "]
+            .iter()
+            .any(|start| line.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    #[test]
+    fn a_byte_order_mark_picks_the_encoding_and_is_dropped() {
+        let marked = "\u{feff}2\u{a0}µs\r\n";
+        for bytes in [
+            marked.as_bytes().to_vec(),
+            utf16(marked, u16::to_le_bytes),
+            utf16(marked, u16::to_be_bytes),
+        ] {
+            let text = decode(&bytes, "a.toml").unwrap();
+            assert_eq!(text.content, "2 µs\n");
+            assert_eq!(text.warning, None);
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_is_replaced_alone_and_earns_a_warning() {
+        let text = decode(b"2 \xc2\xb5s # caf\xe9", "a.toml").unwrap();
+        assert_eq!(text.content, "2 µs # caf\u{fffd}");
+        let warning = text.warning.unwrap();
+        assert!(warning.starts_with("a.toml "), "{warning}");
+        assert!(warning.ends_with("save it as UTF-8"), "{warning}");
+    }
+
+    #[test]
+    fn utf16_without_its_mark_is_refused() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let error = decode(&utf16("seed = 1", to_bytes), "a.toml").unwrap_err();
+            let message = error.to_string();
+            assert!(message.starts_with("a.toml: "), "{message}");
+            assert!(message.ends_with("save it as UTF-8"), "{message}");
+        }
+    }
+
+    #[test]
+    fn replaced_bytes_are_spaces_only_outside_strings() {
+        let replaced = |text: &str| text.replace('?', "\u{fffd}");
+        for (text, expected) in [
+            ("?size?=?'1?GiB'?", " size = '1?GiB' "),
+            (r#"a = ["\"?",?"?"]"#, r#"a = ["\"?", "?"]"#),
+            ("# it's ?\n?a = '#?'", "# it's ?\n a = '#?'"),
+            ("a = '''\n?'?''''?", "a = '''\n?'?'''' "),
+            ("a = \"\"\"\n?\"?\"\"\"?", "a = \"\"\"\n?\"?\"\"\" "),
+        ] {
+            assert_eq!(tidied(&replaced(text)), replaced(expected), "{text}");
+        }
+    }
 }

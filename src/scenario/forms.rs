@@ -9,7 +9,9 @@ use toml::Value;
 
 /// The index of the keyword that `text` spells, whatever its letter case and word separators.
 pub(crate) fn find_keyword(text: &str, keywords: &[&str]) -> Result<usize, String> {
-    let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
+    // Decoding replaces the no-break space of Windows-1252.
+    let separators = ['-', '_', ' ', char::REPLACEMENT_CHARACTER];
+    let letters = |word: &str| word.to_lowercase().replace(separators, "");
     keywords
         .iter()
         .position(|keyword| letters(keyword) == letters(text))

@@ -1,6 +1,6 @@
 //! Large counts, such as parameters and tokens.
 
-use super::{exact_spelling, significant, spelled, split_number};
+use super::{exact_spelling, largest_unit, significant, spelled, split_number};
 use std::{fmt, str::FromStr};
 
 /// A count from 1 up, written `4096`, `7B` or `15T`.
@@ -38,19 +38,17 @@ impl FromStr for Count {
                 ));
             }
         };
-        match (value * scale).round() {
-            count if (1.0..=LIMIT).contains(&count) => Ok(Self(count)),
-            _ => Err(format!("`{text}` is out of range; use 1 to 1e18")),
+        let count = (value * scale).round();
+        if !(1.0..=LIMIT).contains(&count) {
+            return Err(format!("`{text}` is out of range; use 1 to 1e18"));
         }
+        Ok(Self(count))
     }
 }
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (unit, scale) = UNITS
-            .into_iter()
-            .find(|(_, scale)| self.0 >= *scale)
-            .unwrap_or(("", 1.0));
+        let (unit, scale) = largest_unit(&UNITS, |scale| self.0 >= scale);
         f.pad(&format!("{}{unit}", significant(self.0 / scale, 4)))
     }
 }

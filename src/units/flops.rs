@@ -21,14 +21,14 @@ impl FromStr for Flops {
     fn from_str(text: &str) -> Result<Self, String> {
         let (value, unit) = split_number(text)?;
         let (scale, base) = split_prefix(unit);
-        if !["flop/s", "flops", "flops/s"].contains(&base.to_lowercase().as_str())
-            || value * scale < 1.0
-        {
+        let is_flops = ["flop/s", "flops", "flops/s"].contains(&base.to_lowercase().as_str());
+        let rate = value * scale;
+        if !is_flops || rate < 1.0 {
             return Err(format!(
                 "`{text}` needs a unit and a size above zero; write a rate such as \"312 TFLOP/s\""
             ));
         }
-        Ok(Self(value * scale))
+        Ok(Self(rate))
     }
 }
 

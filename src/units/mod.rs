@@ -15,7 +15,7 @@ pub(crate) use size::Bytes;
 pub(crate) use time::Duration;
 
 use serde::de;
-use std::{fmt, marker::PhantomData, str::FromStr};
+use std::{char::REPLACEMENT_CHARACTER, fmt, marker::PhantomData, str::FromStr};
 
 /// Splits `"1.5e3 GB"` into 1500 and `"GB"`. Negative and non-finite numbers are refused.
 fn split_number(text: &str) -> Result<(f64, &str), String> {
@@ -25,40 +25,68 @@ fn split_number(text: &str) -> Result<(f64, &str), String> {
             "`{text}` has a comma, which could mark thousands or decimals; write 1024 or 1.5"
         ));
     }
-    let numeric = text
-        .find(|c: char| !(c.is_ascii_digit() || "._eE+-".contains(c)))
+    let numeric_length = text
+        .find(|letter: char| !(letter.is_ascii_digit() || "._eE+-".contains(letter)))
         .unwrap_or(text.len());
-    let digits = text[..numeric].trim_end_matches(['e', 'E']);
+    // A last `e` starts the unit, not an exponent.
+    let digits = text[..numeric_length].trim_end_matches(['e', 'E']);
+    let unit = trim_unit(&text[digits.len()..]);
     match digits.replace('_', "").parse::<f64>() {
         Ok(value) if value < 0.0 => Err(format!("`{text}` is negative; use zero or more")),
-        Ok(value) if value.is_finite() => Ok((value.abs(), text[digits.len()..].trim())),
+        // `abs` turns -0 into 0.
+        Ok(value) if value.is_finite() => Ok((value.abs(), unit)),
         _ => Err(format!("`{text}` does not start with a finite number")),
     }
 }
 
-/// Writes `value` in the largest unit from which it reads back exactly. `units` run from large to small.
-fn exact_spelling(value: f64, units: &[(&str, f64)]) -> String {
-    let fits = |scale: f64| {
-        let scaled = value / scale;
-        scaled >= 1.0 && scaled * scale == value && scaled.to_string().len() <= 8
-    };
-    let (name, scale) = units
+/// Whether a character is a space or may have been one. Decoding replaces the no-break space of
+/// Windows-1252, which word processors put between a number and its unit.
+fn may_be_space(letter: char) -> bool {
+    letter.is_whitespace() || letter == REPLACEMENT_CHARACTER
+}
+
+/// Takes the spaces off a unit. A replaced byte stays where it may have been the µ of `µs`, or the
+/// whole unit, such as ‰.
+fn trim_unit(text: &str) -> &str {
+    let unit = text.trim_matches(may_be_space);
+    if unit.is_empty() {
+        return text.trim();
+    }
+    let text = text.trim_end_matches(may_be_space);
+    let before_unit = &text[..text.len() - unit.len()];
+    let is_seconds = unit.eq_ignore_ascii_case("s") || unit.eq_ignore_ascii_case("sec");
+    match before_unit.strip_suffix(REPLACEMENT_CHARACTER) {
+        Some(spaces) if is_seconds => &text[spaces.len()..],
+        _ => unit,
+    }
+}
+
+/// The first of `units` whose scale `fits`, or else the last. Units run from large to small.
+fn largest_unit<'a>(units: &[(&'a str, f64)], fits: impl Fn(f64) -> bool) -> (&'a str, f64) {
+    let smallest = &units[units.len() - 1];
+    *units
         .iter()
         .find(|(_, scale)| fits(*scale))
-        .unwrap_or(&units[units.len() - 1]);
+        .unwrap_or(smallest)
+}
+
+/// Writes `value` in the largest unit in which it is short and reads back exactly.
+fn exact_spelling(value: f64, units: &[(&str, f64)]) -> String {
+    const MAX_LENGTH: usize = 8;
+    let (name, scale) = largest_unit(units, |scale| {
+        let scaled = value / scale;
+        scaled >= 1.0 && scaled * scale == value && scaled.to_string().len() <= MAX_LENGTH
+    });
     format!("{}{name}", value / scale)
 }
 
 /// Writes `value` to four significant digits in the largest unit that it reaches.
 fn rounded_spelling(value: f64, units: &[(&str, f64)]) -> String {
-    let (name, scale) = units
-        .iter()
-        .find(|(_, scale)| value.abs() >= *scale)
-        .unwrap_or(&units[units.len() - 1]);
+    let (name, scale) = largest_unit(units, |scale| value.abs() >= scale);
     format!("{} {name}", significant(value / scale, 4))
 }
 
-/// Reads a quantity from a string or a bare number.
+/// Reads a quantity from a string or a bare number. The text says what is expected, for errors.
 pub(crate) struct Spelled<T>(pub(crate) &'static str, pub(crate) PhantomData<T>);
 
 impl<T: FromStr<Err = String>> de::Visitor<'_> for Spelled<T> {
@@ -92,13 +120,19 @@ macro_rules! spelled {
     };
     ($type:ty, $schema_name:expr, $expecting:literal) => {
         impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-                deserializer.deserialize_any($crate::units::Spelled($expecting, std::marker::PhantomData))
+            fn deserialize<D: serde::Deserializer<'de>>(
+                deserializer: D,
+            ) -> std::result::Result<Self, D::Error> {
+                let visitor = $crate::units::Spelled($expecting, std::marker::PhantomData);
+                deserializer.deserialize_any(visitor)
             }
         }
 
         impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+            fn serialize<S: serde::Serializer>(
+                &self,
+                serializer: S,
+            ) -> std::result::Result<S::Ok, S::Error> {
                 serializer.serialize_str(&self.spelling())
             }
         }

@@ -1,6 +1,6 @@
 //! Quantities without a dimension.
 
-use super::{spelled, split_number};
+use super::{may_be_space, spelled, split_number};
 use std::{fmt, str::FromStr};
 
 /// A fraction from 0 to 1, written `0.1%` or `1e-3`.
@@ -60,15 +60,23 @@ impl FromStr for Ratio {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (above, below) = text.split_once(':').unwrap_or((text, "1"));
-        match (split_number(above)?, split_number(below)?) {
-            ((above, ""), (below, "")) if (1e-2..=1e6).contains(&(above / below)) => {
-                Ok(Self(above / below))
-            }
-            _ => Err(format!(
+        let (above, below) = match text.split_once(':') {
+            Some((above, below)) => (
+                above.trim_end_matches(may_be_space),
+                below.trim_start_matches(may_be_space),
+            ),
+            None => (text, "1"),
+        };
+        let (above, above_unit) = split_number(above)?;
+        let (below, below_unit) = split_number(below)?;
+        let ratio = above / below;
+        let has_unit = !above_unit.is_empty() || !below_unit.is_empty();
+        if has_unit || !(1e-2..=1e6).contains(&ratio) {
+            return Err(format!(
                 "`{text}` is not a ratio from 0.01 to 1000000; write 2 or 2:1"
-            )),
+            ));
         }
+        Ok(Self(ratio))
     }
 }
 
@@ -85,7 +93,8 @@ pub(crate) fn significant(value: f64, digits: i32) -> String {
     if value == 0.0 || !value.is_finite() {
         return value.abs().to_string();
     }
-    let decimals = (digits - 1 - value.abs().log10().floor() as i32).max(0) as usize;
+    let exponent = value.abs().log10().floor() as i32;
+    let decimals = (digits - 1 - exponent).max(0) as usize;
     let text = format!("{value:.decimals$}");
     if decimals == 0 {
         text

@@ -1,6 +1,7 @@
 //! Data rates.
 
-use super::{exact_spelling, rounded_spelling, size::split_prefix, spelled, split_number};
+use super::size::split_prefix;
+use super::{exact_spelling, may_be_space, rounded_spelling, spelled, split_number};
 use std::{fmt, str::FromStr};
 
 /// A rate in bytes per second.
@@ -21,7 +22,7 @@ impl Rate {
         1e12 / self.0
     }
 
-    /// As network links are quoted, for display.
+    /// Writes the rate for display in bits per second, as network links are quoted.
     pub(crate) fn in_bits(self) -> String {
         rounded_spelling(
             self.0 * 8.0,
@@ -34,9 +35,10 @@ impl Rate {
     }
 }
 
-/// The raw rate of sixteen lanes: 8, 16 and 32 GT/s at 128b/130b, then 64 GT/s in flits of 242 useful bytes in 256.
+/// The raw rate of sixteen lanes: 8, 16 and 32 GT/s at 128b/130b, then 64 GT/s in flits of 242
+/// useful bytes in 256. It is rounded to 0.01 GB/s.
 fn pcie_x16(generation: &str) -> Option<Rate> {
-    let gigabytes = match generation.trim() {
+    let gigabytes = match generation.trim_matches(may_be_space) {
         "3" => 16.0 * 128.0 / 130.0,
         "4" => 32.0 * 128.0 / 130.0,
         "5" => 64.0 * 128.0 / 130.0,
@@ -44,6 +46,25 @@ fn pcie_x16(generation: &str) -> Option<Rate> {
         _ => return None,
     };
     Some(Rate((gigabytes * 100.0f64).round() * 1e7))
+}
+
+/// The bytes per second in a unit without its prefix: 1 for `B/s`, and 1/8 for `bps`.
+fn bytes_per_second(unit: &str) -> Option<f64> {
+    let (_, base) = split_prefix(unit);
+    let amount = ["ps", "/s", "/sec"]
+        .iter()
+        .find_map(|per_second| base.strip_suffix(per_second))?
+        .trim();
+    // Whoever writes `gb/s` is not minding case, so the `b` tells nothing.
+    let minds_case = !unit.starts_with(['m', 'g', 't', 'p']);
+    let word = amount.to_lowercase();
+    if (amount == "b" && minds_case) || word == "bit" || word == "bits" {
+        Some(0.125)
+    } else if amount == "B" || word == "byte" || word == "bytes" {
+        Some(1.0)
+    } else {
+        None
+    }
 }
 
 impl FromStr for Rate {
@@ -60,30 +81,24 @@ impl FromStr for Rate {
                 "`{text}` needs a unit; write a rate such as {text}Gbps or {text}GB/s"
             ));
         }
-        let (scale, base) = split_prefix(unit);
-        let amount = ["ps", "/s", "/sec"]
-            .iter()
-            .find_map(|per_second| base.strip_suffix(per_second));
-        // Whoever writes `gb/s` is not minding case, so the `b` tells nothing.
-        let minds_case = !unit.starts_with(['m', 'g', 't', 'p']);
-        let bytes_per_unit = match amount.map(str::trim) {
-            _ if value == 0.0 => 0.0,
-            Some("b") if minds_case => 0.125,
-            Some("B") => 1.0,
-            Some(word) if ["bit", "bits"].contains(&word.to_lowercase().as_str()) => 0.125,
-            Some(word) if ["byte", "bytes"].contains(&word.to_lowercase().as_str()) => 1.0,
-            _ => {
+        let (scale, _) = split_prefix(unit);
+        let bytes_per_unit = match bytes_per_second(unit) {
+            Some(bytes) => bytes,
+            // Zero is out of range in any unit.
+            None if value == 0.0 => 0.0,
+            None => {
                 return Err(format!(
                     "`{text}` does not say bits or bytes per second; write 400Gbps or 50GB/s"
                 ));
             }
         };
-        match value * scale * bytes_per_unit {
-            rate if (1.0..=1e18).contains(&rate) => Ok(Self(rate)),
-            _ => Err(format!(
+        let rate = value * scale * bytes_per_unit;
+        if !(1.0..=1e18).contains(&rate) {
+            return Err(format!(
                 "`{text}` is out of range; a rate is from 1 B/s to 1000 PB/s"
-            )),
+            ));
         }
+        Ok(Self(rate))
     }
 }
 

@@ -50,15 +50,19 @@ impl Bytes {
 
 /// Splits `GiB` into 2^30 and `B`, and `Gbit` into 10^9 and `bit`.
 pub(super) fn split_prefix(unit: &str) -> (f64, &str) {
-    let power = unit
-        .chars()
-        .next()
-        .and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase()));
-    match power.map(|index| (index as i32 + 1, &unit[1..])) {
-        None => (1.0, unit),
-        Some((power, "")) => (1024f64.powi(power), ""),
-        Some((power, rest)) if rest.starts_with(['i', 'I']) => (1024f64.powi(power), &rest[1..]),
-        Some((power, rest)) => (1000f64.powi(power), rest),
+    let letter = unit.chars().next();
+    let Some(index) = letter.and_then(|letter| "KMGTP".find(letter.to_ascii_uppercase())) else {
+        return (1.0, unit);
+    };
+    let power = index as i32 + 1;
+    let rest = &unit[1..];
+    if let Some(base) = rest.strip_prefix(['i', 'I']) {
+        (1024f64.powi(power), base)
+    } else if rest.is_empty() {
+        // A prefix alone is binary, as in nccl-tests.
+        (1024f64.powi(power), rest)
+    } else {
+        (1000f64.powi(power), rest)
     }
 }
 
@@ -83,12 +87,11 @@ impl FromStr for Bytes {
                 "`{text}` is not a whole number of bytes; add a unit, such as {value}GiB"
             ));
         }
-        match (value * scale).round() {
-            bytes if bytes > Self::LIMIT.0 as f64 => {
-                Err(format!("`{text}` is past the size limit of 1 PiB"))
-            }
-            bytes => Ok(Self(bytes as u64)),
+        let bytes = (value * scale).round();
+        if bytes > Self::LIMIT.0 as f64 {
+            return Err(format!("`{text}` is past the size limit of 1 PiB"));
         }
+        Ok(Self(bytes as u64))
     }
 }
 

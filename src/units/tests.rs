@@ -35,7 +35,7 @@ fn spellings_mean_what_they_say() {
 }
 
 #[test]
-fn doubtful_spellings_are_refused() {
+fn ambiguous_spellings_are_refused() {
     for text in [
         "200", "200 gb/s", "200gbps", "200G", "200 GBPS", "0Gbps", "gen9", "fast", "200GB",
     ] {
@@ -47,11 +47,31 @@ fn doubtful_spellings_are_refused() {
     for text in ["20", "-1us", "5m", "101d", "NaN"] {
         assert!(text.parse::<Duration>().is_err(), "{text}");
     }
-    assert!(
-        "150%".parse::<Share>().is_err()
-            && "0".parse::<Ratio>().is_err()
-            && "1:0".parse::<Ratio>().is_err()
+    assert!("150%".parse::<Share>().is_err());
+    assert!("0".parse::<Ratio>().is_err());
+    assert!("1:0".parse::<Ratio>().is_err());
+}
+
+#[test]
+fn a_replaced_byte_is_micro_before_s_and_a_space_before_other_units() {
+    let replaced = |text: &str| text.replace('?', "\u{fffd}");
+    for text in [
+        "2?s", "2 ?s", "2??s", "2?sec", "2?S", "2?us", "2us?", "2000?ns",
+    ] {
+        let time = replaced(text).parse();
+        assert_eq!(time, Ok(Duration::from_micros(2)), "{text}");
+    }
+    assert_eq!(
+        replaced("2?seconds").parse(),
+        Ok(Duration::from_micros(2_000_000))
     );
+    assert_eq!(replaced("400?Gb/s").parse(), Ok(Rate(50e9)));
+    assert_eq!(replaced("1?GiB").parse(), Ok(Bytes(1 << 30)));
+    assert_eq!(replaced("0.1?%").parse(), Ok(Share(1e-3)));
+    assert_eq!(replaced("3?:?2").parse(), Ok(Ratio(1.5)));
+    // These may have been 1‰ and a dash.
+    assert!(replaced("1?").parse::<Share>().is_err());
+    assert!(replaced("?1us").parse::<Duration>().is_err());
 }
 
 #[test]
@@ -65,7 +85,11 @@ proptest! {
     #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
-    fn what_is_written_reads_back(whole in 1..1u64 << 50, share in 0.0..1.0f64, rate in 1.0..1e15f64) {
+    fn what_is_written_reads_back(
+        whole in 1..1u64 << 50,
+        share in 0.0..1.0f64,
+        rate in 1.0..1e15f64,
+    ) {
         prop_assert_eq!(Bytes(whole).spelling().parse(), Ok(Bytes(whole)));
         prop_assert_eq!(Duration(whole).spelling().parse(), Ok(Duration(whole)));
         prop_assert_eq!(Share(share).spelling().parse(), Ok(Share(share)));

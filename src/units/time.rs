@@ -69,7 +69,12 @@ impl Duration {
 
 fn parse_picos(text: &str) -> Result<f64, String> {
     let (value, unit) = split_number(text)?;
-    let scale = match unit.replace(['µ', 'μ'], "u").to_lowercase().as_str() {
+    // Decoding replaces the byte that Windows-1252 has for µ.
+    let plain_unit = unit
+        .replace(['µ', 'μ'], "u")
+        .to_lowercase()
+        .replace("\u{fffd}s", "us");
+    let scale = match plain_unit.as_str() {
         "" if value == 0.0 => 0.0,
         "" => {
             return Err(format!(

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod common;
+mod encodings;
 mod engine;
 mod studies;
 mod training;

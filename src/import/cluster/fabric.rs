@@ -6,10 +6,11 @@ use std::collections::HashMap;
 
 pub(super) struct Host {
     pub(super) name: String,
-    /// The NICs' device names, in order; empty ones where the file has none.
+    /// The NICs' device names, in order. A name is empty where the file gives none.
     pub(super) adapters: Vec<String>,
 }
 
+/// What a cable is plugged into. NICs sort before switches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum End {
     Nic { host: usize, adapter: usize },
@@ -18,10 +19,12 @@ pub(super) enum End {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Cable {
+    /// The ends are sorted, so a NIC comes first.
     pub(super) ends: [End; 2],
     pub(super) rate: Option<Rate>,
     pub(super) latency: Option<Duration>,
     pub(super) loss: Share,
+    /// How many such cables run side by side.
     pub(super) count: usize,
 }
 
@@ -39,13 +42,23 @@ impl Cable {
     pub(super) fn has_nic(&self) -> bool {
         matches!(self.ends[0], End::Nic { .. })
     }
+
+    /// Whether the two have the same rate, latency and loss.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.rate == other.rate && self.latency == other.latency && self.loss == other.loss
+    }
 }
 
 /// What a fabric file says about the inside of its hosts.
 pub(super) struct Server {
     pub(super) gpus: usize,
-    /// Per GPU.
-    pub(super) scale_up: Option<(Rate, Duration)>,
+    pub(super) scale_up: Option<ScaleUpPort>,
+}
+
+/// One GPU's links into its server's NVSwitches, taken together.
+pub(super) struct ScaleUpPort {
+    pub(super) rate: Rate,
+    pub(super) latency: Duration,
 }
 
 #[derive(Default)]
@@ -55,61 +68,60 @@ pub(super) struct Fabric {
     pub(super) cables: Vec<Cable>,
     pub(super) server: Option<Server>,
     pub(super) is_infiniband: bool,
-    /// Another simulator's input is complete as it stands, and gets no presets unless the user names them.
+    /// Another simulator's input is complete as it stands, and gets no presets unless the user
+    /// names them.
     pub(super) is_from_simulator: bool,
 }
 
 impl Fabric {
-    /// The hosts in order round the ring, if like cables join them in one and there is no switch.
+    /// The hosts in order round the ring, if cables that are alike join them in one without a
+    /// switch.
     pub(super) fn ring_order(&self) -> Option<Vec<usize>> {
-        let (first, count) = (self.cables.first()?, self.hosts.len());
-        let mut neighbours = vec![Vec::new(); count];
+        let neighbours = self.direct_neighbours()?;
+        let has_two = |hosts: &Vec<usize>| hosts.len() == 2 && hosts[0] != hosts[1];
+        if self.hosts.len() < 3 || !neighbours.iter().all(has_two) {
+            return None;
+        }
+        let mut order = vec![0];
+        let mut previous = 0;
+        let mut host = neighbours[0][0];
+        while host != 0 {
+            order.push(host);
+            let next = *neighbours[host].iter().find(|&&other| other != previous)?;
+            previous = host;
+            host = next;
+        }
+        // The hosts may form several separate rings.
+        if order.len() < self.hosts.len() {
+            return None;
+        }
+        Some(order)
+    }
+
+    /// Each host's neighbours, if all cables are single, alike, and join two hosts' first NICs.
+    fn direct_neighbours(&self) -> Option<Vec<Vec<usize>>> {
+        let host_at = |end: End| match end {
+            End::Nic { host, adapter: 0 } => Some(host),
+            _ => None,
+        };
+        let first = self.cables.first()?;
+        let mut neighbours = vec![Vec::new(); self.hosts.len()];
         for cable in &self.cables {
-            let [
-                End::Nic {
-                    host: a,
-                    adapter: 0,
-                },
-                End::Nic {
-                    host: b,
-                    adapter: 0,
-                },
-            ] = cable.ends
-            else {
-                return None;
-            };
-            if (Cable {
-                ends: first.ends,
-                count: 1,
-                ..*first
-            }) != (Cable {
-                ends: first.ends,
-                ..*cable
-            }) {
+            if cable.count != 1 || !cable.is_like(first) {
                 return None;
             }
+            let a = host_at(cable.ends[0])?;
+            let b = host_at(cable.ends[1])?;
             neighbours[a].push(b);
             neighbours[b].push(a);
         }
-        if count < 3
-            || neighbours
-                .iter()
-                .any(|both| both.len() != 2 || both[0] == both[1])
-        {
-            return None;
-        }
-        let step = |&(at, next): &(usize, usize)| {
-            let after = neighbours[next].iter().find(|&&other| other != at)?;
-            (next != 0).then_some((next, *after))
-        };
-        let order: Vec<usize> = std::iter::successors(Some((0, neighbours[0][0])), step)
-            .map(|(at, _)| at)
-            .collect();
-        (order.len() == count).then_some(order)
+        Some(neighbours)
     }
 
-    /// For each host, the separate networks that its NICs lead into. Hosts do not forward, so they join none.
+    /// For each host, the separate networks that its NICs lead into. Hosts do not forward, so they
+    /// join no two networks.
     pub(super) fn networks_of_hosts(&self, cables: &[Cable]) -> Vec<Vec<usize>> {
+        // A network is known by one of its switches. Cables between hosts count as one more.
         let direct = self.switches.len();
         let mut networks = UnionFind::<usize>::new(direct + 1);
         for cable in cables {
@@ -140,10 +152,14 @@ impl Fabric {
 
 /// Hands out names that links and selectors can tell apart.
 #[derive(Default)]
-pub(super) struct Names(HashMap<String, usize>);
+pub(super) struct UniqueNames {
+    /// Every name that is taken, and how many suffixes have been tried on it.
+    suffixes: HashMap<String, usize>,
+}
 
-impl Names {
-    pub(super) fn unique(&mut self, wanted: &str) -> String {
+impl UniqueNames {
+    /// A name that is taken gets a suffix: `leaf`, then `leaf~2`.
+    pub(super) fn claim(&mut self, wanted: &str) -> String {
         let is_awkward =
             |letter: char| letter.is_whitespace() || letter.is_control() || "/*?".contains(letter);
         let words: Vec<&str> = wanted
@@ -156,12 +172,12 @@ impl Names {
             words.join("-")
         };
         let mut name = base.clone();
-        while self.0.contains_key(&name) {
-            let uses = self.0.entry(base.clone()).or_default();
-            *uses += 1;
-            name = format!("{base}~{}", *uses + 1);
+        while self.suffixes.contains_key(&name) {
+            let tried = self.suffixes.entry(base.clone()).or_default();
+            *tried += 1;
+            name = format!("{base}~{}", *tried + 1);
         }
-        self.0.insert(name.clone(), 0);
+        self.suffixes.insert(name.clone(), 0);
         name
     }
 }

@@ -7,7 +7,7 @@ pub(crate) struct Gpu {
     pub(crate) preset: &'static str,
     /// How many NVLinks or xGMI links it has.
     pub(super) links: u32,
-    /// Of one such link, per direction.
+    /// The rate of one such link, per direction.
     pub(super) link_rate: Rate,
 }
 
@@ -33,24 +33,22 @@ pub(crate) static GPUS: [Gpu; 9] = [
 ];
 
 /// No GPU has more links than this.
-pub(super) const MOST_LINKS: u32 = 18;
+pub(super) const MAX_LINKS: u32 = 18;
 
 /// The preset that a file points to.
 #[derive(Debug, Clone)]
 pub(super) struct Guess {
     pub(super) gpu: &'static Gpu,
     /// What the guess rests on, unless the file names the model.
-    pub(super) doubt: Option<String>,
+    pub(super) clue: Option<String>,
 }
 
 impl Guess {
-    pub(super) fn new(preset: &str, doubt: Option<String>) -> Self {
-        Self {
-            gpu: GPUS
-                .iter()
-                .find(|gpu| gpu.preset == preset)
-                .expect("readers name listed presets"),
-            doubt,
-        }
+    pub(super) fn new(preset: &str, clue: Option<String>) -> Self {
+        let gpu = GPUS
+            .iter()
+            .find(|gpu| gpu.preset == preset)
+            .expect("readers name listed presets");
+        Self { gpu, clue }
     }
 }

@@ -4,14 +4,14 @@ use super::MAX_DEVICES;
 use crate::import::source::excerpt;
 
 /// The longest name that DNS allows.
-const LONGEST_NAME: usize = 255;
+const MAX_NAME_LENGTH: usize = 255;
 
 /// `room` is how many more names the file may hold, and is counted down.
 pub(super) fn expand(list: &str, room: &mut usize) -> Result<Vec<String>, String> {
-    let mut is_inside = false;
+    let mut is_in_brackets = false;
     let ends_item = |letter: char| {
-        is_inside = letter == '[' || (is_inside && letter != ']');
-        !is_inside && (letter == ',' || letter.is_whitespace())
+        is_in_brackets = letter == '[' || (is_in_brackets && letter != ']');
+        !is_in_brackets && (letter == ',' || letter.is_whitespace())
     };
     let mut names = Vec::new();
     for item in list.split(ends_item).filter(|item| !item.is_empty()) {
@@ -23,70 +23,110 @@ pub(super) fn expand(list: &str, room: &mut usize) -> Result<Vec<String>, String
     Ok(names)
 }
 
+/// Expands one item, such as `rack[1-2]n[1-4]`, a pair of brackets at a time.
 fn expand_item(item: &str, room: usize) -> Result<Vec<String>, String> {
-    let (mut names, mut rest) = (vec![String::new()], item);
+    let mut names = vec![String::new()];
+    let mut rest = item;
     while !rest.is_empty() {
-        let (text, ranges, after) = match rest.split_once('[') {
-            Some((text, tail)) => {
-                let (inside, after) = tail
-                    .split_once(']')
-                    .ok_or("has no closing `]`; is the line cut off?")?;
-                (
-                    text,
-                    inside
-                        .split(',')
-                        .map(range)
-                        .collect::<Result<Vec<_>, _>>()?,
-                    after,
-                )
-            }
-            None => (rest, Vec::new(), ""),
-        };
-        if text.contains(']') {
-            return Err("has a `]` without a `[`; write a range as node[01-16]".to_owned());
-        }
-        let count = ranges
-            .iter()
-            .map(|(first, last, _)| u128::from(last - first) + 1)
-            .sum::<u128>()
-            .max(1);
-        if count * names.len() as u128 > room as u128 {
+        let (segment, after) = Segment::split_off(rest)?;
+        if segment.count() * names.len() as u128 > room as u128 {
             return Err(format!(
                 "takes the file past the limit of {MAX_DEVICES} names; check the range"
             ));
         }
-        let widest = ranges.iter().map(|range| range.2).max().unwrap_or(0);
-        if names[0].len() + text.len() + widest > LONGEST_NAME {
+        if names[0].len() + segment.width() > MAX_NAME_LENGTH {
             return Err(format!(
-                "is past the limit of {LONGEST_NAME} characters in a name"
+                "is past the limit of {MAX_NAME_LENGTH} characters in a name"
             ));
         }
-        let padded = |&(first, last, width): &(u64, u64, usize)| {
-            (first..=last).map(move |n| format!("{n:0width$}"))
-        };
-        let numbers: Vec<String> = if ranges.is_empty() {
-            vec![String::new()]
-        } else {
-            ranges.iter().flat_map(padded).collect()
-        };
+        let endings = segment.expand();
         names = names
             .iter()
-            .flat_map(|name| numbers.iter().map(move |n| format!("{name}{text}{n}")))
+            .flat_map(|name| endings.iter().map(move |ending| format!("{name}{ending}")))
             .collect();
         rest = after;
     }
     Ok(names)
 }
 
-/// The first and last number, and the width to which zeros pad them.
-fn range(text: &str) -> Result<(u64, u64, usize), String> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.trim().parse(), last.trim().parse()) {
-        (Ok(low), Ok(high)) if low <= high => Ok((low, high, first.trim().len())),
-        _ => Err(format!(
+/// Plain text and the ranges in the brackets after it, such as `rack[1-2,5]`.
+struct Segment<'a> {
+    text: &'a str,
+    /// The text at the end of an item has no ranges.
+    ranges: Vec<Range>,
+}
+
+impl<'a> Segment<'a> {
+    /// Returns the first segment of `item`, and what follows it.
+    fn split_off(item: &'a str) -> Result<(Self, &'a str), String> {
+        let mut segment = Self {
+            text: item,
+            ranges: Vec::new(),
+        };
+        let mut rest = "";
+        if let Some((text, tail)) = item.split_once('[') {
+            let (inside, after) = tail
+                .split_once(']')
+                .ok_or("has no closing `]`; is the line cut off?")?;
+            segment.text = text;
+            segment.ranges = inside
+                .split(',')
+                .map(Range::parse)
+                .collect::<Result<_, _>>()?;
+            rest = after;
+        }
+        if segment.text.contains(']') {
+            return Err("has a `]` without a `[`; write a range as node[01-16]".to_owned());
+        }
+        Ok((segment, rest))
+    }
+
+    /// The length of what `expand` would return.
+    fn count(&self) -> u128 {
+        let length = |range: &Range| u128::from(range.last - range.first) + 1;
+        self.ranges.iter().map(length).sum::<u128>().max(1)
+    }
+
+    fn width(&self) -> usize {
+        let widest = self.ranges.iter().map(|range| range.width).max();
+        self.text.len() + widest.unwrap_or(0)
+    }
+
+    fn expand(&self) -> Vec<String> {
+        if self.ranges.is_empty() {
+            return vec![self.text.to_owned()];
+        }
+        let mut names = Vec::new();
+        for &Range { first, last, width } in &self.ranges {
+            for number in first..=last {
+                names.push(format!("{}{number:0width$}", self.text));
+            }
+        }
+        names
+    }
+}
+
+struct Range {
+    first: u64,
+    last: u64,
+    /// The width to which zeros pad the numbers.
+    width: usize,
+}
+
+impl Range {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (from, to) = text.split_once('-').unwrap_or((text, text));
+        if let Ok(first) = from.trim().parse()
+            && let Ok(last) = to.trim().parse()
+            && first <= last
+        {
+            let width = from.trim().len();
+            return Ok(Self { first, last, width });
+        }
+        Err(format!(
             "has `{}` for a range; write rising numbers, such as 01-16",
             excerpt(text)
-        )),
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A scheduler's view of a fabric: who hangs below which switch, with no word on cables.
+//! A scheduler's view of a fabric: what is below which switch, with no word on cables.
 
 use super::fabric::{Cable, End, Fabric, Host};
 use super::{MAX_DEVICES, Notes};
@@ -6,19 +6,27 @@ use crate::error::{Error, Result};
 use crate::import::some_of;
 use crate::units::Ratio;
 
-#[derive(Default)]
+/// Keeps the rounding error in a sum of shares from adding a cable.
+const ROUNDING_ERROR: f64 = 1e-6;
+
+/// A host or a switch.
+pub(super) struct Member {
+    pub(super) name: String,
+    /// The indices of the switches that list it.
+    pub(super) parents: Vec<usize>,
+}
+
 pub(super) struct Tree {
-    /// Each host, and the switches that list it.
-    pub(super) hosts: Vec<(String, Vec<usize>)>,
-    /// Each switch, and those above it.
-    pub(super) switches: Vec<(String, Vec<usize>)>,
-    /// Every switch, after all those below it.
+    pub(super) hosts: Vec<Member>,
+    pub(super) switches: Vec<Member>,
+    /// The index of every switch, after those of all switches below it.
     pub(super) bottom_up: Vec<usize>,
 }
 
 impl Tree {
-    /// Gives each switch as much capacity up as it has down, or at the leaves that over `oversubscription`.
-    pub(super) fn cable(
+    /// Gives each switch as much capacity up as it has down. At the leaves, that capacity is
+    /// divided by `oversubscription`.
+    pub(super) fn into_fabric(
         self,
         nics: usize,
         oversubscription: Option<Ratio>,
@@ -34,76 +42,95 @@ impl Tree {
                 "that is past the limit of {MAX_DEVICES} NICs; import fewer hosts"
             )));
         }
-        let shared: Vec<&str> = self
+        let has_rails = self.has_rails(notes);
+        let mut cables = Vec::new();
+        // The capacity that each switch needs upwards, in cables.
+        let mut demand = vec![0.0; self.switches.len()];
+        for (host, Member { parents, .. }) in self.hosts.iter().enumerate() {
+            for adapter in 0..nics {
+                let rail = if has_rails {
+                    adapter * parents.len() / nics
+                } else {
+                    0
+                };
+                let leaf = parents[rail];
+                cables.push(Cable::new(End::Nic { host, adapter }, End::Switch(leaf)));
+                demand[leaf] += 1.0 / oversubscription.map_or(1.0, |ratio| ratio.0);
+            }
+        }
+        let has_uplinks = self
+            .switches
+            .iter()
+            .any(|switch| !switch.parents.is_empty());
+        if has_uplinks && oversubscription.is_none() {
+            let note = "assumed: uplinks that never block, as Slurm counts no cables; \
+                        --oversubscription sets it";
+            notes.push(note.to_owned());
+        }
+        cables.extend(self.uplinks(demand, notes));
+
+        let host = |member: Member| Host {
+            name: member.name,
+            adapters: vec![String::new(); nics],
+        };
+        Ok(Fabric {
+            hosts: self.hosts.into_iter().map(host).collect(),
+            switches: self
+                .switches
+                .into_iter()
+                .map(|switch| switch.name)
+                .collect(),
+            cables,
+            ..Fabric::default()
+        })
+    }
+
+    /// Where most hosts are listed under several leaves, those leaves are rails. A few such hosts
+    /// are taken for mistakes.
+    fn has_rails(&self, notes: &mut Notes) -> bool {
+        let repeated: Vec<&str> = self
             .hosts
             .iter()
-            .filter(|host| host.1.len() > 1)
-            .map(|host| &*host.0)
+            .filter(|host| host.parents.len() > 1)
+            .map(|host| host.name.as_str())
             .collect();
-        // Where most hosts are listed several times the leaves are rails; a few such hosts are slips of the pen.
-        let has_rails = 2 * shared.len() > self.hosts.len();
-        if !shared.is_empty() {
+        let has_rails = 2 * repeated.len() > self.hosts.len();
+        if !repeated.is_empty() {
             let choice = if has_rails {
                 "their NICs are spread over them"
             } else {
                 "the first one is kept"
             };
+            let hosts = some_of(repeated);
             notes.push(format!(
-                "listed under several switches: {}; assumed: {choice}",
-                some_of(shared)
+                "listed under several switches: {hosts}; assumed: {choice}"
             ));
         }
+        has_rails
+    }
 
-        let (mut cables, mut below) = (Vec::new(), vec![0.0; self.switches.len()]);
-        for (host, (_, leaves)) in self.hosts.iter().enumerate() {
-            for adapter in 0..nics {
-                let leaf = leaves[if has_rails {
-                    adapter * leaves.len() / nics
-                } else {
-                    0
-                }];
-                cables.push(Cable::new(End::Nic { host, adapter }, End::Switch(leaf)));
-                below[leaf] += 1.0 / oversubscription.map_or(1.0, |ratio| ratio.0);
-            }
-        }
-        let (access, mut is_rounded) = (cables.len(), false);
+    /// The cables between switches. Each switch divides its `demand` evenly among its parents.
+    fn uplinks(&self, mut demand: Vec<f64>, notes: &mut Notes) -> Vec<Cable> {
+        let mut cables = Vec::new();
+        let mut is_rounded = false;
         for &switch in &self.bottom_up {
-            let parents = &self.switches[switch].1;
+            let parents = &self.switches[switch].parents;
             for &parent in parents {
-                let share: f64 = below[switch] / parents.len() as f64;
-                let count = (share - 1e-6).ceil().max(1.0);
-                is_rounded |= share > 0.0 && count - share > 1e-6;
-                below[parent] += share;
+                let share = demand[switch] / parents.len() as f64;
+                let count = (share - ROUNDING_ERROR).ceil().max(1.0);
+                is_rounded |= share > 0.0 && count - share > ROUNDING_ERROR;
+                demand[parent] += share;
                 cables.push(Cable {
                     count: count as usize,
                     ..Cable::new(End::Switch(switch), End::Switch(parent))
                 });
             }
         }
-        if cables.len() > access && oversubscription.is_none() {
-            notes.push(
-                "assumed: uplinks that never block, as Slurm counts no cables; --oversubscription sets it".into(),
-            );
-        }
         if is_rounded {
-            notes.push(
-                "uplinks are rounded up to whole cables, so some switches have more capacity up"
-                    .into(),
-            );
+            let note = "uplinks are rounded up to whole cables, so some switches have more \
+                        capacity up";
+            notes.push(note.to_owned());
         }
-        let host = |(name, _)| Host {
-            name,
-            adapters: vec![String::new(); nics],
-        };
-        let (hosts, switches) = (
-            self.hosts.into_iter().map(host),
-            self.switches.into_iter().map(|(name, _)| name),
-        );
-        Ok(Fabric {
-            hosts: hosts.collect(),
-            switches: switches.collect(),
-            cables,
-            ..Fabric::default()
-        })
+        cables
     }
 }

@@ -1,4 +1,5 @@
-//! The output of nccl-tests and rccl-tests as launchers and schedulers leave it, and that of `fabricsim bench`.
+//! The output of nccl-tests and rccl-tests as launchers and schedulers leave it, and that of
+//! `fabricsim bench`.
 
 mod lines;
 mod row;
@@ -9,7 +10,7 @@ pub(crate) use table::{Hints, Table};
 
 use super::source::{Source, excerpt, pattern, some_of};
 use crate::error::{Error, Result};
-use row::{Columns, Pieces};
+use row::{Columns, PartialRow};
 
 const MAX_ROWS: usize = 100_000;
 
@@ -18,17 +19,27 @@ pub(crate) struct Log {
     pub(crate) tables: Vec<Table>,
     /// Lines that look like rows, but cannot be read or do not add up.
     pub(crate) unreadable: Vec<usize>,
+    encoding_warning: Option<String>,
 }
 
 impl Log {
-    pub(crate) fn warning(&self) -> Option<String> {
-        let (count, lines) = (self.unreadable.len(), some_of(&self.unreadable));
-        let rows = if count == 1 {
-            "row, on line"
-        } else {
-            "rows, on lines"
-        };
-        (count > 0).then(|| format!("{}: could not read {count} {rows} {lines}", self.name))
+    /// What the user should know about how the file was read.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.encoding_warning.as_slice().to_vec();
+        let count = self.unreadable.len();
+        if count > 0 {
+            let rows = if count == 1 {
+                "row, on line"
+            } else {
+                "rows, on lines"
+            };
+            let lines = some_of(&self.unreadable);
+            warnings.push(format!(
+                "{}: could not read {count} {rows} {lines}",
+                self.name
+            ));
+        }
+        warnings
     }
 }
 
@@ -40,105 +51,120 @@ pub(crate) fn read(source: &Source) -> Result<Log> {
         }
         reader.table.note_debug(&line.debug);
         if reader.rows > MAX_ROWS {
-            return Err(source.fault(
-                line.number,
-                format!("past the limit of {MAX_ROWS} rows in a log; split it"),
-            ));
+            let message = format!("past the limit of {MAX_ROWS} rows in a log; split it");
+            return Err(source.fault(line.number, message));
         }
     }
     reader.close_table();
-    let Reader {
-        tables, unreadable, ..
-    } = reader;
-    if tables
-        .iter()
-        .all(|table| table.rows.is_empty() && table.failure.is_none())
-    {
-        let shape = "rows are `size count type [redop] [root] time algbw busbw #wrong`, as nccl-tests prints them";
-        return Err(match (unreadable.first(), tables.first()) {
-            (Some(&line), _) => source.fault(line, format!("no row can be read; {shape}")),
-            (_, Some(_)) => source.fault(
-                source.last_line(),
-                "the log ends before its first row; is it cut off?",
-            ),
-            _ => Error::input(format!("holds no nccl-tests table; {shape}")).at(&source.name),
-        });
+    if !reader.tables.iter().any(Table::has_results) {
+        let error = no_results(source, &reader);
+        return Err(error.with_notes(source.encoding_warning.as_slice()));
     }
     Ok(Log {
         name: source.name.clone(),
-        tables,
-        unreadable,
+        tables: reader.tables,
+        unreadable: reader.unreadable,
+        encoding_warning: source.encoding_warning.clone(),
     })
+}
+
+/// Says why a log gave neither a row nor a failure.
+fn no_results(source: &Source, reader: &Reader) -> Error {
+    const SHAPE: &str = "rows are `size count type [redop] [root] time algbw busbw #wrong`, as \
+                         nccl-tests prints them";
+    if let Some(&line) = reader.unreadable.first() {
+        source.fault(line, format!("no row can be read; {SHAPE}"))
+    } else if reader.tables.is_empty() {
+        Error::input(format!("holds no nccl-tests table; {SHAPE}")).at(&source.name)
+    } else {
+        let message = "the log ends before its first row; is it cut off?";
+        source.fault(source.last_line(), message)
+    }
 }
 
 #[derive(Default)]
 struct Reader {
     tables: Vec<Table>,
     unreadable: Vec<usize>,
+    /// The number of rows in all tables, readable or not.
     rows: usize,
+    /// The table that is being read.
     table: Table,
     columns: Option<Columns>,
     /// A row whose results are still to come, because other output cut into it.
-    open_row: Option<Pieces>,
+    open_row: Option<PartialRow>,
 }
 
 impl Reader {
     fn read_line(&mut self, number: usize, text: &str) {
-        if let Some(pieces) = Pieces::start(number, text) {
-            self.close_row();
-            if self.table.is_finished {
-                self.close_table();
-            }
-            self.table.open(number);
-            self.open_row = Some(pieces);
+        if let Some(row) = PartialRow::start(number, text) {
+            self.begin_row(row);
         } else if let Some(columns) = Columns::of_header(text) {
             self.begin_table(number);
             self.columns = Some(columns);
-        } else if pattern!(r"(?i)test starting|\bnThreads?\s+\d|Using devices|Simulated by")
-            .is_match(text)
-        {
+        } else if is_banner(text) {
             self.begin_table(number);
             self.table.note_heading(text);
-        } else if pattern!(r"(?i)Out of bounds values|Avg bus bandwidth").is_match(text) {
+        } else if is_footer(text) {
             self.close_row();
             self.table.note_footer(number, text);
-        } else if self
-            .open_row
-            .as_mut()
-            .is_some_and(|pieces| pieces.extend(text))
-        {
-        } else if self.table.is_finished && table::names_a_test(text) && !text.contains("concluded")
-        {
-            // The command line of the next run.
+        } else if !self.continue_row(text) {
+            self.read_other_line(number, text);
+        }
+    }
+
+    /// Returns whether the line held more results of the open row.
+    fn continue_row(&mut self, text: &str) -> bool {
+        match &mut self.open_row {
+            Some(row) => row.take_results(text),
+            None => false,
+        }
+    }
+
+    /// Reads a line that is no part of a table's own layout.
+    fn read_other_line(&mut self, number: usize, text: &str) {
+        let is_finished = self.table.is_finished;
+        let is_next_command =
+            is_finished && table::names_a_test(text) && !text.contains("concluded");
+        if is_next_command {
             self.close_table();
             self.table.note_heading(text);
-        } else if self.table.line > 0 && !self.table.is_finished && row::is_like_a_row(text) {
+        } else if self.table.is_open() && !is_finished && row::is_like_a_row(text) {
             self.unreadable.push(number);
         } else {
             self.table.note_heading(text);
-            if is_failure(text) && self.table.failure.is_none() && !self.table.is_finished {
+            if is_failure(text) && self.table.failure.is_none() && !is_finished {
                 self.table.open(number);
                 self.table.failure = Some((number, format!("the run died: `{}`", excerpt(text))));
             }
         }
     }
 
+    fn begin_row(&mut self, row: PartialRow) {
+        self.close_row();
+        if self.table.is_finished {
+            self.close_table();
+        }
+        self.table.open(row.line);
+        self.open_row = Some(row);
+    }
+
     fn begin_table(&mut self, number: usize) {
         self.close_row();
-        if !self.table.rows.is_empty() || self.table.is_finished || self.table.failure.is_some() {
+        if self.table.has_results() || self.table.is_finished {
             self.close_table();
         }
         self.table.open(number);
     }
 
     fn close_row(&mut self) {
-        let Some(pieces) = self.open_row.take() else {
+        let Some(partial) = self.open_row.take() else {
             return;
         };
         self.rows += 1;
-        match pieces.finish(self.columns) {
+        match partial.finish(self.columns) {
             Some(row) => self.table.rows.push(row),
-            None => self.unreadable.push(pieces.line),
+            None => self.unreadable.push(partial.line),
         }
     }
 
@@ -146,13 +172,25 @@ impl Reader {
         self.close_row();
         self.columns = None;
         let table = std::mem::take(&mut self.table);
-        self.tables.extend((table.line > 0).then_some(table));
+        if table.is_open() {
+            self.tables.push(table);
+        }
     }
 }
 
+/// Whether the line is one of those with which a run starts.
+fn is_banner(text: &str) -> bool {
+    pattern!(r"(?i)test starting|\bnThreads?\s+\d|Using devices|Simulated by").is_match(text)
+}
+
+fn is_footer(text: &str) -> bool {
+    pattern!(r"(?i)Out of bounds values|Avg bus bandwidth").is_match(text)
+}
+
 fn is_failure(text: &str) -> bool {
-    let signs = pattern!(
-        r"(?i)Test (NCCL|CUDA|HIP|MPI) failure|Test (failure|timeout)|Segmentation fault|CANCELLED AT|exited on signal"
-    );
+    let signs = pattern!(concat!(
+        r"(?i)Test (NCCL|CUDA|HIP|MPI) failure|Test (failure|timeout)",
+        r"|Segmentation fault|CANCELLED AT|exited on signal"
+    ));
     signs.is_match(text)
 }

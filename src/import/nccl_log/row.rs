@@ -1,12 +1,18 @@
-//! One row: `size count type [redop] [root]`, then `time algbw busbw #wrong` out of place and again in place.
+//! One row: `size count type [redop] [root]`, then `time algbw busbw #wrong` out of place and
+//! again in place.
 
 use crate::import::source::pattern;
 use crate::units::Bytes;
 
-/// Beyond any GPU's memory, and within what the simulator takes.
-const LARGEST_SIZE: u64 = 1 << 44;
+/// This is beyond any GPU's memory, and within what the simulator takes.
+const MAX_SIZE: u64 = 1 << 44;
+const MAX_MICROS: f64 = 1e12;
+/// One result is `time algbw busbw #wrong`, and a row has two of them.
+const CELLS_PER_RESULT: usize = 4;
+/// The place of `#wrong` in a result.
+const CHECK_CELL: usize = 3;
 
-/// The numbers are the out-of-place ones.
+/// One size's measurement. Its time and bandwidths are the out-of-place ones.
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub(crate) line: usize,
@@ -14,12 +20,12 @@ pub(crate) struct Row {
     pub(crate) time_s: f64,
     /// Elements with a wrong value, out of place and in place together.
     pub(crate) wrong: f64,
-    /// As printed, in GB/s.
+    /// The two bandwidths are as printed, in GB/s.
     pub(super) algbw: f64,
     pub(super) busbw: f64,
     /// The most that printing has changed either of them.
     pub(super) rounding: f64,
-    /// `size` over the bytes of `count`: the ranks if each has a share, else 1.
+    /// `size` over the bytes of `count`. It is the number of ranks if each has a share, or else 1.
     pub(super) shares: Option<u64>,
     pub(super) reduces: bool,
     /// Whether a reduction or root is printed at all, be it `none` or -1.
@@ -34,8 +40,8 @@ pub(crate) struct Row {
 pub(super) struct Columns {
     has_root: bool,
     has_redop: bool,
-    /// From the first time to the second.
-    group: usize,
+    /// The number of columns from the out-of-place time to the in-place one.
+    result_width: usize,
     /// Whether the time column is the CPU's time to launch.
     is_cpu_time: bool,
 }
@@ -48,21 +54,22 @@ impl Columns {
             .to_lowercase();
         let words: Vec<&str> = header.split_whitespace().collect();
         let mut algbws = (0..words.len()).filter(|&index| words[index] == "algbw");
-        let group = algbws
+        let result_width = algbws
             .next()
             .zip(algbws.next())
-            .map_or(4, |(first, second)| second - first);
+            .map_or(CELLS_PER_RESULT, |(first, second)| second - first);
         let has = |word| words.contains(&word);
         Some(Self {
             has_root: has("root"),
             has_redop: has("redop"),
-            group,
+            result_width,
             is_cpu_time: has("cputime"),
         })
     }
 }
 
-pub(super) struct Pieces {
+/// A row's cells as text. Other output may cut into a row, so more of them can follow.
+pub(super) struct PartialRow {
     pub(super) line: usize,
     size: String,
     count: String,
@@ -79,6 +86,7 @@ fn number(cell: &str) -> Option<f64> {
         .filter(|value: &f64| value.is_finite())
 }
 
+/// Half of the last printed digit.
 fn rounding(cell: &str) -> f64 {
     match cell.split_once('.') {
         None => 0.5,
@@ -96,118 +104,161 @@ pub(super) fn is_like_a_row(text: &str) -> bool {
     pattern!(r"\d\s+\d+[.,]\d+\s+\d+[.,]\d+(\s|$)|^\s*\d+\s+\d+\s+[a-z]").is_match(text)
 }
 
-impl Pieces {
-    /// Whatever stands before the size is a launcher's prefix or a timestamp.
-    pub(super) fn start(line: usize, text: &str) -> Option<Self> {
-        let head = pattern!(
-            r"(?i)(?:^|[\s:\]>)])(\d+)\s+(\d+)\s+(half|double|u?char|(?:u?int|b?float)\d*|(?:bf|fp?)\d\w*)(\s.*|$)"
-        );
-        let parts = head
-            .captures(text)
-            .filter(|_| !text.trim_start().starts_with('#'))?;
-        let element_bytes = match parts[3].to_lowercase().as_str() {
-            "double" | "int64" | "uint64" | "float64" => 8,
-            "float" | "int" | "int32" | "uint32" | "float32" => 4,
-            "half" | "bfloat16" | "bf16" | "float16" => 2,
-            _ => 1,
+fn element_bytes(type_name: &str) -> u64 {
+    match type_name.to_lowercase().as_str() {
+        "double" | "int64" | "uint64" | "float64" => 8,
+        "float" | "int" | "int32" | "uint32" | "float32" => 4,
+        "half" | "bfloat16" | "bf16" | "float16" => 2,
+        _ => 1,
+    }
+}
+
+/// The cells between the type and the results.
+struct Labels {
+    redop: Option<String>,
+    root: Option<i64>,
+}
+
+impl Labels {
+    /// Returns the labels at the start of `cells`, and the results that follow them.
+    fn split_off(mut cells: &[String], columns: Option<Columns>) -> Option<(Self, &[String])> {
+        let mut labels = Self {
+            redop: None,
+            root: None,
         };
-        let cells = parts[4].split_whitespace().map(str::to_owned).collect();
+        if cells.first()?.chars().all(char::is_alphabetic) {
+            labels.redop = Some(cells[0].to_lowercase());
+            cells = &cells[1..];
+        }
+        let first = cells.first()?;
+        let is_surplus = cells.len() % CELLS_PER_RESULT == 1;
+        let looks_like_root = first == "-1" || first == "0" || (is_surplus && !first.contains('.'));
+        if columns.map_or(looks_like_root, |columns| columns.has_root) {
+            labels.root = Some(first.parse().ok()?);
+            cells = &cells[1..];
+        }
+        Some((labels, cells))
+    }
+}
+
+/// The time and the bandwidths of one result.
+struct Timing {
+    micros: f64,
+    algbw: f64,
+    busbw: f64,
+    rounding: f64,
+}
+
+impl Timing {
+    /// Returns `None` unless the size, the time and the bandwidth agree.
+    fn read(cells: &[String], size: u64, columns: Option<Columns>) -> Option<Self> {
+        let [time, algbw, busbw, ..] = cells else {
+            return None;
+        };
+        let mut timing = Self {
+            micros: number(time)?,
+            algbw: number(algbw)?,
+            busbw: number(busbw)?,
+            rounding: rounding(algbw).max(rounding(busbw)),
+        };
+        if columns.is_some_and(|columns| columns.is_cpu_time) && timing.algbw >= 1.0 {
+            timing.micros = size as f64 / timing.algbw / 1e3;
+        }
+        // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
+        let tolerance = if time.contains(['e', 'E']) {
+            0.06
+        } else {
+            0.01
+        };
+        // A time is printed to 0.01 µs at best.
+        let time_error = 0.005 / timing.micros + tolerance;
+        let slack = 1.01 * timing.rounding + timing.algbw * time_error;
+        let implied_algbw = size as f64 / timing.micros / 1e3;
+        let agrees = (implied_algbw - timing.algbw).abs() <= slack;
+        let is_possible = timing.micros > 0.0 && timing.micros <= MAX_MICROS && timing.busbw >= 0.0;
+        if agrees && is_possible {
+            Some(timing)
+        } else {
+            None
+        }
+    }
+}
+
+/// The count in a `#wrong` cell. The older `error` column holds the largest rounding error instead,
+/// which is far below 1 in a sound run.
+fn wrong_values(cell: &str) -> f64 {
+    number(cell).filter(|&wrong| wrong >= 1.0).unwrap_or(0.0)
+}
+
+impl PartialRow {
+    /// Starts a row if the line has one. What stands before the size is a launcher's prefix or a
+    /// timestamp.
+    pub(super) fn start(line: usize, text: &str) -> Option<Self> {
+        if text.trim_start().starts_with('#') {
+            return None;
+        }
+        let shape = pattern!(concat!(
+            r"(?i)(?:^|[\s:\]>)])(\d+)\s+(\d+)\s+",
+            r"(half|double|u?char|(?:u?int|b?float)\d*|(?:bf|fp?)\d\w*)(\s.*|$)"
+        ));
+        let parts = shape.captures(text)?;
         Some(Self {
             line,
             size: parts[1].to_owned(),
             count: parts[2].to_owned(),
-            element_bytes,
-            cells,
+            element_bytes: element_bytes(&parts[3]),
+            cells: parts[4].split_whitespace().map(str::to_owned).collect(),
         })
     }
 
-    /// Takes the results at the end of a later line, if the row still lacks some. They are written four at a time.
-    pub(super) fn extend(&mut self, text: &str) -> bool {
+    /// Takes the results at the end of a later line, if the row still lacks some, and returns
+    /// whether it did. The benchmark writes each result in one piece.
+    pub(super) fn take_results(&mut self, text: &str) -> bool {
+        let whole_results = |cells: usize| cells / CELLS_PER_RESULT * CELLS_PER_RESULT;
         let words: Vec<&str> = text.split_whitespace().collect();
         let found = words
             .iter()
             .rev()
             .take_while(|word| is_result(word))
             .count();
-        let had = self.cells.iter().filter(|cell| is_result(cell)).count() / 4 * 4;
-        let results = &words[words.len() - found / 4 * 4..];
-        let fits = !results.is_empty() && had + results.len() <= 8 && results[1].contains('.');
-        if fits {
-            self.cells
-                .extend(results.iter().map(|&cell| cell.to_owned()));
+        let known = self.cells.iter().filter(|cell| is_result(cell)).count();
+        let new = &words[words.len() - whole_results(found)..];
+        let has_room = whole_results(known) + new.len() <= 2 * CELLS_PER_RESULT;
+        let has_algbw = new.get(1).is_some_and(|algbw| algbw.contains('.'));
+        if !has_room || !has_algbw {
+            return false;
         }
-        fits
+        self.cells.extend(new.iter().map(|&cell| cell.to_owned()));
+        true
     }
 
-    /// None unless the size, time and bandwidth agree, so that a damaged row is never taken for a measurement.
+    /// Returns `None` for a damaged row, so that it is never taken for a measurement.
     pub(super) fn finish(&self, columns: Option<Columns>) -> Option<Row> {
-        let (size, count): (u64, u64) = (self.size.parse().ok()?, self.count.parse().ok()?);
-        let mut cells = &self.cells[..];
-        let redop = cells
-            .first()
-            .filter(|cell| cell.chars().all(char::is_alphabetic))
-            .map(|cell| cell.to_lowercase());
-        cells = &cells[usize::from(redop.is_some())..];
-        let first = cells.first()?;
-        let is_root =
-            first == "-1" || (!first.contains('.') && (first == "0" || cells.len() % 4 == 1));
-        let has_root = columns.map_or(is_root, |columns| columns.has_root);
-        let root: Option<i64> = if has_root {
-            Some(first.parse().ok()?)
-        } else {
-            None
-        };
-        cells = &cells[usize::from(has_root)..];
-
-        let [time, algbw, busbw, check, ..] = cells else {
-            return None;
-        };
-        let rounding = rounding(algbw).max(rounding(busbw));
-        let (mut micros, algbw, busbw) = (number(time)?, number(algbw)?, number(busbw)?);
-        if columns.is_some_and(|columns| columns.is_cpu_time) && algbw >= 1.0 {
-            micros = size as f64 / algbw / 1e3;
-        }
-        // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
-        let slack = 1.01 * rounding
-            + algbw
-                * (0.005 / micros
-                    + if time.contains(['e', 'E']) {
-                        0.06
-                    } else {
-                        0.01
-                    });
-        let adds_up =
-            micros > 0.0 && busbw >= 0.0 && (size as f64 / micros / 1e3 - algbw).abs() <= slack;
-        let in_place = cells.get(columns.map_or(4, |columns| columns.group) + 3);
-        if !adds_up
-            || size > LARGEST_SIZE
-            || micros > 1e12
-            || !is_result(check)
-            || in_place.is_some_and(|cell| !is_result(cell))
-        {
+        let size: u64 = self.size.parse().ok()?;
+        let count: u64 = self.count.parse().ok()?;
+        let (labels, results) = Labels::split_off(&self.cells, columns)?;
+        let timing = Timing::read(results, size, columns)?;
+        let result_width = columns.map_or(CELLS_PER_RESULT, |columns| columns.result_width);
+        let check = results.get(CHECK_CELL)?;
+        let in_place_check = results.get(result_width + CHECK_CELL).map(String::as_str);
+        if size > MAX_SIZE || !is_result(check) || !in_place_check.is_none_or(is_result) {
             return None;
         }
-        // The older `error` column holds the largest rounding error, which is far below 1 in a sound run.
-        let wrong = [Some(check), in_place]
-            .into_iter()
-            .filter_map(|cell| number(cell?))
-            .filter(|&wrong| wrong >= 1.0);
+        let prints_labels = labels.redop.is_some() || labels.root.is_some();
         Some(Row {
             line: self.line,
             size: Bytes(size),
-            time_s: micros / 1e6,
-            wrong: wrong.fold(0.0, |sum, wrong| sum + wrong),
-            algbw,
-            busbw,
-            rounding,
+            time_s: timing.micros / 1e6,
+            wrong: wrong_values(check) + in_place_check.map_or(0.0, wrong_values),
+            algbw: timing.algbw,
+            busbw: timing.busbw,
+            rounding: timing.rounding,
             shares: size.checked_div(count.saturating_mul(self.element_bytes)),
-            reduces: redop.as_ref().is_some_and(|redop| redop != "none"),
-            has_labels: redop.is_some()
-                || has_root
-                || columns.is_none_or(|columns| columns.has_redop),
-            has_root: root.is_some_and(|root| root >= 0),
+            reduces: labels.redop.is_some_and(|redop| redop != "none"),
+            has_labels: prints_labels || columns.is_none_or(|columns| columns.has_redop),
+            has_root: labels.root.is_some_and(|root| root >= 0),
             skips_in_place_check: number(check).is_some()
-                && in_place.is_some_and(|cell| number(cell).is_none()),
+                && in_place_check.is_some_and(|cell| number(cell).is_none()),
         })
     }
 }

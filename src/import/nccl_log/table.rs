@@ -5,7 +5,7 @@ use crate::import::source::{excerpt, pattern};
 use crate::scenario::Op;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What NCCL's debug output says about the way that data took. None where it says nothing.
+/// What NCCL's debug output says about the data's path. A field is `None` where it says nothing.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Hints {
     pub(crate) sockets: Option<bool>,
@@ -15,7 +15,7 @@ pub(crate) struct Hints {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Table {
-    /// Where it starts.
+    /// The line on which it starts, or 0 until the reader has met its start.
     pub(crate) line: usize,
     pub(crate) rows: Vec<Row>,
     /// The first sign that the run died or computed wrong values, with its line.
@@ -23,31 +23,43 @@ pub(crate) struct Table {
     /// Whether the closing lines are there.
     pub(crate) is_finished: bool,
     pub(crate) hints: Hints,
-    /// As the list of devices names the first one.
+    /// The model of the first GPU in the list of devices.
     pub(crate) gpu: Option<String>,
     /// Whether NCCL_TESTS_SPLIT divided the ranks into groups that ran side by side.
     pub(crate) is_split: bool,
-    /// Whether several processes were rank 0, each testing alone, as when nccl-tests is built without MPI.
+    /// Whether several processes were rank 0, each testing alone, as when nccl-tests is built
+    /// without MPI.
     pub(crate) lacks_mpi: bool,
-    first_process: Option<(String, String)>,
-    /// Such as `all_reduce`.
+    /// The first process that was listed as rank 0.
+    first_process: Option<Process>,
+    /// The test that the banner names, such as `all_reduce`.
     test: Option<String>,
     /// The test on the last command line above the table, which may be another run's.
     command: Option<String>,
     hosts_by_rank: BTreeMap<u32, String>,
     stated_ranks: Option<u32>,
+    /// The size at which the run was to end.
     last_size: Option<u64>,
-    /// The factor and the increment from size to size.
-    step: Option<(u64, u64)>,
+    step: Option<Step>,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+struct Process {
+    host: String,
+    pid: String,
+}
+
+/// How the size grows from row to row.
+#[derive(Debug, Clone, Copy)]
+enum Step {
+    Factor(u64),
+    Bytes(u64),
+}
+
+/// Finds `all_reduce` in a line that has `all_reduce_perf`.
 fn test_name(text: &str) -> Option<&str> {
-    Some(
-        pattern!(r"(?i)\b([a-z_]+?)_perf(?:_mpi)?\b")
-            .captures(text)?
-            .get(1)?
-            .as_str(),
-    )
+    let parts = pattern!(r"(?i)\b([a-z_]+?)_perf(?:_mpi)?\b").captures(text)?;
+    Some(parts.get(1)?.as_str())
 }
 
 pub(super) fn names_a_test(text: &str) -> bool {
@@ -63,10 +75,20 @@ fn op_named(name: &str) -> Option<Op> {
 }
 
 impl Table {
+    pub(super) fn is_open(&self) -> bool {
+        self.line > 0
+    }
+
+    /// Marks the table's start, unless an earlier line has.
     pub(super) fn open(&mut self, line: usize) {
-        if self.line == 0 {
+        if !self.is_open() {
             self.line = line;
         }
+    }
+
+    /// Whether it has rows, or a sign that the run failed.
+    pub(super) fn has_results(&self) -> bool {
+        !self.rows.is_empty() || self.failure.is_some()
     }
 
     /// Reads whatever a line above the rows has to say.
@@ -74,47 +96,65 @@ impl Table {
         if !self.rows.is_empty() {
             return;
         }
-        if let Some(name) = test_name(text) {
-            let is_banner = text.to_lowercase().contains("test starting");
-            *(if is_banner {
-                &mut self.test
-            } else {
-                &mut self.command
-            }) = Some(name.to_lowercase());
-        }
-        let device =
-            pattern!(r"(?i)\bRank\s+(\d{1,7})\s+(?:Group\s+(\d+)\s+)?Pid\s+(\d+)\s+on\s+(\S+)");
-        if let Some(parts) = device.captures(text) {
-            self.hosts_by_rank.extend(
-                parts[1]
-                    .parse()
-                    .ok()
-                    .map(|rank| (rank, parts[4].to_owned())),
-            );
-            if &parts[1] == "0" {
-                let process = (parts[4].to_owned(), parts[3].to_owned());
-                self.lacks_mpi |=
-                    *self.first_process.get_or_insert_with(|| process.clone()) != process;
-            }
-            let model = text
-                .rsplit_once(']')
-                .filter(|(before, _)| before.contains("device"));
-            self.gpu = self
-                .gpu
-                .take()
-                .or(model.map(|(_, model)| excerpt(model.trim())));
-            self.is_split |= parts.get(2).is_some_and(|group| group.as_str() != "0");
-        }
+        self.note_test_name(text);
+        self.note_device(text);
         self.note_rank_count(text);
+        self.note_sizes(text);
+    }
+
+    fn note_test_name(&mut self, text: &str) {
+        let Some(name) = test_name(text) else {
+            return;
+        };
+        if text.to_lowercase().contains("test starting") {
+            self.test = Some(name.to_lowercase());
+        } else {
+            self.command = Some(name.to_lowercase());
+        }
+    }
+
+    /// Reads a line such as `Rank 0 Group 0 Pid 71 on node01 device 0 [0x07] NVIDIA A100`.
+    fn note_device(&mut self, text: &str) {
+        let shape =
+            pattern!(r"(?i)\bRank\s+(\d{1,7})\s+(?:Group\s+(\d+)\s+)?Pid\s+(\d+)\s+on\s+(\S+)");
+        let Some(parts) = shape.captures(text) else {
+            return;
+        };
+        let rank = &parts[1];
+        let group = parts.get(2);
+        let process = Process {
+            pid: parts[3].to_owned(),
+            host: parts[4].to_owned(),
+        };
+        if let Ok(rank) = rank.parse() {
+            self.hosts_by_rank.insert(rank, process.host.clone());
+        }
+        if rank == "0" {
+            match &self.first_process {
+                Some(first) => self.lacks_mpi |= *first != process,
+                None => self.first_process = Some(process),
+            }
+        }
+        if self.gpu.is_none()
+            && let Some((before, model)) = text.rsplit_once(']')
+            && before.contains("device")
+        {
+            self.gpu = Some(excerpt(model));
+        }
+        self.is_split |= group.is_some_and(|group| group.as_str() != "0");
+    }
+
+    fn note_sizes(&mut self, text: &str) {
         if let Some(parts) = pattern!(r"(?i)maxBytes\s+(?:to\s+)?(\d+)").captures(text) {
             self.last_size = parts[1].parse().ok();
         }
         if let Some(parts) = pattern!(r"(?i)step:\s*(\d+)\((factor|bytes)\)").captures(text) {
-            let is_factor = parts[2].eq_ignore_ascii_case("factor");
-            self.step = parts[1]
-                .parse()
-                .ok()
-                .map(|step| if is_factor { (step, 0) } else { (1, step) });
+            let amount = parts[1].parse().ok();
+            self.step = if parts[2].eq_ignore_ascii_case("factor") {
+                amount.map(Step::Factor)
+            } else {
+                amount.map(Step::Bytes)
+            };
         }
     }
 
@@ -155,23 +195,34 @@ impl Table {
 
     /// The size that the run was to reach, if it stops at least one row short of that.
     pub(crate) fn unreached_size(&self) -> Option<u64> {
-        let (last, (factor, increment)) = (self.last_size?, self.step?);
+        let last = self.last_size?;
         let reached = self.rows.last().map_or(0, |row| row.size.0);
-        let next = reached.saturating_mul(factor).saturating_add(increment);
-        (!self.is_finished && next <= last).then_some(last)
+        let next = match self.step? {
+            Step::Factor(factor) => reached.saturating_mul(factor),
+            Step::Bytes(bytes) => reached.saturating_add(bytes),
+        };
+        if self.is_finished || next > last {
+            return None;
+        }
+        Some(last)
     }
 
-    /// In the order of their first ranks, if the list of devices is whole.
+    /// The hosts in the order of their first ranks, if the list of devices is whole.
     pub(crate) fn hosts(&self) -> Option<Vec<&str>> {
+        if self.listed_ranks()? != self.hosts_by_rank.len() as u32 {
+            return None;
+        }
         let mut seen = BTreeSet::new();
-        let hosts = self
-            .hosts_by_rank
-            .values()
-            .map(String::as_str)
-            .filter(|host| seen.insert(*host));
-        (self.listed_ranks() == Some(self.hosts_by_rank.len() as u32)).then(|| hosts.collect())
+        let mut hosts = Vec::new();
+        for host in self.hosts_by_rank.values() {
+            if seen.insert(host) {
+                hosts.push(host.as_str());
+            }
+        }
+        Some(hosts)
     }
 
+    /// The rank count that the highest rank in the list of devices implies.
     fn listed_ranks(&self) -> Option<u32> {
         self.hosts_by_rank
             .last_key_value()
@@ -195,14 +246,17 @@ impl Table {
             .or(self.stated_ranks.max(self.listed_ranks()))
     }
 
-    /// Whether busbw over algbw, as far as they are printed, is that of this collective on this many ranks.
+    /// Whether busbw over algbw, as far as they are printed, is that of this collective on this
+    /// many ranks.
     pub(crate) fn fits(&self, op: Op, ranks: u32) -> bool {
+        // Rounding moves busbw once, and algbw times a factor of at most 2.
         self.fastest_row().is_none_or(|row| {
             (row.algbw * op.bus_factor(ranks) - row.busbw).abs() <= 3.01 * row.rounding
         })
     }
 
-    /// The collectives that the table could be of. The error is the name of a test that is none of them.
+    /// The collectives that the table could be of. The error is the name of a test that cannot be
+    /// simulated.
     pub(crate) fn possible_ops(&self) -> Result<Vec<Op>, &str> {
         if let Some(test) = &self.test {
             return op_named(test).map(|op| vec![op]).ok_or(test);
@@ -211,33 +265,54 @@ impl Table {
             return Err("hypercube");
         }
         let ops = self.ops_by_columns()?;
-        Ok(self
-            .command
-            .as_deref()
-            .and_then(op_named)
-            .filter(|op| ops.contains(op))
-            .map_or(ops, |op| vec![op]))
+        match self.command.as_deref().and_then(op_named) {
+            Some(op) if ops.contains(&op) => Ok(vec![op]),
+            _ => Ok(ops),
+        }
     }
 
+    /// Each test fills the columns in its own way, which narrows down the collective.
     fn ops_by_columns(&self) -> Result<Vec<Op>, &str> {
         let Some(row) = self.fastest_row() else {
             return Ok(Op::ALL.to_vec());
         };
-        let is_shared = row.shares.is_some_and(|shares| shares > 1);
-        Ok(match (is_shared, row.reduces, row.has_root) {
-            (true, _, true) => return Err("gather or scatter"),
-            (true, true, _) => vec![Op::ReduceScatter],
-            (true, false, _) if row.skips_in_place_check => vec![Op::AllToAll],
-            (true, false, _) if !row.has_labels => vec![Op::AllGather],
-            (true, false, _) => vec![Op::AllGather, Op::AllToAll],
-            (false, true, true) => vec![Op::Reduce],
-            (false, false, true) => vec![Op::Broadcast],
-            (false, true, false) if row.algbw != row.busbw => vec![Op::AllReduce],
-            (false, _, false) if row.skips_in_place_check || !row.reduces => vec![Op::SendRecv],
-            (false, _, false) => [Op::AllReduce, Op::SendRecv]
+        if row.shares.is_some_and(|shares| shares > 1) {
+            ops_with_shares(row)
+        } else {
+            Ok(self.ops_without_shares(row))
+        }
+    }
+
+    /// The candidates where `count` covers the whole size.
+    fn ops_without_shares(&self, row: &Row) -> Vec<Op> {
+        if row.has_root && row.reduces {
+            vec![Op::Reduce]
+        } else if row.has_root {
+            vec![Op::Broadcast]
+        } else if row.reduces && row.algbw != row.busbw {
+            vec![Op::AllReduce]
+        } else if row.skips_in_place_check || !row.reduces {
+            vec![Op::SendRecv]
+        } else {
+            [Op::AllReduce, Op::SendRecv]
                 .into_iter()
                 .filter(|&op| self.ranks().is_none_or(|ranks| self.fits(op, ranks)))
-                .collect(),
-        })
+                .collect()
+        }
+    }
+}
+
+/// The candidates where `count` is one rank's share of the size.
+fn ops_with_shares(row: &Row) -> Result<Vec<Op>, &'static str> {
+    if row.has_root {
+        Err("gather or scatter")
+    } else if row.reduces {
+        Ok(vec![Op::ReduceScatter])
+    } else if row.skips_in_place_check {
+        Ok(vec![Op::AllToAll])
+    } else if row.has_labels {
+        Ok(vec![Op::AllGather, Op::AllToAll])
+    } else {
+        Ok(vec![Op::AllGather])
     }
 }

@@ -132,9 +132,7 @@ fn prepare<'a>(
     let mut trials = Vec::new();
     let mut skipped = Vec::new();
     for log in logs {
-        if let Some(warning) = log.warning() {
-            warnings.push(warning);
-        }
+        warnings.extend(log.warnings());
         for table in log.tables.iter().filter(|table| !table.rows.is_empty()) {
             let place = format!("{}:{}", log.name, table.line);
             let ops = match table.possible_ops() {

@@ -9,7 +9,7 @@ pub(crate) use store::{Record, Scalars, Store};
 use super::repeats::{Summary, simulate};
 use super::{Parts, Progress};
 use crate::error::{Error, ErrorKind, Result};
-use crate::load::grid::Grid;
+use crate::load::{grid::Grid, text};
 use crate::simulation::Recording;
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -73,6 +73,12 @@ impl Sweep {
         let mut warnings = grid.warnings.clone();
         for warning in &points[0].warnings {
             if points.iter().all(|point| point.warnings.contains(warning)) {
+                warnings.push(warning.clone());
+            }
+        }
+        // A file's encoding is worth a warning even if only some points read that file.
+        for warning in points.iter().flat_map(|point| &point.warnings) {
+            if text::is_encoding_warning(warning) && !warnings.contains(warning) {
                 warnings.push(warning.clone());
             }
         }

@@ -189,6 +189,7 @@ fn last_log_line(log: &Path) -> String {
             .to_owned();
     };
     let last = text
+        .content
         .lines()
         .rfind(|line| !line.trim().is_empty())
         .unwrap_or("it printed nothing");

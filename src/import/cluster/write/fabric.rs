@@ -1,16 +1,66 @@
 //! The `[fabric]` table, the losses of its links, and the hosts that a job can span.
 
-use super::{Page, in_bits, quoted};
+use super::page::{LinkKeys, Page, WIDTH, in_bits, quoted, unless_usual};
 use crate::error::{Error, Result};
-use crate::import::cluster::fabric::{Cable, End, Fabric, Names};
+use crate::import::cluster::fabric::{Cable, End, Fabric, UniqueNames};
 use crate::import::cluster::{commonest, rails};
 use crate::import::{ranges, some_of};
-use crate::units::Rate;
+use crate::units::{Duration, Rate};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The most that one entry of `links` takes as its `count`.
-const MOST_PARALLEL: usize = 65_536;
-const MOST_IMPAIRMENTS: usize = 10_000;
+const MAX_PARALLEL: usize = 65_536;
+/// The most impairments that a scenario takes.
+const MAX_IMPAIRMENTS: usize = 10_000;
+
+/// What the scenario calls the fabric's devices.
+struct Names {
+    hosts: Vec<String>,
+    switches: Vec<String>,
+}
+
+impl Names {
+    fn new(fabric: &Fabric) -> Self {
+        let mut names = UniqueNames::default();
+        let hosts = fabric
+            .hosts
+            .iter()
+            .map(|host| names.claim(&host.name))
+            .collect();
+        let switches = fabric
+            .switches
+            .iter()
+            .map(|name| names.claim(&switch_name(name)))
+            .collect();
+        Self { hosts, switches }
+    }
+
+    fn of(&self, end: End) -> String {
+        match end {
+            End::Nic { host, adapter } => format!("{}/nic{adapter}", self.hosts[host]),
+            End::Switch(index) => self.switches[index].clone(),
+        }
+    }
+}
+
+/// A scenario reads `node3` as a host, so a switch of such a name gets a prefix.
+fn switch_name(name: &str) -> String {
+    let index = name.trim().strip_prefix("node");
+    if index.is_some_and(|index| index.parse::<u32>().is_ok()) {
+        format!("switch-{name}")
+    } else {
+        name.to_owned()
+    }
+}
+
+/// Writes the fabric of an import that has only a node file.
+pub(super) fn write_single_switch(page: &mut Page) {
+    page.comment(
+        "No fabric file was given. With --nodes, such nodes share one switch that never blocks.",
+    );
+    page.set("kind", quoted("switch"));
+    page.set("nodes", 1);
+}
 
 /// Links at `nic_rate` leave their rate to `node.nic_bandwidth`, so that one key changes them all.
 pub(super) fn write(
@@ -19,166 +69,157 @@ pub(super) fn write(
     cables: Vec<Cable>,
     nic_rate: Option<Rate>,
 ) -> Result<()> {
-    let mut names = Names::default();
-    let hosts: Vec<String> = fabric
-        .hosts
-        .iter()
-        .map(|host| names.unique(&host.name))
-        .collect();
-    let switch = |name: &String| {
-        let reads_as_node = name
-            .trim()
-            .strip_prefix("node")
-            .is_some_and(|index| index.parse::<u32>().is_ok());
-        names.unique(&if reads_as_node {
-            format!("switch-{name}")
-        } else {
-            name.clone()
-        })
-    };
-    let switches: Vec<String> = fabric.switches.iter().map(switch).collect();
-    let name = |end: End| match end {
-        End::Nic { host, adapter } => format!("{}/nic{adapter}", hosts[host]),
-        End::Switch(index) => switches[index].clone(),
-    };
-
+    let names = Names::new(fabric);
     let cables = bundled(cables);
     let ring = fabric.ring_order();
-    page.set(
-        "kind",
-        quoted(if ring.is_some() { "ring" } else { "graph" }),
-    );
-    page.set("nodes", hosts.len());
-    let latency = commonest(cables.iter().filter_map(|cable| cable.latency));
-    if let Some(latency) = latency {
+    let kind = if ring.is_some() { "ring" } else { "graph" };
+    page.set("kind", quoted(kind));
+    page.set("nodes", names.hosts.len());
+    let usual_latency = commonest(cables.iter().filter_map(|cable| cable.latency));
+    if let Some(latency) = usual_latency {
         page.set("latency", quoted(&latency.spelling()));
     }
-    let order = ring.clone().unwrap_or_else(|| (0..hosts.len()).collect());
-    let widest = hosts.iter().map(String::len).max().unwrap_or(0) + 4;
-    page.line("hosts = [");
-    for row in order.chunks((116 / widest).max(1)) {
-        page.line(format!(
-            "  {},",
-            row.iter()
-                .map(|&host| quoted(&hosts[host]))
-                .collect::<Vec<_>>()
-                .join(", ")
-        ));
+    if let Some(order) = ring {
+        let hosts: Vec<String> = order
+            .iter()
+            .map(|&host| names.hosts[host].clone())
+            .collect();
+        write_hosts(page, &hosts);
+    } else {
+        write_hosts(page, &names.hosts);
+        write_links(page, &cables, &names, nic_rate, usual_latency);
+        choose_hosts(page, fabric, &cables, &names.hosts);
     }
-    page.line("]");
-    if ring.is_none() {
-        page.comment("A link without a bandwidth runs at node.nic_bandwidth.");
-        page.line("links = [");
-        for cable in &cables {
-            for done in (0..cable.count).step_by(MOST_PARALLEL) {
-                let count = (cable.count - done).min(MOST_PARALLEL);
-                let more = [
-                    (
-                        "bandwidth",
-                        cable.rate.filter(|_| cable.rate != nic_rate).map(in_bits),
-                    ),
-                    (
-                        "latency",
-                        cable
-                            .latency
-                            .filter(|_| cable.latency != latency)
-                            .map(|own| quoted(&own.spelling())),
-                    ),
-                    ("count", (count > 1).then(|| count.to_string())),
-                ];
-                page.link([&name(cable.ends[0]), &name(cable.ends[1])], &more);
-            }
-        }
-        page.line("]");
-        choose_hosts(page, fabric, &cables, &hosts);
-    }
-    losses(page, &cables, &name)
+    write_losses(page, &cables, &names)
 }
 
-/// Sorted, with like parallel cables as one entry.
+/// Sorts the cables, and makes parallel ones that are alike into one entry.
 fn bundled(mut cables: Vec<Cable>) -> Vec<Cable> {
     cables.sort_by_key(|cable| cable.ends);
-    cables.dedup_by(|next, kept| {
-        let is_like = *kept
-            == Cable {
-                count: kept.count,
-                ..*next
-            };
-        kept.count += if is_like { next.count } else { 0 };
-        is_like
-    });
-    cables
-}
-
-/// A job on every host would find no route across separate networks, and would run at the pace of the host with the
-/// fewest NICs, which is often a storage or login host.
-fn choose_hosts(page: &mut Page, fabric: &Fabric, cables: &[Cable], names: &[String]) {
-    let mut nics = vec![0; names.len()];
-    for end in cables
-        .iter()
-        .flat_map(|cable| cable.ends)
-        .collect::<BTreeSet<End>>()
-    {
-        if let End::Nic { host, .. } = end {
-            nics[host] += 1;
+    let mut bundles: Vec<Cable> = Vec::new();
+    for cable in cables {
+        match bundles.last_mut() {
+            Some(last) if last.ends == cable.ends && last.is_like(&cable) => {
+                last.count += cable.count
+            }
+            _ => bundles.push(cable),
         }
     }
+    bundles
+}
+
+fn write_hosts(page: &mut Page, hosts: &[String]) {
+    // Each name comes with two quotes, a comma and a space.
+    const PUNCTUATION: usize = 4;
+    const MARGINS: usize = 4;
+    let widest = hosts.iter().map(String::len).max().unwrap_or(0) + PUNCTUATION;
+    let per_line = ((WIDTH - MARGINS) / widest).max(1);
+    page.line("hosts = [");
+    for row in hosts.chunks(per_line) {
+        let row: Vec<String> = row.iter().map(|host| quoted(host)).collect();
+        page.line(format!("  {},", row.join(", ")));
+    }
+    page.line("]");
+}
+
+fn write_links(
+    page: &mut Page,
+    cables: &[Cable],
+    names: &Names,
+    usual_rate: Option<Rate>,
+    usual_latency: Option<Duration>,
+) {
+    page.comment("A link without a bandwidth runs at node.nic_bandwidth.");
+    page.line("links = [");
+    for cable in cables {
+        let own_rate = unless_usual(cable.rate, usual_rate);
+        let own_latency = unless_usual(cable.latency, usual_latency);
+        for written in (0..cable.count).step_by(MAX_PARALLEL) {
+            let count = (cable.count - written).min(MAX_PARALLEL);
+            let keys = LinkKeys {
+                bandwidth: own_rate.map(in_bits),
+                latency: own_latency.map(|latency| quoted(&latency.spelling())),
+                count: if count > 1 { Some(count) } else { None },
+            };
+            page.link(&names.of(cable.ends[0]), &names.of(cable.ends[1]), keys);
+        }
+    }
+    page.line("]");
+}
+
+/// Keeps jobs to the largest group of fully cabled hosts that can reach each other. A job on every
+/// host would find no route across separate networks. It would also run at the pace of the host
+/// with the fewest NICs, which is often a storage or login host.
+fn choose_hosts(page: &mut Page, fabric: &Fabric, cables: &[Cable], names: &[String]) {
+    let hosts = names.len();
+    let nics = cabled_nics(hosts, cables);
     let usual = rails::usual_count(nics.iter().copied());
     let networks = fabric.networks_of_hosts(cables);
     let mut groups: BTreeMap<&[usize], Vec<usize>> = BTreeMap::new();
-    for host in (0..names.len()).filter(|&host| nics[host] >= usual) {
+    for host in (0..hosts).filter(|&host| nics[host] >= usual) {
         groups.entry(&networks[host]).or_default().push(host);
     }
-    let Some(chosen) = groups.values().rev().max_by_key(|hosts| hosts.len()) else {
+    let Some(chosen) = groups.values().rev().max_by_key(|group| group.len()) else {
         return;
     };
-    if chosen.len() == names.len() {
+    if chosen.len() == hosts {
         return;
     }
-    let others = (0..names.len()).filter(|host| chosen.binary_search(host).is_err());
-    let (mut poor, apart): (Vec<usize>, Vec<usize>) = others.partition(|&host| nics[host] < usual);
+
+    let others = (0..hosts).filter(|host| chosen.binary_search(host).is_err());
+    let (mut short_of_nics, separate): (Vec<usize>, Vec<usize>) =
+        others.partition(|&host| nics[host] < usual);
     // Hosts that lack only a NIC or two are the likely faults, so they are named first.
-    poor.sort_by_key(|&host| usual - nics[host]);
-    let reasons = [
-        (poor, format!("with under {usual} cabled NICs")),
-        (apart, "on a separate network".to_owned()),
-    ];
-    let reasons = reasons.iter().filter(|(hosts, _)| !hosts.is_empty());
-    let reasons: Vec<String> = reasons
-        .map(|(hosts, why)| {
-            format!(
-                "those {why} ({})",
-                some_of(hosts.iter().map(|&i| &names[i]))
-            )
-        })
-        .collect();
+    short_of_nics.sort_by_key(|&host| usual - nics[host]);
+    let listed = |group: &[usize]| some_of(group.iter().map(|&host| &names[host]));
+    let mut left_out = Vec::new();
+    if !short_of_nics.is_empty() {
+        let list = listed(&short_of_nics);
+        left_out.push(format!("those with under {usual} cabled NICs ({list})"));
+    }
+    if !separate.is_empty() {
+        let list = listed(&separate);
+        left_out.push(format!("those on a separate network ({list})"));
+    }
     page.line("\n[workload]");
-    let (count, all, reasons) = (chosen.len(), names.len(), reasons.join(" and "));
     page.assume(format!(
-        "jobs run on {count} of the {all} hosts, without {reasons}; workload.nodes picks others"
+        "jobs run on {} of the {hosts} hosts, without {}; workload.nodes picks others",
+        chosen.len(),
+        left_out.join(" and ")
     ));
     page.set("nodes", quoted(&ranges(chosen)));
 }
 
-fn losses(page: &mut Page, cables: &[Cable], name: &dyn Fn(End) -> String) -> Result<()> {
+/// For each host, the number of its NICs that have a cable.
+fn cabled_nics(hosts: usize, cables: &[Cable]) -> Vec<usize> {
+    let ends: BTreeSet<End> = cables.iter().flat_map(|cable| cable.ends).collect();
+    let mut nics = vec![0; hosts];
+    for end in ends {
+        if let End::Nic { host, .. } = end {
+            nics[host] += 1;
+        }
+    }
+    nics
+}
+
+/// Writes one impairment if all cables lose alike, and otherwise one for each lossy link.
+fn write_losses(page: &mut Page, cables: &[Cable], names: &Names) -> Result<()> {
+    let is_uniform = cables.iter().all(|cable| cable.loss == cables[0].loss);
     let mut lossy: Vec<&Cable> = cables.iter().filter(|cable| cable.loss.0 > 0.0).collect();
-    let is_even = cables.iter().all(|cable| cable.loss == cables[0].loss);
-    lossy.dedup_by(|next, kept| is_even || next.ends == kept.ends);
-    if lossy.len() > MOST_IMPAIRMENTS {
+    lossy.dedup_by(|next, kept| is_uniform || next.ends == kept.ends);
+    if lossy.len() > MAX_IMPAIRMENTS {
         return Err(Error::input(format!(
-            "past the limit of {MOST_IMPAIRMENTS} links with an error rate of their own"
+            "past the limit of {MAX_IMPAIRMENTS} links with an error rate of their own"
         )));
     }
     for cable in lossy {
+        let selector = if is_uniform {
+            "fabric".to_owned()
+        } else {
+            format!("{}--{}", names.of(cable.ends[0]), names.of(cable.ends[1]))
+        };
         page.line("\n[[impairment]]");
-        page.set(
-            "on",
-            quoted(&if is_even {
-                "fabric".to_owned()
-            } else {
-                cable.ends.map(name).join("--")
-            }),
-        );
+        page.set("on", quoted(&selector));
         page.set("loss", quoted(&cable.loss.spelling()));
     }
     Ok(())

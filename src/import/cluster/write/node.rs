@@ -1,122 +1,133 @@
-//! The `[node]` table. Both writers return the larger of the node's GPU and NIC counts.
+//! The `[node]` table.
 
-use super::{Page, quoted};
+use super::page::{LinkKeys, Page, in_bytes, quoted, unless_usual};
 use crate::import::cluster::fabric::Server;
-use crate::import::cluster::node::{Node, ScaleUp};
+use crate::import::cluster::node::{Node, PcieLink, ScaleUp};
 use crate::import::cluster::{Gpu, Options, commonest, gpus_without_file};
-use crate::units::{Rate, significant};
+use crate::units::Rate;
 
-fn in_bytes(rate: Rate) -> String {
-    quoted(&format!("{}GB/s", significant(rate.0 / 1e9, 6)))
+/// Parallel NVLinks or xGMI links between two named devices.
+struct ScaleUpLink {
+    from: String,
+    to: String,
+    count: u32,
 }
 
-pub(super) fn described(page: &mut Page, node: &Node, gpu: &Gpu) -> usize {
+/// Writes the node of a node file. Returns the larger of its GPU and NIC counts.
+pub(super) fn write_described(page: &mut Page, node: &Node, gpu: &Gpu) -> usize {
     page.set("gpus", node.gpus.len());
-    let names: Vec<String> = node
+    let nic_names: Vec<String> = node
         .nics
         .iter()
         .enumerate()
-        .map(|(i, nic)| format!("nic{i}={}", nic.name))
+        .map(|(index, nic)| format!("nic{index}={}", nic.name))
         .collect();
-    if !names.is_empty() {
-        page.comment(&names.join(", "));
+    if !nic_names.is_empty() {
+        page.comment(&nic_names.join(", "));
     }
     page.set("nics", node.nics.len());
     page.set("cpus", node.cpus);
     if !node.gpudirect {
         page.set("gpudirect", "false # the file says gdr=\"0\"");
     }
-    let scale_up_links = scale_up(page, node, gpu);
+    write_scale_up(page, node, gpu);
+    let pcie_links = node.pcie_links();
+    let usual_rate = write_pcie_rate(page, &pcie_links, gpu);
 
-    let links = node.pcie_links();
-    let usual = commonest(links.iter().filter_map(|(_, rate)| *rate));
-    match usual {
-        Some(rate) => page.set("pcie_bandwidth", in_bytes(rate)),
-        None => page.assume(format!(
-            "the {} preset's PCIe rate; node.pcie_bandwidth sets it",
-            gpu.preset
-        )),
-    }
-    if usual.is_some() && links.iter().any(|(_, rate)| rate.is_none()) {
-        page.assume("PCIe links without a rate in the file run as fast as most others");
-    }
     page.line("links = [");
-    for ([a, b], rate) in &links {
-        page.link(
-            [a, b],
-            &[("bandwidth", rate.filter(|_| *rate != usual).map(in_bytes))],
-        );
+    for link in &pcie_links {
+        let keys = LinkKeys {
+            bandwidth: unless_usual(link.rate, usual_rate).map(in_bytes),
+            ..LinkKeys::default()
+        };
+        page.link(&link.lower, &link.upper, keys);
     }
-    for ([a, b], count) in &scale_up_links {
-        page.link(
-            [a, b],
-            &[
-                ("bandwidth", Some(in_bytes(gpu.link_rate))),
-                ("count", Some(count.to_string())),
-            ],
-        );
+    for link in scale_up_links(&node.scale_up) {
+        let keys = LinkKeys {
+            bandwidth: Some(in_bytes(gpu.link_rate)),
+            latency: None,
+            count: Some(link.count as usize),
+        };
+        page.link(&link.from, &link.to, keys);
     }
     page.line("]");
     node.gpus.len().max(node.nics.len())
 }
 
-/// Sets the shape and rate, and returns the links that the shape alone does not give.
-fn scale_up(page: &mut Page, node: &Node, gpu: &Gpu) -> Vec<([String; 2], u32)> {
-    let name = |index: usize| format!("gpu{index}");
-    let (shape, per_gpu, listed): (_, Vec<u32>, Vec<_>) = match &node.scale_up {
+/// Sets the rate that most PCIe links have, and returns it.
+fn write_pcie_rate(page: &mut Page, links: &[PcieLink], gpu: &Gpu) -> Option<Rate> {
+    let Some(usual) = commonest(links.iter().filter_map(|link| link.rate)) else {
+        let preset = gpu.preset;
+        page.assume(format!(
+            "the {preset} preset's PCIe rate; node.pcie_bandwidth sets it"
+        ));
+        return None;
+    };
+    page.set("pcie_bandwidth", in_bytes(usual));
+    if links.iter().any(|link| link.rate.is_none()) {
+        page.assume("PCIe links without a rate in the file run as fast as most others");
+    }
+    Some(usual)
+}
+
+/// Sets the shape and the rate of the links between GPUs.
+fn write_scale_up(page: &mut Page, node: &Node, gpu: &Gpu) {
+    let shape = match node.scale_up {
         ScaleUp::Unstated => {
+            let preset = gpu.preset;
             page.assume(format!(
-                "the {} preset's links between GPUs, since the file lists none",
-                gpu.preset
+                "the {preset} preset's links between GPUs, since the file lists none"
             ));
-            return Vec::new();
+            return;
         }
         ScaleUp::Absent => {
             page.set("scale_up", quoted("none"));
-            return Vec::new();
+            return;
         }
-        ScaleUp::Switched(counts) => {
-            let is_even = counts.iter().all(|&count| count == counts[0]);
-            let uneven = counts
-                .iter()
-                .enumerate()
-                .filter(|&(_, &count)| !is_even && count > 0);
-            (
-                "switch",
-                counts.clone(),
-                uneven
-                    .map(|(i, &count)| ([name(i), "nvswitch".to_owned()], count))
-                    .collect(),
-            )
-        }
-        ScaleUp::Direct(pairs) => {
-            let total = |index| {
-                pairs
-                    .iter()
-                    .filter(|(ends, _)| ends.contains(&index))
-                    .map(|(_, count)| count)
-                    .sum()
-            };
-            let listed = pairs.iter().map(|&(ends, count)| (ends.map(name), count));
-            (
-                "mesh",
-                (0..node.gpus.len()).map(total).collect(),
-                listed.collect(),
-            )
-        }
+        ScaleUp::Switched(_) => "switch",
+        ScaleUp::Direct(_) => "mesh",
     };
-    let most = per_gpu.into_iter().max().unwrap_or(1);
+    let most_links = (0..node.gpus.len())
+        .map(|index| node.scale_up.links_of(index))
+        .max()
+        .unwrap_or(1);
+    let total = in_bytes(Rate(gpu.link_rate.0 * f64::from(most_links)));
     page.set("scale_up", quoted(shape));
-    let total = in_bytes(Rate(gpu.link_rate.0 * f64::from(most)));
     page.set(
         "scale_up_bandwidth",
-        format!("{total} # {most} links of {} per GPU", gpu.link_rate),
+        format!("{total} # {most_links} links of {} per GPU", gpu.link_rate),
     );
-    listed
 }
 
-/// For hosts that no node file describes.
-pub(super) fn undescribed(
+/// The links between GPUs that do not follow from the shape alone.
+fn scale_up_links(scale_up: &ScaleUp) -> Vec<ScaleUpLink> {
+    let name = |index: usize| format!("gpu{index}");
+    match scale_up {
+        ScaleUp::Unstated | ScaleUp::Absent => Vec::new(),
+        ScaleUp::Switched(counts) if counts.iter().all(|&count| count == counts[0]) => Vec::new(),
+        ScaleUp::Switched(counts) => counts
+            .iter()
+            .enumerate()
+            .filter(|&(_, &count)| count > 0)
+            .map(|(index, &count)| ScaleUpLink {
+                from: name(index),
+                to: "nvswitch".to_owned(),
+                count,
+            })
+            .collect(),
+        ScaleUp::Direct(pairs) => pairs
+            .iter()
+            .map(|pair| ScaleUpLink {
+                from: name(pair.gpus[0]),
+                to: name(pair.gpus[1]),
+                count: pair.links,
+            })
+            .collect(),
+    }
+}
+
+/// Writes a node that no node file describes. Returns the larger of its GPU and NIC counts.
+pub(super) fn write_undescribed(
     page: &mut Page,
     server: Option<&Server>,
     nics: usize,
@@ -138,14 +149,10 @@ pub(super) fn undescribed(
     }
     page.set("gpus", gpus);
     page.set("nics", nics);
-    if let Some(Server {
-        scale_up: Some((rate, latency)),
-        ..
-    }) = server
-    {
+    if let Some(scale_up) = server.and_then(|server| server.scale_up.as_ref()) {
         page.set("scale_up", quoted("switch"));
-        page.set("scale_up_bandwidth", in_bytes(*rate));
-        page.set("scale_up_latency", quoted(&latency.spelling()));
+        page.set("scale_up_bandwidth", in_bytes(scale_up.rate));
+        page.set("scale_up_latency", quoted(&scale_up.latency.spelling()));
     }
     gpus.max(nics)
 }

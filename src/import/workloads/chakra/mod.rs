@@ -1,22 +1,29 @@
-//! Chakra execution traces: a graph per rank, whose sends, receives and collectives are matched up here.
+//! Chakra execution traces, which have a graph of computations and transfers for each rank.
 
+mod matching;
 mod order;
 mod wire;
 
 use crate::error::{Error, Result};
-use crate::scenario::{Algorithm, Op, Task, Trace, TraceNode, TraceTransfer};
+use crate::scenario::{Task, Trace, TraceNode};
 use crate::units::{Bytes, Duration};
+use matching::{Call, Channel, End, GroupCalls, Messages};
+use order::SortedNode;
 use std::collections::BTreeMap;
 use wire::Node;
 
-const MOST_NODES: usize = 20_000_000;
+const MAX_NODES: usize = 20_000_000;
 
+// These are the values of Chakra's `NodeType`.
+const METADATA: i32 = 1;
+const MEMORY_LOAD: i32 = 2;
+const MEMORY_STORE: i32 = 3;
 const COMPUTE: i32 = 4;
 const SEND: i32 = 5;
 const RECEIVE: i32 = 6;
 const COLLECTIVE: i32 = 7;
 
-/// By `comm_type`.
+/// The collectives, indexed by the attribute `comm_type`.
 const COLLECTIVES: [&str; 10] = [
     "all-reduce",
     "reduce",
@@ -29,37 +36,29 @@ const COLLECTIVES: [&str; 10] = [
     "reduce-scatter",
     "barrier",
 ];
+/// A barrier has no size in the trace, and is replayed with this one.
+const BARRIER_BYTES: u64 = 4;
 
-/// One rank's part in a transfer.
-#[derive(Debug, Clone, Copy)]
-struct End {
-    rank: u32,
-    /// Its place among the rank's nodes.
-    node: u32,
-    size: u64,
-    /// Of a collective.
-    name: &'static str,
-}
-
-/// Takes the files rank by rank.
+/// Takes the files rank by rank, and makes one trace of them.
 #[derive(Default)]
 pub(crate) struct Reader {
     trace: Trace,
     nodes: usize,
-    /// By sender, receiver and tag: the sends and the receives, in order.
-    sends: BTreeMap<(u32, u32, i128), [Vec<End>; 2]>,
-    /// By process group, if one is named, and rank.
-    collectives: BTreeMap<Option<String>, BTreeMap<u32, Vec<End>>>,
+    messages: BTreeMap<Channel, Messages>,
+    /// The key is the name of the process group, if the nodes give one.
+    collectives: BTreeMap<Option<String>, GroupCalls>,
+    /// The number of nodes of each unknown type.
     unknown_kinds: BTreeMap<i32, usize>,
+    /// The number of computations that have a count of operations but no duration.
     untimed: usize,
 }
 
 impl Reader {
     pub(crate) fn add_rank(&mut self, bytes: &[u8]) -> Result<()> {
-        let nodes = wire::decode(bytes, MOST_NODES - self.nodes)?;
+        let nodes = wire::decode(bytes, MAX_NODES - self.nodes)?;
         self.nodes += nodes.len();
         let mut graph = Vec::new();
-        for (place, (node, dependents)) in (0..).zip(order::sort(nodes)?) {
+        for (place, SortedNode { node, dependents }) in (0..).zip(order::sort(nodes)?) {
             graph.push(TraceNode {
                 id: node.id,
                 task: self.task(&node, place)?,
@@ -70,240 +69,144 @@ impl Reader {
         Ok(())
     }
 
-    /// A transfer's task is filled in once all its ends are known.
+    pub(crate) fn finish(mut self) -> Result<Trace> {
+        if self.nodes == 0 {
+            return Err(Error::input("the trace has no nodes; export it again"));
+        }
+        self.trace.warnings = self.warnings();
+        for (channel, messages) in self.messages {
+            matching::match_messages(&mut self.trace, channel, messages)?;
+        }
+        for (name, mut by_rank) in self.collectives {
+            // A named group has the ranks that use it, and the unnamed one has all.
+            if name.is_none() {
+                for rank in 0..self.trace.ranks.len() as u32 {
+                    by_rank.entry(rank).or_default();
+                }
+            }
+            matching::match_collectives(&mut self.trace, &by_rank)?;
+        }
+        Ok(self.trace)
+    }
+
+    /// A transfer's task is `Nothing` for now, and is filled in once all its ends are known.
     fn task(&mut self, node: &Node, place: u32) -> Result<Task> {
-        let (rank, on_host) = (
-            self.trace.ranks.len() as u32,
-            node.number("is_cpu_op").is_some_and(|flag| flag != 0),
-        );
-        let number = |name: &str, most: u64| match node.number(name) {
-            Some(number) if (0..=i128::from(most)).contains(&number) => Ok(number as u64),
-            Some(number) => Err(Error::input(format!(
-                "node {} has {name} = {number}; use 0 to {most}",
-                node.id
-            ))),
-            None => Err(Error::input(format!(
-                "node {} lacks the attribute {name}; add it",
-                node.id
-            ))),
-        };
-        let end = |name| {
-            Ok::<_, Error>(End {
-                rank,
-                node: place,
-                size: number("comm_size", Bytes::LIMIT.0)?,
-                name,
-            })
-        };
-        let peer = |name| number(name, u32::MAX.into()).map(|peer| peer as u32);
+        let on_host = node.number("is_cpu_op").is_some_and(|flag| flag != 0);
         // A captured trace marks the host's launches of transfers as transfers too.
         let is_launch = on_host
             && ["comm_type", "comm_src", "comm_dst"]
                 .iter()
                 .all(|name| node.number(name).is_none());
-        let tag = node.number("comm_tag").unwrap_or(0);
         match node.kind {
-            SEND if !is_launch => self
-                .sends
-                .entry((rank, peer("comm_dst")?, tag))
-                .or_default()[0]
-                .push(end("")?),
-            RECEIVE if !is_launch => self
-                .sends
-                .entry((peer("comm_src")?, rank, tag))
-                .or_default()[1]
-                .push(end("")?),
-            COLLECTIVE if !is_launch => {
-                let end = match COLLECTIVES[number("comm_type", 9)? as usize] {
-                    name @ "barrier" => End {
-                        rank,
-                        node: place,
-                        size: 4,
-                        name,
-                    },
-                    name => end(name)?,
-                };
-                let group = node.text("pg_name").filter(|name| !name.is_empty());
-                self.collectives
-                    .entry(group)
-                    .or_default()
-                    .entry(rank)
-                    .or_default()
-                    .push(end);
+            SEND if !is_launch => self.add_send(node, place)?,
+            RECEIVE if !is_launch => self.add_receive(node, place)?,
+            COLLECTIVE if !is_launch => self.add_collective(node, place)?,
+            METADATA => {}
+            MEMORY_LOAD | MEMORY_STORE | COMPUTE | SEND | RECEIVE | COLLECTIVE => {
+                if node.duration_micros > 0 {
+                    let time = Duration::from_micros(1) * node.duration_micros;
+                    return Ok(Task::Compute { time, on_host });
+                }
+                if node.kind == COMPUTE && node.number("num_ops").is_some_and(|count| count > 0) {
+                    self.untimed += 1;
+                }
             }
-            1 => {}
-            2..=COLLECTIVE if node.duration_micros > 0 => {
-                return Ok(Task::Compute {
-                    time: Duration::from_micros(1) * node.duration_micros,
-                    on_host,
-                });
-            }
-            COMPUTE => {
-                self.untimed += usize::from(node.number("num_ops").is_some_and(|count| count > 0))
-            }
-            2..=COLLECTIVE => {}
             kind => *self.unknown_kinds.entry(kind).or_default() += 1,
         }
         Ok(Task::Nothing)
     }
 
-    pub(crate) fn finish(mut self) -> Result<Trace> {
-        if self.nodes == 0 {
-            return Err(Error::input("the trace has no nodes; export it again"));
-        }
-        self.match_sends()?;
-        for (name, by_rank) in std::mem::take(&mut self.collectives) {
-            self.match_collectives(name, by_rank)?;
-        }
-        let unknown = self
-            .unknown_kinds
-            .iter()
-            .map(|(kind, count)| format!("{count} of the unknown type {kind}"));
-        let untimed = (self.untimed > 0).then(|| {
-            format!(
-                "{} with a count of operations but no duration",
-                self.untimed
-            )
-        });
-        let warning =
-            |nodes| format!("some of the trace's nodes take no time in the replay: {nodes}");
-        self.trace.warnings = unknown.chain(untimed).map(warning).collect();
-        Ok(self.trace)
+    /// The rank whose file is being read.
+    fn rank(&self) -> u32 {
+        self.trace.ranks.len() as u32
     }
 
-    fn place(&self, end: &End) -> String {
-        format!(
-            "node {} of rank {}",
-            self.trace.ranks[end.rank as usize][end.node as usize].id, end.rank
-        )
-    }
-
-    fn add_transfer(&mut self, transfer: TraceTransfer, ends: impl IntoIterator<Item = End>) {
-        let index = self.trace.transfers.len() as u32;
-        self.trace.transfers.push(transfer);
-        for (member, end) in (0..).zip(ends) {
-            self.trace.ranks[end.rank as usize][end.node as usize].task = Task::Join {
-                transfer: index,
-                member,
-            };
+    fn end(&self, place: u32, size: u64) -> End {
+        End {
+            rank: self.rank(),
+            node: place,
+            size,
         }
     }
 
-    fn match_sends(&mut self) -> Result<()> {
-        for ((from, to, tag), [sends, receives]) in std::mem::take(&mut self.sends) {
-            let unmatched = match (sends.get(receives.len()), receives.get(sends.len())) {
-                (Some(send), _) => Some((send, "send to", to, "receive")),
-                (_, Some(receive)) => Some((receive, "receive from", from, "send")),
-                _ => None,
-            };
-            if let Some((end, what, peer, partner)) = unmatched {
-                let why = match (peer as usize) < self.trace.ranks.len() {
-                    true => format!("which has no {partner} for it"),
-                    false => "whose file is missing".to_owned(),
-                };
-                let place = self.place(end);
-                return Err(Error::input(format!(
-                    "{place} is an unmatched {what} rank {peer}, with tag {tag}, {why}"
-                )));
-            }
-            if from == to {
-                continue;
-            }
-            if self
-                .trace
-                .groups
-                .last()
-                .is_none_or(|last| *last != [to, from])
-            {
-                self.trace.groups.push(vec![to, from]);
-            }
-            let group = self.trace.groups.len() as u32 - 1;
-            for (send, receive) in sends.into_iter().zip(receives) {
-                if send.size > receive.size {
-                    let [sender, receiver] = [send, receive].map(|end| self.place(&end));
-                    let message = format!(
-                        "{sender} sends {} bytes, and {receiver} receives {}",
-                        send.size, receive.size
-                    );
-                    return Err(Error::input(message));
-                }
-                let transfer = TraceTransfer {
-                    group,
-                    op: Op::Reduce,
-                    size: send.size,
-                    algorithm: Algorithm::Direct,
-                    is_send: true,
-                };
-                self.add_transfer(transfer, [receive, send]);
-            }
-        }
+    fn add_send(&mut self, node: &Node, place: u32) -> Result<()> {
+        let channel = Channel {
+            from: self.rank(),
+            to: peer(node, "comm_dst")?,
+            tag: tag(node),
+        };
+        let end = self.end(place, size(node)?);
+        self.messages.entry(channel).or_default().sends.push(end);
         Ok(())
     }
 
-    /// A named group has the ranks that use it. As in NCCL, its collectives match in order and run one at a time.
-    fn match_collectives(
-        &mut self,
-        name: Option<String>,
-        mut by_rank: BTreeMap<u32, Vec<End>>,
-    ) -> Result<()> {
-        if name.is_none() {
-            (0..self.trace.ranks.len() as u32)
-                .for_each(|rank| _ = by_rank.entry(rank).or_default());
-        }
-        let (group, members) = (self.trace.groups.len() as u32, by_rank.len() as u64);
-        self.trace.groups.push(by_rank.keys().copied().collect());
-        let longest = by_rank
-            .values()
-            .max_by_key(|ends| ends.len())
-            .cloned()
-            .unwrap_or_default();
-        for (index, first) in longest.iter().enumerate() {
-            let partner = |(rank, ends): (&u32, &Vec<End>)| match ends.get(index) {
-                Some(end) if end.name == first.name => Ok(*end),
-                other => {
-                    let has = other.map_or("no more collectives".to_owned(), |end| {
-                        format!("{} there", end.name)
-                    });
-                    let place = self.place(first);
-                    Err(Error::input(format!(
-                        "{place} is an unmatched {}: rank {rank} has {has}",
-                        first.name
-                    )))
-                }
-            };
-            let ends: Vec<End> = by_rank.iter().map(partner).collect::<Result<_>>()?;
-            // `comm_size` is one rank's input.
-            let input = ends.iter().map(|end| end.size).max().unwrap_or(0);
-            let (op, size, algorithm) = match first.name {
-                "all-gather" => (
-                    Op::AllGather,
-                    input.saturating_mul(members).min(Bytes::LIMIT.0),
-                    Algorithm::Auto,
-                ),
-                "gather" => (Op::Reduce, input, Algorithm::Direct),
-                "scatter" => (Op::Broadcast, input / members, Algorithm::Direct),
-                name => (
-                    name.parse().unwrap_or(Op::AllReduce),
-                    input,
-                    Algorithm::Auto,
-                ),
-            };
-            self.add_transfer(
-                TraceTransfer {
-                    group,
-                    op,
-                    size,
-                    algorithm,
-                    is_send: false,
-                },
-                ends,
-            );
-        }
-        for pair in by_rank.values().flat_map(|ends| ends.windows(2)) {
-            self.trace.ranks[pair[0].rank as usize][pair[0].node as usize]
-                .dependents
-                .push(pair[1].node);
-        }
+    fn add_receive(&mut self, node: &Node, place: u32) -> Result<()> {
+        let channel = Channel {
+            from: peer(node, "comm_src")?,
+            to: self.rank(),
+            tag: tag(node),
+        };
+        let end = self.end(place, size(node)?);
+        self.messages.entry(channel).or_default().receives.push(end);
         Ok(())
     }
+
+    fn add_collective(&mut self, node: &Node, place: u32) -> Result<()> {
+        let kind = required(node, "comm_type", COLLECTIVES.len() as u64 - 1)?;
+        let collective = COLLECTIVES[kind as usize];
+        let size = if collective == "barrier" {
+            BARRIER_BYTES
+        } else {
+            size(node)?
+        };
+        let end = self.end(place, size);
+        let group = node.text("pg_name").filter(|name| !name.is_empty());
+        let by_rank = self.collectives.entry(group).or_default();
+        by_rank
+            .entry(end.rank)
+            .or_default()
+            .push(Call { collective, end });
+        Ok(())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        const START: &str = "some of the trace's nodes take no time in the replay";
+        let mut warnings = Vec::new();
+        for (kind, count) in &self.unknown_kinds {
+            warnings.push(format!("{START}: {count} of the unknown type {kind}"));
+        }
+        if self.untimed > 0 {
+            let count = self.untimed;
+            warnings.push(format!(
+                "{START}: {count} with a count of operations but no duration"
+            ));
+        }
+        warnings
+    }
+}
+
+/// An attribute that the node must have, from 0 to `max`.
+fn required(node: &Node, name: &str, max: u64) -> Result<u64> {
+    let id = node.id;
+    match node.number(name) {
+        Some(number) if (0..=i128::from(max)).contains(&number) => Ok(number as u64),
+        Some(number) => Err(Error::input(format!(
+            "node {id} has {name} = {number}; use 0 to {max}"
+        ))),
+        None => Err(Error::input(format!(
+            "node {id} lacks the attribute {name}; add it"
+        ))),
+    }
+}
+
+fn peer(node: &Node, name: &str) -> Result<u32> {
+    required(node, name, u32::MAX.into()).map(|rank| rank as u32)
+}
+
+fn size(node: &Node) -> Result<u64> {
+    required(node, "comm_size", Bytes::LIMIT.0)
+}
+
+fn tag(node: &Node) -> i128 {
+    node.number("comm_tag").unwrap_or(0)
 }

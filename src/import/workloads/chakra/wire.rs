@@ -90,8 +90,9 @@ impl Node {
     }
 }
 
-/// A file is one message of metadata and then nodes, each after its length. At most `most` nodes are accepted.
-pub(super) fn decode(mut bytes: &[u8], most: usize) -> Result<Vec<Node>> {
+/// A file is one message of metadata and then nodes, each after its length. At most `max_nodes`
+/// nodes are accepted.
+pub(super) fn decode(mut bytes: &[u8], max_nodes: usize) -> Result<Vec<Node>> {
     let length = bytes.len();
     let damaged = |left: usize, error: prost::DecodeError| {
         Error::input(format!(
@@ -102,14 +103,14 @@ pub(super) fn decode(mut bytes: &[u8], most: usize) -> Result<Vec<Node>> {
     Metadata::decode_length_delimited(&mut bytes).map_err(|error| damaged(length, error))?;
     let mut nodes = Vec::new();
     while !bytes.is_empty() {
-        if nodes.len() == most {
+        if nodes.len() == max_nodes {
             return Err(Error::input(
                 "the trace passes the limit of 20 million nodes; record fewer steps",
             ));
         }
         let left = bytes.len();
-        nodes
-            .push(Node::decode_length_delimited(&mut bytes).map_err(|error| damaged(left, error))?);
+        let node = Node::decode_length_delimited(&mut bytes);
+        nodes.push(node.map_err(|error| damaged(left, error))?);
     }
     Ok(nodes)
 }

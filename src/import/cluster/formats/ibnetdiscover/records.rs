@@ -1,4 +1,5 @@
-//! The lines of `ibnetdiscover`, of `ibnetdiscover -p` and of ibsim's net files, as devices and ports.
+//! The lines of `ibnetdiscover`, of `ibnetdiscover -p` and of ibsim's net files, as devices and
+//! ports.
 
 use crate::error::Result;
 use crate::import::cluster::MAX_DEVICES;
@@ -16,18 +17,35 @@ pub(super) enum Kind {
 
 pub(super) struct Device {
     pub(super) id: String,
-    /// Unknown for a device that is only pointed at.
+    /// It is unknown for a device that cables lead to, but that has no record.
     pub(super) kind: Option<Kind>,
     pub(super) description: String,
-    /// Where it is first named.
+    /// The line on which it is first named.
     pub(super) line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Port {
+    /// The device's index in the records.
+    pub(super) device: usize,
+    pub(super) number: u32,
+}
+
+impl Port {
+    fn parse(device: usize, number: &str) -> Result<Self, String> {
+        match number.parse() {
+            Ok(number) => Ok(Self { device, number }),
+            Err(_) => Err(format!("`{}` is no port number", excerpt(number))),
+        }
+    }
 }
 
 /// A cable as one of its ends reports it.
 pub(super) struct Report {
     pub(super) line: usize,
-    /// The device and port at the reporting end, and at the other.
-    pub(super) ends: [(usize, u32); 2],
+    /// The end that reports it.
+    pub(super) near: Port,
+    pub(super) far: Port,
     pub(super) rate: Option<Rate>,
 }
 
@@ -35,15 +53,17 @@ pub(super) struct Report {
 pub(super) struct Records {
     pub(super) devices: Vec<Device>,
     pub(super) reports: Vec<Report>,
-    /// The device whose record came last; a list of ports has no records.
-pub(super) last_record: Option<usize>,
+    /// The device whose record came last. A list of ports has no records.
+    pub(super) last_record: Option<usize>,
     indices: HashMap<String, usize>,
 }
 
+/// Matches the first line of a record, such as `Switch 40 "S-guid" # "leaf"`.
 pub(super) fn record_start() -> &'static Regex {
     pattern!(r#"(?i)^\s*(Switch|Ca|Hca|Rt)\s+\d+\s+"([^"]+)"\s*(?:#\s*(?:"(.*)")?)?"#)
 }
 
+/// Matches a line of `ibnetdiscover -p`.
 pub(super) fn port_row() -> &'static Regex {
     pattern!(r"(?i)^\s*(SW|CA|RT)\s+\d+\s+(\d+)\s+(0x[0-9a-f]+)\s+(.*)")
 }
@@ -51,47 +71,70 @@ pub(super) fn port_row() -> &'static Regex {
 pub(super) fn read(source: &Source) -> Result<Records> {
     let mut records = Records::default();
     for (line, text) in source.lines() {
-        let outcome = if let Some(start) = record_start().captures(text) {
-            records.last_record = Some(records.device(&start[2], kind(&start[1]), start.get(3).map_or("", |it| it.as_str()), line));
-            Ok(())
-        } else if let Some(row) = port_row().captures(text) {
-            records.port_row(&row, line)
-        } else if let (Some(device), true) = (records.last_record, text.trim_start().starts_with('[')) {
-            records.port(device, text, line)
-        } else if pattern!(r"(?i)^\s*((Switch|Ca|Hca|Rt|SW)(\s+\d|\s*$)|\[\d+\]\S*\s+\x22)").is_match(text) {
-            Err(unreadable(text))
-        } else {
-            Ok(())
-        };
-        outcome.map_err(|fault| source.fault(line, fault))?;
-        if records.devices.len().max(records.reports.len() / 2) > MAX_DEVICES {
-            return Err(source.fault(line, format!("past the limit of {MAX_DEVICES} devices or cables")));
+        records
+            .read_line(text, line)
+            .map_err(|fault| source.fault(line, fault))?;
+        let cables = records.reports.len() / 2;
+        if records.devices.len().max(cables) > MAX_DEVICES {
+            let message = format!("past the limit of {MAX_DEVICES} devices or cables");
+            return Err(source.fault(line, message));
         }
     }
     Ok(records)
 }
 
 fn unreadable(text: &str) -> String {
-    format!("cannot read `{}`; is the line cut off or wrapped?", excerpt(text))
+    format!(
+        "cannot read `{}`; is the line cut off or wrapped?",
+        excerpt(text)
+    )
 }
 
-fn kind(word: &str) -> Option<Kind> {
-    Some(match word.to_lowercase().as_str() {
+fn kind(word: &str) -> Kind {
+    match word.to_lowercase().as_str() {
         "switch" | "sw" => Kind::Switch,
         "rt" => Kind::Router,
         _ => Kind::Adapter,
-    })
-}
-
-fn port_number(text: &str) -> Result<u32, String> {
-    text.parse().map_err(|_| format!("`{}` is no port number", excerpt(text)))
+    }
 }
 
 impl Records {
+    /// Lines that are no part of a dump are skipped.
+    fn read_line(&mut self, text: &str, line: usize) -> Result<(), String> {
+        if let Some(start) = record_start().captures(text) {
+            let description = start.get(3).map_or("", |part| part.as_str());
+            let device = self.device(&start[2], Some(kind(&start[1])), description, line);
+            self.last_record = Some(device);
+            return Ok(());
+        }
+        if let Some(row) = port_row().captures(text) {
+            return self.read_port_row(&row, line);
+        }
+        if let Some(device) = self.last_record
+            && text.trim_start().starts_with('[')
+        {
+            return self.read_port(device, text, line);
+        }
+        let fragment = pattern!(r"(?i)^\s*((Switch|Ca|Hca|Rt|SW)(\s+\d|\s*$)|\[\d+\]\S*\s+\x22)");
+        if fragment.is_match(text) {
+            return Err(unreadable(text));
+        }
+        Ok(())
+    }
+
+    /// Returns the index of the device `id`, after adding it or filling in what it lacked.
     fn device(&mut self, id: &str, kind: Option<Kind>, description: &str, line: usize) -> usize {
-        let index = *self.indices.entry(id.to_owned()).or_insert(self.devices.len());
+        let index = *self
+            .indices
+            .entry(id.to_owned())
+            .or_insert(self.devices.len());
         if index == self.devices.len() {
-            self.devices.push(Device { id: id.to_owned(), kind, description: String::new(), line });
+            self.devices.push(Device {
+                id: id.to_owned(),
+                kind,
+                description: String::new(),
+                line,
+            });
         }
         let device = &mut self.devices[index];
         device.kind = device.kind.or(kind);
@@ -101,39 +144,59 @@ impl Records {
         index
     }
 
-    /// Such as `[1](guid) "S-guid"[9] # lid 6 lmc 0 "leaf" lid 3 4xNDR`.
-    fn port(&mut self, device: usize, text: &str, line: usize) -> Result<(), String> {
-        let shape = pattern!(r#"^\s*\[(\d+)\][^"]*"([^"]+)"\s*\[(\d+)\][^#]*(?:#[^"]*(?:"(.*)")?(.*))?$"#);
+    /// Reads a port of a record, such as `[1](guid) "S-guid"[9] # lid 6 lmc 0 "leaf" lid 3 4xNDR`.
+    fn read_port(&mut self, device: usize, text: &str, line: usize) -> Result<(), String> {
+        let shape =
+            pattern!(r#"^\s*\[(\d+)\][^"]*"([^"]+)"\s*\[(\d+)\][^#]*(?:#[^"]*(?:"(.*)")?(.*))?$"#);
         let Some(parts) = shape.captures(text) else {
+            if pattern!(r"^\s*\[\d*(\]|$)").is_match(text) {
+                return Err(unreadable(text));
+            }
             // A shell prompt such as `[root@host ~]#` is no port.
-            return if pattern!(r"^\s*\[\d*(\]|$)").is_match(text) { Err(unreadable(text)) } else { Ok(()) };
+            return Ok(());
         };
         let part = |index| parts.get(index).map_or("", |part| part.as_str());
-        let other = self.device(part(2), None, part(4), line);
-        let ends = [(device, port_number(part(1))?), (other, port_number(part(3))?)];
-        self.reports.push(Report { line, ends, rate: rate(part(5))? });
+        let far_device = self.device(part(2), None, part(4), line);
+        self.reports.push(Report {
+            line,
+            near: Port::parse(device, part(1))?,
+            far: Port::parse(far_device, part(3))?,
+            rate: rate(part(5))?,
+        });
         Ok(())
     }
 
-    /// Such as `CA 134 1 0xguid 4x EDR - SW 17 10 0xguid ( 'host HCA-1' - 'leaf' )`.
-    fn port_row(&mut self, row: &Captures<'_>, line: usize) -> Result<(), String> {
-        let shape = pattern!(r"(?i)^(.*?)-\s+(SW|CA|RT)\s+\d+\s+(\d+)\s+(0x[0-9a-f]+)\s+\(\s*'(.*)'\s+-\s+'(.*)'\s*\)");
+    /// Reads a row such as `CA 134 1 0xguid 4x EDR - SW 17 10 0xguid ( 'host HCA-1' - 'leaf' )`.
+    fn read_port_row(&mut self, row: &Captures<'_>, line: usize) -> Result<(), String> {
+        let shape = pattern!(concat!(
+            r"(?i)^(.*?)-\s+(SW|CA|RT)\s+\d+\s+(\d+)\s+(0x[0-9a-f]+)",
+            r"\s+\(\s*'(.*)'\s+-\s+'(.*)'\s*\)"
+        ));
         let Some(link) = shape.captures(&row[4]) else {
             let is_down = pattern!(r"^[^'-]*'.*'\s*$").is_match(&row[4]);
-            return if is_down { Ok(()) } else { Err(unreadable(&row[0])) };
+            if is_down {
+                return Ok(());
+            }
+            return Err(unreadable(&row[0]));
         };
-        let near = self.device(&row[3], kind(&row[1]), &link[5], line);
-        let far = self.device(&link[4], kind(&link[2]), &link[6], line);
-        let ends = [(near, port_number(&row[2])?), (far, port_number(&link[3])?)];
-        self.reports.push(Report { line, ends, rate: rate(&link[1])? });
+        let near_device = self.device(&row[3], Some(kind(&row[1])), &link[5], line);
+        let far_device = self.device(&link[4], Some(kind(&link[2])), &link[6], line);
+        self.reports.push(Report {
+            line,
+            near: Port::parse(near_device, &row[2])?,
+            far: Port::parse(far_device, &link[3])?,
+            rate: rate(&link[1])?,
+        });
         Ok(())
     }
 }
 
 /// The data rate of a width and speed such as `4xNDR`, after line coding.
 fn rate(text: &str) -> Result<Option<Rate>, String> {
-    let Some(parts) = pattern!(r"(?i)\b([1-9]\d?)x\s?(\w+)").captures(text) else { return Ok(None) };
-    let gigabits = match parts[2].to_uppercase().as_str() {
+    let Some(parts) = pattern!(r"(?i)\b([1-9]\d?)x\s?(\w+)").captures(text) else {
+        return Ok(None);
+    };
+    let gigabits_per_lane = match parts[2].to_uppercase().as_str() {
         "SDR" => 2.0,
         "DDR" => 4.0,
         "QDR" => 8.0,
@@ -143,7 +206,13 @@ fn rate(text: &str) -> Result<Option<Rate>, String> {
         "HDR" => 50.0,
         "NDR" => 100.0,
         "XDR" => 200.0,
-        _ => return Err(format!("`{}` is no InfiniBand speed; they are SDR to XDR", excerpt(&parts[0]))),
+        _ => {
+            let speed = excerpt(&parts[0]);
+            return Err(format!(
+                "`{speed}` is no InfiniBand speed; they are SDR to XDR"
+            ));
+        }
     };
-    Ok(parts[1].parse::<f64>().ok().map(|lanes| Rate((lanes * gigabits * 1e9 / 8.0).round())))
+    let lanes = parts[1].parse::<f64>().ok();
+    Ok(lanes.map(|lanes| Rate((lanes * gigabits_per_lane * 1e9 / 8.0).round())))
 }

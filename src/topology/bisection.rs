@@ -4,35 +4,51 @@ use super::{DeviceId, Topology};
 use crate::units::Rate;
 use petgraph::{algo::dinics, graph::DiGraph, graphmap::DiGraphMap};
 
+/// Capacities are whole bytes per millisecond, so that their sums are exact.
+const MILLIS_PER_SECOND: f64 = 1e3;
+/// The cap on one link's capacity, which keeps those sums from overflowing.
+const MAX_BYTES_PER_MILLI: f64 = 1e12;
+
+/// A vertex of the flow network, in which each half of the nodes is merged into one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Vertex {
+    FirstHalf,
+    SecondHalf,
+    Switch(u32),
+}
+
 impl Topology {
-    /// One way, between the first and the second half of the nodes, as a maximum flow.
+    /// The maximum flow from the first half of the nodes to the second.
     pub(crate) fn bisection(&self) -> Rate {
-        const FIRST_HALF: u32 = u32::MAX - 1;
-        const SECOND_HALF: u32 = u32::MAX;
         if let Some(rate) = self.known_bisection {
             return rate;
         }
-        let vertex = |device: DeviceId| match self.graph[device].node {
-            Some(node) if node < self.nodes / 2 => FIRST_HALF,
-            Some(_) => SECOND_HALF,
-            None => self.graph[device].place,
-        };
-        // In bytes per millisecond, so that sums are exact and cannot overflow.
-        let mut merged = DiGraphMap::<u32, u64>::new();
-        merged.add_node(FIRST_HALF);
-        merged.add_node(SECOND_HALF);
+        let mut merged = DiGraphMap::<Vertex, u64>::new();
+        merged.add_node(Vertex::FirstHalf);
+        merged.add_node(Vertex::SecondHalf);
         for link in self.fabric_links() {
             let (from, to) = self.ends(link);
-            let (from, to, rate) = (
-                vertex(from),
-                vertex(to),
-                (self.graph[link].rate.0 / 1e3).min(1e12).round() as u64,
-            );
-            if from != to && from != SECOND_HALF && to != FIRST_HALF {
-                merged.add_edge(from, to, rate + merged.edge_weight(from, to).unwrap_or(&0));
+            let from = self.vertex(from);
+            let to = self.vertex(to);
+            if from == to || from == Vertex::SecondHalf || to == Vertex::FirstHalf {
+                continue;
             }
+            let bytes_per_milli = self.graph[link].rate.0 / MILLIS_PER_SECOND;
+            let capacity = bytes_per_milli.min(MAX_BYTES_PER_MILLI).round() as u64;
+            let parallel = merged.edge_weight(from, to).copied().unwrap_or(0);
+            merged.add_edge(from, to, capacity + parallel);
         }
-        let network: DiGraph<u32, u64> = merged.into_graph();
-        Rate(dinics(&network, 0.into(), 1.into()).0 as f64 * 1e3)
+        // The two halves were added first, so they have the indices 0 and 1.
+        let network: DiGraph<Vertex, u64> = merged.into_graph();
+        let (max_flow, _) = dinics(&network, 0.into(), 1.into());
+        Rate(max_flow as f64 * MILLIS_PER_SECOND)
+    }
+
+    fn vertex(&self, device: DeviceId) -> Vertex {
+        match self.graph[device].node {
+            Some(node) if node < self.nodes / 2 => Vertex::FirstHalf,
+            Some(_) => Vertex::SecondHalf,
+            None => Vertex::Switch(self.graph[device].place),
+        }
     }
 }

@@ -1,10 +1,14 @@
 //! A fabric given cable by cable.
 
 use super::wiring::{missing_nic_rate, refuse_too_many_cables};
-use super::{DeviceId, Wiring};
+use super::{DeviceId, Topology, Wiring};
 use crate::error::{Error, Result};
 use petgraph::graphmap::UnGraphMap;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
+
+/// Switches that are farther than this from every NIC all count as this tier.
+const HIGHEST_TIER: u32 = 100;
 
 /// One end of a cable: a NIC, or a switch by order of first mention.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,82 +17,95 @@ enum End {
     Switch(usize),
 }
 
-type Sketch = UnGraphMap<End, ()>;
+impl End {
+    fn is_nic(&self) -> bool {
+        matches!(self, Self::Nic(_))
+    }
+}
+
+/// Which ends are cabled to which. A switch's tier follows from this, and must be known before
+/// the switch is added to the topology.
+type Adjacency = UnGraphMap<End, ()>;
 
 pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
-    let fabric = &wiring.scenario.fabric;
-    refuse_too_many_cables(
-        "fabric.links",
-        fabric
-            .links
-            .iter()
-            .map(|cable| u64::from(cable.count.unwrap_or(1)))
-            .sum(),
-    )?;
-    let (cables, switch_names) = find_ends(wiring)?;
-    let sketch = Sketch::from_edges(cables.iter().map(|&[a, b]| (a, b)));
-    let nics = || sketch.nodes().filter(|end| matches!(end, End::Nic(_)));
-
-    let heights = distances(&sketch, nics());
-    let tier = |index| {
-        heights
-            .get(&End::Switch(index))
-            .map_or(0, |height| (height - 1).min(100) as u8)
-    };
-    let switches: Vec<DeviceId> = switch_names
+    let scenario = wiring.scenario;
+    let cables = &scenario.fabric.links;
+    let cable_count = cables
         .iter()
-        .enumerate()
-        .map(|(index, &name)| wiring.add_switch(name.to_owned(), tier(index)))
-        .collect();
-    for (cable, ends) in fabric.links.iter().zip(&cables) {
-        let [a, b] = ends.map(|end| match end {
-            End::Nic(nic) => nic,
-            End::Switch(index) => switches[index],
-        });
+        .map(|cable| u64::from(cable.count.unwrap_or(1)))
+        .sum();
+    refuse_too_many_cables("fabric.links", cable_count)?;
+
+    let mut names = Names::new(wiring);
+    let mut cable_ends = Vec::new();
+    for (index, cable) in cables.iter().enumerate() {
+        let at_key = |message| Error::setting(format!("fabric.links.{index}.between"), message);
+        let a = names
+            .find(&wiring.topology, &cable.between[0])
+            .map_err(at_key)?;
+        let b = names
+            .find(&wiring.topology, &cable.between[1])
+            .map_err(at_key)?;
+        cable_ends.push((a, b));
+    }
+    let adjacency = Adjacency::from_edges(cable_ends.iter().copied());
+
+    let switches = add_switches(wiring, &adjacency, &names.switch_names);
+    let device = |end: End| match end {
+        End::Nic(nic) => nic,
+        End::Switch(index) => switches[index],
+    };
+    for (cable, (a, b)) in cables.iter().zip(cable_ends) {
         let rate = cable
             .bandwidth
-            .or(wiring.scenario.node.nic_bandwidth)
+            .or(scenario.node.nic_bandwidth)
             .ok_or_else(missing_nic_rate)?;
+        let latency = cable.latency.unwrap_or(scenario.fabric.latency);
         for _ in 0..cable.count.unwrap_or(1) {
-            wiring.connect_with_latency(a, b, rate, cable.latency.unwrap_or(fabric.latency));
+            wiring.connect_with_latency(device(a), device(b), rate, latency);
         }
     }
-
-    // The farthest NIC from the farthest NIC: exact on trees, and near enough elsewhere to size a window.
-    let farthest = |from: End| {
-        let reached = distances(&sketch, [from])
-            .into_iter()
-            .filter(|(end, _)| matches!(end, End::Nic(_)));
-        reached
-            .map(|(end, distance)| (distance, end))
-            .max()
-            .unwrap_or((0, from))
-    };
-    wiring.topology.diameter = nics()
-        .next()
-        .map_or(0, |first| farthest(farthest(first).1).0);
+    wiring.topology.diameter = diameter(&adjacency);
     Ok(())
 }
 
-fn find_ends<'a>(wiring: &Wiring<'a>) -> Result<(Vec<[End; 2]>, Vec<&'a str>)> {
-    let topology = &wiring.topology;
-    let mut nodes: HashMap<String, u32> = (0..topology.nodes)
-        .map(|node| (format!("node{node}"), node))
-        .collect();
-    nodes.extend(topology.hosts.iter().cloned().zip(0..));
-    let rails: HashMap<String, u32> = wiring
-        .rails()
-        .into_iter()
-        .map(|rail| (format!("nic{rail}"), rail))
-        .collect();
-    let (mut switches, mut switch_names) = (HashMap::new(), Vec::new());
-    let mut find = |name: &'a str| {
-        // Real switch names hold slashes too, so only a known host or the shape of a NIC's name marks a NIC.
+/// Turns the names in `fabric.links` into ends. A name that is no NIC's makes a switch.
+struct Names<'a> {
+    nodes: HashMap<String, u32>,
+    rails: HashMap<String, u32>,
+    switches: HashMap<&'a str, usize>,
+    /// In order of first mention.
+    switch_names: Vec<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    fn new(wiring: &Wiring<'_>) -> Self {
+        let topology = &wiring.topology;
+        let mut nodes: HashMap<String, u32> = (0..topology.nodes)
+            .map(|node| (format!("node{node}"), node))
+            .collect();
+        nodes.extend(topology.hosts.iter().cloned().zip(0..));
+        let rails = wiring
+            .rails()
+            .into_iter()
+            .map(|rail| (format!("nic{rail}"), rail))
+            .collect();
+        Self {
+            nodes,
+            rails,
+            switches: HashMap::new(),
+            switch_names: Vec::new(),
+        }
+    }
+
+    fn find(&mut self, topology: &Topology, name: &'a str) -> Result<End, String> {
+        // Real switch names hold slashes too, so only a known host or the shape of a NIC's name
+        // marks a NIC.
         let (host, part) = name.rsplit_once('/').unwrap_or((name, ""));
         let is_nic_name = part
             .strip_prefix("nic")
             .is_some_and(|index| index.parse::<u32>().is_ok());
-        match (nodes.get(host), rails.get(part)) {
+        match (self.nodes.get(host), self.rails.get(part)) {
             (Some(&node), Some(&rail)) => Ok(End::Nic(topology.nic(node, rail))),
             (Some(_), None) => Err(format!(
                 "`{name}` is no NIC; write `{host}/nic0`, or raise node.nics"
@@ -96,34 +113,63 @@ fn find_ends<'a>(wiring: &Wiring<'a>) -> Result<(Vec<[End; 2]>, Vec<&'a str>)> {
             (None, _) if is_nic_name => Err(format!(
                 "there is no node `{host}`; raise fabric.nodes, or list it in fabric.hosts"
             )),
-            (None, _) => Ok(End::Switch(*switches.entry(name).or_insert_with(|| {
-                switch_names.push(name);
-                switch_names.len() - 1
-            }))),
+            (None, _) => Ok(self.switch(name)),
         }
-    };
-    let mut cables = Vec::new();
-    for (index, cable) in wiring.scenario.fabric.links.iter().enumerate() {
-        let mut end = |side: usize| {
-            find(&cable.between[side])
-                .map_err(|message| Error::setting(format!("fabric.links.{index}.between"), message))
-        };
-        cables.push([end(0)?, end(1)?]);
     }
-    Ok((cables, switch_names))
+
+    fn switch(&mut self, name: &'a str) -> End {
+        let next = self.switch_names.len();
+        let index = *self.switches.entry(name).or_insert(next);
+        if index == next {
+            self.switch_names.push(name);
+        }
+        End::Switch(index)
+    }
 }
 
-/// Cables from the nearest of `sources`, by way of switches only.
-fn distances(sketch: &Sketch, sources: impl IntoIterator<Item = End>) -> HashMap<End, u32> {
+/// A switch's tier is the number of other switches between it and the nearest NIC.
+fn add_switches(wiring: &mut Wiring<'_>, adjacency: &Adjacency, names: &[&str]) -> Vec<DeviceId> {
+    let heights = distances(adjacency, adjacency.nodes().filter(End::is_nic));
+    let mut switches = Vec::with_capacity(names.len());
+    for (index, &name) in names.iter().enumerate() {
+        let height = heights.get(&End::Switch(index));
+        let tier = height.map_or(0, |height| (height - 1).min(HIGHEST_TIER));
+        switches.push(wiring.add_switch(name.to_owned(), tier as u8));
+    }
+    switches
+}
+
+/// Goes to the farthest NIC, and measures the way to the farthest from there. This is exact on
+/// trees, and near enough elsewhere to size a window.
+fn diameter(adjacency: &Adjacency) -> u32 {
+    let farthest_nic = |from: End| {
+        distances(adjacency, [from])
+            .into_iter()
+            .filter(|(end, _)| end.is_nic())
+            .max_by_key(|&(end, distance)| (distance, end))
+            .unwrap_or((from, 0))
+    };
+    let Some(first) = adjacency.nodes().find(End::is_nic) else {
+        return 0;
+    };
+    let (outermost, _) = farthest_nic(first);
+    let (_, distance) = farthest_nic(outermost);
+    distance
+}
+
+/// How many cables each end is from the nearest of `sources`, by way of switches only.
+fn distances(adjacency: &Adjacency, sources: impl IntoIterator<Item = End>) -> HashMap<End, u32> {
     let mut frontier: VecDeque<End> = sources.into_iter().collect();
     let mut found: HashMap<End, u32> = frontier.iter().map(|&end| (end, 0)).collect();
     while let Some(end) = frontier.pop_front() {
         let distance = found[&end] + 1;
-        for next in sketch.neighbors(end) {
-            found.entry(next).or_insert_with(|| {
-                frontier.extend(matches!(next, End::Switch(_)).then_some(next));
-                distance
-            });
+        for next in adjacency.neighbors(end) {
+            if let Entry::Vacant(entry) = found.entry(next) {
+                entry.insert(distance);
+                if !next.is_nic() {
+                    frontier.push_back(next);
+                }
+            }
         }
     }
     found

@@ -1,23 +1,18 @@
 //! Finds the links that an impairment's `on` names.
 
-use super::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
+use super::{Device, DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::error::closest;
 use crate::scenario::find_keyword;
 use wildmatch::WildMatch;
 
+/// The selectors that name a class of links rather than devices.
 const CLASSES: [&str; 5] = ["fabric", "ingress", "uplinks", "pcie", "scale-up"];
 
 impl Topology {
-    /// Never empty: a selector that matches nothing is an error.
+    /// The links that a selector names. One that matches nothing is an error.
     pub(crate) fn select(&self, selector: &str) -> Result<Vec<LinkId>, String> {
         let links = match find_keyword(selector, &CLASSES) {
-            Ok(class) => self.links_where(|_, kind, to| match CLASSES[class] {
-                "fabric" => kind.is_fabric(),
-                "ingress" => kind.is_fabric() && self.graph[to].kind == DeviceKind::Nic,
-                "uplinks" => matches!(kind, LinkKind::Uplink { .. }),
-                "pcie" => kind == LinkKind::Pcie,
-                _ => kind == LinkKind::ScaleUp,
-            }),
+            Ok(index) => self.select_class(CLASSES[index]),
             Err(_) => self.select_by_name(selector)?,
         };
         if links.is_empty() {
@@ -28,76 +23,102 @@ impl Topology {
         Ok(links)
     }
 
-    fn select_by_name(&self, selector: &str) -> Result<Vec<LinkId>, String> {
-        if let Some((from, to)) = selector.split_once("->") {
-            let (from, to) = (self.devices(from)?, self.devices(to)?);
-            return Ok(self.links_where(|a, _, b| from[a.index()] && to[b.index()]));
-        }
-        if let Some((one, other)) = selector.split_once("--") {
-            let (one, other) = (self.devices(one)?, self.devices(other)?);
-            let joins = |a: DeviceId, b: DeviceId| one[a.index()] && other[b.index()];
-            return Ok(self.links_where(|a, _, b| joins(a, b) || joins(b, a)));
-        }
-        let chosen = self.devices(selector)?;
-        let touches = |a: DeviceId, b: DeviceId| chosen[a.index()] || chosen[b.index()];
-        let in_fabric = self.links_where(|a, kind, b| kind.is_fabric() && touches(a, b));
-        Ok(if in_fabric.is_empty() {
-            self.links_where(|a, _, b| touches(a, b))
-        } else {
-            in_fabric
+    fn select_class(&self, class: &str) -> Vec<LinkId> {
+        self.links_where(|_, kind, to| match class {
+            "fabric" => kind.is_fabric(),
+            "ingress" => kind.is_fabric() && self.graph[to].kind == DeviceKind::Nic,
+            "uplinks" => matches!(kind, LinkKind::Uplink { .. }),
+            "pcie" => kind == LinkKind::Pcie,
+            _ => kind == LinkKind::ScaleUp,
         })
     }
 
+    /// `a->b` is one direction and `a--b` both. A lone name is the device's fabric links or, if it
+    /// has none, all its links.
+    fn select_by_name(&self, selector: &str) -> Result<Vec<LinkId>, String> {
+        if let Some((from, to)) = selector.split_once("->") {
+            let from = self.match_devices(from)?;
+            let to = self.match_devices(to)?;
+            return Ok(self.links_where(|a, _, b| from[a.index()] && to[b.index()]));
+        }
+        if let Some((one, other)) = selector.split_once("--") {
+            let one = self.match_devices(one)?;
+            let other = self.match_devices(other)?;
+            let joins = |a: DeviceId, b: DeviceId| one[a.index()] && other[b.index()];
+            return Ok(self.links_where(|a, _, b| joins(a, b) || joins(b, a)));
+        }
+        let chosen = self.match_devices(selector)?;
+        let touches = |a: DeviceId, b: DeviceId| chosen[a.index()] || chosen[b.index()];
+        let in_fabric = self.links_where(|a, kind, b| kind.is_fabric() && touches(a, b));
+        if in_fabric.is_empty() {
+            return Ok(self.links_where(|a, _, b| touches(a, b)));
+        }
+        Ok(in_fabric)
+    }
+
+    /// `is_chosen` is given a link's source, kind and target.
     fn links_where(&self, is_chosen: impl Fn(DeviceId, LinkKind, DeviceId) -> bool) -> Vec<LinkId> {
         let edges = self.graph.raw_edges().iter().enumerate();
         edges
-            .filter(|(_, e)| is_chosen(e.source(), e.weight.kind, e.target()))
-            .map(|(i, _)| LinkId::new(i))
+            .filter(|(_, edge)| is_chosen(edge.source(), edge.weight.kind, edge.target()))
+            .map(|(index, _)| LinkId::new(index))
             .collect()
     }
 
     /// For each device, whether the pattern names it or its node.
-    fn devices(&self, pattern: &str) -> Result<Vec<bool>, String> {
+    fn match_devices(&self, pattern: &str) -> Result<Vec<bool>, String> {
         let pattern = pattern.trim();
         let (host, part) = pattern.split_once('/').unwrap_or((pattern, "*"));
-        let [whole, host, part] = [pattern, host, part].map(WildMatch::new_case_insensitive);
-        let named = |name: &dyn Fn(u32) -> String| {
-            (0..self.nodes)
-                .map(|node| host.matches(&name(node)))
-                .collect::<Vec<bool>>()
-        };
-        // A real host may itself be called node10, so the numbered names count only where no host's own name does.
-        let mut hosts = named(&|node| self.host_name(node));
-        if !hosts.contains(&true) {
-            hosts = named(&|node| format!("node{node}"));
-        }
+        let nodes = self.match_nodes(host);
+        let part_pattern = WildMatch::new_case_insensitive(part);
         let parts: Vec<bool> = self
             .plan
             .devices
             .iter()
-            .map(|(_, name)| part.matches(name))
+            .map(|device| part_pattern.matches(&device.name))
             .collect();
-        let is_named = |device: &super::Device| match device.node {
-            Some(node) => hosts[node as usize] && parts[device.place as usize],
-            None => whole.matches(&self.switch_names[device.place as usize]),
+        let switch_pattern = WildMatch::new_case_insensitive(pattern);
+        let is_named = |device: &Device| match device.node {
+            Some(node) => nodes[node as usize] && parts[device.place as usize],
+            None => switch_pattern.matches(&self.switch_names[device.place as usize]),
         };
         let chosen: Vec<bool> = self.graph.node_weights().map(is_named).collect();
-        if chosen.contains(&true) {
-            return Ok(chosen);
+        if !chosen.contains(&true) {
+            let advice = self.naming_advice(pattern);
+            return Err(format!("`{pattern}` matches no device; {advice}"));
         }
-        let advice = match closest(pattern, CLASSES) {
-            Some(class) => format!("did you mean `{class}`?"),
-            None => {
-                let (first, last) = (self.host_name(0), self.host_name(self.nodes - 1));
-                let switches = self.switch_names.first().zip(self.switch_names.last());
-                let switches =
-                    switches.map(|(first, last)| format!(", and the switches {first} to {last}"));
-                format!(
-                    "the nodes are {first} to {last}, with parts such as {first}/nic0{}",
-                    switches.unwrap_or_default()
-                )
-            }
-        };
-        Err(format!("`{pattern}` matches no device; {advice}"))
+        Ok(chosen)
+    }
+
+    /// For each node, whether the pattern names it. A real host may itself be called `node10`, so
+    /// the numbered names count only where no host's own name matches.
+    fn match_nodes(&self, pattern: &str) -> Vec<bool> {
+        let pattern = WildMatch::new_case_insensitive(pattern);
+        let by_host_name: Vec<bool> = (0..self.nodes)
+            .map(|node| pattern.matches(&self.host_name(node)))
+            .collect();
+        if by_host_name.contains(&true) {
+            return by_host_name;
+        }
+        (0..self.nodes)
+            .map(|node| pattern.matches(&format!("node{node}")))
+            .collect()
+    }
+
+    /// What to tell a user whose pattern matches no device.
+    fn naming_advice(&self, pattern: &str) -> String {
+        if let Some(class) = closest(pattern, CLASSES) {
+            return format!("did you mean `{class}`?");
+        }
+        let first = self.host_name(0);
+        let last = self.host_name(self.nodes - 1);
+        let mut advice =
+            format!("the nodes are {first} to {last}, with parts such as {first}/nic0");
+        if let Some(first) = self.switch_names.first()
+            && let Some(last) = self.switch_names.last()
+        {
+            advice += &format!(", and the switches {first} to {last}");
+        }
+        advice
     }
 }

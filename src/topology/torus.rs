@@ -1,15 +1,20 @@
 //! NICs cabled to each other in a ring or a torus, one for each NIC index.
 
 use super::Wiring;
+use super::wiring::refuse_too_many_cables;
 use crate::error::{Error, Result};
 use crate::units::Rate;
+
+/// Keeps a whole root that comes out slightly low from being rounded down.
+const ROOT_TOLERANCE: f64 = 1e-9;
 
 pub(super) fn ring(wiring: &mut Wiring<'_>) {
     wire(wiring, &[wiring.topology.nodes]);
 }
 
 pub(super) fn torus(wiring: &mut Wiring<'_>) -> Result<()> {
-    let (nodes, given) = (wiring.topology.nodes, &wiring.scenario.fabric.dimensions);
+    let nodes = wiring.topology.nodes;
+    let given = &wiring.scenario.fabric.dimensions;
     let dimensions = if given.is_empty() {
         near_cube(nodes)
     } else {
@@ -24,10 +29,8 @@ pub(super) fn torus(wiring: &mut Wiring<'_>) -> Result<()> {
         );
         return Err(Error::setting("fabric.dimensions", message));
     }
-    super::wiring::refuse_too_many_cables(
-        "fabric.dimensions",
-        held * (wiring.rails().len() * dimensions.len()) as u64,
-    )?;
+    let cables_per_node = wiring.rails().len() * dimensions.len();
+    refuse_too_many_cables("fabric.dimensions", held * cables_per_node as u64)?;
     if given.is_empty() {
         wiring.topology.warnings.push(format!(
             "fabric.dimensions is not set, so the torus is {dimensions:?}"
@@ -37,25 +40,31 @@ pub(super) fn torus(wiring: &mut Wiring<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Three sides that hold exactly `nodes`, as nearly equal as its divisors allow.
 fn near_cube(nodes: u32) -> Vec<u32> {
-    let divisor_up_to = |count: u32, most: f64| {
-        (1..=(most + 1e-9) as u32)
-            .rfind(|d| count.is_multiple_of(*d))
-            .unwrap_or(1)
-    };
-    let first = divisor_up_to(nodes, f64::from(nodes).cbrt());
-    let second = divisor_up_to(nodes / first, f64::from(nodes / first).sqrt());
-    vec![first, second, nodes / first / second]
+    let first = largest_divisor(nodes, f64::from(nodes).cbrt());
+    let rest = nodes / first;
+    let second = largest_divisor(rest, f64::from(rest).sqrt());
+    vec![first, second, rest / second]
 }
 
-/// The first dimension varies fastest.
+fn largest_divisor(count: u32, at_most: f64) -> u32 {
+    (1..=(at_most + ROOT_TOLERANCE) as u32)
+        .rfind(|&divisor| count.is_multiple_of(divisor))
+        .unwrap_or(1)
+}
+
+/// Cables each node to the next along every dimension. In node numbers, the first dimension
+/// varies fastest.
 fn wire(wiring: &mut Wiring<'_>, dimensions: &[u32]) {
-    let (nodes, rails) = (wiring.topology.nodes, wiring.rails());
+    let nodes = wiring.topology.nodes;
+    let rails = wiring.rails();
+    let rate = wiring.nic_rate();
     let mut stride = 1;
     for &size in dimensions {
         for node in 0..nodes {
             let is_last = node / stride % size == size - 1;
-            // Two nodes share one cable.
+            // A ring of two nodes has one cable, and a ring of one has none.
             if is_last && size <= 2 {
                 continue;
             }
@@ -65,22 +74,26 @@ fn wire(wiring: &mut Wiring<'_>, dimensions: &[u32]) {
                 node + stride
             };
             for &rail in &rails {
-                wiring.connect(
-                    wiring.topology.nic(node, rail),
-                    wiring.topology.nic(next, rail),
-                    wiring.nic_rate(),
-                );
+                let from = wiring.topology.nic(node, rail);
+                let to = wiring.topology.nic(next, rail);
+                wiring.connect(from, to, rate);
             }
         }
         stride *= size;
     }
-    // The narrowest cut goes across one dimension, and meets each of its rings twice.
-    let cuts = dimensions
-        .iter()
-        .filter(|&&size| size > 1)
-        .map(|&size| nodes / size * (size - 1).min(2));
-    let cables = f64::from(cuts.min().unwrap_or(0)) * rails.len() as f64;
-    wiring.topology.known_bisection = Some(Rate(cables * wiring.nic_rate().0));
+    let cut_cables = f64::from(narrowest_cut(nodes, dimensions)) * rails.len() as f64;
+    wiring.topology.known_bisection = Some(Rate(cut_cables * rate.0));
     wiring.topology.nics_forward = true;
     wiring.topology.diameter = dimensions.iter().map(|size| size / 2).sum();
+}
+
+/// How many cables of one rail the narrowest cut meets. It goes across one dimension, and meets
+/// each of that dimension's rings twice, or once if the ring has two nodes.
+fn narrowest_cut(nodes: u32, dimensions: &[u32]) -> u32 {
+    dimensions
+        .iter()
+        .filter(|&&size| size > 1)
+        .map(|&size| nodes / size * (size - 1).min(2))
+        .min()
+        .unwrap_or(0)
 }

@@ -1,4 +1,4 @@
-//! What the fabric builders draw with.
+//! A topology under construction, to which the fabric builders add switches and cables.
 
 use super::{Device, DeviceId, DeviceKind, Link, LinkKind, NodePlan, Topology};
 use crate::error::{Error, Result};
@@ -7,6 +7,11 @@ use crate::units::{Duration, Rate};
 use petgraph::graph::DiGraph;
 
 const MAX_CABLES: u64 = 1 << 24;
+
+// The tiers of a tree, from the NICs up.
+pub(super) const LEAF: u8 = 0;
+pub(super) const SPINE: u8 = 1;
+pub(super) const CORE: u8 = 2;
 pub(super) const TIER_NAMES: [&str; 3] = ["leaf", "spine", "core"];
 
 pub(super) struct Wiring<'a> {
@@ -17,49 +22,22 @@ pub(super) struct Wiring<'a> {
 }
 
 impl<'a> Wiring<'a> {
-    /// All the nodes, and no fabric yet.
+    /// Starts with all the nodes, and no fabric yet.
     pub(super) fn with_nodes(scenario: &'a Scenario) -> Result<Self> {
-        let (plan, nodes) = (NodePlan::new(&scenario.node)?, scenario.fabric.nodes);
+        let plan = NodePlan::new(&scenario.node)?;
+        let nodes = scenario.fabric.nodes;
         let parts = (plan.cables.len() + plan.devices.len()) as u64;
         refuse_too_many_cables("fabric.nodes", u64::from(nodes) * parts)?;
-        let mut graph = DiGraph::with_capacity(
-            nodes as usize * plan.devices.len(),
-            nodes as usize * plan.link_count(),
-        );
-        let (domain_nodes, switch) = (scenario.fabric.scale_up_nodes, plan.scale_up_switch());
-        if domain_nodes > 1 && switch.is_none() {
+        let domain_nodes = scenario.fabric.scale_up_nodes;
+        if domain_nodes > 1 && plan.scale_up_switch().is_none() {
             return Err(Error::setting(
                 "fabric.scale_up_nodes",
                 "needs a scale-up switch; set node.scale_up_bandwidth",
             ));
         }
-        for node in 0..nodes {
-            let first = graph.node_count();
-            for (place, (kind, _)) in (0..).zip(&plan.devices) {
-                graph.add_node(Device {
-                    kind: *kind,
-                    node: Some(node),
-                    place,
-                });
-            }
-            for &(ends, link) in &plan.cables {
-                // All GPUs of a domain are cabled to the scale-up switch of its first node.
-                let domain_first = (node - node % domain_nodes) as usize * plan.devices.len();
-                let [a, b] = ends.map(|place| {
-                    DeviceId::new(
-                        if Some(place) == switch {
-                            domain_first
-                        } else {
-                            first
-                        } + place as usize,
-                    )
-                });
-                graph.add_edge(a, b, link);
-                graph.add_edge(b, a, link);
-            }
-        }
+        let hosts = scenario.fabric.hosts.iter().take(nodes as usize);
         let topology = Topology {
-            graph,
+            graph: copy_nodes(&plan, nodes, domain_nodes),
             nodes,
             gpus_per_node: scenario.node.gpus,
             nics_forward: false,
@@ -69,13 +47,7 @@ impl<'a> Wiring<'a> {
             known_bisection: None,
             cost: scenario.cost.clone(),
             plan,
-            hosts: scenario
-                .fabric
-                .hosts
-                .iter()
-                .take(nodes as usize)
-                .cloned()
-                .collect(),
+            hosts: hosts.cloned().collect(),
             switch_names: Vec::new(),
         };
         Ok(Self {
@@ -85,90 +57,88 @@ impl<'a> Wiring<'a> {
         })
     }
 
-    /// A lone node needs no NIC rate, and then has no fabric.
+    /// Whether there is a fabric to build. A lone scale-up domain may do without NICs or their
+    /// rate, and then has none.
     pub(super) fn has_fabric(&self) -> Result<bool> {
-        let is_alone = self.topology.domain_of(self.scenario.gpus() - 1) == 0;
-        match (self.scenario.node.nic_bandwidth, self.nics().next()) {
-            (Some(_), Some(_)) => Ok(true),
-            _ if is_alone => Ok(false),
-            (_, None) => Err(Error::setting(
+        let has_nics = !self.rails().is_empty();
+        if has_nics && self.scenario.node.nic_bandwidth.is_some() {
+            return Ok(true);
+        }
+        let is_one_domain = self.topology.domain_of(self.scenario.gpus() - 1) == 0;
+        if is_one_domain {
+            return Ok(false);
+        }
+        if !has_nics {
+            return Err(Error::setting(
                 "node.nics",
                 "no route between nodes without a NIC; give each node one",
-            )),
-            (None, _) => Err(missing_nic_rate()),
+            ));
         }
+        Err(missing_nic_rate())
     }
 
-    /// Checks that switches of the given size can build what was drawn.
+    /// Checks that no switch has more cables than ports, and hands the topology over.
     pub(super) fn finish(self) -> Result<Topology> {
-        let (topology, ports) = (
-            self.topology,
-            self.scenario.fabric.switch_ports.unwrap_or(u32::MAX),
-        );
-        let switches = topology
-            .graph
+        let topology = self.topology;
+        let Some(ports) = self.scenario.fabric.switch_ports else {
+            return Ok(topology);
+        };
+        let graph = &topology.graph;
+        let switches = graph
             .node_indices()
-            .filter(|&device| topology.graph[device].node.is_none());
-        match switches
-            .map(|switch| (switch, topology.graph.edges(switch).count()))
-            .find(|(_, used)| *used > ports as usize)
-        {
-            None => Ok(topology),
-            Some((switch, used)) => {
-                let fix = "use larger switches, fewer nodes, or a fat-tree without leaf_downlinks and pod_leaves";
-                Err(Error::setting(
-                    "fabric.switch_ports",
-                    format!(
-                        "{} would need {used} ports of {ports}; {fix}",
-                        topology.name(switch)
-                    ),
-                ))
+            .filter(|&device| graph[device].node.is_none());
+        for switch in switches {
+            let used = graph.edges(switch).count();
+            if used > ports as usize {
+                let message = format!(
+                    "{} would need {used} ports of {ports}; use larger switches, fewer nodes, \
+                     or a fat-tree without leaf_downlinks and pod_leaves",
+                    topology.name(switch)
+                );
+                return Err(Error::setting("fabric.switch_ports", message));
             }
         }
+        Ok(topology)
     }
 
-    /// Says it once, however many planes and rails it is true of.
+    /// Gives a warning once, however many planes and rails it is true of.
     pub(super) fn warn(&mut self, warning: String) {
         if !self.topology.warnings.contains(&warning) {
             self.topology.warnings.push(warning);
         }
     }
 
-    /// In one plane.
+    /// A NIC's rate in one plane.
     pub(super) fn nic_rate(&self) -> Rate {
-        Rate(
-            self.scenario
-                .node
-                .nic_bandwidth
-                .unwrap_or(Rate::UNLIMITED)
-                .0
-                / f64::from(self.scenario.fabric.planes),
-        )
+        let whole = self.scenario.node.nic_bandwidth.unwrap_or(Rate::UNLIMITED);
+        Rate(whole.0 / f64::from(self.scenario.fabric.planes))
     }
 
-    /// Of the cables that go up from a tier.
-    pub(super) fn uplink_rate(&self, tier: usize) -> Rate {
-        self.scenario
-            .fabric
-            .uplink_bandwidth
-            .0
-            .get(tier)
+    /// The rate of the cables that go up from a tier.
+    pub(super) fn uplink_rate(&self, tier: u8) -> Rate {
+        let rates = &self.scenario.fabric.uplink_bandwidth.0;
+        rates
+            .get(usize::from(tier))
             .copied()
             .unwrap_or(self.nic_rate())
     }
 
+    /// Adds the next switch of a tree's tier, such as `spine3`.
     pub(super) fn add_tier_switch(&mut self, tier: u8) -> DeviceId {
         let count = &mut self.tier_counts[usize::from(tier)];
         let name = format!("{}{count}", TIER_NAMES[usize::from(tier)]);
         *count += 1;
-        self.topology.diameter = self.topology.diameter.max(2 * (u32::from(tier) + 1));
+        let links_up_and_down = 2 * (u32::from(tier) + 1);
+        self.topology.diameter = self.topology.diameter.max(links_up_and_down);
         self.add_switch(name, tier)
     }
 
     pub(super) fn add_leaf(&mut self, nics: &[DeviceId]) -> DeviceId {
-        let leaf = self.add_tier_switch(0);
-        nics.iter()
-            .for_each(|&nic| self.connect(nic, leaf, self.nic_rate()));
+        let leaf = self.add_tier_switch(LEAF);
+        let rate = self.nic_rate();
+        for &nic in nics {
+            self.connect(nic, leaf, rate);
+        }
         leaf
     }
 
@@ -180,14 +150,13 @@ impl<'a> Wiring<'a> {
     }
 
     /// Every NIC, node by node.
-    pub(super) fn nics(&self) -> impl Iterator<Item = DeviceId> {
+    pub(super) fn nics(&self) -> Vec<DeviceId> {
         let rails = self.rails();
-        (0..self.topology.nodes).flat_map(move |node| {
-            rails
-                .clone()
-                .into_iter()
-                .map(move |i| self.topology.nic(node, i))
-        })
+        let mut nics = Vec::with_capacity(self.topology.nodes as usize * rails.len());
+        for node in 0..self.topology.nodes {
+            nics.extend(rails.iter().map(|&rail| self.topology.nic(node, rail)));
+        }
+        nics
     }
 
     pub(super) fn add_switch(&mut self, name: String, tier: u8) -> DeviceId {
@@ -219,22 +188,54 @@ impl<'a> Wiring<'a> {
             _ => LinkKind::Access,
         };
         for (from, to) in [(a, b), (b, a)] {
-            let crossing = if graph[to].node.is_none() {
+            let switch_latency = if graph[to].node.is_none() {
                 self.scenario.fabric.switch_latency
             } else {
                 Duration::ZERO
             };
-            graph.add_edge(
-                from,
-                to,
-                Link {
-                    kind,
-                    rate,
-                    latency: latency + crossing,
-                },
-            );
+            let link = Link {
+                kind,
+                rate,
+                latency: latency + switch_latency,
+            };
+            graph.add_edge(from, to, link);
         }
     }
+}
+
+/// A graph of `nodes` copies of the plan, of which every `domain_nodes` share a scale-up switch.
+fn copy_nodes(plan: &NodePlan, nodes: u32, domain_nodes: u32) -> DiGraph<Device, Link> {
+    let mut graph = DiGraph::with_capacity(
+        nodes as usize * plan.devices.len(),
+        nodes as usize * plan.link_count(),
+    );
+    let scale_up_switch = plan.scale_up_switch();
+    for node in 0..nodes {
+        for (place, device) in (0..).zip(&plan.devices) {
+            graph.add_node(Device {
+                kind: device.kind,
+                node: Some(node),
+                place,
+            });
+        }
+        // All GPUs of a domain are cabled to the scale-up switch of its first node.
+        let first_in_domain = node - node % domain_nodes;
+        let device_at = |place: u32| {
+            let owner = if Some(place) == scale_up_switch {
+                first_in_domain
+            } else {
+                node
+            };
+            DeviceId::new(owner as usize * plan.devices.len() + place as usize)
+        };
+        for cable in &plan.cables {
+            let a = device_at(cable.ends[0]);
+            let b = device_at(cable.ends[1]);
+            graph.add_edge(a, b, cable.link);
+            graph.add_edge(b, a, cable.link);
+        }
+    }
+    graph
 }
 
 pub(super) fn missing_nic_rate() -> Error {

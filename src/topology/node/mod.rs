@@ -7,23 +7,38 @@ mod standard;
 use super::{DeviceKind, Link};
 use crate::error::Result;
 use crate::scenario::Node;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// A device's index in its node: GPUs first, then NICs, then CPUs, then switches.
 type Place = u32;
-/// From one device to each other one: the indices of the links to take, if there is a way.
+/// For each device, the indices of the links that lead to it from one start, if there is a way.
 type PathsFrom = Vec<Option<Vec<u32>>>;
 
+pub(super) struct NodeDevice {
+    pub(super) kind: DeviceKind,
+    /// The name within the node, such as `gpu0`.
+    pub(super) name: String,
+}
+
+pub(super) struct NodeCable {
+    pub(super) ends: [Place; 2],
+    /// Both directions are alike.
+    pub(super) link: Link,
+}
+
+/// The devices and cables that every node is a copy of.
 pub(super) struct NodePlan {
-    pub(super) devices: Vec<(DeviceKind, String)>,
+    pub(super) devices: Vec<NodeDevice>,
     /// Cable `i` is link `2i` forwards and link `2i + 1` backwards.
-    pub(super) cables: Vec<([Place; 2], Link)>,
+    pub(super) cables: Vec<NodeCable>,
     gpus: u32,
     pub(super) nics: u32,
     peer_to_peer: bool,
     gpudirect: bool,
+    /// The paths from each device, found on first use.
     paths: Vec<OnceLock<PathsFrom>>,
-    /// By GPU, where every NIC has a cable.
+    /// Each GPU's own NICs in a node whose NICs all have a fabric cable, found on first use.
     usual_nics: Vec<OnceLock<Vec<u32>>>,
 }
 
@@ -56,23 +71,34 @@ impl NodePlan {
         Ok(plan)
     }
 
-    /// Returns the place of the first.
-    fn add_devices(&mut self, kind: DeviceKind, prefix: &str, count: u32) -> Place {
+    fn add_device(&mut self, kind: DeviceKind, name: String) -> Place {
+        self.devices.push(NodeDevice { kind, name });
+        self.devices.len() as Place - 1
+    }
+
+    /// Adds devices named `prefix0`, `prefix1` and so on, and returns their places.
+    fn add_devices(&mut self, kind: DeviceKind, prefix: &str, count: u32) -> Range<Place> {
         let first = self.devices.len() as Place;
-        self.devices
-            .extend((0..count).map(|index| (kind, format!("{prefix}{index}"))));
-        first
+        for index in 0..count {
+            self.add_device(kind, format!("{prefix}{index}"));
+        }
+        first..first + count
+    }
+
+    fn connect(&mut self, a: Place, b: Place, link: Link) {
+        self.cables.push(NodeCable { ends: [a, b], link });
     }
 
     fn kind(&self, place: Place) -> DeviceKind {
-        self.devices[place as usize].0
+        self.devices[place as usize].kind
+    }
+
+    fn places_of(&self, kind: DeviceKind) -> impl Iterator<Item = Place> {
+        (0..self.devices.len() as Place).filter(move |&place| self.kind(place) == kind)
     }
 
     pub(super) fn scale_up_switch(&self) -> Option<Place> {
-        self.devices
-            .iter()
-            .position(|(kind, _)| *kind == DeviceKind::ScaleUpSwitch)
-            .map(|place| place as Place)
+        self.places_of(DeviceKind::ScaleUpSwitch).next()
     }
 
     pub(super) fn link_count(&self) -> usize {
@@ -83,14 +109,16 @@ impl NodePlan {
     pub(super) fn has_nic(&self, index: u32) -> bool {
         self.cables
             .iter()
-            .any(|(ends, _)| ends.contains(&(self.gpus + index)))
+            .any(|cable| cable.ends.contains(&(self.gpus + index)))
     }
 
+    /// The indices of the links from one device to another, if there is a way.
     pub(super) fn path(&self, from: Place, to: Place) -> Option<&[u32]> {
-        self.paths[from as usize].get_or_init(|| paths::from(self, from))[to as usize].as_deref()
+        let paths = self.paths[from as usize].get_or_init(|| paths::from(self, from));
+        paths[to as usize].as_deref()
     }
 
-    /// GPUs with the same nearest NICs divide them among themselves, in order.
+    /// The indices of the NICs that a GPU sends through, of those that have a fabric cable.
     pub(super) fn own_nics(&self, gpu: Place, is_cabled: impl Fn(u32) -> bool) -> Vec<u32> {
         let cabled: Vec<u32> = (0..self.nics).filter(|&index| is_cabled(index)).collect();
         if cabled.len() < self.nics as usize {
@@ -101,25 +129,31 @@ impl NodePlan {
             .clone()
     }
 
+    /// GPUs with the same nearest NICs divide them among themselves, in order.
     fn share_nics(&self, gpu: Place, cabled: &[u32]) -> Vec<u32> {
-        let nearest = |gpu: Place| -> Vec<u32> {
-            let distance = |index: u32| self.path(gpu, self.gpus + index).map(<[u32]>::len);
-            let least = cabled.iter().filter_map(|&index| distance(index)).min();
-            cabled
-                .iter()
-                .copied()
-                .filter(|&index| least.is_some() && distance(index) == least)
-                .collect()
-        };
-        let nics = nearest(gpu);
+        let nics = self.nearest_nics(gpu, cabled);
         if nics.len() <= 1 {
             return nics;
         }
         let sharers: Vec<Place> = (0..self.gpus)
-            .filter(|&other| nearest(other) == nics)
+            .filter(|&other| self.nearest_nics(other, cabled) == nics)
             .collect();
-        let turn = sharers.partition_point(|&other| other < gpu);
-        let first = turn * nics.len() / sharers.len();
-        nics[first..((turn + 1) * nics.len() / sharers.len()).max(first + 1)].to_vec()
+        let position = sharers.partition_point(|&other| other < gpu);
+        let first = position * nics.len() / sharers.len();
+        let end = (position + 1) * nics.len() / sharers.len();
+        // Where GPUs outnumber the NICs, each still gets one.
+        nics[first..end.max(first + 1)].to_vec()
+    }
+
+    fn nearest_nics(&self, gpu: Place, cabled: &[u32]) -> Vec<u32> {
+        let distance = |index: u32| self.path(gpu, self.gpus + index).map(<[u32]>::len);
+        let Some(least) = cabled.iter().filter_map(|&index| distance(index)).min() else {
+            return Vec::new();
+        };
+        cabled
+            .iter()
+            .copied()
+            .filter(|&index| distance(index) == Some(least))
+            .collect()
     }
 }

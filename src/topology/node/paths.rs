@@ -5,47 +5,49 @@ use crate::topology::{DeviceKind, LinkKind};
 use std::collections::VecDeque;
 
 pub(super) fn from(plan: &NodePlan, start: Place) -> PathsFrom {
-    let scale_up = search(plan, start, |kind| kind == LinkKind::ScaleUp);
-    let pcie = search(plan, start, |kind| kind != LinkKind::ScaleUp);
-    let choose = |(end, (scale_up, pcie)): (Place, (Option<_>, Option<_>))| {
-        let is_staged = match (plan.kind(start), plan.kind(end)) {
-            (DeviceKind::Gpu, DeviceKind::Gpu) => !plan.peer_to_peer,
-            (DeviceKind::Gpu, DeviceKind::Nic) | (DeviceKind::Nic, DeviceKind::Gpu) => {
-                !plan.gpudirect
-            }
-            _ => false,
-        };
-        scale_up
-            .or_else(|| {
-                is_staged
-                    .then(|| through_host_memory(plan, start, end))
-                    .flatten()
-            })
-            .or(pcie)
-    };
-    (0..)
-        .zip(scale_up.into_iter().zip(pcie))
-        .map(choose)
-        .collect()
+    let mut paths = search(plan, start, |kind| kind == LinkKind::ScaleUp);
+    let pcie_paths = search(plan, start, |kind| kind != LinkKind::ScaleUp);
+    for (end, pcie_path) in (0..).zip(pcie_paths) {
+        let path = &mut paths[end as usize];
+        if path.is_none() && needs_host_memory(plan, start, end) {
+            *path = through_host_memory(plan, start, end);
+        }
+        if path.is_none() {
+            *path = pcie_path;
+        }
+    }
+    paths
 }
 
+/// Whether PCIe traffic between two devices is copied through a CPU's memory.
+fn needs_host_memory(plan: &NodePlan, start: Place, end: Place) -> bool {
+    match (plan.kind(start), plan.kind(end)) {
+        (DeviceKind::Gpu, DeviceKind::Gpu) => !plan.peer_to_peer,
+        (DeviceKind::Gpu, DeviceKind::Nic) | (DeviceKind::Nic, DeviceKind::Gpu) => !plan.gpudirect,
+        _ => false,
+    }
+}
+
+/// The shortest way that passes a CPU.
 fn through_host_memory(plan: &NodePlan, start: Place, end: Place) -> Option<Vec<u32>> {
-    let cpus =
-        (0..plan.devices.len() as Place).filter(|&place| plan.kind(place) == DeviceKind::Cpu);
-    let ways = cpus.filter_map(|cpu| {
+    let through = |cpu: Place| -> Option<Vec<u32>> {
+        // The way up is the CPU's way down, reversed. Asking for the paths from `start` would
+        // recurse, since they are being found.
         let up = plan.path(cpu, start)?.iter().rev().map(|link| link ^ 1);
-        Some(
-            up.chain(plan.path(cpu, end)?.iter().copied())
-                .collect::<Vec<u32>>(),
-        )
-    });
-    ways.min_by_key(Vec::len)
+        let down = plan.path(cpu, end)?.iter().copied();
+        Some(up.chain(down).collect())
+    };
+    plan.places_of(DeviceKind::Cpu)
+        .filter_map(through)
+        .min_by_key(Vec::len)
 }
 
+/// A breadth-first search over the kinds of link that `may_take` allows.
 fn search(plan: &NodePlan, start: Place, may_take: impl Fn(LinkKind) -> bool) -> PathsFrom {
     let mut exits = vec![Vec::new(); plan.devices.len()];
-    for (index, &([a, b], link)) in (0..).zip(&plan.cables) {
-        if may_take(link.kind) {
+    for (index, cable) in (0..).zip(&plan.cables) {
+        if may_take(cable.link.kind) {
+            let [a, b] = cable.ends;
             exits[a as usize].push((2 * index, b));
             exits[b as usize].push((2 * index + 1, a));
         }
@@ -55,18 +57,14 @@ fn search(plan: &NodePlan, start: Place, may_take: impl Fn(LinkKind) -> bool) ->
     let mut frontier = VecDeque::from([start]);
     while let Some(place) = frontier.pop_front() {
         for &(link, next) in &exits[place as usize] {
-            if paths[next as usize].is_none() {
-                paths[next as usize] = Some(
-                    paths[place as usize]
-                        .iter()
-                        .flatten()
-                        .copied()
-                        .chain([link])
-                        .collect(),
-                );
-                frontier.extend(
-                    (!matches!(plan.kind(next), DeviceKind::Gpu | DeviceKind::Nic)).then_some(next),
-                );
+            if paths[next as usize].is_some() {
+                continue;
+            }
+            let so_far = paths[place as usize].as_deref().unwrap_or_default();
+            paths[next as usize] = Some([so_far, &[link]].concat());
+            let forwards = !matches!(plan.kind(next), DeviceKind::Gpu | DeviceKind::Nic);
+            if forwards {
+                frontier.push_back(next);
             }
         }
     }

@@ -1,9 +1,12 @@
-//! The usual wiring of a node, from counts and rates.
+//! The standard wiring of a node, from counts and rates.
 
 use super::{NodePlan, Place};
 use crate::scenario::{Node, ScaleUp};
 use crate::topology::{DeviceKind, Link, LinkKind};
 use crate::units::Rate;
+use std::ops::Range;
+
+const CUBE_MESH_LINKS_PER_GPU: f64 = 6.0;
 
 /// The DGX-1 with V100s: pairs of GPUs, and how many of each GPU's six NVLinks join them.
 #[rustfmt::skip]
@@ -13,11 +16,16 @@ const CUBE_MESH: [(Place, Place, u8); 16] = [
     (0, 4, 2), (1, 5, 2), (2, 6, 1), (3, 7, 1),
 ];
 
+/// A link of one kind, at the node's rate and latency for that kind.
 pub(super) fn link(node: &Node, kind: LinkKind) -> Link {
-    let (rate, latency) = match kind {
-        LinkKind::ScaleUp => (node.scale_up_bandwidth, node.scale_up_latency),
-        LinkKind::Socket => (node.cpu_bandwidth, node.pcie_latency),
-        _ => (node.pcie_bandwidth, node.pcie_latency),
+    let rate = match kind {
+        LinkKind::ScaleUp => node.scale_up_bandwidth,
+        LinkKind::Socket => node.cpu_bandwidth,
+        _ => node.pcie_bandwidth,
+    };
+    let latency = match kind {
+        LinkKind::ScaleUp => node.scale_up_latency,
+        _ => node.pcie_latency,
     };
     Link {
         kind,
@@ -26,32 +34,37 @@ pub(super) fn link(node: &Node, kind: LinkKind) -> Link {
     }
 }
 
+/// GPUs and NICs sit below the PCIe switches or, if there are none, on the CPUs' root ports.
 pub(super) fn wire_pcie(plan: &mut NodePlan, node: &Node) {
-    let (first_cpu, switches) = (plan.gpus + plan.nics, node.pcie_switches());
-    let first_switch = plan.add_devices(DeviceKind::PcieSwitch, "pcie", switches);
-    let mut spread = |first: Place, count: u32, first_parent: Place, parents: u32| {
-        let cables = (0..count).map(|i| {
-            (
-                [first + i, first_parent + i * parents / count],
-                link(node, LinkKind::Pcie),
-            )
-        });
-        plan.cables.extend(cables);
-    };
-    let (first_parent, parents) = if switches == 0 {
-        (first_cpu, node.cpus)
+    let gpus = 0..plan.gpus;
+    let nics = gpus.end..gpus.end + plan.nics;
+    let cpus = nics.end..nics.end + node.cpus;
+    let switches = plan.add_devices(DeviceKind::PcieSwitch, "pcie", node.pcie_switches());
+    let parents = if switches.is_empty() {
+        &cpus
     } else {
-        (first_switch, switches)
+        &switches
     };
-    spread(0, node.gpus, first_parent, parents);
-    spread(node.gpus, node.nics(), first_parent, parents);
-    spread(first_switch, switches, first_cpu, node.cpus);
+    let pcie = link(node, LinkKind::Pcie);
+    spread(plan, &gpus, parents, pcie);
+    spread(plan, &nics, parents, pcie);
+    spread(plan, &switches, &cpus, pcie);
+}
+
+/// Cables each child to a parent, so that the parents get even runs of neighbouring children.
+fn spread(plan: &mut NodePlan, children: &Range<Place>, parents: &Range<Place>, link: Link) {
+    for (index, child) in children.clone().enumerate() {
+        let parent = parents.start + (index * parents.len() / children.len()) as Place;
+        plan.connect(child, parent, link);
+    }
 }
 
 pub(super) fn wire_sockets(plan: &mut NodePlan, node: &Node) {
-    let first = plan.gpus + plan.nics;
-    plan.cables.extend(
-        pairs(node.cpus).map(|[a, b]| ([first + a, first + b], link(node, LinkKind::Socket))),
+    let first_cpu = plan.gpus + plan.nics;
+    connect_all_pairs(
+        plan,
+        first_cpu..first_cpu + node.cpus,
+        link(node, LinkKind::Socket),
     );
 }
 
@@ -64,24 +77,29 @@ pub(super) fn wire_scale_up(plan: &mut NodePlan, node: &Node) {
     match node.scale_up() {
         ScaleUp::None => {}
         ScaleUp::Switch => {
-            let switch = plan.add_devices(DeviceKind::ScaleUpSwitch, "scale-up", 1);
-            plan.cables
-                .extend((0..node.gpus).map(|gpu| ([gpu, switch], whole)));
+            let switch = plan.add_device(DeviceKind::ScaleUpSwitch, "scale-up0".to_owned());
+            for gpu in 0..node.gpus {
+                plan.connect(gpu, switch, whole);
+            }
         }
-        ScaleUp::Mesh => plan.cables.extend(pairs(node.gpus).map(|ends| {
-            (
-                ends,
-                part(1.0 / f64::from(node.mesh_peers.unwrap_or(0).max(node.gpus - 1))),
-            )
-        })),
+        ScaleUp::Mesh => {
+            let peers = node.mesh_peers.unwrap_or(0).max(node.gpus - 1);
+            connect_all_pairs(plan, 0..node.gpus, part(1.0 / f64::from(peers)));
+        }
         ScaleUp::CubeMesh => {
-            let present = CUBE_MESH.iter().filter(|(_, b, _)| *b < node.gpus);
-            plan.cables
-                .extend(present.map(|&(a, b, links)| ([a, b], part(f64::from(links) / 6.0))));
+            for (a, b, links) in CUBE_MESH {
+                if b < node.gpus {
+                    plan.connect(a, b, part(f64::from(links) / CUBE_MESH_LINKS_PER_GPU));
+                }
+            }
         }
     }
 }
 
-fn pairs(count: u32) -> impl Iterator<Item = [Place; 2]> {
-    (0..count).flat_map(move |a| (a + 1..count).map(move |b| [a, b]))
+fn connect_all_pairs(plan: &mut NodePlan, places: Range<Place>, link: Link) {
+    for a in places.clone() {
+        for b in a + 1..places.end {
+            plan.connect(a, b, link);
+        }
+    }
 }

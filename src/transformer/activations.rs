@@ -1,58 +1,70 @@
-//! What a forward pass leaves for the backward one, counted as in Korthikanti et al. 2022 (arXiv 2205.05198).
+//! What a forward pass leaves for the backward one, counted as in Korthikanti et al. 2022 (arXiv
+//! 2205.05198).
 
 use super::layer::Layers;
 use super::shape::{Block, ELEMENT_BYTES};
 use crate::scenario::Recompute;
 
-/// Of one micro-batch in one run of layers, in bytes.
+/// A layer keeps the inputs of its two norms and its two blocks.
+const KEPT_INPUTS: f64 = 4.0;
+/// Its two dropout masks, at a byte an element, together weigh as much as one more input.
+const DROPOUT_MASKS: f64 = 1.0;
+/// For each attention score, the outputs of the softmax and the dropout, and the dropout's mask.
+const BYTES_PER_SCORE: f64 = 5.0;
+/// The logits have 32 bits.
+const BYTES_PER_LOGIT: f64 = 4.0;
+
+/// The activations of one micro-batch in one model chunk, in bytes.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Activations {
-    /// From the forward pass to the backward one.
+    /// What is held from the forward pass to the backward one.
     pub(super) kept: f64,
-    /// While one layer is computed again.
-    pub(super) passing: f64,
+    /// What is held only while one layer is computed again.
+    pub(super) recomputed: f64,
 }
 
 impl Activations {
     pub(super) fn add_layer(&mut self, layers: &Layers<'_>, has_experts: bool) {
-        let (shape, input) = (layers.shape, layers.own_tokens() * layers.token_bytes());
-        let width = |block: Block| {
-            block
-                .opening
-                .iter()
-                .map(|matrix| matrix.outputs)
-                .sum::<f64>()
-                + block.closing.inputs
-        };
+        let shape = layers.shape;
+        let input = layers.own_tokens() * layers.token_bytes();
+        let [busiest_load, _] = layers.training.expert_loads();
         let routed = if has_experts {
-            shape.top_k() * layers.workload.expert_loads()[0]
+            shape.top_k() * busiest_load
         } else {
             0.0
         };
-        let inside = width(shape.attention())
-            + width(shape.dense_mlp(has_experts))
-            + routed * width(shape.expert());
-        // The inputs of two norms and two blocks, the dropout masks, and each routed token's way in and out.
-        let between = if shape.is_gpt() { 5.0 } else { 4.0 } + 2.0 * routed;
-        let but_scores = between * input + layers.tokens() * inside * ELEMENT_BYTES;
+        let width = inner_width(&shape.attention())
+            + inner_width(&shape.dense_mlp(has_experts))
+            + routed * inner_width(&shape.expert());
+        let masks = if shape.is_gpt() { DROPOUT_MASKS } else { 0.0 };
+        // A routed token is kept on its way into an expert and on its way out.
+        let inputs = KEPT_INPUTS + masks + 2.0 * routed;
+        let without_scores = inputs * input + layers.tokens() * width * ELEMENT_BYTES;
         let scores = if layers.is_flash() {
             0.0
         } else {
-            5.0 * layers.scores()
+            BYTES_PER_SCORE * layers.scores()
         };
-        let (kept, passing) = match layers.workload.recompute {
-            Recompute::None => (but_scores + scores, 0.0),
-            Recompute::Selective => (but_scores, scores),
-            Recompute::Full => (input, but_scores + scores),
-        };
-        *self = Self {
-            kept: self.kept + kept,
-            passing: self.passing.max(passing),
-        };
+        match layers.training.recompute {
+            Recompute::None => self.kept += without_scores + scores,
+            Recompute::Selective => {
+                self.kept += without_scores;
+                self.recomputed = self.recomputed.max(scores);
+            }
+            Recompute::Full => {
+                self.kept += input;
+                self.recomputed = self.recomputed.max(without_scores + scores);
+            }
+        }
     }
 
-    /// The logits have 32 bits.
     pub(super) fn add_head(&mut self, layers: &Layers<'_>) {
-        self.kept += 4.0 * layers.tokens() * layers.shape.head().outputs;
+        self.kept += BYTES_PER_LOGIT * layers.tokens() * layers.shape.head().outputs;
     }
+}
+
+/// The elements that a token leaves inside a block.
+fn inner_width(block: &Block) -> f64 {
+    let opened: f64 = block.opening.iter().map(|matrix| matrix.outputs).sum();
+    opened + block.closing.inputs
 }

@@ -11,22 +11,29 @@ pub(crate) const NAMES: [&str; 6] = [
     "deepseek-v3",
 ];
 
-/// Letter case and separators do not matter. Sizes are those of each model's `config.json`, and of GPT-3's paper.
+/// Finds a model by its name, or by its family if that has only one. Letter case and separators
+/// do not matter.
 pub(crate) fn find(name: &str) -> Option<Transformer> {
-    let letters = |name: &str| {
-        name.to_lowercase()
-            .replace(['-', '_', ' '], "")
-            .replace("llama3.1", "llama3")
+    let wanted = normalize(name);
+    let is_wanted = |name: &&str| {
+        let family = name.split('-').next();
+        normalize(name) == wanted || family == Some(wanted.as_str())
     };
-    let wanted = letters(name);
-    let mut matches = NAMES.into_iter().filter(|name| {
-        letters(name) == wanted
-            || name
-                .split('-')
-                .next()
-                .is_some_and(|family| family == wanted)
-    });
-    let name = matches.next().filter(|_| matches.next().is_none())?;
+    let matches: Vec<&str> = NAMES.into_iter().filter(is_wanted).collect();
+    match matches[..] {
+        [name] => Some(describe(name)),
+        _ => None,
+    }
+}
+
+fn normalize(name: &str) -> String {
+    name.to_lowercase()
+        .replace(['-', '_', ' '], "")
+        .replace("llama3.1", "llama3")
+}
+
+/// The sizes are those of each model's `config.json`, and of GPT-3's paper.
+fn describe(name: &str) -> Transformer {
     let llama = |layers, hidden, heads, mlp_width| Transformer {
         family: Family::Llama,
         layers,
@@ -55,7 +62,7 @@ pub(crate) fn find(name: &str) -> Option<Transformer> {
             top_k: Some(2),
             ..llama(32, 4096, 32, 14_336)
         },
-        _ => Transformer {
+        "deepseek-v3" => Transformer {
             vocab: 129_280,
             kv_heads: None,
             head_size: Some(128),
@@ -71,9 +78,10 @@ pub(crate) fn find(name: &str) -> Option<Transformer> {
             }),
             ..llama(61, 7168, 128, 18_432)
         },
+        _ => unreachable!("`{name}` is in NAMES but has no sizes"),
     };
-    Some(Transformer {
+    Transformer {
         name: Some(name.to_owned()),
         ..model
-    })
+    }
 }

@@ -1,115 +1,138 @@
-//! A model cut into runs of layers, each with its forward and backward pass.
+//! A model cut into chunks: runs of layers, of which each pipeline stage holds one or more.
 
 use super::activations::Activations;
 use super::compute::Gpu;
 use super::layer::Layers;
-use super::pass::Pass;
+use super::pass::{Pass, Passes};
 use super::pipeline;
-use super::shape::Shape;
-use crate::scenario::Training;
+use super::shape::Parameters;
 
 /// A run of layers, as one GPU has it.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Chunk {
+pub(super) struct ModelChunk {
     pub(super) forward: Pass,
     pub(super) backward: Pass,
-    /// Outside the routed experts, and in them.
-    pub(super) parameters: [f64; 2],
-    /// None where the model is only a count of parameters.
+    pub(super) parameters: Parameters,
+    /// The number of layers, unless the model is only a count of parameters.
     pub(super) layers: Option<u32>,
     pub(super) activations: Activations,
 }
 
-impl Chunk {
+impl ModelChunk {
+    /// The compute time of a forward and a backward pass.
     pub(super) fn seconds(&self) -> f64 {
         self.forward.seconds() + self.backward.seconds()
     }
 
+    /// Multiplies every compute time by `factor`.
     pub(super) fn scale(&mut self, factor: f64) {
-        self.forward
-            .0
-            .iter_mut()
-            .chain(&mut self.backward.0)
-            .for_each(|piece| piece.seconds *= factor);
-    }
-
-    /// Parts are added in the model's order.
-    fn add(
-        &mut self,
-        [forward, backward]: &[Pass; 2],
-        backwards: &mut Vec<Pass>,
-        parameters: [f64; 2],
-    ) {
-        self.forward.append(forward);
-        backwards.push(backward.clone());
-        self.parameters = [0, 1].map(|part| self.parameters[part] + parameters[part]);
+        self.forward.scale(factor);
+        self.backward.scale(factor);
     }
 }
 
-/// A model that is only a count of parameters. The backward pass takes twice as long as the forward one.
-pub(super) fn plain(parameters: f64, tokens: f64, gpu: Gpu) -> Chunk {
-    let [mut forward, mut backward] = Pass::both();
-    forward.compute(gpu.flops(2.0 * parameters * tokens));
-    backward.compute(gpu.flops(4.0 * parameters * tokens));
-    Chunk {
-        forward,
-        backward,
-        parameters: [parameters, 0.0],
-        ..Chunk::default()
+/// Puts a chunk together from its parts, which are added in the model's order.
+struct ChunkBuilder<'a> {
+    layers: &'a Layers<'a>,
+    chunk: ModelChunk,
+    /// The parts' backward passes, which will run in the opposite order.
+    backward_passes: Vec<Pass>,
+}
+
+impl<'a> ChunkBuilder<'a> {
+    fn new(layers: &'a Layers<'a>, layer_count: u32) -> Self {
+        let chunk = ModelChunk {
+            layers: Some(layer_count),
+            ..ModelChunk::default()
+        };
+        Self {
+            layers,
+            chunk,
+            backward_passes: Vec::new(),
+        }
+    }
+
+    fn add_embedding(&mut self) {
+        let parameters = Parameters::dense(self.layers.shape.embedding_parameters());
+        self.add(self.layers.embedding(), parameters);
+    }
+
+    fn add_layer(&mut self, layer: u32) {
+        let layers = self.layers;
+        let has_experts = layers.shape.has_experts(layer);
+        let mut parameters = layers.shape.layer_parameters(has_experts);
+        parameters.experts /= f64::from(layers.training.ep);
+        self.add(layers.layer(has_experts), parameters);
+        self.chunk.activations.add_layer(layers, has_experts);
+    }
+
+    fn add_head(&mut self) {
+        let shape = self.layers.shape;
+        // In a pipeline, the last stage needs its own copy even of tied weights.
+        let shares_embedding = shape.is_tied() && self.layers.training.pp == 1;
+        let weights = if shares_embedding {
+            0.0
+        } else {
+            shape.head().weights()
+        };
+        let parameters = Parameters::dense(weights + shape.norm_parameters());
+        self.add(self.layers.head(), parameters);
+        self.chunk.activations.add_head(self.layers);
+    }
+
+    fn add(&mut self, passes: Passes, parameters: Parameters) {
+        self.chunk.forward.append(&passes.forward);
+        self.backward_passes.push(passes.backward);
+        self.chunk.parameters.dense += parameters.dense;
+        self.chunk.parameters.experts += parameters.experts;
+    }
+
+    fn finish(mut self) -> ModelChunk {
+        for pass in self.backward_passes.iter().rev() {
+            self.chunk.backward.append(pass);
+        }
+        self.chunk
     }
 }
 
-/// In the model's order: stage `s` has chunks `s`, `s + pp` and so on.
-pub(super) fn transformer(layers: &Layers<'_>) -> Vec<Chunk> {
-    let (workload, shape): (&Training, Shape<'_>) = (layers.workload, layers.shape);
-    let counts = match &workload.stage_layers[..] {
-        [] => pipeline::even_layers(shape.model.layers, workload.pp * workload.virtual_stages),
-        counts => counts.to_vec(),
+/// The one chunk of a model that is only a count of parameters. A token takes a multiplication and
+/// an addition for each parameter on the way forward, and twice that on the way back.
+pub(super) fn plain(parameters: f64, tokens: f64, gpu: Gpu) -> ModelChunk {
+    let mut chunk = ModelChunk {
+        parameters: Parameters::dense(parameters),
+        ..ModelChunk::default()
     };
-    let (mut chunks, mut first) = (Vec::new(), 0);
-    for (index, &count) in counts.iter().enumerate() {
-        let (mut chunk, mut backwards) = (
-            Chunk {
-                layers: Some(count),
-                ..Chunk::default()
-            },
-            Vec::new(),
-        );
+    chunk.forward.compute(gpu.flops(2.0 * parameters * tokens));
+    chunk.backward.compute(gpu.flops(4.0 * parameters * tokens));
+    chunk
+}
+
+/// A transformer's chunks in the model's order. Stage `s` has chunks `s`, `s + pp` and so on.
+pub(super) fn transformer(layers: &Layers<'_>) -> Vec<ModelChunk> {
+    let training = layers.training;
+    let layer_counts = if training.stage_layers.is_empty() {
+        pipeline::even_layers(
+            layers.shape.model.layers,
+            training.pp * training.virtual_stages,
+        )
+    } else {
+        training.stage_layers.clone()
+    };
+    let mut chunks = Vec::new();
+    let mut first_layer = 0;
+    for (index, &count) in layer_counts.iter().enumerate() {
+        let mut builder = ChunkBuilder::new(layers, count);
         if index == 0 {
-            chunk.add(
-                &layers.embedding(),
-                &mut backwards,
-                [shape.embedding_parameters(), 0.0],
-            );
+            builder.add_embedding();
         }
-        for has_experts in (first..first + count).map(|layer| shape.has_experts(layer)) {
-            let [dense, experts] = shape.layer_parameters(has_experts);
-            chunk.add(
-                &layers.layer(has_experts),
-                &mut backwards,
-                [dense, experts / f64::from(workload.ep)],
-            );
-            chunk.activations.add_layer(layers, has_experts);
+        for layer in first_layer..first_layer + count {
+            builder.add_layer(layer);
         }
-        if index + 1 == counts.len() {
-            let own_head = if shape.is_tied() && workload.pp == 1 {
-                0.0
-            } else {
-                shape.head().weights()
-            };
-            chunk.add(
-                &layers.head(),
-                &mut backwards,
-                [own_head + shape.norm_parameters(), 0.0],
-            );
-            chunk.activations.add_head(layers);
+        if index + 1 == layer_counts.len() {
+            builder.add_head();
         }
-        backwards
-            .iter()
-            .rev()
-            .for_each(|backward| chunk.backward.append(backward));
-        chunks.push(chunk);
-        first += count;
+        chunks.push(builder.finish());
+        first_layer += count;
     }
     chunks
 }

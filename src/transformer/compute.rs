@@ -3,6 +3,11 @@
 use super::shape::ELEMENT_BYTES;
 use crate::scenario::Scenario;
 
+/// Stands in for a peak rate that the scenario does not give. Only proportions matter then, since
+/// a measured time sets the scale.
+const NOMINAL_FLOPS: f64 = 1e15;
+
+/// The rates that a GPU reaches, in FLOP/s and bytes per second.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Gpu {
     matrix_flops: f64,
@@ -11,26 +16,27 @@ pub(super) struct Gpu {
 }
 
 impl Gpu {
-    /// Without a FLOP/s rate only proportions matter, since a measured time sets the scale.
     pub(super) fn of(scenario: &Scenario) -> Self {
-        let (node, tuning) = (&scenario.node, &scenario.tuning.compute);
-        let peak = node.gpu_flops.map_or(1e15, |flops| flops.0);
+        let node = &scenario.node;
+        let tuning = &scenario.tuning.compute;
+        let peak = node.gpu_flops.map_or(NOMINAL_FLOPS, |flops| flops.0);
+        let peak_memory_rate = node
+            .gpu_memory_bandwidth
+            .map_or(f64::INFINITY, |rate| rate.0);
         Self {
             matrix_flops: peak * tuning.matrix_efficiency.0,
             attention_flops: peak * tuning.attention_efficiency.0,
-            memory_rate: node
-                .gpu_memory_bandwidth
-                .map_or(f64::INFINITY, |rate| rate.0)
-                * tuning.memory_efficiency.0,
+            memory_rate: peak_memory_rate * tuning.memory_efficiency.0,
         }
     }
 
-    /// Of matrices of unknown, large size.
+    /// The time of arithmetic on matrices so large that moving them does not count.
     pub(super) fn flops(&self, flops: f64) -> f64 {
         flops / self.matrix_flops
     }
 
-    /// An m × k matrix times a k × n one. Moving the three matrices weighs more the smaller they are.
+    /// The time to multiply an m × k matrix by a k × n one. Moving the three matrices weighs more
+    /// the smaller they are.
     pub(super) fn product(&self, m: f64, k: f64, n: f64) -> f64 {
         if m * k * n == 0.0 {
             0.0
@@ -43,7 +49,7 @@ impl Gpu {
         flops / self.attention_flops
     }
 
-    /// `bytes` are read or written.
+    /// The time to read or write `bytes`.
     pub(super) fn memory(&self, bytes: f64) -> f64 {
         bytes / self.memory_rate
     }

@@ -1,5 +1,6 @@
 //! Which ranks work together.
 
+use super::PerKind;
 use crate::scenario::{Parallelism, Training};
 
 /// A way to group ranks for collectives.
@@ -33,28 +34,29 @@ impl Team {
     }
 }
 
-/// Ranks are the job's own, from 0.
+/// A job's ranks, counted from 0, laid out along one axis for each kind of parallelism.
 #[derive(Debug, Clone)]
 pub(crate) struct Grid {
     pub(crate) ranks: u32,
-    /// By kind of parallelism.
-    degrees: [u32; 5],
-    strides: [u32; 5],
+    degrees: PerKind<u32>,
+    /// How far apart two neighbours along an axis are in rank.
+    strides: PerKind<u32>,
 }
 
 impl Grid {
-    pub(super) fn new(workload: &Training, ranks: u32) -> Self {
-        let degrees: [u32; 5] =
-            std::array::from_fn(|kind| workload.degree(Parallelism::ALL[kind], ranks));
-        let (mut strides, mut stride) = ([ranks; 5], 1);
-        let order = if workload.model.is_some() {
-            &workload.order[..]
+    pub(super) fn new(training: &Training, ranks: u32) -> Self {
+        let degrees = PerKind::from_fn(|kind| training.degree(kind, ranks));
+        let order = if training.model.is_some() {
+            &training.order[..]
         } else {
             &[Parallelism::Dp]
         };
+        // A kind that is not in the order keeps this stride, which gives every rank position 0.
+        let mut strides = PerKind::from_fn(|_| ranks);
+        let mut stride = 1;
         for &kind in order {
-            strides[kind as usize] = stride;
-            stride *= degrees[kind as usize];
+            strides[kind] = stride;
+            stride *= degrees[kind];
         }
         Self {
             ranks,
@@ -64,23 +66,25 @@ impl Grid {
     }
 
     pub(crate) fn degree(&self, kind: Parallelism) -> u32 {
-        self.degrees[kind as usize]
+        self.degrees[kind]
     }
 
-    fn place(&self, rank: u32, kind: Parallelism) -> u32 {
-        rank / self.strides[kind as usize] % self.degree(kind)
+    /// A rank's position along one axis.
+    fn position(&self, rank: u32, kind: Parallelism) -> u32 {
+        rank / self.strides[kind] % self.degree(kind)
     }
 
     pub(crate) fn stage(&self, rank: u32) -> u32 {
-        self.place(rank, Parallelism::Pp)
+        self.position(rank, Parallelism::Pp)
     }
 
-    /// The rank that has the same place in another stage.
+    /// The rank that has the same position in another stage.
     pub(crate) fn in_stage(&self, rank: u32, stage: u32) -> u32 {
-        let stride = self.strides[Parallelism::Pp as usize];
+        let stride = self.strides[Parallelism::Pp];
         rank - self.stage(rank) * stride + stage * stride
     }
 
+    /// How many ranks each group of a team has.
     pub(crate) fn size(&self, team: Team) -> u32 {
         let replicas = self.degree(Parallelism::Dp) * self.degree(Parallelism::Cp);
         match team {
@@ -112,13 +116,13 @@ impl Grid {
         }
     }
 
-    /// The groups of ranks that differ only in their places in `kinds`.
+    /// The groups of ranks that differ only in their positions in `kinds`.
     fn along(&self, kinds: &[Parallelism]) -> Vec<Vec<u32>> {
         let mut by_first = vec![Vec::new(); self.ranks as usize];
         for rank in 0..self.ranks {
             let offset: u32 = kinds
                 .iter()
-                .map(|&kind| self.place(rank, kind) * self.strides[kind as usize])
+                .map(|&kind| self.position(rank, kind) * self.strides[kind])
                 .sum();
             by_first[(rank - offset) as usize].push(rank);
         }
@@ -135,7 +139,7 @@ mod tests {
     #[test]
     fn ranks_are_numbered_as_in_megatron() {
         let model = Some(Model::Named(String::new()));
-        let mut workload = Training {
+        let mut training = Training {
             model,
             tp: 2,
             pp: 2,
@@ -143,7 +147,7 @@ mod tests {
             ep: 2,
             ..Training::default()
         };
-        let grid = Grid::new(&workload, 16);
+        let grid = Grid::new(&training, 16);
         let firsts = Team::ALL.map(|team| grid.groups(team).swap_remove(0));
         assert_eq!(
             firsts,
@@ -155,21 +159,17 @@ mod tests {
                 vec![0, 4]
             ]
         );
-        assert_eq!((grid.stage(11), grid.in_stage(11, 0)), (1, 3));
+        assert_eq!(grid.stage(11), 1);
+        assert_eq!(grid.in_stage(11, 0), 3);
 
-        workload.order = vec![
+        training.order = vec![
             Parallelism::Tp,
             Parallelism::Pp,
             Parallelism::Cp,
             Parallelism::Dp,
         ];
-        let grid = Grid::new(&workload, 16);
-        assert_eq!(
-            (
-                grid.in_stage(0, 1),
-                grid.groups(Team::Replicas).swap_remove(0)
-            ),
-            (2, vec![0, 4, 8, 12])
-        );
+        let grid = Grid::new(&training, 16);
+        assert_eq!(grid.in_stage(0, 1), 2);
+        assert_eq!(grid.groups(Team::Replicas)[0], [0, 4, 8, 12]);
     }
 }

@@ -1,8 +1,7 @@
 //! What a GPU holds.
 
-use super::chunks::Chunk;
+use super::chunks::ModelChunk;
 use super::pipeline::Turn;
-
 use super::shape::ELEMENT_BYTES;
 use super::{Grid, Team};
 use crate::scenario::Training;
@@ -11,51 +10,47 @@ use serde::Serialize;
 /// Adam's two moments and the master weight, at 32 bits each.
 const OPTIMIZER_BYTES: f64 = 12.0;
 
-/// In bytes, on one GPU.
+// The ZeRO stage from which the replicas divide each kind of state among themselves.
+const SHARDS_OPTIMIZER: u32 = 1;
+pub(super) const SHARDS_GRADIENTS: u32 = 2;
+pub(super) const SHARDS_WEIGHTS: u32 = 3;
+
+/// What one GPU holds, in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub(crate) struct Memory {
     pub(crate) weights: f64,
     pub(crate) gradients: f64,
     pub(crate) optimizer: f64,
-    /// At their peak; zero where the model is only a count of parameters.
+    /// The peak over a step. It is zero where the model is only a count of parameters.
     pub(crate) activations: f64,
 }
 
 impl Memory {
     pub(super) fn of_stage(
-        workload: &Training,
+        training: &Training,
         grid: &Grid,
-        chunks: &[&Chunk],
+        chunks: &[&ModelChunk],
         turns: impl Iterator<Item = Turn>,
     ) -> Self {
-        let whole: f64 = chunks.iter().flat_map(|chunk| chunk.parameters).sum();
+        let whole: f64 = chunks
+            .iter()
+            .flat_map(|chunk| chunk.parameters.parts())
+            .sum();
         let held = |sharded_from: u32| {
-            if workload.zero >= sharded_from {
+            if training.zero >= sharded_from {
                 shard(grid, chunks)
             } else {
                 whole
             }
         };
         // Under ZeRO-3 the layer at work and the next are whole.
-        let layer = |chunk: &&Chunk| {
-            Some(chunk.parameters.iter().sum::<f64>() / f64::from(chunk.layers?.max(1)))
-        };
-        let gathered = 2.0 * chunks.iter().filter_map(layer).fold(0.0, f64::max);
-        let (mut kept, mut activations) = (0.0, 0.0f64);
-        for turn in turns {
-            let chunk = chunks[turn.chunk as usize].activations;
-            kept += if turn.is_forward {
-                chunk.kept
-            } else {
-                -chunk.kept
-            };
-            activations = activations.max(kept + chunk.passing);
-        }
+        let gathered = 2.0 * largest_layer(chunks);
+        let gradient_bytes = ELEMENT_BYTES.max(f64::from(training.gradient_bits) / 8.0);
         Self {
-            weights: ELEMENT_BYTES * (held(3) + gathered).min(whole),
-            gradients: held(2) * ELEMENT_BYTES.max(f64::from(workload.gradient_bits) / 8.0),
-            optimizer: held(1) * OPTIMIZER_BYTES,
-            activations,
+            weights: ELEMENT_BYTES * (held(SHARDS_WEIGHTS) + gathered).min(whole),
+            gradients: held(SHARDS_GRADIENTS) * gradient_bytes,
+            optimizer: held(SHARDS_OPTIMIZER) * OPTIMIZER_BYTES,
+            activations: peak_activations(chunks, turns),
         }
     }
 
@@ -63,18 +58,43 @@ impl Memory {
         self.weights + self.gradients + self.optimizer + self.activations
     }
 
-    /// What an update moves: it reads and writes the optimizer's state, reads and clears a gradient, writes a weight.
+    /// The bytes that an update moves. For each parameter it reads and writes the optimizer's
+    /// state, reads and clears the gradient, and writes the weight.
     pub(super) fn update_traffic(&self) -> f64 {
         self.optimizer / OPTIMIZER_BYTES * (2.0 * OPTIMIZER_BYTES + 3.0 * ELEMENT_BYTES)
     }
 }
 
 /// A GPU's share of a stage's parameters, when its replicas divide them.
-fn shard(grid: &Grid, chunks: &[&Chunk]) -> f64 {
-    let [dense, experts] =
-        [Team::Replicas, Team::ExpertReplicas].map(|team| f64::from(grid.size(team)));
+fn shard(grid: &Grid, chunks: &[&ModelChunk]) -> f64 {
+    let replicas = f64::from(grid.size(Team::Replicas));
+    let expert_replicas = f64::from(grid.size(Team::ExpertReplicas));
     chunks
         .iter()
-        .map(|chunk| chunk.parameters[0] / dense + chunk.parameters[1] / experts)
+        .map(|chunk| chunk.parameters.dense / replicas + chunk.parameters.experts / expert_replicas)
         .sum()
+}
+
+/// The parameters of a mean layer, in the chunk where that is largest.
+fn largest_layer(chunks: &[&ModelChunk]) -> f64 {
+    chunks
+        .iter()
+        .filter_map(|chunk| Some(chunk.parameters.total() / f64::from(chunk.layers?.max(1))))
+        .fold(0.0, f64::max)
+}
+
+/// A forward pass leaves activations, and the matching backward pass frees them.
+fn peak_activations(chunks: &[&ModelChunk], turns: impl Iterator<Item = Turn>) -> f64 {
+    let mut kept = 0.0;
+    let mut peak = 0.0f64;
+    for turn in turns {
+        let activations = chunks[turn.chunk as usize].activations;
+        if turn.is_forward {
+            kept += activations.kept;
+        } else {
+            kept -= activations.kept;
+        }
+        peak = peak.max(kept + activations.recomputed);
+    }
+    peak
 }

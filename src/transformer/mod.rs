@@ -1,5 +1,6 @@
 //! A model's sizes, FLOPs and parallel layout, and from them what each GPU does in a training step.
 
+mod action;
 mod activations;
 pub(crate) mod builtin;
 mod chunks;
@@ -16,8 +17,9 @@ mod sync;
 mod timing;
 mod writer;
 
+pub(crate) use action::{Action, Direction, Exchange, Phase};
 pub(crate) use grid::{Grid, Team};
 pub(crate) use memory::Memory;
-pub(crate) use program::{Action, Direction, Exchange, Phase, Program, Stage};
+pub(crate) use program::{Program, Stage};
 pub(crate) use speeds::Speeds;
 pub(crate) use timing::{PerKind, Timing};

@@ -2,24 +2,29 @@
 
 use super::Exchange;
 
-/// A stretch of compute, and the collective that runs beside it, if any. The next piece waits for both.
+/// A stretch of compute, and the collective that runs beside it, if any. The next piece waits for
+/// both.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Piece {
     pub(super) seconds: f64,
-    /// Whether it follows the GPU's share of the routed tokens.
+    /// Whether the time grows with the GPU's share of the routed tokens.
     pub(super) in_experts: bool,
     pub(super) exchange: Option<Exchange>,
 }
 
+/// The two passes over one part of a model.
+#[derive(Debug, Default)]
+pub(super) struct Passes {
+    pub(super) forward: Pass,
+    pub(super) backward: Pass,
+}
+
 #[derive(Debug, Clone, Default)]
-pub(super) struct Pass(pub(super) Vec<Piece>);
+pub(super) struct Pass {
+    pub(super) pieces: Vec<Piece>,
+}
 
 impl Pass {
-    /// A forward and a backward pass.
-    pub(super) fn both() -> [Self; 2] {
-        Default::default()
-    }
-
     pub(super) fn compute(&mut self, seconds: f64) {
         self.push(Piece {
             seconds,
@@ -36,60 +41,75 @@ impl Pass {
         });
     }
 
-    pub(super) fn call(&mut self, exchange: Exchange, beside: f64) {
+    /// Adds a collective, with `overlapped_s` of compute beside it.
+    pub(super) fn call(&mut self, exchange: Exchange, overlapped_s: f64) {
         self.push(Piece {
-            seconds: beside,
+            seconds: overlapped_s,
             in_experts: false,
             exchange: Some(exchange),
         });
     }
 
-    pub(super) fn push(&mut self, piece: Piece) {
-        match self.0.last_mut() {
-            _ if piece.seconds == 0.0 && piece.exchange.is_none() => {}
-            Some(last)
-                if last.exchange.or(piece.exchange).is_none()
-                    && last.in_experts == piece.in_experts =>
+    /// Drops an empty piece, and merges neighbouring stretches of the same kind of compute.
+    fn push(&mut self, piece: Piece) {
+        if piece.exchange.is_none() {
+            if piece.seconds == 0.0 {
+                return;
+            }
+            if let Some(last) = self.pieces.last_mut()
+                && last.exchange.is_none()
+                && last.in_experts == piece.in_experts
             {
                 last.seconds += piece.seconds;
+                return;
             }
-            _ => self.0.push(piece),
         }
+        self.pieces.push(piece);
     }
 
     pub(super) fn append(&mut self, other: &Self) {
-        other.0.iter().for_each(|&piece| self.push(piece));
-    }
-
-    pub(super) fn seconds(&self) -> f64 {
-        self.0.iter().map(|piece| piece.seconds).sum()
-    }
-
-    /// Into `count` parts of equal compute time, as far as the collectives allow.
-    pub(super) fn split(&self, count: u32) -> Vec<Self> {
-        let (share, mut parts, mut done) = (
-            self.seconds() / f64::from(count),
-            vec![Self::default()],
-            0.0,
-        );
-        for mut piece in self.0.iter().copied() {
-            while parts.len() < count as usize && done + piece.seconds > share * parts.len() as f64
-            {
-                let (seconds, last) = (
-                    (share * parts.len() as f64 - done).max(0.0),
-                    parts.len() - 1,
-                );
-                if piece.exchange.is_none() {
-                    parts[last].0.push(Piece { seconds, ..piece });
-                    (piece.seconds, done) = (piece.seconds - seconds, done + seconds);
-                }
-                parts.push(Self::default());
-            }
-            done += piece.seconds;
-            let last = parts.len() - 1;
-            parts[last].0.push(piece);
+        for &piece in &other.pieces {
+            self.push(piece);
         }
-        parts.resize(count as usize, Self::default());
+    }
+
+    /// Multiplies every compute time by `factor`.
+    pub(super) fn scale(&mut self, factor: f64) {
+        for piece in &mut self.pieces {
+            piece.seconds *= factor;
+        }
+    }
+
+    /// The compute time, without any wait for collectives.
+    pub(super) fn seconds(&self) -> f64 {
+        self.pieces.iter().map(|piece| piece.seconds).sum()
+    }
+
+    /// Cuts the pass into `count` parts of equal compute time, as far as the collectives allow.
+    pub(super) fn split(&self, count: u32) -> Vec<Self> {
+        let share_s = self.seconds() / f64::from(count);
+        let mut parts = vec![Self::default(); count as usize];
+        let mut current = 0;
+        let mut done_s = 0.0;
+        for mut piece in self.pieces.iter().copied() {
+            while current + 1 < parts.len() {
+                let part_end_s = share_s * (current + 1) as f64;
+                let overruns = done_s + piece.seconds > part_end_s;
+                if !overruns {
+                    break;
+                }
+                // A piece with a collective cannot be cut, so it moves whole to a later part.
+                if piece.exchange.is_none() {
+                    let seconds = (part_end_s - done_s).max(0.0);
+                    parts[current].pieces.push(Piece { seconds, ..piece });
+                    piece.seconds -= seconds;
+                    done_s += seconds;
+                }
+                current += 1;
+            }
+            done_s += piece.seconds;
+            parts[current].pieces.push(piece);
+        }
         parts
     }
 }

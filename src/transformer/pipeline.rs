@@ -1,6 +1,6 @@
 //! The order in which a stage makes its passes: one forward, one backward, as in Megatron-LM.
 
-/// One micro-batch through one of a stage's runs of layers.
+/// One pass of one micro-batch through one of a stage's model chunks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Turn {
     pub(super) is_forward: bool,
@@ -8,48 +8,52 @@ pub(super) struct Turn {
     pub(super) micro_batch: u32,
 }
 
-/// With several `chunks` per stage, `stages` divides `micro_batches`.
+/// A stage's passes in one step. It warms up with forward passes alone, then alternates, and ends
+/// with the backward passes that are left.
 pub(super) fn turns(
     stage: u32,
     stages: u32,
     chunks: u32,
     micro_batches: u32,
 ) -> impl Iterator<Item = Turn> {
-    let (total, later) = (micro_batches * chunks, stages - stage - 1);
-    let warm_up = if chunks == 1 {
-        later
+    debug_assert!(chunks == 1 || micro_batches.is_multiple_of(stages));
+    let passes_each_way = micro_batches * chunks;
+    let later_stages = stages - stage - 1;
+    let full_warm_up = if chunks == 1 {
+        later_stages
     } else {
-        2 * later + (chunks - 1) * stages
-    }
-    .min(total);
-    let turn = move |is_forward: bool, index: u32| {
-        let chunk = index / stages % chunks;
-        let micro_batch = index / (stages * chunks) * stages + index % stages;
+        2 * later_stages + (chunks - 1) * stages
+    };
+    let warm_up = full_warm_up.min(passes_each_way);
+    // Micro-batches go in rounds of `stages`, and a round passes all chunks before the next starts.
+    let forward = move |index: u32| Turn {
+        is_forward: true,
+        chunk: index / stages % chunks,
+        micro_batch: index / (stages * chunks) * stages + index % stages,
+    };
+    let backward = move |index: u32| {
+        let turn = forward(index);
         Turn {
-            is_forward,
-            chunk: if is_forward {
-                chunk
-            } else {
-                chunks - 1 - chunk
-            },
-            micro_batch,
+            is_forward: false,
+            chunk: chunks - 1 - turn.chunk,
+            ..turn
         }
     };
-    (0..total + warm_up).flat_map(move |index| {
-        let backward = index.checked_sub(warm_up).map(|index| turn(false, index));
-        (index < total)
-            .then(|| turn(true, index))
-            .into_iter()
-            .chain(backward)
-    })
+    let warming_up = (0..warm_up).map(forward);
+    let steady = (warm_up..passes_each_way)
+        .flat_map(move |index| [forward(index), backward(index - warm_up)]);
+    let cooling_down = (passes_each_way - warm_up..passes_each_way).map(backward);
+    warming_up.chain(steady).chain(cooling_down)
 }
 
-/// Layers for each of `chunks`. The first and last, which hold the embedding and the head, are the first to get fewer.
+/// How many layers each of `chunks` gets. The first and last, which hold the embedding and the
+/// head, are the first to get fewer.
 pub(super) fn even_layers(layers: u32, chunks: u32) -> Vec<u32> {
     let extra = layers % chunks;
-    let first_full = u32::from(extra + 1 < chunks);
+    let first_larger = if extra + 1 < chunks { 1 } else { 0 };
+    let larger = first_larger..first_larger + extra;
     (0..chunks)
-        .map(|chunk| layers / chunks + u32::from((first_full..first_full + extra).contains(&chunk)))
+        .map(|chunk| layers / chunks + u32::from(larger.contains(&chunk)))
         .collect()
 }
 
@@ -57,7 +61,8 @@ pub(super) fn even_layers(layers: u32, chunks: u32) -> Vec<u32> {
 mod tests {
     use super::*;
 
-    fn spell(turns: impl Iterator<Item = Turn>) -> String {
+    /// `F` and `G` are forward passes through chunks 0 and 1, and `b` and `c` backward ones.
+    fn notation(turns: impl Iterator<Item = Turn>) -> String {
         let letters = |turn: Turn| {
             if turn.is_forward {
                 ["F", "G"]
@@ -72,9 +77,9 @@ mod tests {
 
     #[test]
     fn stages_warm_up_and_then_alternate() {
-        assert_eq!(spell(turns(0, 3, 1, 4)), "F0F1F2b0F3b1b2b3");
-        assert_eq!(spell(turns(2, 3, 1, 2)), "F0b0F1b1");
-        assert_eq!(spell(turns(1, 2, 2, 2)), "F0F1G0c0G1c1b0b1");
+        assert_eq!(notation(turns(0, 3, 1, 4)), "F0F1F2b0F3b1b2b3");
+        assert_eq!(notation(turns(2, 3, 1, 2)), "F0b0F1b1");
+        assert_eq!(notation(turns(1, 2, 2, 2)), "F0F1G0c0G1c1b0b1");
     }
 
     #[test]

@@ -1,292 +1,215 @@
-//! A training step as a list of actions for each pipeline stage, which the simulator and the closed form both follow.
+//! A training step as a list of actions for each pipeline stage, which the simulator and the closed
+//! form both follow.
 
-use super::chunks::{self, Chunk};
+use super::chunks::{self, ModelChunk};
 use super::compute::Gpu;
 use super::layer::Layers;
-use super::shape::Shape;
+use super::memory::SHARDS_GRADIENTS;
+use super::shape::{FLOPS_PER_WEIGHT, Shape};
 use super::sync::Buckets;
-use super::writer::Writer;
-use super::{Grid, Memory, PerKind, Team, pipeline};
+use super::writer::{StageChunk, StepKind, Writer};
+use super::{Action, Direction, Exchange, Grid, Memory, PerKind, pipeline};
 use crate::error::{Error, Result};
-use crate::scenario::{Algorithm, Op, Parallelism, Scenario, Training};
+use crate::scenario::{Parallelism, Scenario, Training};
 use crate::units::{Bytes, Duration};
 
-/// Of all stages together, in one step.
-const MOST_ACTIONS: f64 = 2e7;
+/// The limit on the actions of all stages together, in one step.
+const MAX_ACTIONS: f64 = 2e7;
+/// A chunk receives and sends a message in each of its two passes.
+const MESSAGE_ACTIONS_PER_CHUNK: usize = 4;
+/// An allowance for starting and awaiting a bucket's collectives, and for the compute that it cuts.
+const ACTIONS_PER_BUCKET: f64 = 8.0;
 
-/// A collective among each group of a team.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Exchange {
-    pub(crate) team: Team,
-    pub(crate) op: Op,
-    /// As nccl-tests means it.
-    pub(crate) size: u64,
-}
-
-impl Exchange {
-    pub(super) fn new(team: Team, op: Op, bytes: f64) -> Self {
-        Self {
-            team,
-            op,
-            size: bytes.ceil() as u64,
-        }
-    }
-
-    /// Routed tokens to and from the busiest GPU differ by sender, so nothing passes them on.
-    pub(crate) fn algorithm(&self) -> Algorithm {
-        if matches!(self.op, Op::Reduce | Op::Broadcast) {
-            Algorithm::Direct
-        } else {
-            Algorithm::Auto
-        }
-    }
-
-    /// By the mean member of a group of `members`, on a ring or directly.
-    pub(crate) fn sent_bytes(&self, members: u32) -> f64 {
-        let op = if self.algorithm() == Algorithm::Direct {
-            Op::AllToAll
-        } else {
-            self.op
-        };
-        op.bus_factor(members) * self.size as f64
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Phase {
-    Forward,
-    Backward,
-    Update,
-}
-
-/// Along the pipeline, whose last stage is followed by the first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Direction {
-    Onward,
-    Back,
-}
-
-impl Direction {
-    pub(crate) const BOTH: [Self; 2] = [Self::Onward, Self::Back];
-
-    pub(crate) fn opposite(self) -> Self {
-        Self::BOTH[1 - self as usize]
-    }
-
-    pub(crate) fn next_stage(self, stage: u32, stages: u32) -> u32 {
-        (stage + if self == Self::Onward { 1 } else { stages - 1 }) % stages
-    }
-}
-
-/// `exchange` is an index into the program's list.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Action {
-    Compute {
-        time: Duration,
-        phase: Phase,
-        in_experts: bool,
-    },
-    /// Computes for `beside` while the collective runs, and waits for both.
-    Call {
-        exchange: u32,
-        beside: Duration,
-        phase: Phase,
-    },
-    /// Queues a data-parallel collective. The queue runs them one at a time, beside compute.
-    Start { exchange: u32 },
-    /// Waits until all but the last `leaving` of the queued collectives are done.
-    Await { leaving: u32 },
-    /// Sends activations or their gradients to the neighbouring stage, and perhaps waits until they have arrived.
-    Send { direction: Direction, waits: bool },
-    /// Waits for the next message that travels in this direction.
-    Receive(Direction),
-}
-
+/// What every GPU of one pipeline stage does.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Stage {
-    /// A step that synchronizes the replicas, and one that does not; the latter is empty if every step does.
-    pub(super) synced: Vec<Action>,
-    pub(super) local: Vec<Action>,
+    /// The actions of a step that synchronizes the replicas.
+    synced: Vec<Action>,
+    /// The actions of a step that does not. There are none if every step does.
+    local: Vec<Action>,
     pub(crate) memory: Memory,
-    /// How often each exchange is made, and a message sent each way, over all steps.
+    /// How often each of the program's exchanges is made, over all steps.
     pub(crate) calls: Vec<u64>,
+    /// How many messages are sent in each `Direction`, over all steps.
     pub(crate) sends: [u64; 2],
-    /// Of one step, at the mean load of the experts.
+    /// The compute time of one step, at the mean load of the experts.
     pub(crate) compute_s: f64,
+}
+
+impl Stage {
+    /// Fills in `calls` and `sends`.
+    fn count_transfers(&mut self, exchanges: usize, synced_steps: u32, local_steps: u32) {
+        self.calls = vec![0; exchanges];
+        for (actions, steps) in [(&self.synced, synced_steps), (&self.local, local_steps)] {
+            for action in actions {
+                match *action {
+                    Action::Call { exchange, .. } | Action::Start { exchange } => {
+                        self.calls[exchange as usize] += u64::from(steps);
+                    }
+                    Action::Send { direction, .. } => {
+                        self.sends[direction as usize] += u64::from(steps);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Program {
     pub(crate) grid: Grid,
     pub(crate) stages: Vec<Stage>,
+    /// The distinct collectives that the stages make.
     pub(crate) exchanges: Vec<Exchange>,
-    /// Of one message between stages.
+    /// The size of one message between stages.
     pub(crate) message_bytes: u64,
-    /// All steps, and those of them that come before the measured ones.
+    /// All steps, warm-up included.
     pub(crate) steps: u32,
+    /// The steps that come before the measured ones.
     pub(crate) warm_up_steps: u32,
     sync_every: u32,
     pub(crate) parameters: f64,
-    /// Unknown if only a compute time is given.
+    /// This is unknown if only a compute time is given.
     pub(crate) tokens_per_step: Option<f64>,
     pub(crate) flops_per_token: f64,
 }
 
 impl Program {
-    /// Of a checked training workload on `gpus` GPUs. An error names a key of its table.
-    pub(crate) fn new(scenario: &Scenario, workload: &Training, gpus: u32) -> Result<Self> {
+    /// Writes the program of a checked training workload on `gpus` GPUs. An error names a key of
+    /// the workload's table.
+    pub(crate) fn new(scenario: &Scenario, training: &Training, gpus: u32) -> Result<Self> {
         let gpu = Gpu::of(scenario);
         let mut program = Self {
-            grid: Grid::new(workload, gpus),
+            grid: Grid::new(training, gpus),
             stages: Vec::new(),
             exchanges: Vec::new(),
             message_bytes: 0,
-            steps: workload.warm_up_steps() + workload.measured_steps(scenario),
-            warm_up_steps: workload.warm_up_steps(),
-            sync_every: workload.sync_every,
+            steps: training.warm_up_steps() + training.measured_steps(scenario),
+            warm_up_steps: training.warm_up_steps(),
+            sync_every: training.sync_every,
             parameters: 0.0,
             tokens_per_step: None,
             flops_per_token: 0.0,
         };
-        let mut chunks = program.cut_model(workload, gpu);
-        let stages = workload.pp as usize;
-        let pass_s = |chunks: &[Chunk]| {
-            let of_stage = |stage| {
-                chunks
-                    .iter()
-                    .skip(stage)
-                    .step_by(stages)
-                    .map(Chunk::seconds)
-                    .sum()
-            };
-            (0..stages).map(of_stage).fold(0.0, f64::max)
-        };
-        if let Some(measured) = workload.compute_time {
-            let factor = measured.seconds() / pass_s(&chunks);
-            chunks.iter_mut().for_each(|chunk| chunk.scale(factor));
+        let mut chunks = program.cut_model(training, gpu);
+        if let Some(measured) = training.compute_time {
+            let factor = measured.seconds() / slowest_stage_s(&chunks, training.pp);
+            for chunk in &mut chunks {
+                chunk.scale(factor);
+            }
         }
-        let micro_batches = workload.micro_batches(gpus);
-        let bubble = f64::from(workload.pp - 1) * stages as f64 / chunks.len() as f64;
-        let step_s = pass_s(&chunks) * (f64::from(micro_batches) + bubble);
+
+        let micro_batches = training.micro_batches(gpus);
+        // The pipeline's bubble is as long as this many micro-batches.
+        let bubble = f64::from(training.pp - 1) * f64::from(training.pp) / chunks.len() as f64;
+        let step_s = slowest_stage_s(&chunks, training.pp) * (f64::from(micro_batches) + bubble);
         let buckets: Vec<Buckets> = chunks
             .iter()
-            .map(|chunk| Buckets::new(workload, &program.grid, chunk, step_s))
+            .map(|chunk| Buckets::new(training, &program.grid, chunk, step_s))
             .collect();
-        refuse_too_long(workload, &chunks, &buckets, micro_batches)?;
+        refuse_too_many_actions(training, &chunks, &buckets, micro_batches)?;
         if step_s * f64::from(program.steps) > Duration::LIMIT.seconds() {
-            let message = "the compute passes the limit of 100 days of simulated time; use less work or faster GPUs";
+            let message = "the compute passes the limit of 100 days of simulated time; \
+                           use less work or faster GPUs";
             return Err(Error::setting("kind", message));
         }
-        for stage in 0..workload.pp {
-            let own: Vec<_> = chunks
+
+        for stage in 0..training.pp {
+            let own: Vec<StageChunk<'_>> = chunks
                 .iter()
                 .zip(&buckets)
                 .skip(stage as usize)
-                .step_by(stages)
+                .step_by(training.pp as usize)
+                .map(|(chunk, buckets)| StageChunk { chunk, buckets })
                 .collect();
-            let turns = || pipeline::turns(stage, workload.pp, own.len() as u32, micro_batches);
-            let own_chunks: Vec<&Chunk> = own.iter().map(|(chunk, _)| *chunk).collect();
-            let memory = Memory::of_stage(workload, &program.grid, &own_chunks, turns());
-            let update_s = if workload.compute_time.is_some() {
-                0.0
-            } else {
-                gpu.memory(memory.update_traffic())
-            };
-            let mut write = |syncs: bool| {
-                Writer::new(workload, stage, micro_batches, &own, &mut program.exchanges).step(
-                    turns(),
-                    syncs,
-                    update_s,
-                )
-            };
-            let (synced, local) = (
-                write(true),
-                if workload.sync_every > 1 {
-                    write(false)
-                } else {
-                    Vec::new()
-                },
-            );
-            let compute_s = f64::from(micro_batches)
-                * own_chunks.iter().map(|c| c.seconds()).sum::<f64>()
-                + update_s;
-            program.stages.push(Stage {
-                synced,
-                local,
-                memory,
-                compute_s,
-                ..Stage::default()
-            });
+            program.add_stage(training, gpu, &own);
         }
-        program.count_transfers();
-        if program
-            .exchanges
-            .iter()
-            .map(|exchange| exchange.size)
-            .chain([program.message_bytes])
-            .max()
-            > Some(Bytes::LIMIT.0)
-        {
-            return Err(Error::setting(
-                "kind",
-                "one transfer passes the size limit of 1 PiB; use a smaller model or batch",
-            ));
+        let synced_steps = program.steps / program.sync_every;
+        let local_steps = program.steps - synced_steps;
+        for stage in &mut program.stages {
+            stage.count_transfers(program.exchanges.len(), synced_steps, local_steps);
         }
+        program.refuse_too_large_transfers()?;
         Ok(program)
     }
 
-    /// Also notes the model's sizes.
-    fn cut_model(&mut self, workload: &Training, gpu: Gpu) -> Vec<Chunk> {
-        let Some(model) = workload.transformer() else {
-            let tokens = workload.tokens_per_gpu.map(|tokens| tokens.0);
-            self.parameters = workload.parameters.map_or(1.0, |parameters| parameters.0);
-            self.tokens_per_step =
-                tokens.map(|t| t * f64::from(workload.accumulation) * f64::from(self.grid.ranks));
-            self.flops_per_token = 6.0 * self.parameters;
+    /// Cuts the model into chunks, and notes its sizes in the program.
+    fn cut_model(&mut self, training: &Training, gpu: Gpu) -> Vec<ModelChunk> {
+        let Some(model) = training.transformer() else {
+            let tokens = training.tokens_per_gpu.map(|tokens| tokens.0);
+            self.parameters = training.parameters.map_or(1.0, |parameters| parameters.0);
+            self.tokens_per_step = tokens.map(|tokens| {
+                tokens * f64::from(training.accumulation) * f64::from(self.grid.ranks)
+            });
+            self.flops_per_token = FLOPS_PER_WEIGHT * self.parameters;
             return vec![chunks::plain(self.parameters, tokens.unwrap_or(1.0), gpu)];
         };
         let whole = Shape {
             model,
-            sequence: workload.sequence.unwrap_or(1).into(),
+            sequence: training.sequence.unwrap_or(1).into(),
             tp: 1.0,
         };
+        let shape = Shape {
+            tp: training.tp.into(),
+            ..whole
+        };
         let layers = Layers {
-            workload,
-            shape: Shape {
-                tp: workload.tp.into(),
-                ..whole
-            },
+            training,
+            shape,
             gpu,
         };
-        (self.parameters, self.flops_per_token) = (whole.parameters(), whole.flops_per_token());
-        self.tokens_per_step = workload
+        self.parameters = whole.parameters();
+        self.flops_per_token = whole.flops_per_token();
+        self.tokens_per_step = training
             .global_batch
             .map(|batch| f64::from(batch) * whole.sequence);
         self.message_bytes = (layers.own_tokens() * layers.token_bytes()).ceil() as u64;
         chunks::transformer(&layers)
     }
 
-    fn count_transfers(&mut self) {
-        let synced_steps = self.steps / self.sync_every;
-        for stage in &mut self.stages {
-            stage.calls = vec![0; self.exchanges.len()];
-            for (actions, steps) in [
-                (&stage.synced, synced_steps),
-                (&stage.local, self.steps - synced_steps),
-            ] {
-                for action in actions {
-                    match *action {
-                        Action::Call { exchange, .. } | Action::Start { exchange } => {
-                            stage.calls[exchange as usize] += u64::from(steps);
-                        }
-                        Action::Send { direction, .. } => {
-                            stage.sends[direction as usize] += u64::from(steps)
-                        }
-                        _ => {}
-                    }
-                }
-            }
+    /// Adds the next stage, which holds the chunks `own`.
+    fn add_stage(&mut self, training: &Training, gpu: Gpu, own: &[StageChunk<'_>]) {
+        let stage = self.stages.len() as u32;
+        let micro_batches = training.micro_batches(self.grid.ranks);
+        let turns = || pipeline::turns(stage, training.pp, own.len() as u32, micro_batches);
+        let chunks: Vec<&ModelChunk> = own.iter().map(|own| own.chunk).collect();
+        let memory = Memory::of_stage(training, &self.grid, &chunks, turns());
+        // A measured time stands for all of the compute.
+        let update_s = if training.compute_time.is_some() {
+            0.0
+        } else {
+            gpu.memory(memory.update_traffic())
+        };
+        let mut write = |kind: StepKind| {
+            let writer = Writer::new(training, stage, micro_batches, own, &mut self.exchanges);
+            writer.step(turns(), kind, update_s)
+        };
+        let synced = write(StepKind::Synced);
+        let local = if training.sync_every > 1 {
+            write(StepKind::Local)
+        } else {
+            Vec::new()
+        };
+        let micro_batch_s: f64 = chunks.iter().map(|chunk| chunk.seconds()).sum();
+        self.stages.push(Stage {
+            synced,
+            local,
+            memory,
+            compute_s: f64::from(micro_batches) * micro_batch_s + update_s,
+            ..Stage::default()
+        });
+    }
+
+    fn refuse_too_large_transfers(&self) -> Result<()> {
+        let sizes = self.exchanges.iter().map(|exchange| exchange.size);
+        let largest = sizes.fold(self.message_bytes, u64::max);
+        if largest > Bytes::LIMIT.0 {
+            let message = "one transfer passes the size limit of 1 PiB; \
+                           use a smaller model or batch";
+            return Err(Error::setting("kind", message));
         }
+        Ok(())
     }
 
     #[inline]
@@ -299,76 +222,96 @@ impl Program {
         }
     }
 
+    /// The rank that gets the messages which `rank` sends in this direction.
     pub(crate) fn neighbour(&self, rank: u32, direction: Direction) -> u32 {
-        self.grid.in_stage(
-            rank,
-            direction.next_stage(self.grid.stage(rank), self.stages.len() as u32),
-        )
+        let stage = direction.next_stage(self.grid.stage(rank), self.stages.len() as u32);
+        self.grid.in_stage(rank, stage)
     }
 
     pub(crate) fn measured_steps(&self) -> u32 {
         self.steps - self.warm_up_steps
     }
 
-    /// For one stage and a mean step, the sum over its exchanges, and over its messages, of a value for each.
+    /// Adds up a quantity, such as bytes or seconds, over a stage's transfers in a mean step.
+    /// `exchange` gives it for the exchange of an index, and `message` is that of one message.
     pub(crate) fn per_step(
         &self,
         stage: &Stage,
         exchange: impl Fn(usize) -> f64,
         message: f64,
     ) -> PerKind<f64> {
-        let (mut sums, steps) = (PerKind::default(), f64::from(self.steps));
-        sums[Parallelism::Pp] = stage.sends.iter().sum::<u64>() as f64 * message / steps;
-        for (index, &calls) in stage
-            .calls
-            .iter()
-            .enumerate()
-            .filter(|(_, calls)| **calls > 0)
-        {
-            sums[self.exchanges[index].team.kind()] += calls as f64 * exchange(index) / steps;
+        let steps = f64::from(self.steps);
+        let messages: u64 = stage.sends.iter().sum();
+        let mut sums = PerKind::default();
+        sums[Parallelism::Pp] = messages as f64 * message / steps;
+        for (index, &calls) in stage.calls.iter().enumerate() {
+            if calls > 0 {
+                let kind = self.exchanges[index].team.kind();
+                sums[kind] += calls as f64 * exchange(index) / steps;
+            }
         }
         sums
     }
 
-    /// In a mean step, by a GPU of the stage that sends most of each kind.
+    /// What a GPU sends in a mean step, for each kind in the stage that sends most of it.
     pub(crate) fn sent_bytes(&self) -> PerKind<f64> {
         let sent = |index: usize| {
-            self.exchanges[index].sent_bytes(self.grid.size(self.exchanges[index].team))
+            let exchange = self.exchanges[index];
+            exchange.sent_bytes(self.grid.size(exchange.team))
         };
+        let message = self.message_bytes as f64;
         PerKind::most(
             self.stages
                 .iter()
-                .map(|stage| self.per_step(stage, sent, self.message_bytes as f64)),
+                .map(|stage| self.per_step(stage, sent, message)),
         )
     }
 }
 
-fn refuse_too_long(
-    workload: &Training,
-    chunks: &[Chunk],
+/// The compute time of one micro-batch, forward and backward, in the stage where it is longest.
+fn slowest_stage_s(chunks: &[ModelChunk], stages: u32) -> f64 {
+    let stage_s = |stage: usize| {
+        let own = chunks.iter().skip(stage).step_by(stages as usize);
+        own.map(ModelChunk::seconds).sum()
+    };
+    (0..stages as usize).map(stage_s).fold(0.0, f64::max)
+}
+
+/// Estimates the length of a step before it is written, since it might not fit in memory.
+fn refuse_too_many_actions(
+    training: &Training,
+    chunks: &[ModelChunk],
     buckets: &[Buckets],
     micro_batches: u32,
 ) -> Result<()> {
-    let pieces: usize = chunks
+    let per_micro_batch: usize = chunks
         .iter()
-        .map(|chunk| chunk.forward.0.len() + chunk.backward.0.len() + 4)
+        .map(|chunk| {
+            chunk.forward.pieces.len() + chunk.backward.pieces.len() + MESSAGE_ACTIONS_PER_CHUNK
+        })
         .sum();
-    let in_passes = pieces as f64 * f64::from(micro_batches);
-    let syncs = if workload.zero >= 2 { micro_batches } else { 1 };
-    let in_buckets = buckets
-        .iter()
-        .map(|buckets| 8.0 * f64::from(buckets.count) * f64::from(syncs))
-        .sum::<f64>();
-    let (key, advice) = match workload.model {
-        _ if in_passes + in_buckets <= MOST_ACTIONS => return Ok(()),
-        _ if in_buckets > in_passes && workload.bucket.is_some() => {
-            ("bucket", "use larger buckets")
-        }
-        Some(_) => ("global_batch", "use fewer micro-batches per step"),
-        None => ("accumulation", "use fewer passes per step"),
+    let in_passes = per_micro_batch as f64 * f64::from(micro_batches);
+    let syncs = if training.zero >= SHARDS_GRADIENTS {
+        micro_batches
+    } else {
+        1
     };
-    Err(Error::setting(
-        key,
-        format!("a step passes the limit of 20 million operations; {advice}"),
-    ))
+    let in_buckets: f64 = buckets
+        .iter()
+        .map(|buckets| ACTIONS_PER_BUCKET * f64::from(buckets.count) * f64::from(syncs))
+        .sum();
+    if in_passes + in_buckets <= MAX_ACTIONS {
+        return Ok(());
+    }
+    let refuse = |key: &str, advice: &str| {
+        let message = format!("a step passes the limit of 20 million operations; {advice}");
+        Err(Error::setting(key, message))
+    };
+    if in_buckets > in_passes && training.bucket.is_some() {
+        refuse("bucket", "use larger buckets")
+    } else if training.model.is_some() {
+        refuse("global_batch", "use fewer micro-batches per step")
+    } else {
+        refuse("accumulation", "use fewer passes per step")
+    }
 }

@@ -5,6 +5,35 @@ use crate::scenario::{Family, Transformer};
 /// Weights and activations have 16 bits.
 pub(super) const ELEMENT_BYTES: f64 = 2.0;
 
+/// A token takes two FLOPs for each weight on the way forward, and four on the way back.
+pub(super) const FLOPS_PER_WEIGHT: f64 = 6.0;
+/// The Llama family rounds its MLP's width up to a multiple of this.
+const LLAMA_WIDTH_MULTIPLE: u32 = 256;
+
+/// A count of parameters. Routed experts are counted apart, because other GPUs share them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Parameters {
+    pub(super) dense: f64,
+    pub(super) experts: f64,
+}
+
+impl Parameters {
+    pub(super) fn dense(dense: f64) -> Self {
+        Self {
+            dense,
+            experts: 0.0,
+        }
+    }
+
+    pub(super) fn parts(self) -> [f64; 2] {
+        [self.dense, self.experts]
+    }
+
+    pub(super) fn total(self) -> f64 {
+        self.dense + self.experts
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Matrix {
     pub(super) inputs: f64,
@@ -12,15 +41,21 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
+    fn new(inputs: f64, outputs: f64) -> Self {
+        Self { inputs, outputs }
+    }
+
     pub(super) fn weights(&self) -> f64 {
         self.inputs * self.outputs
     }
 }
 
-/// The matrices that fan out from the hidden size, and the one that leads back to it.
+/// The attention or the MLP of a layer.
 #[derive(Debug, Clone)]
 pub(super) struct Block {
+    /// The matrices that fan out from the hidden size.
     pub(super) opening: Vec<Matrix>,
+    /// The matrix that leads back to it.
     pub(super) closing: Matrix,
 }
 
@@ -34,6 +69,7 @@ impl Block {
     }
 }
 
+/// A model's sizes on one of `tp` GPUs. With a `tp` of 1 they are the whole model's.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Shape<'a> {
     pub(super) model: &'a Transformer,
@@ -62,17 +98,15 @@ impl Shape<'_> {
     }
 
     pub(super) fn key_size(&self) -> f64 {
-        self.value_size()
-            + self
-                .model
-                .latent
-                .map_or(0.0, |latent| latent.rotary_size.into())
+        let rotary_size = self.model.latent.map_or(0, |latent| latent.rotary_size);
+        self.value_size() + f64::from(rotary_size)
     }
 
-    /// A token's keys and values. GPUs that outnumber the key-value heads hold copies.
+    /// The elements of a token's keys and values. GPUs that outnumber the key-value heads hold
+    /// copies.
     pub(super) fn kv_width(&self) -> f64 {
-        (f64::from(self.model.kv_heads()) / self.tp).max(1.0)
-            * (self.key_size() + self.value_size())
+        let kv_heads = (f64::from(self.model.kv_heads()) / self.tp).max(1.0);
+        kv_heads * (self.key_size() + self.value_size())
     }
 
     pub(super) fn top_k(&self) -> f64 {
@@ -88,63 +122,54 @@ impl Shape<'_> {
     }
 
     pub(super) fn attention(&self) -> Block {
-        let (hidden, queries, matrix) = (
-            self.hidden(),
-            self.heads() * self.key_size(),
-            |inputs, outputs| Matrix { inputs, outputs },
-        );
+        let hidden = self.hidden();
+        let queries = self.heads() * self.key_size();
         let opening = match self.model.latent {
-            None => vec![matrix(hidden, queries + self.kv_width())],
+            None => vec![Matrix::new(hidden, queries + self.kv_width())],
             Some(latent) => {
                 let kv_rank = f64::from(latent.kv_rank);
                 let mut opening = match latent.query_rank.map(f64::from) {
-                    Some(rank) => vec![matrix(hidden, rank), matrix(rank, queries)],
-                    None => vec![matrix(hidden, queries)],
+                    Some(rank) => vec![Matrix::new(hidden, rank), Matrix::new(rank, queries)],
+                    None => vec![Matrix::new(hidden, queries)],
                 };
-                opening.push(matrix(hidden, kv_rank + f64::from(latent.rotary_size)));
-                opening.push(matrix(kv_rank, 2.0 * self.heads() * self.value_size()));
+                opening.push(Matrix::new(hidden, kv_rank + f64::from(latent.rotary_size)));
+                opening.push(Matrix::new(kv_rank, 2.0 * self.heads() * self.value_size()));
                 opening
             }
         };
         Block {
             opening,
-            closing: matrix(self.heads() * self.value_size(), hidden),
+            closing: Matrix::new(self.heads() * self.value_size(), hidden),
         }
     }
 
     fn mlp(&self, width: u32) -> Block {
-        let (width, gates) = (
-            f64::from(width) / self.tp,
-            if self.is_gpt() { 1.0 } else { 2.0 },
-        );
+        let width = f64::from(width) / self.tp;
+        // A gated MLP opens with two matrices, which are multiplied as one.
+        let opened = if self.is_gpt() { width } else { 2.0 * width };
         Block {
-            opening: vec![Matrix {
-                inputs: self.hidden(),
-                outputs: gates * width,
-            }],
-            closing: Matrix {
-                inputs: width,
-                outputs: self.hidden(),
-            },
+            opening: vec![Matrix::new(self.hidden(), opened)],
+            closing: Matrix::new(width, self.hidden()),
         }
     }
 
     fn mlp_width(&self) -> u32 {
         let hidden = self.model.hidden;
-        self.model.mlp_width.unwrap_or(if self.is_gpt() {
-            4 * hidden
-        } else {
-            (8 * hidden / 3).next_multiple_of(256)
-        })
+        match self.model.mlp_width {
+            Some(width) => width,
+            None if self.is_gpt() => 4 * hidden,
+            None => (8 * hidden / 3).next_multiple_of(LLAMA_WIDTH_MULTIPLE),
+        }
     }
 
-    /// What every token passes: a dense layer's MLP, or the shared experts, which may have no width.
+    /// The MLP that every token passes: a dense layer's, or the shared experts, which may have no
+    /// width.
     pub(super) fn dense_mlp(&self, has_experts: bool) -> Block {
-        self.mlp(if has_experts {
-            self.model.shared_width.unwrap_or(0)
+        if has_experts {
+            self.mlp(self.model.shared_width.unwrap_or(0))
         } else {
-            self.mlp_width()
-        })
+            self.mlp(self.mlp_width())
+        }
     }
 
     pub(super) fn expert(&self) -> Block {
@@ -162,47 +187,55 @@ impl Shape<'_> {
         self.model.tied_embeddings.unwrap_or(self.is_gpt())
     }
 
-    fn with_biases(&self, block: &Block) -> f64 {
-        let has_biases = self.is_gpt() && block.weights() > 0.0;
-        block.weights()
-            + if has_biases {
-                block.matrices().map(|matrix| matrix.outputs).sum()
-            } else {
-                0.0
-            }
+    /// A block's weights, and in the GPT family its biases.
+    fn block_parameters(&self, block: &Block) -> f64 {
+        let weights = block.weights();
+        if self.is_gpt() && weights > 0.0 {
+            let biases: f64 = block.matrices().map(|matrix| matrix.outputs).sum();
+            weights + biases
+        } else {
+            weights
+        }
     }
 
+    /// A layer norm has a scale and a bias, and an RMS norm only a scale.
     pub(super) fn norm_parameters(&self) -> f64 {
-        self.hidden() * if self.is_gpt() { 2.0 } else { 1.0 }
+        if self.is_gpt() {
+            2.0 * self.hidden()
+        } else {
+            self.hidden()
+        }
     }
 
     pub(super) fn embedding_parameters(&self) -> f64 {
-        let positions = self
-            .model
-            .positions
-            .map_or(if self.is_gpt() { self.sequence } else { 0.0 }, f64::from);
+        let positions = match self.model.positions {
+            Some(positions) => f64::from(positions),
+            None if self.is_gpt() => self.sequence,
+            None => 0.0,
+        };
         self.head().weights() + positions * self.hidden()
     }
 
-    /// A layer's parameters outside the routed experts, and in all of those.
-    pub(super) fn layer_parameters(&self, has_experts: bool) -> [f64; 2] {
-        let latent_norms = self
-            .model
-            .latent
-            .map_or(0, |latent| latent.kv_rank + latent.query_rank.unwrap_or(0));
+    /// A layer's parameters, with all of its routed experts.
+    pub(super) fn layer_parameters(&self, has_experts: bool) -> Parameters {
         let experts = if has_experts { self.experts() } else { 0.0 };
-        let blocks =
-            self.with_biases(&self.attention()) + self.with_biases(&self.dense_mlp(has_experts));
-        let dense = blocks
-            + 2.0 * self.norm_parameters()
-            + f64::from(latent_norms)
-            + experts * self.hidden();
-        [dense, experts * self.with_biases(&self.expert())]
+        let attention = self.block_parameters(&self.attention());
+        let mlp = self.block_parameters(&self.dense_mlp(has_experts));
+        let norms = 2.0 * self.norm_parameters();
+        let latent_norms = match self.model.latent {
+            Some(latent) => f64::from(latent.kv_rank + latent.query_rank.unwrap_or(0)),
+            None => 0.0,
+        };
+        let router = experts * self.hidden();
+        Parameters {
+            dense: attention + mlp + norms + latent_norms + router,
+            experts: experts * self.block_parameters(&self.expert()),
+        }
     }
 
     pub(super) fn parameters(&self) -> f64 {
         let layers: f64 = (0..self.model.layers)
-            .flat_map(|layer| self.layer_parameters(self.has_experts(layer)))
+            .flat_map(|layer| self.layer_parameters(self.has_experts(layer)).parts())
             .sum();
         let head = if self.is_tied() {
             0.0
@@ -212,24 +245,27 @@ impl Shape<'_> {
         self.embedding_parameters() + layers + self.norm_parameters() + head
     }
 
-    /// Of causal attention's two products, for one token in the forward pass.
+    /// The FLOPs of causal attention's two products, for one token in the forward pass.
     pub(super) fn attention_flops(&self) -> f64 {
         self.sequence * self.heads() * (self.key_size() + self.value_size())
     }
 
-    /// Forward and backward, without recomputation, as Megatron-LM counts them.
+    /// The FLOPs of both passes without recomputation, as Megatron-LM counts them.
     pub(super) fn flops_per_token(&self) -> f64 {
-        let layer = |layer| {
-            let has_experts = self.has_experts(layer);
-            let routed = if has_experts {
-                self.top_k() * self.expert().weights()
-            } else {
-                0.0
-            };
-            6.0 * (self.attention().weights() + self.dense_mlp(has_experts).weights() + routed)
-                + 3.0 * self.attention_flops()
-        };
-        (0..self.model.layers).map(layer).sum::<f64>() + 6.0 * self.head().weights()
+        let layers: f64 = (0..self.model.layers)
+            .map(|layer| self.layer_flops(layer))
+            .sum();
+        layers + FLOPS_PER_WEIGHT * self.head().weights()
+    }
+
+    fn layer_flops(&self, layer: u32) -> f64 {
+        let has_experts = self.has_experts(layer);
+        let mut weights = self.attention().weights() + self.dense_mlp(has_experts).weights();
+        if has_experts {
+            weights += self.top_k() * self.expert().weights();
+        }
+        // Attention too takes twice as much on the way back.
+        FLOPS_PER_WEIGHT * weights + 3.0 * self.attention_flops()
     }
 }
 
@@ -237,6 +273,16 @@ impl Shape<'_> {
 mod tests {
     use super::*;
     use crate::transformer::builtin;
+
+    const SEQUENCE: f64 = 2048.0;
+
+    fn whole(model: &Transformer) -> Shape<'_> {
+        Shape {
+            model,
+            sequence: SEQUENCE,
+            tp: 1.0,
+        }
+    }
 
     #[test]
     fn built_in_models_have_their_published_sizes() {
@@ -251,16 +297,7 @@ mod tests {
         ];
         for (name, count) in counts {
             let model = builtin::find(name).unwrap();
-            assert_eq!(
-                Shape {
-                    model: &model,
-                    sequence: 2048.0,
-                    tp: 1.0
-                }
-                .parameters(),
-                count,
-                "{name}"
-            );
+            assert_eq!(whole(&model).parameters(), count, "{name}");
         }
         assert_eq!(builtin::find("llama3"), None);
     }
@@ -268,17 +305,10 @@ mod tests {
     #[test]
     fn flops_follow_the_closed_form() {
         let model = builtin::find("gpt3").unwrap();
-        let (layers, hidden, sequence) = (96.0, 12_288.0, 2048.0);
+        let layers = 96.0;
+        let hidden = 12_288.0;
         let want =
-            layers * (72.0 * hidden * hidden + 6.0 * sequence * hidden) + 6.0 * hidden * 50_257.0;
-        assert_eq!(
-            Shape {
-                model: &model,
-                sequence,
-                tp: 1.0
-            }
-            .flops_per_token(),
-            want
-        );
+            layers * (72.0 * hidden * hidden + 6.0 * SEQUENCE * hidden) + 6.0 * hidden * 50_257.0;
+        assert_eq!(whole(&model).flops_per_token(), want);
     }
 }

@@ -1,63 +1,83 @@
 //! What replicas exchange to stay alike, and in how many buckets.
 
-use super::chunks::Chunk;
+use super::chunks::ModelChunk;
+use super::memory::SHARDS_WEIGHTS;
 use super::shape::ELEMENT_BYTES;
 use super::{Exchange, Grid, Team};
 use crate::scenario::{Op, Training};
 
-/// Megatron-LM's bucket: this many parameters, or a million per replica if that is more.
-const LEAST_BUCKET_PARAMETERS: f64 = 40e6;
+/// Megatron-LM's bucket holds this many parameters, or so many per replica if that is more.
+const MIN_BUCKET_PARAMETERS: f64 = 40e6;
+const BUCKET_PARAMETERS_PER_REPLICA: f64 = 1e6;
 /// A bucket that fills in this share of the step delays the step by no more than that.
 const BUCKET_STEP_SHARE: f64 = 0.01;
 
-/// The data-parallel collectives of one run of layers.
+/// The data-parallel collectives of one model chunk.
 pub(super) struct Buckets {
     pub(super) count: u32,
-    /// For one bucket: none, or one each for the dense layers and the experts.
+    /// The collectives that sum one bucket's gradients: one each for the dense layers and the
+    /// experts, where those have replicas.
     pub(super) gradients: Vec<Exchange>,
+    /// The collectives that gather one bucket's sharded weights, likewise.
     pub(super) weights: Vec<Exchange>,
 }
 
 impl Buckets {
     /// `step_s` is the step's length without communication.
-    pub(super) fn new(workload: &Training, grid: &Grid, chunk: &Chunk, step_s: f64) -> Self {
-        let (parameters, gradient_bytes) = (
-            chunk.parameters.iter().sum::<f64>(),
-            f64::from(workload.gradient_bits) / 8.0,
-        );
-        let count = match (workload.bucket, chunk.layers) {
-            _ if grid.size(Team::Replicas) == 1 || (!workload.overlap && workload.zero < 3) => 1.0,
-            (Some(bucket), _) => parameters * gradient_bytes / bucket.0 as f64,
-            (None, Some(layers)) if workload.zero == 3 => layers.into(),
-            (None, _) if !workload.overlap => 1.0,
-            (None, _) => {
-                let by_size = parameters
-                    / LEAST_BUCKET_PARAMETERS.max(1e6 * f64::from(grid.size(Team::Replicas)));
-                by_size.min(chunk.backward.seconds() / (BUCKET_STEP_SHARE * step_s))
-            }
-        };
-        let count = (count.ceil() as u32).max(1);
+    pub(super) fn new(training: &Training, grid: &Grid, chunk: &ModelChunk, step_s: f64) -> Self {
+        let count = (buckets_wanted(training, grid, chunk, step_s).ceil() as u32).max(1);
         let exchanges = |op: Op, bytes_each: f64| {
-            let teams = [Team::Replicas, Team::ExpertReplicas]
+            let holders = [
+                (Team::Replicas, chunk.parameters.dense),
+                (Team::ExpertReplicas, chunk.parameters.experts),
+            ];
+            holders
                 .into_iter()
-                .zip(chunk.parameters);
-            let shared =
-                teams.filter(|&(team, parameters)| grid.size(team) > 1 && parameters > 0.0);
-            shared
+                .filter(|&(team, parameters)| grid.size(team) > 1 && parameters > 0.0)
                 .map(|(team, parameters)| {
                     Exchange::new(team, op, parameters * bytes_each / f64::from(count))
                 })
                 .collect()
         };
-        let summing = if workload.zero == 0 {
+        let reduction = if training.zero == 0 {
             Op::AllReduce
         } else {
             Op::ReduceScatter
         };
         Self {
             count,
-            gradients: exchanges(summing, gradient_bytes / workload.compression.0),
+            gradients: exchanges(reduction, gradient_bytes(training) / training.compression.0),
             weights: exchanges(Op::AllGather, ELEMENT_BYTES),
         }
     }
+}
+
+/// The size of one gradient before compression.
+fn gradient_bytes(training: &Training) -> f64 {
+    f64::from(training.gradient_bits) / 8.0
+}
+
+/// How many buckets a chunk's parameters fill, as a fraction.
+fn buckets_wanted(training: &Training, grid: &Grid, chunk: &ModelChunk, step_s: f64) -> f64 {
+    let replicas = grid.size(Team::Replicas);
+    let shards_weights = training.zero == SHARDS_WEIGHTS;
+    if replicas == 1 || !(training.overlap || shards_weights) {
+        return 1.0;
+    }
+    let parameters = chunk.parameters.total();
+    if let Some(bucket) = training.bucket {
+        return parameters * gradient_bytes(training) / bucket.0 as f64;
+    }
+    // Sharded weights are gathered layer by layer.
+    if shards_weights && let Some(layers) = chunk.layers {
+        return layers.into();
+    }
+    if !training.overlap {
+        return 1.0;
+    }
+    let bucket_parameters =
+        MIN_BUCKET_PARAMETERS.max(BUCKET_PARAMETERS_PER_REPLICA * f64::from(replicas));
+    let by_size = parameters / bucket_parameters;
+    let by_time = chunk.backward.seconds() / (BUCKET_STEP_SHARE * step_s);
+    by_size.min(by_time)
 }

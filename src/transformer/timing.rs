@@ -4,6 +4,9 @@ use crate::scenario::Parallelism;
 use serde::ser::{Serialize, Serializer};
 use std::ops::{Index, IndexMut};
 
+/// A remainder below this share of the step is rounding error.
+const ROUNDING_SHARE: f64 = 1e-9;
+
 /// One value for each kind of parallelism.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct PerKind<T>(pub(crate) [T; 5]);
@@ -48,12 +51,14 @@ impl<T: Serialize> Serialize for PerKind<T> {
 pub(crate) struct Timing {
     pub(crate) step_s: f64,
     pub(crate) compute_s: f64,
-    /// Waiting for transfers, and for the GPUs at their other ends. The pipeline's includes its bubble.
+    /// The time spent waiting for transfers, and for the GPUs at their other ends. The pipeline's
+    /// includes its bubble.
     pub(crate) exposed_s: PerKind<f64>,
 }
 
 impl Timing {
-    /// What is left of the step, while other GPUs finish, counts as waiting for the pipeline, or else for the replicas.
+    /// What is left of the step, while other GPUs finish, counts as waiting for the pipeline, or
+    /// else for the replicas.
     pub(crate) fn new(
         step_s: f64,
         compute_s: f64,
@@ -61,12 +66,13 @@ impl Timing {
         stages: usize,
     ) -> Self {
         let rest = step_s - compute_s - exposed_s.0.iter().sum::<f64>();
-        if rest > 1e-9 * step_s {
-            exposed_s[if stages > 1 {
+        if rest > ROUNDING_SHARE * step_s {
+            let kind = if stages > 1 {
                 Parallelism::Pp
             } else {
                 Parallelism::Dp
-            }] += rest;
+            };
+            exposed_s[kind] += rest;
         }
         Self {
             step_s,
@@ -75,13 +81,11 @@ impl Timing {
         }
     }
 
-    /// Computing, or waiting for the collectives inside layers.
+    /// The time spent computing, or waiting for the collectives inside layers.
     pub(crate) fn in_passes_s(&self) -> f64 {
-        self.compute_s
-            + [Parallelism::Tp, Parallelism::Cp, Parallelism::Ep]
-                .map(|kind| self.exposed_s[kind])
-                .iter()
-                .sum::<f64>()
+        let inside_layers = [Parallelism::Tp, Parallelism::Cp, Parallelism::Ep];
+        let waiting_s: f64 = inside_layers.iter().map(|&kind| self.exposed_s[kind]).sum();
+        self.compute_s + waiting_s
     }
 
     /// The share of the step that is not spent computing.
@@ -93,6 +97,7 @@ impl Timing {
         }
     }
 
+    /// Applies `with` to each part of two timings.
     pub(crate) fn combine(self, other: Self, with: impl Fn(f64, f64) -> f64) -> Self {
         Self {
             step_s: with(self.step_s, other.step_s),

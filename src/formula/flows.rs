@@ -6,47 +6,76 @@ use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
 use crate::scenario::Flows;
-use crate::topology::DeviceId;
+use crate::topology::{DeviceId, Ends, Topology};
+use crate::units::Rate;
 use std::collections::HashMap;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Side {
+    Sending,
+    Receiving,
+}
+
+/// The device that flows take turns on at one of their ends.
+struct Bottleneck {
+    device: DeviceId,
+    rate: Rate,
+}
+
+impl Bottleneck {
+    /// That is the NIC if the flow crosses the fabric, and otherwise the GPU.
+    fn at(topology: &Topology, ends: Ends, side: Side) -> Self {
+        let gpu = match side {
+            Side::Sending => ends.from,
+            Side::Receiving => ends.to,
+        };
+        let Some((exit, entry)) = ends.nics else {
+            return Self {
+                device: gpu,
+                rate: topology.inner_rate(ends.from, ends.to),
+            };
+        };
+        let nic = match side {
+            Side::Sending => exit,
+            Side::Receiving => entry,
+        };
+        let rate = topology
+            .nic_rate(nic)
+            .0
+            .min(topology.inner_rate(gpu, nic).0);
+        Self {
+            device: nic,
+            rate: Rate(rate),
+        }
+    }
+}
+
+/// `gpus` are the cluster's, in the job's order.
 pub(super) fn flows(
     fabric: &Fabric<'_>,
-    workload: &Flows,
-    ranks: &[u32],
+    flows: &Flows,
+    gpus: &[u32],
     key: Key,
 ) -> Result<Estimate> {
-    let (topology, mut router) = (&fabric.topology, Router::new(fabric));
-    let mut flows: Vec<_> = (0..)
-        .zip(list_flows(workload, ranks.len() as u32, key))
+    let topology = &fabric.topology;
+    let mut router = Router::new(fabric);
+    let mut by_start: Vec<_> = (0..)
+        .zip(list_flows(flows, gpus.len() as u32, key))
         .collect();
-    flows.sort_by_key(|(_, flow)| flow.start);
-    // When each device has finished sending, and receiving.
-    let mut busy_until: HashMap<(DeviceId, bool), f64> = HashMap::new();
+    by_start.sort_by_key(|(_, flow)| flow.start);
+    let mut busy_until_s: HashMap<(DeviceId, Side), f64> = HashMap::new();
     let mut slowest = Estimate::default();
-    for (index, flow) in flows {
-        let ends =
-            topology.flow_ends([ranks[flow.from as usize], ranks[flow.to as usize]], index)?;
+    for (index, flow) in by_start {
+        let ends = topology.flow_ends([gpus[flow.from as usize], gpus[flow.to as usize]], index)?;
         let latency_s = latency(fabric, &mut router, ends)?;
-        let sides = match ends.nics {
-            Some((from, to)) => [(ends.from, from), (ends.to, to)].map(|(gpu, nic)| {
-                (
-                    nic,
-                    topology
-                        .nic_rate(nic)
-                        .0
-                        .min(topology.inner_rate(gpu, nic).0),
-                )
-            }),
-            None => {
-                [ends.from, ends.to].map(|gpu| (gpu, topology.inner_rate(ends.from, ends.to).0))
-            }
-        };
-        for ((device, rate), is_sending) in sides.into_iter().zip([true, false]) {
-            let until = busy_until.entry((device, is_sending)).or_default();
-            *until = until.max(flow.start.seconds())
-                + flow.size.unwrap_or(workload.size).0 as f64 / rate;
-            if *until + latency_s > slowest.time_s() {
-                (slowest.bandwidth_s, slowest.latency_s) = (*until, latency_s);
+        let bytes = flow.size.unwrap_or(flows.size).0 as f64;
+        for side in [Side::Sending, Side::Receiving] {
+            let Bottleneck { device, rate } = Bottleneck::at(topology, ends, side);
+            let until_s = busy_until_s.entry((device, side)).or_default();
+            *until_s = until_s.max(flow.start.seconds()) + bytes / rate.0;
+            if *until_s + latency_s > slowest.time_s() {
+                slowest.bandwidth_s = *until_s;
+                slowest.latency_s = latency_s;
             }
         }
     }

@@ -1,5 +1,5 @@
-//! The closed forms. They take the nodes' data-sheet rates and the paths' latency, on a fabric that never blocks, and
-//! never call the simulator.
+//! The closed forms. They take the nodes' data-sheet rates and the paths' latency, on a fabric that
+//! never blocks, and never call the simulator.
 
 mod collective;
 mod flows;
@@ -14,14 +14,14 @@ use crate::collective::{Call, Layout, place};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::scenario::Work;
+use crate::scenario::{Scenario, Work};
 use crate::topology::{DeviceId, Ends};
 use crate::units::Duration;
 
 /// A time by formula.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Estimate {
-    /// The two terms of the time, in seconds. Training and traces have it all in the first.
+    /// The first of the two terms of the time. For training and traces it is the whole time.
     pub(crate) bandwidth_s: f64,
     pub(crate) latency_s: f64,
     /// The formula with its inputs, in words and symbols.
@@ -34,7 +34,7 @@ impl Estimate {
         self.bandwidth_s + self.latency_s
     }
 
-    /// Of a workload that trains.
+    /// The time of a step, if the workload trains.
     pub(crate) fn step_s(&self) -> Option<f64> {
         self.training
             .as_ref()
@@ -42,20 +42,21 @@ impl Estimate {
     }
 }
 
-/// For each workload as if it ran alone, on the placement of the first repeat.
+/// Estimates each workload as if it ran alone, on the placement of the first repeat.
 pub(crate) fn estimate(fabric: &Fabric<'_>) -> Result<Vec<Estimate>> {
-    let (scenario, key) = (fabric.scenario, Key::of_repeat(fabric.scenario.seed, 0));
+    let scenario = fabric.scenario;
+    let key = Key::of_repeat(scenario.seed, 0);
+    let placements = place(scenario, key)?;
     let mut estimates = Vec::new();
-    for ((job, workload), ranks) in (0u32..).zip(&scenario.workloads).zip(place(scenario, key)?) {
+    for ((job, workload), gpus) in (0u32..).zip(&scenario.workloads).zip(placements) {
         let estimate = match &workload.work {
-            Work::Collective(settings) => collective(
-                fabric,
-                &Layout::new(scenario, &fabric.topology, ranks)?,
-                Call::of(settings),
-            ),
-            Work::Flows(settings) => flows::flows(fabric, settings, &ranks, key.with(job)),
-            Work::Training(settings) => training::training(fabric, settings, &ranks),
-            Work::Trace(settings) => trace::trace(fabric, settings, &ranks),
+            Work::Collective(collective) => {
+                let layout = Layout::new(scenario, &fabric.topology, gpus)?;
+                collective::collective(fabric, &layout, Call::of(collective))
+            }
+            Work::Flows(flows) => flows::flows(fabric, flows, &gpus, key.with(job)),
+            Work::Training(training) => training::training(fabric, training, &gpus),
+            Work::Trace(replay) => trace::trace(fabric, replay, &gpus),
         };
         estimates.push(estimate.map_err(|error| error.under(&format!("workload.{job}")))?);
     }
@@ -65,36 +66,27 @@ pub(crate) fn estimate(fabric: &Fabric<'_>) -> Result<Vec<Estimate>> {
 /// The latency from GPU to GPU as built, in seconds.
 fn latency(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> Result<f64> {
     let topology = &fabric.topology;
-    let inside = |from: DeviceId, to: DeviceId| -> Option<Duration> {
-        Some(
-            topology
-                .inner_path(from, to)?
-                .map(|link| topology.graph[link].latency)
-                .sum(),
-        )
+    let no_route = || topology.no_route(ends);
+    let inside = |from: DeviceId, to: DeviceId| -> Result<Duration> {
+        let links = topology.inner_path(from, to).ok_or_else(no_route)?;
+        Ok(links.map(|link| topology.graph[link].latency).sum())
     };
-    let latency = match ends.nics {
-        None => inside(ends.from, ends.to),
-        Some((from, to)) => [
-            inside(ends.from, from),
-            router.nominal_latency(from, to),
-            inside(to, ends.to),
-        ]
-        .into_iter()
-        .sum(),
+    let Some((exit, entry)) = ends.nics else {
+        return Ok(inside(ends.from, ends.to)?.seconds());
     };
-    latency
-        .map(Duration::seconds)
-        .ok_or_else(|| topology.no_route(ends))
+    let to_fabric = inside(ends.from, exit)?;
+    let in_fabric = router.nominal_latency(exit, entry).ok_or_else(no_route)?;
+    let from_fabric = inside(entry, ends.to)?;
+    Ok((to_fabric + in_fabric + from_fabric).seconds())
 }
 
 /// When the last foreground workload ends, given each one's estimate.
-pub(crate) fn end_s(scenario: &crate::scenario::Scenario, estimates: &[Estimate]) -> f64 {
-    let ends = scenario
+pub(crate) fn end_s(scenario: &Scenario, estimates: &[Estimate]) -> f64 {
+    scenario
         .workloads
         .iter()
         .zip(estimates)
         .filter(|(workload, _)| !workload.background)
-        .map(|(workload, e)| workload.start.seconds() + e.time_s());
-    ends.fold(0.0, f64::max)
+        .map(|(workload, estimate)| workload.start.seconds() + estimate.time_s())
+        .fold(0.0, f64::max)
 }

@@ -1,4 +1,5 @@
-//! Textbook closed forms on plain numbers, in bytes and seconds. They share nothing with the simulator.
+//! Textbook closed forms on plain numbers, in bytes and seconds. They share nothing with the
+//! simulator.
 
 /// A ring all-reduce: 2(N-1) steps, each moving S/N bytes and then waiting `latency_s`.
 pub(crate) fn ring_s(ranks: u32, size: f64, rate: f64, latency_s: f64) -> f64 {
@@ -13,7 +14,8 @@ pub(crate) fn harmonic(draws: u32) -> f64 {
 /// The expected number of balls in the fullest bin, when each falls into any bin alike.
 pub(crate) fn fullest_bin(balls: usize, bins: usize) -> f64 {
     let factorial = |n: usize| (1..=n).map(|factor| factor as f64).product::<f64>();
-    // The chance that no bin holds over `most` is balls! / bins^balls times a coefficient of (Σ x^k / k!)^bins.
+    // The chance that no bin holds over `most` is balls! / bins^balls times a coefficient of (Σ x^k
+    // / k!)^bins.
     let chance_within = |most: usize| {
         let mut coefficients = vec![0.0; balls + 1];
         coefficients[0] = 1.0;
@@ -50,10 +52,9 @@ impl LossyTransfer {
             timeout_s,
             loss,
         } = self;
-        packets
-            * (packet_s
-                + loss * 2.0 * (packet_s + latency_s)
-                + loss * loss * timeout_s / (1.0 - loss))
+        let round_trips_s = loss * 2.0 * (packet_s + latency_s);
+        let timeouts_s = loss * loss * timeout_s / (1.0 - loss);
+        packets * (packet_s + round_trips_s + timeouts_s)
     }
 
     /// Each packet is sent until it arrives, and nothing else is sent again.
@@ -70,7 +71,8 @@ mod tests {
     fn match_hand_arithmetic() {
         assert!((ring_s(8, 14e9, 25e9, 0.0) - 0.98).abs() < 1e-12);
         assert!((harmonic(4) - 25.0 / 12.0).abs() < 1e-12);
-        // Of 27 ways to drop three balls into three bins, 6 have one in each, 18 a pair, and 3 all together.
+        // Of 27 ways to drop three balls into three bins, 6 have one in each, 18 a pair, and 3 all
+        // together.
         assert!((fullest_bin(3, 3) - (6.0 + 36.0 + 9.0) / 27.0).abs() < 1e-12);
         let transfer = LossyTransfer {
             packets: 262_144.0,

@@ -1,27 +1,40 @@
 //! The longest path through the stages' actions, when every transfer has a fixed time.
 
-use crate::scenario::Parallelism;
+use crate::scenario::{Parallelism, Training};
 use crate::transformer::{Action, PerKind, Program, Timing};
 use std::collections::VecDeque;
 
+/// How long one stage's transfers take.
 #[derive(Debug, Clone)]
 pub(super) struct StageTimes {
-    /// By exchange, and by direction.
+    /// The time of each of the program's exchanges.
     pub(super) exchanges_s: Vec<f64>,
+    /// The time of a message in each `Direction`.
     pub(super) messages_s: [f64; 2],
 }
 
+/// The times of a whole training workload.
+pub(super) struct Run {
+    pub(super) mean_step: Timing,
+    /// The time of all steps, warm-up included.
+    pub(super) total_s: f64,
+}
+
+/// How far one stage has come.
 #[derive(Debug, Clone, Default)]
 struct Cursor {
+    /// The index of the stage's next action in this step.
     next: usize,
     clock_s: f64,
     compute_s: f64,
     exposed_s: PerKind<f64>,
-    /// When the queued collectives end that have not been awaited, and when the last of all does.
+    /// When each queued collective ends that has not been awaited.
     queue: VecDeque<f64>,
+    /// When the last queued collective ends.
     queue_free_s: f64,
-    /// By direction: when the stage's last message arrives, and when those to it do.
-    pipe_free_s: [f64; 2],
+    /// When the stage's last message in each direction arrives.
+    last_arrival_s: [f64; 2],
+    /// When the messages arrive that the stage has yet to receive, in each direction.
     inbox: [VecDeque<f64>; 2],
 }
 
@@ -37,60 +50,53 @@ impl Cursor {
     }
 }
 
-/// The mean step, and the time of all steps. Steps repeat after `period`, so no more than that are followed.
-pub(super) fn follow(
-    program: &Program,
-    times: &[StageTimes],
-    expert_load: f64,
-    period: u32,
-) -> (Timing, f64) {
+/// Follows the program, with the experts at the load of the busiest GPU.
+pub(super) fn follow(program: &Program, training: &Training, times: &[StageTimes]) -> Run {
+    let [expert_load, _] = training.expert_loads();
     let mut cursors = vec![Cursor::default(); times.len()];
-    let end_s = |cursors: &[Cursor]| {
-        cursors
-            .iter()
-            .map(|cursor| cursor.clock_s.max(cursor.queue_free_s))
-            .fold(0.0, f64::max)
-    };
-    (0..program.warm_up_steps)
-        .for_each(|step| follow_step(program, times, expert_load, step, &mut cursors));
-    let start_s = end_s(&cursors);
-    cursors
-        .iter_mut()
-        .for_each(|cursor| (cursor.compute_s, cursor.exposed_s) = Default::default());
-    let steps = if program.measured_steps().is_multiple_of(period) {
-        period
-    } else {
-        program.measured_steps()
-    };
-    (0..steps).for_each(|step| {
-        follow_step(
-            program,
-            times,
-            expert_load,
-            program.warm_up_steps + step,
-            &mut cursors,
-        )
-    });
+    for step in 0..program.warm_up_steps {
+        follow_step(program, times, expert_load, step, &mut cursors);
+    }
+    let start_s = all_done_s(&cursors);
+    for cursor in &mut cursors {
+        cursor.compute_s = 0.0;
+        cursor.exposed_s = PerKind::default();
+    }
 
-    let mean = |seconds: f64| seconds / f64::from(steps);
-    let step_s = mean(end_s(&cursors) - start_s);
-    let drained_s = end_s(&cursors);
+    // Steps repeat from one synchronization to the next, so one such period can stand for all.
+    let measured_steps = program.measured_steps();
+    let followed_steps = if measured_steps.is_multiple_of(training.sync_every) {
+        training.sync_every
+    } else {
+        measured_steps
+    };
+    for step in program.warm_up_steps..program.warm_up_steps + followed_steps {
+        follow_step(program, times, expert_load, step, &mut cursors);
+    }
+    let end_s = all_done_s(&cursors);
+
+    let mean = |seconds: f64| seconds / f64::from(followed_steps);
+    let step_s = mean(end_s - start_s);
     let busiest = cursors
         .into_iter()
         .max_by(|a, b| a.compute_s.total_cmp(&b.compute_s))
         .unwrap_or_default();
-    let timing = Timing::new(
-        step_s,
-        mean(busiest.compute_s),
-        PerKind(busiest.exposed_s.0.map(mean)),
-        times.len(),
-    );
-    (
-        timing,
-        drained_s + step_s * f64::from(program.measured_steps() - steps),
-    )
+    let exposed_s = PerKind::from_fn(|kind| mean(busiest.exposed_s[kind]));
+    Run {
+        mean_step: Timing::new(step_s, mean(busiest.compute_s), exposed_s, times.len()),
+        total_s: end_s + step_s * f64::from(measured_steps - followed_steps),
+    }
 }
 
+/// When every stage has finished its actions so far and its queued collectives.
+fn all_done_s(cursors: &[Cursor]) -> f64 {
+    cursors
+        .iter()
+        .map(|cursor| cursor.clock_s.max(cursor.queue_free_s))
+        .fold(0.0, f64::max)
+}
+
+/// Each stage runs until it lacks a message, and is taken up again when one is sent to it.
 fn follow_step(
     program: &Program,
     times: &[StageTimes],
@@ -98,18 +104,22 @@ fn follow_step(
     step: u32,
     cursors: &mut [Cursor],
 ) {
-    cursors.iter_mut().for_each(|cursor| cursor.next = 0);
+    for cursor in cursors.iter_mut() {
+        cursor.next = 0;
+    }
     let stages = times.len() as u32;
-    let mut movable: Vec<u32> = (0..stages).collect();
-    while let Some(stage) = movable.pop() {
-        let (actions, times) = (program.actions(stage, step), &times[stage as usize]);
+    let mut runnable: Vec<u32> = (0..stages).collect();
+    while let Some(stage) = runnable.pop() {
+        let actions = program.actions(stage, step);
+        let times = &times[stage as usize];
         while let Some(&action) = actions.get(cursors[stage as usize].next) {
             let cursor = &mut cursors[stage as usize];
             match action {
                 Action::Compute {
                     time, in_experts, ..
                 } => {
-                    cursor.compute(time.seconds() * if in_experts { expert_load } else { 1.0 });
+                    let load = if in_experts { expert_load } else { 1.0 };
+                    cursor.compute(time.seconds() * load);
                 }
                 Action::Call {
                     exchange, beside, ..
@@ -119,8 +129,8 @@ fn follow_step(
                     cursor.wait(program.exchanges[exchange as usize].team.kind(), end_s);
                 }
                 Action::Start { exchange } => {
-                    cursor.queue_free_s = cursor.queue_free_s.max(cursor.clock_s)
-                        + times.exchanges_s[exchange as usize];
+                    let start_s = cursor.queue_free_s.max(cursor.clock_s);
+                    cursor.queue_free_s = start_s + times.exchanges_s[exchange as usize];
                     cursor.queue.push_back(cursor.queue_free_s);
                 }
                 Action::Await { leaving } => {
@@ -130,15 +140,15 @@ fn follow_step(
                 }
                 Action::Send { direction, waits } => {
                     let way = direction as usize;
-                    let arrival_s =
-                        cursor.pipe_free_s[way].max(cursor.clock_s) + times.messages_s[way];
-                    cursor.pipe_free_s[way] = arrival_s;
+                    let start_s = cursor.last_arrival_s[way].max(cursor.clock_s);
+                    let arrival_s = start_s + times.messages_s[way];
+                    cursor.last_arrival_s[way] = arrival_s;
                     if waits {
                         cursor.wait(Parallelism::Pp, arrival_s);
                     }
                     let receiver = direction.next_stage(stage, stages);
                     cursors[receiver as usize].inbox[way].push_back(arrival_s);
-                    movable.push(receiver);
+                    runnable.push(receiver);
                 }
                 Action::Receive(direction) => match cursor.inbox[direction as usize].pop_front() {
                     Some(arrival_s) => cursor.wait(Parallelism::Pp, arrival_s),

@@ -6,7 +6,8 @@ use crate::scenario::Parallelism;
 use crate::topology::Topology;
 use crate::units::Rate;
 
-/// What is left for `layout`, which is one of `groups`. Its last GPU stands for all.
+/// The rate between nodes that is left for `layout`, which is one of `groups`. Its last GPU stands
+/// for all.
 pub(super) fn outer_rate(
     topology: &Topology,
     layout: &Layout,
@@ -20,21 +21,21 @@ pub(super) fn outer_rate(
         return Ok(layout.outer_rate);
     }
     let nics = topology.own_nics(last)?;
-    let is_on_them = |&gpu: &u32| {
+    let shares_a_nic = |&gpu: &u32| {
         topology.node_of(gpu) == topology.node_of(last)
             && topology
                 .own_nics(gpu)
                 .is_ok_and(|own| own.iter().any(|nic| nics.contains(nic)))
     };
-    let leaves = |gpus: &[u32]| {
+    let crosses_fabric = |gpus: &[u32]| {
         gpus.iter()
             .any(|&gpu| topology.domain_of(gpu) != topology.domain_of(gpus[0]))
     };
-    // A pipe's first GPU only receives.
-    let first_sender = usize::from(kind == Parallelism::Pp);
+    // In a pair of pipeline neighbours, the first GPU only receives.
+    let first_sender = if kind == Parallelism::Pp { 1 } else { 0 };
     let sharers = groups
         .iter()
-        .filter(|gpus| gpus[first_sender..].iter().any(is_on_them) && leaves(gpus))
+        .filter(|gpus| gpus[first_sender..].iter().any(shares_a_nic) && crosses_fabric(gpus))
         .count();
     let gates = &layout.island(layout.members() - 1).gates;
     let whole: f64 = gates.iter().map(|gate| topology.nic_rate(gate.nic).0).sum();

@@ -6,10 +6,12 @@ use crate::scenario::{Scenario, Training};
 use crate::transformer::Timing;
 use crate::units::{Bytes, Share};
 
-/// Of the compute time; a common rule of thumb.
-const MOST_COMMUNICATION: f64 = 0.3;
+/// By a common rule of thumb, exposed communication should stay below this share of the compute
+/// time.
+const MAX_COMMUNICATION: f64 = 0.3;
 
-/// Of all workloads. `simulated` is by workload, or empty.
+/// The warnings of all workloads that train. `simulated` has an entry for each workload, or is
+/// empty if nothing was simulated.
 pub(crate) fn training_warnings(
     scenario: &Scenario,
     estimates: &[Estimate],
@@ -17,92 +19,101 @@ pub(crate) fn training_warnings(
 ) -> Vec<String> {
     let mut warnings = Vec::new();
     for (index, (workload, estimate)) in scenario.workloads.iter().zip(estimates).enumerate() {
-        let (Some(training), Some(estimate)) = (workload.training(), &estimate.training) else {
+        let Some(training) = workload.training() else {
             continue;
         };
-        let timing = simulated
-            .get(index)
-            .copied()
-            .flatten()
-            .unwrap_or(estimate.timing);
-        let name = workload
-            .name
-            .clone()
-            .unwrap_or_else(|| format!("workload {index}"));
-        let named = |warning| {
-            if estimates.len() > 1 {
-                format!("{name}: {warning}")
-            } else {
-                warning
-            }
+        let Some(estimate) = &estimate.training else {
+            continue;
         };
-        warnings.extend(
-            of_workload(scenario, training, estimate, timing)
-                .into_iter()
-                .map(named),
-        );
+        let timing = match simulated.get(index) {
+            Some(Some(timing)) => *timing,
+            _ => estimate.timing,
+        };
+        let prefix = match &workload.name {
+            _ if estimates.len() == 1 => String::new(),
+            Some(name) => format!("{name}: "),
+            None => format!("workload {index}: "),
+        };
+        let found = [
+            communication_warning(scenario, training, estimate, timing),
+            memory_warning(scenario, training, estimate),
+            convergence_warning(training),
+        ];
+        for warning in found.into_iter().flatten() {
+            warnings.push(format!("{prefix}{warning}"));
+        }
     }
     warnings
 }
 
-fn of_workload(
+fn communication_warning(
     scenario: &Scenario,
-    workload: &Training,
+    training: &Training,
     estimate: &TrainingEstimate,
     timing: Timing,
-) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let communication =
-        (timing.step_s - timing.compute_s - estimate.bubble_s(timing)) / timing.compute_s;
-    if communication > MOST_COMMUNICATION {
-        let causes = if scenario.stragglers.is_empty() {
-            "communication"
-        } else {
-            "communication, with stragglers,"
-        };
-        let overlap = if workload.overlap {
-            ""
-        } else {
-            "overlap = true, "
-        };
-        warnings.push(format!(
-            "exposed {causes} takes {} of the compute time, which is over 30%; try {overlap}more passes per step or \
-             a faster network (`fabricsim plan` sizes one)",
-            Share(communication)
-        ));
+) -> Option<String> {
+    let exposed_s = timing.step_s - timing.compute_s - estimate.bubble_s(timing);
+    let share = exposed_s / timing.compute_s;
+    if share.is_nan() || share <= MAX_COMMUNICATION {
+        return None;
     }
-    if let Some(room) = scenario
-        .node
-        .gpu_memory
-        .filter(|room| estimate.memory.total() > room.0 as f64)
-    {
-        let splits = if workload.model.is_some() {
-            "tp, pp or zero, or set recompute"
-        } else {
-            "zero"
-        };
-        warnings.push(format!(
-            "the model does not fit in memory: a GPU needs {} and has {}; raise {splits}",
-            Bytes::readable(estimate.memory.total()),
-            Bytes::readable(room.0 as f64)
-        ));
+    let causes = if scenario.stragglers.is_empty() {
+        "communication"
+    } else {
+        "communication, with stragglers,"
+    };
+    let overlap = if training.overlap {
+        ""
+    } else {
+        "overlap = true, "
+    };
+    Some(format!(
+        "exposed {causes} takes {} of the compute time, which is over 30%; \
+         try {overlap}more passes per step or a faster network (`fabricsim plan` sizes one)",
+        Share(share)
+    ))
+}
+
+fn memory_warning(
+    scenario: &Scenario,
+    training: &Training,
+    estimate: &TrainingEstimate,
+) -> Option<String> {
+    let available = scenario.node.gpu_memory?.0 as f64;
+    let needed = estimate.memory.total();
+    if needed <= available {
+        return None;
     }
+    let remedies = if training.model.is_some() {
+        "tp, pp or zero, or set recompute"
+    } else {
+        "zero"
+    };
+    Some(format!(
+        "the model does not fit in memory: a GPU needs {} and has {}; raise {remedies}",
+        Bytes::readable(needed),
+        Bytes::readable(available)
+    ))
+}
+
+/// Some settings save time by changing what the model learns.
+fn convergence_warning(training: &Training) -> Option<String> {
     let lossy = [
-        ("gradient_bits", workload.gradient_bits < 16),
-        ("compression", workload.compression.0 > 1.0),
-        ("sync_every", workload.sync_every > 1),
-        ("staleness", workload.staleness > 0),
+        ("gradient_bits", training.gradient_bits < 16),
+        ("compression", training.compression.0 > 1.0),
+        ("sync_every", training.sync_every > 1),
+        ("staleness", training.staleness > 0),
     ];
     let keys: Vec<&str> = lossy
         .into_iter()
         .filter(|(_, is_used)| *is_used)
         .map(|(key, _)| key)
         .collect();
-    if !keys.is_empty() {
-        warnings.push(format!(
-            "the effect of {} on convergence is not modelled",
-            keys.join(" and ")
-        ));
+    if keys.is_empty() {
+        return None;
     }
-    warnings
+    Some(format!(
+        "the effect of {} on convergence is not modelled",
+        keys.join(" and ")
+    ))
 }

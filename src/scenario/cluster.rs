@@ -5,10 +5,15 @@ use crate::error::{Error, Result};
 use crate::units::{Bytes, Duration, Flops, Rate, Ratio};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 pub(super) const MAX_GPUS: u32 = 1 << 20;
 const MAX_PER_NODE: u32 = 1024;
 const MAX_PORTS: u32 = 65_536;
+const MAX_CPUS: u32 = 16;
+const MAX_PLANES: u32 = 16;
+const MAX_DIMENSIONS: usize = 8;
+const CUBE_MESH_GPUS: u32 = 8;
 
 keywords! {
     /// How the GPUs of a node are joined, apart from PCIe.
@@ -117,26 +122,25 @@ impl Node {
     }
 
     pub(crate) fn scale_up(&self) -> ScaleUp {
-        self.scale_up
-            .unwrap_or(if self.scale_up_bandwidth.is_some() {
-                ScaleUp::Switch
-            } else {
-                ScaleUp::None
-            })
+        match self.scale_up {
+            Some(scale_up) => scale_up,
+            None if self.scale_up_bandwidth.is_some() => ScaleUp::Switch,
+            None => ScaleUp::None,
+        }
     }
 
     pub(super) fn check(&self) -> Result<()> {
         within("gpus", self.gpus, 1..=MAX_PER_NODE)?;
         within("nics", self.nics(), 0..=MAX_PER_NODE)?;
         within("pcie_switches", self.pcie_switches(), 0..=MAX_PER_NODE)?;
-        within("cpus", self.cpus, 1..=16)?;
+        within("cpus", self.cpus, 1..=MAX_CPUS)?;
         if self.scale_up() != ScaleUp::None && self.scale_up_bandwidth.is_none() {
             return Err(Error::setting(
                 "scale_up",
                 "needs a rate; set node.scale_up_bandwidth, such as \"450GB/s\"",
             ));
         }
-        if self.scale_up() == ScaleUp::CubeMesh && self.gpus > 8 {
+        if self.scale_up() == ScaleUp::CubeMesh && self.gpus > CUBE_MESH_GPUS {
             return Err(Error::setting(
                 "gpus",
                 "a cube mesh joins at most 8 GPUs; set node.scale_up = \"switch\"",
@@ -226,7 +230,7 @@ impl Default for Fabric {
 }
 
 impl Fabric {
-    /// `tier` counts from the leaves.
+    /// The ratio of a tier's capacity down to its capacity up. Tier 0 is the leaves.
     pub(crate) fn oversubscription(&self, tier: usize) -> f64 {
         self.oversubscription
             .0
@@ -242,11 +246,15 @@ impl Fabric {
     }
 
     pub(super) fn check(&self, node: &Node) -> Result<()> {
-        within(
-            "nodes",
-            self.nodes,
-            1..=MAX_GPUS / node.gpus.max(node.nics()),
-        )?;
+        self.check_ranges(node)?;
+        self.check_shape()?;
+        self.check_hosts()?;
+        check_cables(&self.links)
+    }
+
+    fn check_ranges(&self, node: &Node) -> Result<()> {
+        let max_nodes = MAX_GPUS / node.gpus.max(node.nics());
+        within("nodes", self.nodes, 1..=max_nodes)?;
         within(
             "leaf_downlinks",
             self.leaf_downlinks.unwrap_or(1),
@@ -259,8 +267,11 @@ impl Fabric {
             self.switch_ports.unwrap_or(2),
             2..=MAX_PORTS,
         )?;
-        within("planes", self.planes, 1..=16)?;
-        within("dimensions", self.dimensions.len(), 0..=8)?;
+        within("planes", self.planes, 1..=MAX_PLANES)?;
+        within("dimensions", self.dimensions.len(), 0..=MAX_DIMENSIONS)
+    }
+
+    fn check_shape(&self) -> Result<()> {
         if self.planes > 1 && !self.has_tiers() && self.kind != FabricKind::Switch {
             return Err(Error::setting(
                 "planes",
@@ -285,18 +296,20 @@ impl Fabric {
                 "a graph needs its cables; list them in fabric.links",
             ));
         }
-        let mut names = std::collections::BTreeSet::new();
-        if let Some(host) = self
-            .hosts
-            .iter()
-            .find(|host| host.is_empty() || host.contains('/') || !names.insert(*host))
-        {
-            return Err(Error::setting(
-                "hosts",
-                format!("`{host}` cannot name a node; use distinct names without `/`"),
-            ));
+        Ok(())
+    }
+
+    fn check_hosts(&self) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        for host in &self.hosts {
+            let is_new = seen.insert(host);
+            if host.is_empty() || host.contains('/') || !is_new {
+                let message =
+                    format!("`{host}` cannot name a node; use distinct names without `/`");
+                return Err(Error::setting("hosts", message));
+            }
         }
-        check_cables(&self.links)
+        Ok(())
     }
 
     pub(super) fn idle_keys(&self, idle: &mut IdleKeys) {

@@ -1,6 +1,6 @@
 //! The `tuning.compute` table.
 
-use super::within;
+use super::library::check_efficiency;
 use crate::error::Result;
 use crate::units::Share;
 use schemars::JsonSchema;
@@ -20,23 +20,18 @@ pub(crate) struct ComputeTuning {
 
 impl Default for ComputeTuning {
     fn default() -> Self {
-        let whole = Share::WHOLE;
         Self {
-            matrix_efficiency: whole,
-            attention_efficiency: whole,
-            memory_efficiency: whole,
+            matrix_efficiency: Share::WHOLE,
+            attention_efficiency: Share::WHOLE,
+            memory_efficiency: Share::WHOLE,
         }
     }
 }
 
 impl ComputeTuning {
     pub(super) fn check(&self) -> Result<()> {
-        within("matrix_efficiency", self.matrix_efficiency.0, 0.001..=1.0)?;
-        within(
-            "attention_efficiency",
-            self.attention_efficiency.0,
-            0.001..=1.0,
-        )?;
-        within("memory_efficiency", self.memory_efficiency.0, 0.001..=1.0)
+        check_efficiency("matrix_efficiency", self.matrix_efficiency)?;
+        check_efficiency("attention_efficiency", self.attention_efficiency)?;
+        check_efficiency("memory_efficiency", self.memory_efficiency)
     }
 }

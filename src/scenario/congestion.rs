@@ -6,6 +6,10 @@ use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The shortest period of DCQCN's timers, 10 ns.
+const MIN_PERIOD: Duration = Duration(10_000);
+const MAX_FAST_RECOVERY_STEPS: u32 = 1000;
+
 /// Thresholds per ingress port.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,7 +30,9 @@ impl Pfc {
                 "is what the buffer has above `pause`; give only one of them",
             ));
         }
-        if self.pause.is_some() && self.resume > self.pause {
+        if let Some(pause) = self.pause
+            && self.resume.is_some_and(|resume| resume > pause)
+        {
             return Err(Error::setting("resume", "is above `pause`; lower it"));
         }
         Ok(())
@@ -82,13 +88,19 @@ impl Dcqcn {
             ("alpha_period", self.alpha_period),
             ("increase_period", self.increase_period),
         ] {
-            if period < Duration(10_000) {
+            if period < MIN_PERIOD {
                 return Err(Error::setting(key, "is too short; use 10ns or more"));
             }
         }
-        if self.kmax.is_some() && self.kmin > self.kmax {
+        if let Some(kmax) = self.kmax
+            && self.kmin.is_some_and(|kmin| kmin > kmax)
+        {
             return Err(Error::setting("kmin", "is above `kmax`; lower it"));
         }
-        within("fast_recovery_steps", self.fast_recovery_steps, 0..=1000)
+        within(
+            "fast_recovery_steps",
+            self.fast_recovery_steps,
+            0..=MAX_FAST_RECOVERY_STEPS,
+        )
     }
 }

@@ -5,6 +5,8 @@ use crate::error::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const MAX_PRICE: f64 = 1e15;
+
 /// Prices, in any one currency.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,8 +28,9 @@ impl Cost {
             ("nic", self.nic),
             ("cable", self.cable),
         ];
-        prices
-            .into_iter()
-            .try_for_each(|(key, price)| within(key, price.unwrap_or(0.0), 0.0..=1e15))
+        for (key, price) in prices {
+            within(key, price.unwrap_or(0.0), 0.0..=MAX_PRICE)?;
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Shapes that several keys share: keywords, `auto`, one-or-many, and sets of indices.
 
+use super::cluster::MAX_GPUS;
 use crate::error::{Error, Result, closest};
 use schemars::JsonSchema;
 use serde::de::{self, DeserializeOwned};
@@ -12,25 +13,30 @@ pub(crate) fn find_keyword(text: &str, keywords: &[&str]) -> Result<usize, Strin
     // Decoding replaces the no-break space of Windows-1252.
     let separators = ['-', '_', ' ', char::REPLACEMENT_CHARACTER];
     let letters = |word: &str| word.to_lowercase().replace(separators, "");
-    keywords
-        .iter()
-        .position(|keyword| letters(keyword) == letters(text))
-        .ok_or_else(|| {
-            let hint = closest(text, keywords.iter().copied())
-                .map(|word| format!("did you mean `{word}`? "));
-            format!(
-                "unknown value `{text}`; {}The choices are {}",
-                hint.unwrap_or_default(),
-                keywords.join(", ")
-            )
-        })
+    let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
+    let wanted = letters(text);
+    if let Some(index) = keywords.iter().position(|word| letters(word) == wanted) {
+        return Ok(index);
+    }
+    let hint = match closest(text, keywords.iter().copied()) {
+        Some(word) => format!("did you mean `{word}`? "),
+        None => String::new(),
+    };
+    let choices = keywords.join(", ");
+    Err(format!(
+        "unknown value `{text}`; {hint}The choices are {choices}"
+    ))
 }
 
 /// Declares an enum that scenario files spell as keywords. The first variant is the default.
 macro_rules! keywords {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    (
+        $(#[$meta:meta])*
+        $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }
+    ) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(serde::Serialize, schemars::JsonSchema)]
         pub(crate) enum $name {
             $($(#[$doc])* #[serde(rename = $word)] $variant),+
         }
@@ -61,14 +67,20 @@ macro_rules! keywords {
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-                deserializer.deserialize_any($crate::units::Spelled("a keyword in quotes", std::marker::PhantomData))
+            fn deserialize<D>(deserializer: D) -> std::result::Result<Self, D::Error>
+            where
+                D: serde::Deserializer<'de>,
+            {
+                let expected = "a keyword in quotes";
+                let visitor = $crate::units::Spelled(expected, std::marker::PhantomData);
+                deserializer.deserialize_any(visitor)
             }
         }
     };
 }
 pub(crate) use keywords;
 
+/// Refuses a value of `key` that is outside `range`.
 pub(crate) fn within<T: PartialOrd + fmt::Display>(
     key: &str,
     value: T,
@@ -168,7 +180,9 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     }
 
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()] })
+        let one = generator.subschema_for::<T>();
+        let many = generator.subschema_for::<Vec<T>>();
+        schemars::json_schema!({ "anyOf": [one, many] })
     }
 }
 
@@ -177,29 +191,23 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
 pub(crate) struct Indices(pub(crate) Vec<u32>);
 
 impl Indices {
+    /// Appends the indices of a text such as `0-31,40`.
     fn extend(&mut self, text: &str) -> Result<(), String> {
         for part in text.split(',') {
-            let (low, high) = part.split_once('-').unwrap_or((part, part));
-            match (low.trim().parse::<u32>(), high.trim().parse::<u32>()) {
-                (Ok(low), Ok(high)) if low <= high => {
-                    if (high - low) as usize + self.0.len() > super::cluster::MAX_GPUS as usize {
-                        return Err(format!(
-                            "`{part}` is past the limit of {} GPUs",
-                            super::cluster::MAX_GPUS
-                        ));
-                    }
-                    self.0.extend(low..=high);
-                }
-                _ => {
-                    return Err(format!(
-                        "`{part}` is not an index or a rising range; write [0, 8] or \"0-31,40\""
-                    ));
-                }
+            let Some(range) = parse_range(part) else {
+                return Err(format!(
+                    "`{part}` is not an index or a rising range; write [0, 8] or \"0-31,40\""
+                ));
+            };
+            if (range.end() - range.start()) as usize + self.0.len() > MAX_GPUS as usize {
+                return Err(format!("`{part}` is past the limit of {MAX_GPUS} GPUs"));
             }
+            self.0.extend(range);
         }
         Ok(())
     }
 
+    /// Refuses an empty list, a repeated index, and one that is not below `count`.
     pub(super) fn check(&self, key: &str, count: u32) -> Result<()> {
         let mut sorted = self.0.clone();
         sorted.sort_unstable();
@@ -219,13 +227,22 @@ impl Indices {
     }
 }
 
+/// Reads `3` or `0-31`.
+fn parse_range(text: &str) -> Option<RangeInclusive<u32>> {
+    let (low, high) = text.split_once('-').unwrap_or((text, text));
+    let low: u32 = low.trim().parse().ok()?;
+    let high: u32 = high.trim().parse().ok()?;
+    if low <= high { Some(low..=high) } else { None }
+}
+
 impl<'de> Deserialize<'de> for Indices {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut indices = Self(Vec::new());
         for item in OneOrMany::<Value>::deserialize(deserializer)?.0 {
-            let text = item
-                .as_str()
-                .map_or_else(|| item.to_string(), str::to_owned);
+            let text = match item {
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
             indices.extend(&text).map_err(de::Error::custom)?;
         }
         Ok(indices)
@@ -238,6 +255,9 @@ impl JsonSchema for Indices {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": ["integer", "string", "array"], "items": { "type": ["integer", "string"] } })
+        schemars::json_schema!({
+            "type": ["integer", "string", "array"],
+            "items": { "type": ["integer", "string"] }
+        })
     }
 }

@@ -6,6 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use toml::Value;
 
+/// The mean of a standard normal draw that counts as zero when it is negative: 1 / √(2π).
+const CLIPPED_NORMAL_MEAN: f64 = 0.3989;
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "distribution", rename_all = "lowercase")]
 pub(crate) enum Jitter {
@@ -35,24 +38,21 @@ pub(crate) enum Jitter {
 }
 
 impl Jitter {
-    /// Zero only if every draw is. A normal distribution's ignores the cut at zero, unless that is all there is.
+    /// The mean delay, which is zero only if every draw is. For a normal distribution it ignores
+    /// the cut at zero, unless the cut alone would give more.
     pub(crate) fn mean(&self) -> Duration {
         match self {
             Self::Exponential { mean }
             | Self::Lognormal { mean, .. }
             | Self::Pareto { mean, .. } => *mean,
             Self::Normal { mean, stddev } => {
-                (*mean).max(Duration::from_picos(stddev.picos() * 0.3989))
+                (*mean).max(Duration::from_picos(stddev.picos() * CLIPPED_NORMAL_MEAN))
             }
             Self::Uniform { min, max } => Duration((min.0 + max.0).div_ceil(2)),
-            Self::Empirical { samples } => Duration(
-                samples
-                    .iter()
-                    .copied()
-                    .sum::<Duration>()
-                    .0
-                    .div_ceil(samples.len() as u64),
-            ),
+            Self::Empirical { samples } => {
+                let total: Duration = samples.iter().copied().sum();
+                Duration(total.0.div_ceil(samples.len() as u64))
+            }
         }
     }
 
@@ -95,60 +95,64 @@ struct JitterTable {
 }
 
 impl JitterTable {
-    fn build(self) -> Result<Jitter, String> {
-        use Distribution::*;
-        let Self {
-            distribution,
-            mean,
-            stddev,
-            min,
-            max,
-            shape,
-            samples,
-        } = self;
-        Ok(
-            match (distribution, mean, stddev, min, max, shape, samples) {
-                (Exponential, Some(mean), None, None, None, None, None) => {
-                    Jitter::Exponential { mean }
-                }
-                (Uniform, Some(mean), None, None, None, None, None) => Jitter::Uniform {
-                    min: Duration::ZERO,
-                    max: mean * 2,
-                },
-                (Uniform, None, None, min, Some(max), None, None) if min <= Some(max) => {
-                    Jitter::Uniform {
-                        min: min.unwrap_or_default(),
-                        max,
-                    }
-                }
-                (Normal, Some(mean), Some(stddev), None, None, None, None) => {
-                    Jitter::Normal { mean, stddev }
-                }
-                (Lognormal, Some(mean), Some(stddev), None, None, None, None) => {
-                    Jitter::Lognormal { mean, stddev }
-                }
-                (Pareto, Some(mean), None, None, None, Some(shape), None)
-                    if shape > 1.0 && shape.is_finite() =>
-                {
-                    Jitter::Pareto { mean, shape }
-                }
-                (Empirical, None, None, None, None, None, Some(samples)) if !samples.is_empty() => {
-                    Jitter::Empirical { samples }
-                }
-                _ => {
-                    let keys = match distribution {
-                        Exponential => "`mean`",
-                        Uniform => "`max` with an optional lower `min`, or else `mean`",
-                        Normal | Lognormal => "`mean` and `stddev`",
-                        Pareto => "`mean` and a `shape` above 1",
-                        Empirical => "`samples`, a list of times",
-                    };
-                    return Err(format!(
-                        "{distribution} jitter takes {keys}, and no other key"
-                    ));
-                }
+    fn build(mut self) -> Result<Jitter, String> {
+        if let Some(jitter) = self.take_jitter()
+            && self.has_no_parameters()
+        {
+            return Ok(jitter);
+        }
+        let keys = match self.distribution {
+            Distribution::Exponential => "`mean`",
+            Distribution::Uniform => "`max` with an optional lower `min`, or else `mean`",
+            Distribution::Normal | Distribution::Lognormal => "`mean` and `stddev`",
+            Distribution::Pareto => "`mean` and a `shape` above 1",
+            Distribution::Empirical => "`samples`, a list of times",
+        };
+        Err(format!(
+            "{} jitter takes {keys}, and no other key",
+            self.distribution
+        ))
+    }
+
+    /// Takes the distribution's own parameters out of the table, if they are there and valid.
+    fn take_jitter(&mut self) -> Option<Jitter> {
+        let jitter = match self.distribution {
+            Distribution::Exponential => Jitter::Exponential {
+                mean: self.mean.take()?,
             },
-        )
+            Distribution::Uniform if self.mean.is_some() => Jitter::Uniform {
+                min: Duration::ZERO,
+                max: self.mean.take()? * 2,
+            },
+            Distribution::Uniform => {
+                let min = self.min.take().unwrap_or_default();
+                let max = self.max.take_if(|max| min <= *max)?;
+                Jitter::Uniform { min, max }
+            }
+            Distribution::Normal => Jitter::Normal {
+                mean: self.mean.take()?,
+                stddev: self.stddev.take()?,
+            },
+            Distribution::Lognormal => Jitter::Lognormal {
+                mean: self.mean.take()?,
+                stddev: self.stddev.take()?,
+            },
+            Distribution::Pareto => Jitter::Pareto {
+                mean: self.mean.take()?,
+                shape: self
+                    .shape
+                    .take_if(|shape| *shape > 1.0 && shape.is_finite())?,
+            },
+            Distribution::Empirical => Jitter::Empirical {
+                samples: self.samples.take_if(|samples| !samples.is_empty())?,
+            },
+        };
+        Some(jitter)
+    }
+
+    fn has_no_parameters(&self) -> bool {
+        let times = [self.mean, self.stddev, self.min, self.max];
+        times.iter().all(Option::is_none) && self.shape.is_none() && self.samples.is_none()
     }
 }
 
@@ -169,6 +173,8 @@ impl JsonSchema for Jitter {
     }
 
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "anyOf": [generator.subschema_for::<Duration>(), generator.subschema_for::<JitterTable>()] })
+        let mean = generator.subschema_for::<Duration>();
+        let table = generator.subschema_for::<JitterTable>();
+        schemars::json_schema!({ "anyOf": [mean, table] })
     }
 }

@@ -1,10 +1,13 @@
 //! The `library` and `tuning` tables.
 
-use super::{ComputeTuning, LibraryModel, Protocol, within};
+use super::{ComputeTuning, LibraryModel, Protocol, in_table, within};
 use crate::error::Result;
 use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+const MAX_CHANNELS: u32 = 1024;
+const MIN_EFFICIENCY: f64 = 0.001;
 
 /// How collectives are turned into messages.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +37,7 @@ impl Default for Library {
 
 impl Library {
     pub(super) fn check(&self) -> Result<()> {
-        within("channels", self.channels.unwrap_or(1), 1..=1024)
+        within("channels", self.channels.unwrap_or(1), 1..=MAX_CHANNELS)
     }
 }
 
@@ -91,22 +94,18 @@ impl Default for Tuning {
 
 impl Tuning {
     pub(super) fn check(&self) -> Result<()> {
-        self.compute
-            .check()
-            .map_err(|error| error.under("compute"))?;
-        within(
-            "nvls_efficiency",
-            self.nvls_efficiency.map_or(1.0, |share| share.0),
-            0.001..=1.0,
-        )?;
-        within("gather_efficiency", self.gather_efficiency.0, 0.001..=1.0)?;
-        within("send_efficiency", self.send_efficiency.0, 0.001..=1.0)?;
-        within("nic_efficiency", self.nic_efficiency.0, 0.001..=1.0)?;
-        within("pcie_efficiency", self.pcie_efficiency.0, 0.001..=1.0)?;
-        within(
-            "scale_up_efficiency",
-            self.scale_up_efficiency.0,
-            0.001..=1.0,
-        )
+        in_table("compute", self.compute.check())?;
+        if let Some(efficiency) = self.nvls_efficiency {
+            check_efficiency("nvls_efficiency", efficiency)?;
+        }
+        check_efficiency("gather_efficiency", self.gather_efficiency)?;
+        check_efficiency("send_efficiency", self.send_efficiency)?;
+        check_efficiency("nic_efficiency", self.nic_efficiency)?;
+        check_efficiency("pcie_efficiency", self.pcie_efficiency)?;
+        check_efficiency("scale_up_efficiency", self.scale_up_efficiency)
     }
+}
+
+pub(super) fn check_efficiency(key: &str, efficiency: Share) -> Result<()> {
+    within(key, efficiency.0, MIN_EFFICIENCY..=1.0)
 }

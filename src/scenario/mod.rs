@@ -1,4 +1,5 @@
-//! The settings as plain typed data. Doc comments on fields become the descriptions in the JSON Schema.
+//! The settings as plain typed data. Doc comments on fields become the descriptions in the JSON
+//! Schema.
 
 mod cluster;
 mod collective;
@@ -7,6 +8,7 @@ mod congestion;
 mod cost;
 mod flows;
 mod forms;
+mod idle;
 mod impairment;
 mod jitter;
 mod library;
@@ -37,11 +39,17 @@ pub(crate) use transport::{CongestionControl, Engine, FlowControl, Recovery, Tra
 pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
+use crate::units::Bytes;
+use idle::IdleKeys;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The version of the scenario format that this release writes. It reads this one and all before it.
+/// The version of the scenario format that this release writes. It reads this one and all before
+/// it.
 const FORMAT: u32 = 1;
+const MAX_REPEATS: u32 = 1_000_000;
+/// The limit on the impairments, on the stragglers and on the workloads.
+const MAX_LIST_ITEMS: usize = 10_000;
 
 /// A cluster, what is wrong with it, and the work that it runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,20 +112,25 @@ impl Scenario {
 
     /// Whether another seed could give another result.
     pub(crate) fn is_random(&self) -> bool {
-        let is_drawn = |workload: &Workload| {
-            workload.placement == Placement::Random
-                || matches!(&workload.work, Work::Flows(flows) if flows.is_random())
-        };
-        self.impairments
+        let impairments_draw = self
+            .impairments
             .iter()
-            .any(|impairment| impairment.loss.0 > 0.0 || impairment.jitter().is_some())
-            || (self.fabric.routing == Routing::Ecmp && self.fabric.kind != FabricKind::Switch)
-            || self
-                .stragglers
-                .iter()
-                .any(|straggler| straggler.noise.0 > 0.0)
-            || self.transport.congestion_control != CongestionControl::None
-            || self.workloads.iter().any(is_drawn)
+            .any(|impairment| impairment.loss.0 > 0.0 || impairment.jitter().is_some());
+        let routes_are_hashed =
+            self.fabric.routing == Routing::Ecmp && self.fabric.kind != FabricKind::Switch;
+        let marks_are_drawn = self.transport.congestion_control != CongestionControl::None;
+        impairments_draw
+            || routes_are_hashed
+            || marks_are_drawn
+            || self.has_noisy_gpus()
+            || self.workloads.iter().any(Workload::is_random)
+    }
+
+    /// Whether any GPU's compute time is drawn anew in each step.
+    fn has_noisy_gpus(&self) -> bool {
+        self.stragglers
+            .iter()
+            .any(|straggler| straggler.noise.0 > 0.0)
     }
 
     /// Refuses values that are out of range or contradict each other.
@@ -129,42 +142,41 @@ impl Scenario {
             );
             return Err(Error::setting("format", message));
         }
-        within("repeats", self.repeats, 1..=1_000_000)?;
-        self.node.check().map_err(|error| error.under("node"))?;
-        self.fabric
-            .check(&self.node)
-            .map_err(|error| error.under("fabric"))?;
-        self.transport
-            .check()
-            .map_err(|error| error.under("transport"))?;
-        self.library
-            .check()
-            .map_err(|error| error.under("library"))?;
-        self.cost.check().map_err(|error| error.under("cost"))?;
-        self.reliability
-            .iter()
-            .try_for_each(Reliability::check)
-            .map_err(|error| error.under("reliability"))?;
-        self.tuning.check().map_err(|error| error.under("tuning"))?;
-        if self
-            .engine
-            .chunk
-            .fixed()
-            .is_some_and(|chunk| chunk < self.transport.mtu)
-        {
-            let message = format!(
-                "a chunk holds at least one packet; use {} or more",
-                self.transport.mtu.0
-            );
+        within("repeats", self.repeats, 1..=MAX_REPEATS)?;
+        in_table("node", self.node.check())?;
+        in_table("fabric", self.fabric.check(&self.node))?;
+        in_table("transport", self.transport.check())?;
+        in_table("library", self.library.check())?;
+        in_table("cost", self.cost.check())?;
+        if let Some(reliability) = &self.reliability {
+            in_table("reliability", reliability.check())?;
+        }
+        in_table("tuning", self.tuning.check())?;
+        self.check_room_for_a_packet()?;
+        self.check_foreground_workload()?;
+        check_each("impairment", &self.impairments, Impairment::check)?;
+        check_each("straggler", &self.stragglers, |straggler| {
+            straggler.check(self.gpus())
+        })?;
+        check_each("workload", &self.workloads, |workload| workload.check(self))
+    }
+
+    fn check_room_for_a_packet(&self) -> Result<()> {
+        let mtu = self.transport.mtu;
+        if self.engine.chunk.fixed().is_some_and(|chunk| chunk < mtu) {
+            let message = format!("a chunk holds at least one packet; use {} or more", mtu.0);
             return Err(Error::setting("engine.chunk", message));
         }
-        let packet = crate::units::Bytes(self.transport.mtu.0 + self.transport.header.0);
+        let packet = Bytes(mtu.0 + self.transport.header.0);
         if self.fabric.buffer.is_some_and(|buffer| buffer < packet) {
-            return Err(Error::setting(
-                "fabric.buffer",
-                format!("must hold a packet; use {packet} or more"),
-            ));
+            let message = format!("must hold a packet; use {packet} or more");
+            return Err(Error::setting("fabric.buffer", message));
         }
+        Ok(())
+    }
+
+    /// A run ends with its last foreground workload, so it needs one.
+    fn check_foreground_workload(&self) -> Result<()> {
         if self.workloads.is_empty() {
             return Err(Error::setting(
                 "workload",
@@ -177,81 +189,19 @@ impl Scenario {
                 "every workload would repeat for ever; keep one in the foreground",
             ));
         }
-        check_each("impairment", &self.impairments, Impairment::check)?;
-        check_each("straggler", &self.stragglers, |straggler| {
-            straggler.check(self.gpus())
-        })?;
-        check_each("workload", &self.workloads, |workload| workload.check(self))
+        Ok(())
     }
+}
 
-    /// Keys that cannot affect this scenario whatever their value, each with the reason.
-    pub(crate) fn idle_keys(&self) -> Vec<(String, String)> {
-        let mut idle = IdleKeys::default();
-        self.node.idle_keys(&mut idle);
-        self.fabric.idle_keys(&mut idle);
-        self.transport.idle_keys(&self.fabric, &mut idle);
-        if !self.impairments.iter().any(|impairment| impairment.down) {
-            idle.add("fabric", &["reroute_after"], "no link goes down");
-        }
-        if !self.can_lose() {
-            idle.add(
-                "transport",
-                &["recovery", "timeout", "retries"],
-                "nothing can lose a packet",
-            );
-        }
-        if self.library.model == LibraryModel::Textbook {
-            let reason = "library.model is textbook";
-            idle.add("library", &["protocol"], reason);
-            idle.add(
-                "tuning",
-                &[
-                    "gather_efficiency",
-                    "send_efficiency",
-                    "ll_bandwidth",
-                    "tree_slice_cost",
-                ],
-                reason,
-            );
-            idle.add(
-                "tuning",
-                &[
-                    "launch_latency",
-                    "start_latency",
-                    "hop_latency",
-                    "network_latency",
-                ],
-                reason,
-            );
-        }
-        for (index, impairment) in self.impairments.iter().enumerate() {
-            impairment.idle_keys(&format!("impairment.{index}"), &mut idle);
-        }
-        for (index, workload) in self.workloads.iter().enumerate() {
-            workload.idle_keys(&format!("workload.{index}"), &mut idle);
-        }
-        (0..self.stragglers.len())
-            .for_each(|index| Straggler::idle_keys(&format!("straggler.{index}"), self, &mut idle));
-        idle.0
-    }
+/// Puts a table's name before the key that its check complains of.
+fn in_table(table: &str, checked: Result<()>) -> Result<()> {
+    checked.map_err(|error| error.under(table))
 }
 
 fn check_each<T>(table: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result<()> {
-    within(table, items.len(), 0..=10_000)?;
-    items
-        .iter()
-        .enumerate()
-        .try_for_each(|(i, item)| check(item).map_err(|error| error.under(&format!("{table}.{i}"))))
-}
-
-#[derive(Default)]
-struct IdleKeys(Vec<(String, String)>);
-
-impl IdleKeys {
-    fn add(&mut self, table: &str, keys: &[&str], reason: &str) {
-        self.0.extend(
-            keys.iter()
-                .map(|key| (format!("{table}.{key}"), reason.to_owned())),
-        );
+    within(table, items.len(), 0..=MAX_LIST_ITEMS)?;
+    for (index, item) in items.iter().enumerate() {
+        in_table(&format!("{table}.{index}"), check(item))?;
     }
+    Ok(())
 }

@@ -6,19 +6,25 @@ use crate::units::{Duration, spelled};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const DAY_S: f64 = 86_400.0;
+/// About 30 million years.
+const MAX_TIME_S: f64 = 1e15;
+const MAX_SPARE_NODES: u32 = 4096;
+
 /// A duration in seconds that may be far longer than any simulated time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(crate) struct LongTime(pub(crate) f64);
 
 impl LongTime {
+    /// Writes the time in the largest unit that it is a whole number of.
     fn spelling(&self) -> String {
-        let units = [("d", 86_400.0), ("h", 3600.0), ("min", 60.0)];
-        let whole = units
-            .into_iter()
-            .find(|(_, scale)| self.0 > 0.0 && self.0 % scale == 0.0);
-        whole.map_or(format!("{}s", self.0), |(name, scale)| {
-            format!("{}{name}", self.0 / scale)
-        })
+        let seconds = self.0;
+        for (unit, unit_s) in [("d", DAY_S), ("h", 3600.0), ("min", 60.0)] {
+            if seconds > 0.0 && seconds % unit_s == 0.0 {
+                return format!("{}{unit}", seconds / unit_s);
+            }
+        }
+        format!("{seconds}s")
     }
 }
 
@@ -26,12 +32,11 @@ impl std::str::FromStr for LongTime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match Duration::parse_seconds(text)? {
-            seconds if seconds > 1e15 => {
-                Err(format!("`{text}` is past the limit of 30 million years"))
-            }
-            seconds => Ok(Self(seconds)),
+        let seconds = Duration::parse_seconds(text)?;
+        if seconds > MAX_TIME_S {
+            return Err(format!("`{text}` is past the limit of 30 million years"));
         }
+        Ok(Self(seconds))
     }
 }
 
@@ -65,7 +70,7 @@ impl Default for Reliability {
             restart_time: LongTime(0.0),
             repair_time: None,
             spare_nodes: 0,
-            duration: LongTime(30.0 * 86_400.0),
+            duration: LongTime(30.0 * DAY_S),
         }
     }
 }
@@ -78,12 +83,11 @@ impl Reliability {
             ("checkpoint_every", self.checkpoint_every),
             ("duration", Some(self.duration)),
         ];
-        if let Some((key, _)) = times
-            .into_iter()
-            .find(|(_, time)| *time == Some(LongTime(0.0)))
-        {
-            return Err(Error::setting(key, "must be above zero"));
+        for (key, time) in times {
+            if time == Some(LongTime(0.0)) {
+                return Err(Error::setting(key, "must be above zero"));
+            }
         }
-        within("spare_nodes", self.spare_nodes, 0..=4096)
+        within("spare_nodes", self.spare_nodes, 0..=MAX_SPARE_NODES)
     }
 }

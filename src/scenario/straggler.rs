@@ -1,10 +1,12 @@
 //! The `straggler` table.
 
-use super::{IdleKeys, Indices, Scenario, WorkloadKind, within};
+use super::{IdleKeys, Indices, Scenario, Workload, WorkloadKind, within};
 use crate::error::{Error, Result};
 use crate::units::{Duration, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+const MAX_SLOWDOWN: f64 = 1e6;
 
 /// Ranks that hold the others up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,19 +45,18 @@ impl Straggler {
                 "multiplies the compute time; write 1.2 for 20% longer",
             ));
         }
-        within("slowdown", self.slowdown, 1.0..=1e6)?;
-        self.ranks
-            .as_ref()
-            .map_or(Ok(()), |ranks| ranks.check("ranks", gpus))
+        within("slowdown", self.slowdown, 1.0..=MAX_SLOWDOWN)?;
+        if let Some(ranks) = &self.ranks {
+            ranks.check("ranks", gpus)?;
+        }
+        Ok(())
     }
 
     pub(super) fn idle_keys(table: &str, scenario: &Scenario, idle: &mut IdleKeys) {
-        let computes = |kind| matches!(kind, WorkloadKind::Training | WorkloadKind::Trace);
-        if !scenario
-            .workloads
-            .iter()
-            .any(|workload| computes(workload.kind()))
-        {
+        let mut kinds = scenario.workloads.iter().map(Workload::kind);
+        let computes =
+            kinds.any(|kind| matches!(kind, WorkloadKind::Training | WorkloadKind::Trace));
+        if !computes {
             idle.add(
                 table,
                 &["slowdown", "noise"],

@@ -19,7 +19,7 @@ pub(crate) enum Task {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TraceNode {
-    /// As in the file.
+    /// The node's id in its file.
     pub(crate) id: u64,
     pub(crate) task: Task,
     /// Indices of the same rank's nodes that wait for this one.
@@ -31,16 +31,18 @@ pub(crate) struct TraceNode {
 pub(crate) struct TraceTransfer {
     pub(crate) group: u32,
     pub(crate) op: Op,
-    /// As nccl-tests means it.
+    /// The size in bytes, as nccl-tests means it.
     pub(crate) size: u64,
     pub(crate) algorithm: Algorithm,
     pub(crate) is_send: bool,
 }
 
-/// Every transfer has all its ends, and every node comes after those that it waits for.
+/// A checked trace: every transfer has all its ends, and every node comes after those that it waits for.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Trace {
+    /// The nodes of each rank.
     pub(crate) ranks: Vec<Vec<TraceNode>>,
+    /// The ranks of each group.
     pub(crate) groups: Vec<Vec<u32>>,
     pub(crate) transfers: Vec<TraceTransfer>,
     /// What the files hold that the replay leaves out.

@@ -5,6 +5,11 @@ use crate::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+const MAX_LAYERS: u32 = 10_000;
+const MAX_VOCAB: u32 = 100_000_000;
+/// The limit on every other size of a model.
+const MAX_SIZE: u32 = 1 << 22;
+
 keywords! {
     Family {
         /// Two MLP matrices, biases, layer norms, dropout, learned positions and a tied output head.
@@ -65,9 +70,14 @@ impl Transformer {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        const WIDEST: u32 = 1 << 22;
-        within("layers", self.layers, 1..=10_000)?;
-        within("vocab", self.vocab, 1..=100_000_000)?;
+        self.check_ranges()?;
+        self.check_heads()?;
+        self.check_experts()
+    }
+
+    fn check_ranges(&self) -> Result<()> {
+        within("layers", self.layers, 1..=MAX_LAYERS)?;
+        within("vocab", self.vocab, 1..=MAX_VOCAB)?;
         let sizes = [
             ("hidden", Some(self.hidden)),
             ("heads", Some(self.heads)),
@@ -82,14 +92,14 @@ impl Transformer {
                 self.latent.and_then(|latent| latent.query_rank),
             ),
         ];
-        sizes
-            .into_iter()
-            .try_for_each(|(key, size)| within(key, size.unwrap_or(1), 1..=WIDEST))?;
-        within(
-            "dense_layers",
-            self.dense_layers.unwrap_or(0),
-            0..=self.layers,
-        )?;
+        for (key, size) in sizes {
+            within(key, size.unwrap_or(1), 1..=MAX_SIZE)?;
+        }
+        let dense_layers = self.dense_layers.unwrap_or(0);
+        within("dense_layers", dense_layers, 0..=self.layers)
+    }
+
+    fn check_heads(&self) -> Result<()> {
         if self.head_size.is_none() && !self.hidden.is_multiple_of(self.heads) {
             let message = format!(
                 "{} does not divide hidden = {}; change it, or set head_size",
@@ -103,6 +113,10 @@ impl Transformer {
                 format!("must divide the {} heads", self.heads),
             ));
         }
+        Ok(())
+    }
+
+    fn check_experts(&self) -> Result<()> {
         let expert_keys = [
             self.top_k,
             self.expert_width,

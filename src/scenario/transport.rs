@@ -1,10 +1,13 @@
 //! The `transport` and `engine` tables.
 
-use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, keywords, within};
+use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, in_table, keywords, within};
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+const MAX_QUEUE_PAIRS: u32 = 128;
+const MAX_RETRIES: u32 = 1_000_000;
 
 keywords! {
     /// What a sender resends after a loss.
@@ -110,16 +113,16 @@ impl Transport {
     pub(super) fn check(&self) -> Result<()> {
         within("mtu", self.mtu.0, 1..=u16::MAX.into())?;
         within("header", self.header.0, 0..=u16::MAX.into())?;
-        within("queue_pairs", self.queue_pairs, 1..=128)?;
-        self.pfc.check().map_err(|error| error.under("pfc"))?;
-        self.dcqcn.check().map_err(|error| error.under("dcqcn"))?;
+        within("queue_pairs", self.queue_pairs, 1..=MAX_QUEUE_PAIRS)?;
+        in_table("pfc", self.pfc.check())?;
+        in_table("dcqcn", self.dcqcn.check())?;
         if self.queue_pair_cache.is_some() && self.queue_pair_miss == Duration::ZERO {
             return Err(Error::setting(
                 "queue_pair_cache",
                 "needs the cost of a miss; set transport.queue_pair_miss, such as \"500ns\"",
             ));
         }
-        within("retries", self.retries, 0..=1_000_000)?;
+        within("retries", self.retries, 0..=MAX_RETRIES)?;
         if self.timeout == Auto::Fixed(Duration::ZERO) {
             return Err(Error::setting(
                 "timeout",

@@ -5,11 +5,17 @@ use crate::error::{Error, Result};
 use crate::scenario::{Node, Transformer, within};
 use crate::units::Duration;
 
-const MOST_STEPS: u32 = 100_000;
+const MAX_STEPS: u32 = 100_000;
+const MAX_PARAMETERS: f64 = 1e14;
+const MAX_ACCUMULATION: u32 = 1_000_000;
+/// The limit on a sequence, a batch and each degree of parallelism.
+const MAX_COUNT: u32 = 1 << 26;
+/// The limit on `expert_skew` without expert parallelism, where it has no effect.
+const MAX_IDLE_SKEW: f64 = 1e6;
 
 impl Training {
     pub(in crate::scenario) fn check(&self, node: &Node, gpus: u32) -> Result<()> {
-        self.check_mitigations()?;
+        self.check_synchronization()?;
         if self.compute_time == Some(Duration::ZERO) {
             return Err(Error::setting("compute_time", "must be above zero"));
         }
@@ -28,7 +34,7 @@ impl Training {
                 self.check_layout(model, gpus)
             }
             (None, Some(parameters)) => {
-                within("parameters", parameters.0, 1.0..=1e14)?;
+                within("parameters", parameters.0, 1.0..=MAX_PARAMETERS)?;
                 self.check_plain()
             }
             (None, None) => {
@@ -39,16 +45,16 @@ impl Training {
         }
     }
 
-    fn check_mitigations(&self) -> Result<()> {
+    fn check_synchronization(&self) -> Result<()> {
         within("gradient_bits", self.gradient_bits, 1..=64)?;
         within("zero", self.zero, 0..=3)?;
-        within("sync_every", self.sync_every, 1..=MOST_STEPS / 10)?;
+        within("sync_every", self.sync_every, 1..=MAX_STEPS / 10)?;
         within(
             "staleness",
             self.staleness,
-            0..=MOST_STEPS / self.sync_every - 1,
+            0..=MAX_STEPS / self.sync_every - 1,
         )?;
-        within("steps", self.steps.unwrap_or(1), 1..=MOST_STEPS)?;
+        within("steps", self.steps.unwrap_or(1), 1..=MAX_STEPS)?;
         if self.bucket.is_some_and(|bucket| bucket.0 == 0) {
             return Err(Error::setting(
                 "bucket",
@@ -76,8 +82,9 @@ impl Training {
         Ok(())
     }
 
+    /// Checks the plain data-parallel form, which gives `parameters` in place of a `model`.
     fn check_plain(&self) -> Result<()> {
-        within("accumulation", self.accumulation, 1..=1_000_000)?;
+        within("accumulation", self.accumulation, 1..=MAX_ACCUMULATION)?;
         let degrees = [
             ("tp", self.tp),
             ("pp", self.pp),
@@ -116,14 +123,14 @@ impl Training {
             ("virtual_stages", self.virtual_stages),
         ];
         for (key, count) in counts {
-            within(key, count, 1..=1 << 26)?;
+            within(key, count, 1..=MAX_COUNT)?;
         }
-        let most_skew = if self.ep > 1 {
+        let max_skew = if self.ep > 1 {
             f64::from(self.ep - 1)
         } else {
-            1e6
+            MAX_IDLE_SKEW
         };
-        within("expert_skew", self.expert_skew, 0.0..=most_skew)?;
+        within("expert_skew", self.expert_skew, 0.0..=max_skew)?;
         self.check_order()?;
         self.check_degrees(model, sequence, gpus)?;
         self.check_batch(batch, self.degree(Parallelism::Dp, gpus))?;
@@ -133,20 +140,18 @@ impl Training {
     fn check_order(&self) -> Result<()> {
         let mut order = self.order.clone();
         order.sort();
-        if order
-            != [
-                Parallelism::Dp,
-                Parallelism::Tp,
-                Parallelism::Pp,
-                Parallelism::Cp,
-            ]
-        {
+        let each_once = [
+            Parallelism::Dp,
+            Parallelism::Tp,
+            Parallelism::Pp,
+            Parallelism::Cp,
+        ];
+        if order != each_once {
             return Err(Error::setting(
                 "order",
                 "list tp, cp, dp and pp once each; ep regroups the ranks of cp and dp",
             ));
         }
-
         Ok(())
     }
 
@@ -163,27 +168,23 @@ impl Training {
         };
         let what = format!("both the {gpus} GPUs and the {heads} heads{groups}");
         must_divide("tp", self.tp, &what, gpus, splits_heads)?;
+
         let left = gpus / self.tp;
-        within("pp", self.pp, 1..=model.layers).map_err(|_| {
-            Error::setting(
-                "pp",
-                format!(
-                    "cannot divide {} layers into {} stages; use fewer",
-                    model.layers, self.pp
-                ),
-            )
-        })?;
-        must_divide(
-            "pp",
-            self.pp,
-            &format!("{left}, the {gpus} GPUs over tp"),
-            left,
-            |pp| pp <= model.layers,
-        )?;
+        if self.pp > model.layers {
+            let message = format!(
+                "cannot divide {} layers into {} stages; use fewer",
+                model.layers, self.pp
+            );
+            return Err(Error::setting("pp", message));
+        }
+        let what = format!("{left}, the {gpus} GPUs over tp");
+        must_divide("pp", self.pp, &what, left, |pp| pp <= model.layers)?;
+
         let left = left / self.pp;
         let what =
             format!("both the sequence of {sequence} and {left}, the {gpus} GPUs over tp and pp");
         must_divide("cp", self.cp, &what, left, |cp| sequence.is_multiple_of(cp))?;
+
         let experts = model.experts.unwrap_or(1);
         if model.experts.is_none() && self.ep > 1 {
             return Err(Error::setting(
@@ -196,24 +197,23 @@ impl Training {
     }
 
     fn check_batch(&self, batch: u32, replicas: u32) -> Result<()> {
-        let (rounds, why) = match self.virtual_stages {
-            2.. => (self.pp, format!(" × pp {}, as interleaving needs", self.pp)),
-            _ => (1, String::new()),
-        };
         let batch = u64::from(batch);
-        let unit = u64::from(replicas * rounds) * u64::from(self.micro_batch);
+        let mut unit = u64::from(replicas) * u64::from(self.micro_batch);
+        let mut factors = format!("dp {replicas} × micro_batch {}", self.micro_batch);
+        if self.virtual_stages > 1 {
+            unit *= u64::from(self.pp);
+            factors += &format!(" × pp {}, as interleaving needs", self.pp);
+        }
         if batch.is_multiple_of(unit) {
             return Ok(());
         }
-        let nearest = nearest_phrase(
-            [batch / unit * unit, batch.next_multiple_of(unit)]
-                .into_iter()
-                .filter(|&n| n > 0),
-        );
-        let message = format!(
-            "{batch} does not divide by dp {replicas} × micro_batch {}{why}; {nearest}",
-            self.micro_batch
-        );
+        let below = if batch > unit {
+            Some(batch / unit * unit)
+        } else {
+            None
+        };
+        let nearest = nearest_phrase(below, Some(batch.next_multiple_of(unit)));
+        let message = format!("{batch} does not divide by {factors}; {nearest}");
         Err(Error::setting("global_batch", message))
     }
 
@@ -257,21 +257,19 @@ fn must_divide(
     if works(&value) {
         return Ok(());
     }
-    let nearest = [
-        (1..value.min(whole + 1)).rev().find(works),
-        (value..=whole).find(works),
-    ];
-    let nearest = nearest_phrase(nearest.into_iter().flatten().map(u64::from));
+    let below = (1..value.min(whole + 1)).rev().find(works);
+    let above = (value..=whole).find(works);
+    let nearest = nearest_phrase(below.map(u64::from), above.map(u64::from));
     Err(Error::setting(
         key,
         format!("{value} does not divide {what}; {nearest}"),
     ))
 }
 
-fn nearest_phrase(values: impl Iterator<Item = u64>) -> String {
-    match values.collect::<Vec<_>>()[..] {
-        [below, above] => format!("the nearest that do are {below} and {above}"),
-        [only] => format!("the nearest that does is {only}"),
-        _ => "none does".to_owned(),
+fn nearest_phrase(below: Option<u64>, above: Option<u64>) -> String {
+    match (below, above) {
+        (Some(below), Some(above)) => format!("the nearest that do are {below} and {above}"),
+        (Some(only), None) | (None, Some(only)) => format!("the nearest that does is {only}"),
+        (None, None) => "none does".to_owned(),
     }
 }

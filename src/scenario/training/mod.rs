@@ -151,16 +151,17 @@ impl Training {
 
     /// The steps that the step time is the mean of.
     pub(crate) fn measured_steps(&self, scenario: &Scenario) -> u32 {
-        let is_noisy = scenario
-            .stragglers
-            .iter()
-            .any(|straggler| straggler.noise.0 > 0.0);
-        let wanted = if is_noisy { NOISY_STEPS } else { 1 };
+        let wanted = if scenario.has_noisy_gpus() {
+            NOISY_STEPS
+        } else {
+            1
+        };
         self.steps
             .unwrap_or(wanted.next_multiple_of(self.sync_every))
     }
 
-    /// The steps before those, until stale gradients are as late as they may be.
+    /// The steps that come before the measured ones, until stale gradients are as late as they may
+    /// be.
     pub(crate) fn warm_up_steps(&self) -> u32 {
         if self.staleness == 0 {
             0

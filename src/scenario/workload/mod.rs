@@ -12,7 +12,14 @@ use crate::units::{Bytes, Duration};
 use serde::{Deserialize, Serialize};
 use std::mem;
 
-keywords! { WorkloadKind { Collective = "collective", Flows = "flows", Training = "training", Trace = "trace" } }
+keywords! {
+    WorkloadKind {
+        Collective = "collective",
+        Flows = "flows",
+        Training = "training",
+        Trace = "trace",
+    }
+}
 
 keywords! {
     /// Whether a job gets neighbouring nodes in order, or random ones in random order.
@@ -149,6 +156,12 @@ impl Workload {
             (_, Some(nodes)) => nodes.0.len() as u32 * scenario.node.gpus,
             _ => self.gpus.unwrap_or(scenario.gpus()),
         }
+    }
+
+    /// Whether the seed decides where the job runs, or who sends to whom.
+    pub(super) fn is_random(&self) -> bool {
+        let has_random_flows = matches!(&self.work, Work::Flows(flows) if flows.is_random());
+        self.placement == Placement::Random || has_random_flows
     }
 
     pub(super) fn check(&self, scenario: &Scenario) -> Result<()> {

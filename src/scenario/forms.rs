@@ -13,7 +13,6 @@ pub(crate) fn find_keyword(text: &str, keywords: &[&str]) -> Result<usize, Strin
     // Decoding replaces the no-break space of Windows-1252.
     let separators = ['-', '_', ' ', char::REPLACEMENT_CHARACTER];
     let letters = |word: &str| word.to_lowercase().replace(separators, "");
-    let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
     let wanted = letters(text);
     if let Some(index) = keywords.iter().position(|word| letters(word) == wanted) {
         return Ok(index);

@@ -1,14 +1,18 @@
-//! One run: a compiled scenario and a repeat number in, an outcome out.
+//! One run: a compiled scenario and a repeat number go in, and an outcome comes out.
 
 use crate::collective::place;
-use crate::engine::Traffic;
+use crate::engine::{self, JobId, MessageRecord, Signal, Traffic};
 use crate::error::{Error, Result};
 use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Scenario, Workload};
-use crate::units::Duration;
-use crate::workload::{self, Job, JobOutcome, MessageRecord, Runtime, Setting, Step};
+use crate::units::{Duration, Instant};
+use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Topic};
 use rustc_hash::FxHashMap;
+use typed_index_collections::TiVec;
+
+/// The message about a deadlock lists this many waits.
+const SHOWN_WAITS: usize = 8;
 
 /// What to keep beyond the totals.
 #[derive(Debug, Clone, Copy, Default)]
@@ -20,13 +24,13 @@ pub(crate) struct Recording {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Run {
-    /// When the last foreground workload ended.
+    /// The time until the last foreground workload ended.
     pub(crate) time: Duration,
     pub(crate) jobs: Vec<JobOutcome>,
     pub(crate) traffic: Traffic,
-    /// In the order sent; empty unless recorded.
+    /// The messages in the order sent, if they were recorded.
     pub(crate) messages: Vec<MessageRecord>,
-    /// By GPU, how long collectives waited for it alone.
+    /// For each GPU, how long collectives waited for it alone.
     pub(crate) lateness: FxHashMap<u32, Duration>,
 }
 
@@ -43,122 +47,159 @@ pub(crate) fn run(
     simulation.finish()
 }
 
-/// The time of one workload with the fabric to itself, on the same GPUs and with the same luck.
+/// The time of one workload with the fabric to itself, on the same GPUs and with the same draws.
 pub(crate) fn time_alone(
     fabric: &Fabric<'_>,
     repeat: u32,
     job: u32,
     on_progress: &dyn Fn(f64) -> Result<()>,
 ) -> Result<Duration> {
+    let job = JobId::from(job as usize);
     let mut simulation = Simulation::start(fabric, repeat, Some(job), Recording::default())?;
     simulation.run_to_end(on_progress)?;
-    Ok(simulation.runtime.now() - fabric.scenario.workloads[job as usize].start)
+    let start = simulation.slots[job].start();
+    Ok(simulation.runtime.now().saturating_since(start))
 }
 
-/// One workload in a run. A background job goes through many passes, and any other through one.
+/// One workload in a run. A background workload makes many passes, and any other makes one.
 struct Slot<'a> {
+    workload: &'a Workload,
     ranks: Vec<u32>,
+    /// The pass that is under way.
     job: Option<Box<dyn Job + 'a>>,
     is_background: bool,
-    passes: u32,
-    /// Of the first pass, and when the latest one ended.
-    outcome: JobOutcome,
-    ended: Duration,
+    finished_passes: u32,
+    first_outcome: JobOutcome,
+    /// When the latest pass ended. Before any has, this is the workload's start.
+    latest_end: Instant,
+}
+
+impl Slot<'_> {
+    fn start(&self) -> Instant {
+        Instant::START + self.workload.start
+    }
+
+    /// The time of a background workload is that of its mean pass.
+    fn into_outcome(self, job: JobId, run_end: Instant) -> JobOutcome {
+        let start = self.start();
+        let mut outcome = self.first_outcome;
+        if self.finished_passes == 0 {
+            outcome.time = run_end.saturating_since(start);
+            outcome.rank_finishes = vec![run_end; self.ranks.len()];
+            outcome.warnings.push(format!(
+                "background workload {} did not finish once, so its time is only how long it ran",
+                job.number()
+            ));
+        } else {
+            let total = self.latest_end.saturating_since(start);
+            outcome.time = Duration(total.0 / u64::from(self.finished_passes));
+        }
+        outcome.ranks = self.ranks;
+        outcome
+    }
 }
 
 struct Simulation<'a> {
     fabric: &'a Fabric<'a>,
     key: Key,
     runtime: Runtime<'a>,
-    slots: Vec<Slot<'a>>,
-    /// Foreground jobs that have not ended.
+    slots: TiVec<JobId, Slot<'a>>,
+    /// The number of foreground jobs that have not ended.
     running: usize,
 }
 
 impl<'a> Simulation<'a> {
+    /// Starts all workloads, or `only` one, which then runs in the foreground.
     fn start(
         fabric: &'a Fabric<'a>,
         repeat: u32,
-        only: Option<u32>,
+        only: Option<JobId>,
         recording: Recording,
     ) -> Result<Self> {
-        let (scenario, key) = (
-            fabric.scenario,
-            Key::of_repeat(fabric.scenario.seed, repeat),
-        );
-        let slot = |(ranks, workload): (Vec<u32>, &Workload)| Slot {
-            ranks,
-            job: None,
-            is_background: workload.background && only.is_none(),
-            passes: 0,
-            outcome: JobOutcome::default(),
-            ended: workload.start,
-        };
+        let scenario = fabric.scenario;
+        let key = Key::of_repeat(scenario.seed, repeat);
         let slots = place(scenario, key)?
             .into_iter()
             .zip(&scenario.workloads)
-            .map(slot)
+            .map(|(ranks, workload)| Slot {
+                workload,
+                ranks,
+                job: None,
+                is_background: workload.background && only.is_none(),
+                finished_passes: 0,
+                first_outcome: JobOutcome::default(),
+                latest_end: Instant::START + workload.start,
+            })
             .collect();
-        let mut this = Self {
+        let mut simulation = Self {
             fabric,
             key,
-            runtime: Runtime::new(fabric, key),
+            runtime: Runtime::new(fabric, engine::start(fabric, key, recording.messages)),
             slots,
             running: 0,
         };
-        this.runtime.records = recording.messages.then(Vec::new);
+
         let delays = start_delays(scenario);
-        for (job, workload) in (0u32..)
-            .zip(&scenario.workloads)
-            .filter(|(job, _)| only.is_none_or(|only| only == *job))
-        {
-            this.running += usize::from(!this.slots[job as usize].is_background);
-            this.start_pass(job, |rank| workload.start + delays[rank as usize])?;
+        for job in (0..scenario.workloads.len()).map(JobId::from) {
+            if only.is_some_and(|only| only != job) {
+                continue;
+            }
+            let slot = &simulation.slots[job];
+            if !slot.is_background {
+                simulation.running += 1;
+            }
+            let starts = slot
+                .ranks
+                .iter()
+                .map(|&gpu| slot.start() + delays[gpu as usize])
+                .collect();
+            simulation.start_pass(job, starts)?;
         }
-        recording
-            .queues
-            .into_iter()
-            .for_each(|every| this.runtime.network.sample_every(every));
-        Ok(this)
+        if let Some(every) = recording.queues {
+            simulation.runtime.engine.sample_queues(every);
+        }
+        Ok(simulation)
     }
 
-    fn start_pass(&mut self, job: u32, start_of: impl Fn(u32) -> Duration) -> Result<()> {
-        let (scenario, slot) = (self.fabric.scenario, &mut self.slots[job as usize]);
-        let (workload, ranks) = (&scenario.workloads[job as usize], slot.ranks.clone());
-        let (starts, key) = (
-            ranks.iter().copied().map(start_of).collect(),
-            self.key.with(u64::from(slot.passes) << 32 | u64::from(job)),
-        );
+    fn start_pass(&mut self, job: JobId, starts: Vec<Instant>) -> Result<()> {
+        let slot = &mut self.slots[job];
         let setting = Setting {
-            scenario,
-            workload,
+            scenario: self.fabric.scenario,
+            workload: slot.workload,
             job,
-            ranks,
+            ranks: slot.ranks.clone(),
             starts,
-            key,
+            key: self.key.with_pair(slot.finished_passes, job.number()),
             run_key: self.key,
         };
-        let started = workload::job(setting, self.fabric)
-            .and_then(|made| slot.job.insert(made).start(&mut self.runtime));
-        started.map_err(|error| error.under(&format!("workload.{job}")))?;
+        let mut pass =
+            workload::job(setting, self.fabric).map_err(|error| in_workload(error, job))?;
+        pass.start(&mut self.runtime)
+            .map_err(|error| in_workload(error, job))?;
+        slot.job = Some(pass);
         self.end_pass_if_done(job)
     }
 
-    fn end_pass_if_done(&mut self, job: u32) -> Result<()> {
-        let (now, slot) = (self.runtime.now(), &mut self.slots[job as usize]);
-        let Some(mut done) = slot.job.take_if(|job| job.is_done()) else {
+    fn end_pass_if_done(&mut self, job: JobId) -> Result<()> {
+        let slot = &mut self.slots[job];
+        let Some(mut pass) = slot.job.take_if(|pass| pass.is_done()) else {
             return Ok(());
         };
-        if slot.passes == 0 {
-            slot.outcome = done.outcome();
+        if slot.finished_passes == 0 {
+            slot.first_outcome = pass.outcome();
         }
-        slot.passes += 1;
-        let took_time = now > std::mem::replace(&mut slot.ended, now);
+        slot.finished_passes += 1;
+        let now = self.runtime.now();
+        let took_time = now > slot.latest_end;
+        slot.latest_end = now;
+
         if !slot.is_background {
             self.running -= 1;
-        } else if took_time && !self.runtime.network.is_stalled_for_good() {
+        } else if took_time && !self.runtime.engine.is_stalled_for_good() {
+            // Without those two conditions the passes could go on for ever.
+            let starts = vec![now; slot.ranks.len()];
             self.runtime.recycle_groups(job);
-            return self.start_pass(job, |_| now);
+            self.start_pass(job, starts)?;
         }
         Ok(())
     }
@@ -166,29 +207,21 @@ impl<'a> Simulation<'a> {
     fn run_to_end(&mut self, on_progress: &dyn Fn(f64) -> Result<()>) -> Result<()> {
         while self.running > 0 {
             match self.runtime.advance()? {
-                Step::Signal { job, signal } => {
-                    let Some(running) = &mut self.slots[job as usize].job else {
-                        continue;
-                    };
-                    running
-                        .react(&mut self.runtime, signal)
-                        .map_err(|error| error.under(&format!("workload.{job}")))?;
-                    self.end_pass_if_done(job)?;
-                }
-                Step::Tick => on_progress(
-                    self.foreground()
-                        .map(|job| job.progress(&self.runtime))
-                        .fold(1.0, f64::min),
-                )?,
-                Step::Stuck => {
-                    return Err(stuck(
-                        &self.runtime,
-                        self.foreground().flat_map(|job| job.waiting()),
-                    ));
-                }
+                Step::Signal { job, topic, signal } => self.tell(job, topic, signal)?,
+                Step::Tick => on_progress(self.progress())?,
+                Step::Stuck => return Err(self.deadlock()),
             }
         }
         Ok(())
+    }
+
+    fn tell(&mut self, job: JobId, topic: Topic, signal: Signal) -> Result<()> {
+        let Some(pass) = &mut self.slots[job].job else {
+            return Ok(());
+        };
+        pass.react(&mut self.runtime, topic, signal)
+            .map_err(|error| in_workload(error, job))?;
+        self.end_pass_if_done(job)
     }
 
     fn foreground(&self) -> impl Iterator<Item = &(dyn Job + 'a)> {
@@ -198,75 +231,66 @@ impl<'a> Simulation<'a> {
             .filter_map(|slot| slot.job.as_deref())
     }
 
-    /// A background job's time is that of its mean pass.
-    fn finish(mut self) -> Result<Run> {
-        let (time, is_cut_short) = (
-            self.runtime.now(),
-            self.slots.iter().any(|slot| slot.job.is_some()),
-        );
-        let mut traffic = self.runtime.network.finish(is_cut_short)?;
-        let mut jobs = Vec::new();
-        for (index, (slot, workload)) in self
-            .slots
-            .into_iter()
-            .zip(&self.fabric.scenario.workloads)
-            .enumerate()
-        {
-            let (mut outcome, end) = (
-                slot.outcome,
-                if slot.passes == 0 { time } else { slot.ended },
-            );
-            if slot.passes == 0 {
-                outcome.rank_finishes = vec![time; slot.ranks.len()];
-                outcome.warnings.push(format!(
-                    "background workload {index} did not finish once, so its time is only how long it ran"
-                ));
-            }
-            outcome.reused.add_to(&mut traffic);
-            jobs.push(JobOutcome {
-                time: Duration((end - workload.start).0 / u64::from(slot.passes.max(1))),
-                ranks: slot.ranks,
-                ..outcome
-            });
+    /// The progress of the foreground job that is furthest behind.
+    fn progress(&self) -> f64 {
+        self.foreground()
+            .map(|job| job.progress(&self.runtime))
+            .fold(1.0, f64::min)
+    }
+
+    fn deadlock(&self) -> Error {
+        let mut waits = self.runtime.engine.waits();
+        waits.extend(self.foreground().flat_map(|job| job.waiting()));
+        if waits.len() > SHOWN_WAITS {
+            let more = waits.len() - SHOWN_WAITS;
+            waits.truncate(SHOWN_WAITS);
+            waits.push(format!("and {more} more"));
         }
-        let mut messages = self.runtime.records.take().unwrap_or_default();
-        messages.retain(|message| !is_cut_short || message.delivered > message.sent);
+        Error::job_failed(format!(
+            "deadlock at {}: work is left and nothing can move\n  {}",
+            self.runtime.now(),
+            waits.join("\n  ")
+        ))
+    }
+
+    fn finish(self) -> Result<Run> {
+        let end = self.runtime.now();
+        let is_cut_short = self.slots.iter().any(|slot| slot.job.is_some());
+        let mut traffic = self.runtime.engine.finish(is_cut_short)?;
+        let mut jobs = Vec::new();
+        for (job, slot) in self.slots.into_iter_enumerated() {
+            let mut outcome = slot.into_outcome(job, end);
+            outcome.reused.add_to(&mut traffic);
+            jobs.push(outcome);
+        }
         Ok(Run {
-            time,
+            time: end.elapsed(),
             jobs,
-            messages,
+            messages: std::mem::take(&mut traffic.messages),
             traffic,
             lateness: self.runtime.lateness,
         })
     }
 }
 
-/// By GPU of the cluster.
+/// Completes the key of a job's error, which is relative to the workload's table.
+fn in_workload(error: Error, job: JobId) -> Error {
+    error.under(&format!("workload.{}", job.number()))
+}
+
+/// For each GPU of the cluster, how much later than its workload it starts.
 fn start_delays(scenario: &Scenario) -> Vec<Duration> {
     let mut delays = vec![Duration::ZERO; scenario.gpus() as usize];
     for straggler in &scenario.stragglers {
-        match &straggler.ranks {
-            Some(ranks) => ranks
-                .0
-                .iter()
-                .for_each(|&rank| delays[rank as usize] += straggler.delay),
-            None => delays
-                .iter_mut()
-                .for_each(|delay| *delay += straggler.delay),
+        if let Some(ranks) = &straggler.ranks {
+            for &rank in &ranks.0 {
+                delays[rank as usize] += straggler.delay;
+            }
+        } else {
+            for delay in &mut delays {
+                *delay += straggler.delay;
+            }
         }
     }
     delays
-}
-
-fn stuck(runtime: &Runtime<'_>, waiting: impl Iterator<Item = String>) -> Error {
-    const SHOWN: usize = 8;
-    let mut waits: Vec<String> = runtime.network.stuck_connections().chain(waiting).collect();
-    let more = waits.len().saturating_sub(SHOWN);
-    waits.truncate(SHOWN);
-    waits.extend((more > 0).then(|| format!("and {more} more")));
-    Error::job_failed(format!(
-        "deadlock at {}: work is left and nothing can move\n  {}",
-        runtime.now(),
-        waits.join("\n  ")
-    ))
 }

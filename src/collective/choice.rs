@@ -106,6 +106,14 @@ impl Choice {
         }
     }
 
+    /// A message's size with the library's flags and other overhead.
+    #[inline]
+    pub(crate) fn wire_bytes(&self, payload: u64, is_outer: bool) -> u64 {
+        // The signed conversions are one instruction each.
+        let overhead = payload as i64 as f64 * self.software.overhead.get(is_outer);
+        payload + overhead as i64 as u64
+    }
+
     /// Whether slices are summed on their way up some tree, and copied on the way down.
     pub(crate) fn is_tree(&self, op: Op) -> bool {
         op == Op::AllReduce && self.is_pipelined(op)

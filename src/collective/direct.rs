@@ -1,15 +1,12 @@
 //! Every piece goes straight to the member that needs it.
 
-use super::schedule::{Need, Part, Pieces, Span, Stream};
+use super::schedule::{Need, Part, Pieces, Span, Stream, StreamShape};
 use super::{Call, Lane, Merge, Schedule};
 use crate::scenario::Op;
 
 /// All members together have about this many sends under way, so that memory does not grow with ranks squared.
 const SENDS_AT_ONCE: u32 = 1 << 18;
 const LEAST_SENDS_PER_MEMBER: u32 = 16;
-/// With many peers, errors of single chunks average out. Measured against packets, these keep the sum near 1%.
-const PEERS_PER_GRAIN: u32 = 16;
-const MOST_GRAIN: u32 = 16;
 
 pub(super) fn build(schedule: &mut Schedule, call: Call) {
     let (members, buffer) = (schedule.members, Span::whole(call.size));
@@ -22,7 +19,6 @@ pub(super) fn build(schedule: &mut Schedule, call: Call) {
             } else {
                 1
             };
-            let crowd = at_once.min(members - 1);
             for from in 0..senders {
                 let stream = Stream::new(
                     from,
@@ -30,7 +26,6 @@ pub(super) fn build(schedule: &mut Schedule, call: Call) {
                     members - 1,
                     Pieces::Everyone {
                         stride,
-                        crowd,
                         part,
                         buffer,
                         merge,
@@ -42,7 +37,10 @@ pub(super) fn build(schedule: &mut Schedule, call: Call) {
                 schedule.add(
                     Stream {
                         inbox,
-                        grain: ((members - 1) / PEERS_PER_GRAIN).clamp(1, MOST_GRAIN),
+                        shape: StreamShape::FanOut {
+                            peers: members - 1,
+                            at_once: at_once.min(members - 1),
+                        },
                         ..stream
                     }
                     .needing(window)

@@ -26,7 +26,7 @@ pub(crate) use load::Load;
 pub(crate) use pattern::list_flows;
 pub(crate) use placement::place;
 pub(crate) use ring::order as ring_order;
-pub(crate) use schedule::{Lane, Merge, Schedule, Stream};
+pub(crate) use schedule::{Actor, Lane, Merge, Schedule, Stream, StreamShape};
 pub(crate) use twins::sample;
 
 use crate::error::Result;

@@ -1,7 +1,7 @@
 //! Rings, one per channel, and the chains that broadcast and reduce make of them.
 
 use super::layout::Island;
-use super::schedule::{Cut, Need, Pieces, RingBlocks, Span, Stream};
+use super::schedule::{Cut, Need, Pieces, RingBlocks, Span, Stream, StreamShape};
 use super::{Call, Choice, Lane, Layout, Merge, Schedule};
 use crate::scenario::Op;
 use std::rc::Rc;
@@ -139,7 +139,7 @@ pub(super) fn add_ring(
         let stream = Stream::new(from, lane, loops * steps * slices, pieces)
             .needing([Need::follows(first + before, slices)]);
         schedule.add(Stream {
-            grain: slices,
+            shape: StreamShape::Ring { slices },
             ..stream
         });
     }

@@ -3,7 +3,7 @@
 //! A stream describes its messages by rule, so a schedule's size follows the connections, not the messages.
 
 use super::Choice;
-use crate::event::{Key, NONE};
+use crate::event::Key;
 use crate::topology::DeviceId;
 use smallvec::SmallVec;
 use std::{ops::Range, rc::Rc};
@@ -38,8 +38,6 @@ impl Cut {
 }
 
 const SOURCE_SLOTS: u32 = 8;
-/// The errors of a pipeline's stages mostly cancel. Measured against packets, this keeps their sum under 1%.
-const PIPELINE_GRAIN: u32 = 4;
 
 /// A range of bytes in the collective's buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,7 +109,7 @@ impl Lane {
     }
 
     pub(crate) fn number(self) -> u32 {
-        self.channel().map_or(NONE, |channel| {
+        self.channel().map_or(u32::MAX, |channel| {
             2 * channel + u32::from(self != Self::Channel(channel))
         })
     }
@@ -135,10 +133,9 @@ pub(crate) enum Pieces {
         first_block: u32,
         ring: Rc<RingBlocks>,
     },
-    /// One message to every other member, `stride` members further on each time, and `crowd` at once.
+    /// One message to every other member, `stride` members further on each time.
     Everyone {
         stride: u32,
-        crowd: u32,
         part: Part,
         buffer: Span,
         merge: Merge,
@@ -205,6 +202,19 @@ impl Need {
     }
 }
 
+/// How a stream's messages overlap in time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StreamShape {
+    /// Each message stands on its own.
+    Single,
+    /// A ring member's sends, with this many messages in each step.
+    Ring { slices: u32 },
+    /// One stage of a pipeline that has `depth` stages.
+    Pipeline { slices: u32, depth: u32 },
+    /// One message to each of `peers` receivers, with `at_once` of them under way.
+    FanOut { peers: u32, at_once: u32 },
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Stream {
     pub(crate) from: Actor,
@@ -212,8 +222,7 @@ pub(crate) struct Stream {
     pub(crate) count: u32,
     pub(crate) pieces: Pieces,
     pub(crate) needs: SmallVec<[Need; 2]>,
-    /// A message's timing matters on the scale of this many messages, as in a long pipeline.
-    pub(crate) grain: u32,
+    pub(crate) shape: StreamShape,
     /// If set, each delivery also counts on this counter plus the receiver's index.
     pub(crate) inbox: Option<u32>,
 }
@@ -226,7 +235,7 @@ impl Stream {
             count,
             pieces,
             needs: SmallVec::new(),
-            grain: 1,
+            shape: StreamShape::Single,
             inbox: None,
         }
     }
@@ -265,16 +274,6 @@ impl Stream {
         Key(cut.span.len << 1 | merge as u64)
             .with(part)
             .with(u64::from(self.count) << 32 | u64::from(self.lane.number()))
-    }
-
-    /// How many receivers it sends to at once.
-    #[inline]
-    pub(crate) fn crowd(&self) -> u32 {
-        if let Pieces::Everyone { crowd, .. } = self.pieces {
-            crowd
-        } else {
-            1
-        }
     }
 
     /// The receiver, if all messages have the same one.
@@ -335,8 +334,10 @@ impl Schedule {
         let slot = slots.map(|slots| Need::follows(self.next_stream(), slots));
         self.add(
             Stream {
-                grain: (stream.count.saturating_mul(PIPELINE_GRAIN) / choice.depth.max(1))
-                    .clamp(1, 64),
+                shape: StreamShape::Pipeline {
+                    slices: stream.count,
+                    depth: choice.depth,
+                },
                 ..stream
             }
             .needing(slot),

@@ -10,7 +10,7 @@
 
 use super::schedule::{Actor, Need, Stream};
 use super::{Layout, Schedule};
-use crate::event::{Key, NONE};
+use crate::event::Key;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -85,7 +85,7 @@ pub(crate) fn sample(layout: &Layout, whole: &Schedule, likeness: &[Key]) -> Opt
     let numbers: Vec<u32> = (0..ends.len() as u32)
         .filter(|&id| kept_ends(id) > 0)
         .collect();
-    let mut places = vec![NONE; ends.len()];
+    let mut places = vec![u32::MAX; ends.len()];
     (0..)
         .zip(&numbers)
         .for_each(|(place, &id)| places[id as usize] = place);
@@ -96,7 +96,7 @@ pub(crate) fn sample(layout: &Layout, whole: &Schedule, likeness: &[Key]) -> Opt
             .chain([need.counter as usize])
             .map(|id| places[id]);
         counters
-            .filter(|&place| place != NONE)
+            .filter(|&place| place != u32::MAX)
             .map(|place| need.on(place))
             .collect::<Vec<_>>()
     };

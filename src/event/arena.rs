@@ -1,60 +1,74 @@
-//! Short-lived objects behind 32-bit ids, which keep events small.
+//! Short-lived objects behind typed ids, which keep events small.
 
+use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
-/// The id of nothing, which ends a linked list.
-pub(crate) const NONE: u32 = u32::MAX;
+/// The id of a removed object is given to the next one, so a kept id may come to name another.
+pub(crate) struct Arena<Id, T> {
+    slots: slab::Slab<T>,
+    id: PhantomData<Id>,
+}
 
-pub(crate) struct Arena<T>(slab::Slab<T>);
-
-impl<T> Default for Arena<T> {
+impl<Id, T> Default for Arena<Id, T> {
     fn default() -> Self {
-        Self(slab::Slab::new())
+        Self {
+            slots: slab::Slab::new(),
+            id: PhantomData,
+        }
     }
 }
 
-impl<T> Arena<T> {
-    pub(crate) fn insert(&mut self, value: T) -> u32 {
-        self.0.insert(value) as u32
+impl<Id: From<usize> + Into<usize>, T> Arena<Id, T> {
+    #[inline]
+    pub(crate) fn insert(&mut self, value: T) -> Id {
+        self.slots.insert(value).into()
     }
 
-    pub(crate) fn remove(&mut self, id: u32) -> T {
-        self.0.remove(id as usize)
+    /// The id that the next object will get.
+    pub(crate) fn next_id(&self) -> Id {
+        self.slots.vacant_key().into()
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, id: Id) -> T {
+        self.slots.remove(id.into())
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.slots.len()
     }
 
-    pub(crate) fn get(&self, id: u32) -> Option<&T> {
-        self.0.get(id as usize)
+    #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        self.slots.get(id.into())
     }
 
-    pub(crate) fn get_mut(&mut self, id: u32) -> Option<&mut T> {
-        self.0.get_mut(id as usize)
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        self.slots.get_mut(id.into())
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        self.0.iter().map(|(id, value)| (id as u32, value))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.slots.iter().map(|(id, value)| (id.into(), value))
     }
 
-    pub(crate) fn ids(&self) -> Vec<u32> {
+    pub(crate) fn ids(&self) -> Vec<Id> {
         self.iter().map(|(id, _)| id).collect()
     }
 }
 
-impl<T> Index<u32> for Arena<T> {
+impl<Id: Into<usize>, T> Index<Id> for Arena<Id, T> {
     type Output = T;
 
     #[inline]
-    fn index(&self, id: u32) -> &T {
-        &self.0[id as usize]
+    fn index(&self, id: Id) -> &T {
+        &self.slots[id.into()]
     }
 }
 
-impl<T> IndexMut<u32> for Arena<T> {
+impl<Id: Into<usize>, T> IndexMut<Id> for Arena<Id, T> {
     #[inline]
-    fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.0[id as usize]
+    fn index_mut(&mut self, id: Id) -> &mut T {
+        &mut self.slots[id.into()]
     }
 }

@@ -43,6 +43,12 @@ impl Key {
         Self(mixed ^ (mixed >> 33))
     }
 
+    /// The key of a part that two numbers name, at the cost of one mix.
+    #[inline]
+    pub(crate) fn with_pair(self, first: u32, second: u32) -> Self {
+        self.with(u64::from(first) << 32 | u64::from(second))
+    }
+
     #[inline]
     pub(crate) fn random(self) -> Random {
         Random::from_seed(self.0.to_le_bytes())

@@ -2,6 +2,7 @@
 
 mod jitter;
 mod limits;
+mod loss;
 mod pools;
 mod routing;
 mod thresholds;
@@ -9,7 +10,7 @@ mod warnings;
 
 pub(crate) use jitter::Delays;
 pub(crate) use limits::Limits;
-pub(crate) use limits::MOST_PACKETS;
+pub(crate) use loss::LossProcess;
 pub(crate) use routing::Paths;
 pub(crate) use routing::Router;
 pub(crate) use thresholds::Thresholds;
@@ -17,10 +18,11 @@ pub(crate) use thresholds::Thresholds;
 use crate::error::{Error, Result};
 use crate::event::Key;
 use crate::scenario::{CongestionControl, FlowControl, Impairment, Routing, Scenario};
-use crate::topology::{DeviceKind, LinkId, LinkKind, Topology};
-use crate::units::{Duration, Rate};
+use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
+use crate::units::{Duration, Instant, Rate};
 use pools::Pools;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// A cluster, compiled for simulation.
 pub(crate) struct Fabric<'a> {
@@ -81,14 +83,6 @@ impl<'a> Fabric<'a> {
             pools,
         };
         fabric.buffers_drop = fabric.find_whether_buffers_drop();
-        let thresholds: Vec<Thresholds> = fabric
-            .distinct_links()
-            .filter(|_| has_buffers)
-            .map(|link| fabric.thresholds(link))
-            .collect();
-        fabric
-            .limits
-            .fit_chunks_to(&thresholds, scenario, fabric.buffers_drop);
         let warnings = fabric.warnings();
         fabric.topology.warnings.extend(warnings);
         Ok(fabric)
@@ -118,9 +112,9 @@ impl<'a> Fabric<'a> {
 
     /// The jitter that an impairment gives a message on the hop with that number.
     #[inline(always)]
-    pub(crate) fn draw_delay(&self, impairment: u32, hop: u64, message: Key) -> Duration {
+    pub(crate) fn draw_delay(&self, impairment: u32, hop: u32, message: Key) -> Duration {
         match &self.delays[impairment as usize] {
-            Some(delays) => delays.draw(message.with(hop << 32 | u64::from(impairment))),
+            Some(delays) => delays.draw(message.with_pair(hop, impairment)),
             None => Duration::ZERO,
         }
     }
@@ -136,7 +130,7 @@ impl<'a> Fabric<'a> {
             .map(move |&index| (index, &impairments[index as usize]))
     }
 
-    fn active(&self, link: LinkId, now: Duration) -> impl Iterator<Item = &'a Impairment> {
+    fn active(&self, link: LinkId, now: Instant) -> impl Iterator<Item = &'a Impairment> {
         self.impairments(link)
             .map(|(_, impairment)| impairment)
             .filter(move |impairment| impairment.is_active(now))
@@ -152,15 +146,15 @@ impl<'a> Fabric<'a> {
         )
     }
 
-    pub(crate) fn rate_at(&self, link: LinkId, now: Duration) -> Rate {
+    pub(crate) fn rate_at(&self, link: LinkId, now: Instant) -> Rate {
         self.rate_under(link, self.active(link, now))
     }
 
-    pub(crate) fn is_down(&self, link: LinkId, now: Duration) -> bool {
+    pub(crate) fn is_down(&self, link: LinkId, now: Instant) -> bool {
         self.active(link, now).any(|impairment| impairment.down)
     }
 
-    pub(crate) fn is_stalled(&self, link: LinkId, now: Duration) -> bool {
+    pub(crate) fn is_stalled(&self, link: LinkId, now: Instant) -> bool {
         self.topology.graph[self.topology.ends(link).1].kind == DeviceKind::Nic
             && self.active(link, now).any(|impairment| impairment.stalled)
     }
@@ -184,7 +178,7 @@ impl<'a> Fabric<'a> {
         Rate(nominal.rate.0 * efficiency * left)
     }
 
-    pub(crate) fn latency(&self, link: LinkId, now: Duration) -> Duration {
+    pub(crate) fn latency(&self, link: LinkId, now: Instant) -> Duration {
         self.topology.graph[link].latency
             + self
                 .active(link, now)
@@ -198,6 +192,22 @@ impl<'a> Fabric<'a> {
         !nominal.rate.is_limited()
             && nominal.latency == Duration::ZERO
             && self.conditions[link.index()] == 0
+    }
+
+    /// The links between two devices without the fabric, if there is a way, less the free ones.
+    pub(crate) fn inner_links(
+        &self,
+        from: DeviceId,
+        to: DeviceId,
+    ) -> Option<SmallVec<[LinkId; 4]>> {
+        let links = self.topology.inner_path(from, to)?;
+        Some(links.filter(|&link| !self.is_free(link)).collect())
+    }
+
+    /// Whether any link ever goes down or any NIC stalls.
+    pub(crate) fn has_outages(&self) -> bool {
+        let mut impairments = self.scenario.impairments.iter();
+        impairments.any(|impairment| impairment.down || impairment.stalled)
     }
 
     fn is_pooled(&self, link: LinkId) -> bool {

@@ -5,7 +5,7 @@
 //! from any NIC, so routes are searched on the small graph of classes. Spraying loads a pool's links evenly, so a pool
 //! acts as one port. A link with an impairment of its own splits its switches' classes, and so stands apart.
 
-use crate::event::{Key, NONE};
+use crate::event::Key;
 use crate::topology::{DeviceId, DeviceKind, LinkId, Topology};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,7 +30,7 @@ pub(super) struct Pools {
     pub(super) classes: Vec<Class>,
     /// The classes that forward come first, and there are this many.
     pub(super) forwarders: usize,
-    /// By device; `NONE` inside nodes.
+    /// By device; `u32::MAX` inside nodes.
     class_of: Vec<u32>,
     /// By link, from `first_fabric_link` on.
     pool_of: Vec<u32>,
@@ -57,7 +57,7 @@ impl Pools {
             pools: Vec::new(),
             classes: Vec::new(),
             forwarders: 0,
-            class_of: vec![NONE; colours.len()],
+            class_of: vec![u32::MAX; colours.len()],
             pool_of: Vec::with_capacity(likeness.len()),
             first_fabric_link: topology.graph.edge_count() - likeness.len(),
             addresses: vec![0; colours.len()],
@@ -126,7 +126,7 @@ impl Pools {
     }
 
     pub(super) fn class_of(&self, device: DeviceId) -> Option<u32> {
-        Some(self.class_of[device.index()]).filter(|&class| class != NONE)
+        Some(self.class_of[device.index()]).filter(|&class| class != u32::MAX)
     }
 
     pub(super) fn address(&self, nic: DeviceId) -> u32 {

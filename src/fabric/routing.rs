@@ -4,7 +4,7 @@ use super::{Fabric, pools::Pools};
 use crate::event::Key;
 use crate::scenario::Routing;
 use crate::topology::{DeviceId, LinkId};
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 use petgraph::visit::EdgeRef;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -85,7 +85,7 @@ impl<'a> Router<'a> {
         }
     }
 
-    pub(crate) fn avoid_links_down_at(&mut self, time: Duration) {
+    pub(crate) fn avoid_links_down_at(&mut self, time: Instant) {
         self.is_down = self
             .fabric
             .pools

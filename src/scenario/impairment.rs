@@ -2,7 +2,7 @@
 
 use super::{IdleKeys, Jitter, within};
 use crate::error::{Error, Result};
-use crate::units::{Duration, Share};
+use crate::units::{Duration, Instant, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -72,25 +72,33 @@ impl Impairment {
         self.start > Duration::ZERO || self.end.is_some()
     }
 
-    /// How far into its present period `now` is, once it has started.
-    fn phase(&self, now: Duration) -> Duration {
-        Duration((now - self.start).0 % self.every.unwrap_or(Duration::NEVER).0)
+    /// How far into its present period `now` is, or `None` before it has started.
+    fn phase(&self, now: Instant) -> Option<Duration> {
+        let since_start = now.elapsed().0.checked_sub(self.start.0)?;
+        match self.every {
+            Some(period) => Some(Duration(since_start % period.0)),
+            None => Some(Duration(since_start)),
+        }
     }
 
-    pub(crate) fn is_active(&self, now: Duration) -> bool {
-        now >= self.start
-            && self
-                .end
-                .is_none_or(|end| self.phase(now) < end - self.start)
+    pub(crate) fn is_active(&self, now: Instant) -> bool {
+        let Some(phase) = self.phase(now) else {
+            return false;
+        };
+        self.end.is_none_or(|end| phase < end - self.start)
     }
 
     /// The first time after `now` at which it begins or ends.
-    pub(crate) fn next_change(&self, now: Duration) -> Option<Duration> {
+    pub(crate) fn next_change(&self, now: Instant) -> Option<Instant> {
+        if self.is_harmless() {
+            return None;
+        }
+        let Some(phase) = self.phase(now) else {
+            return Some(Instant::START + self.start);
+        };
         match self.end {
-            _ if self.is_harmless() => None,
-            _ if now < self.start => Some(self.start),
-            Some(end) if self.is_active(now) => Some(now + (end - self.start - self.phase(now))),
-            _ => self.every.map(|every| now + (every - self.phase(now))),
+            Some(end) if self.is_active(now) => Some(now + (end - self.start - phase)),
+            _ => self.every.map(|period| now + (period - phase)),
         }
     }
 
@@ -138,6 +146,21 @@ impl Impairment {
 }
 
 impl super::Scenario {
+    /// The first time after `now`, and within the limit, at which an impairment begins or ends.
+    pub(crate) fn next_change(&self, now: Instant) -> Option<Instant> {
+        let impairments = self.impairments.iter();
+        let first = impairments
+            .filter_map(|impairment| impairment.next_change(now))
+            .min();
+        first.filter(|&at| at <= Instant::LIMIT)
+    }
+
+    pub(crate) fn link_goes_down_or_up_at(&self, now: Instant) -> bool {
+        let just_before = now.saturating_sub(Duration(1));
+        let mut outages = self.impairments.iter().filter(|impairment| impairment.down);
+        outages.any(|outage| outage.next_change(just_before) == Some(now))
+    }
+
     /// Whether the settings leave any way to lose a packet.
     pub(crate) fn can_lose(&self) -> bool {
         let has_flow_control = self.transport.flow_control != super::FlowControl::None;

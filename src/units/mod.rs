@@ -2,6 +2,7 @@
 
 mod count;
 mod flops;
+mod instant;
 mod number;
 mod rate;
 mod size;
@@ -9,6 +10,7 @@ mod time;
 
 pub(crate) use count::Count;
 pub(crate) use flops::Flops;
+pub(crate) use instant::Instant;
 pub(crate) use number::{Ratio, Share, significant};
 pub(crate) use rate::Rate;
 pub(crate) use size::Bytes;

@@ -3,7 +3,7 @@
 use super::{exact_spelling, rounded_spelling, spelled, split_number};
 use std::{fmt, iter::Sum, ops, str::FromStr};
 
-/// An instant or a duration in whole picoseconds. Arithmetic saturates, so time never wraps round.
+/// A length of simulated time, in whole picoseconds. Sums and products saturate, and never wrap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Duration(pub(crate) u64);
 
@@ -17,7 +17,6 @@ const UNITS: [(&str, f64); 5] = [
 
 impl Duration {
     pub(crate) const ZERO: Self = Self(0);
-    pub(crate) const NEVER: Self = Self(u64::MAX);
     /// The longest simulated time: 100 days, of the 213 that 64 bits hold.
     pub(crate) const LIMIT: Self = Self(100 * 86_400 * 1_000_000_000_000);
 
@@ -42,6 +41,12 @@ impl Duration {
 
     pub(crate) fn seconds(self) -> f64 {
         self.0 as f64 / 1e12
+    }
+
+    /// What is left after `other`, or zero if that is longer.
+    #[inline]
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 
     /// Any number of seconds in a fitting unit, for display.
@@ -141,7 +146,8 @@ impl ops::Sub for Duration {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
+        debug_assert!(other <= self, "{other:?} is longer than {self:?}");
+        self.saturating_sub(other)
     }
 }
 

@@ -1,20 +1,21 @@
 //! A workload of one collective.
 
-use super::operation::OperationId;
-use super::sampling::Sampled;
-use super::{Job, JobOutcome, Runtime, Setting, Signal};
+use super::sampling::{self, Sampled};
+use super::{Job, JobOutcome, Runtime, Setting, Topic};
 use crate::collective::{Call, Choice};
+use crate::engine::{OperationId, PlanId, Signal};
 use crate::error::Result;
 use crate::scenario::Collective;
-use crate::units::Duration;
+use crate::units::Instant;
 
 pub(super) struct CollectiveJob<'a> {
     setting: Setting<'a>,
     call: Call,
-    operation: OperationId,
+    /// These two are known once the job has started.
+    operation: Option<OperationId>,
     choice: Option<Choice>,
     sampled: Option<Sampled>,
-    finishes: Vec<Duration>,
+    finishes: Vec<Instant>,
     unfinished: usize,
 }
 
@@ -24,42 +25,49 @@ impl<'a> CollectiveJob<'a> {
         Self {
             setting,
             call: Call::of(collective),
-            operation: 0,
+            operation: None,
             choice: None,
             sampled: None,
-            finishes: vec![Duration::ZERO; members],
+            finishes: vec![Instant::START; members],
             unfinished: members,
         }
+    }
+
+    fn plan(&mut self, runtime: &mut Runtime<'_>) -> Result<PlanId> {
+        let group = runtime.group(self.setting.job, self.setting.ranks.clone())?;
+        if !self.setting.is_alone() {
+            return runtime.plan(group, self.call);
+        }
+        let mut plan = runtime.draw_up(group, self.call)?;
+        self.sampled = sampling::cut_down(runtime.fabric, &self.setting, &mut plan)?;
+        let id = runtime.prepare(plan)?;
+        runtime.engine.promise_no_other_plans();
+        Ok(id)
     }
 }
 
 impl Job for CollectiveJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
-        let Setting { job, key, .. } = self.setting;
-        let group = runtime.group(job, self.setting.ranks.clone())?;
-        let plan;
-        if self.setting.is_alone() {
-            (plan, self.sampled) = runtime.plan_alone(group, self.call, &self.setting.starts)?;
-            runtime.seal_for(&[plan]);
-        } else {
-            plan = runtime.plan(group, self.call)?;
-        }
+        let job = self.setting.job;
+        let plan = self.plan(runtime)?;
         self.choice = Some(runtime.choice(plan));
-        self.operation = runtime.launch(plan, key, 0);
+        self.operation = Some(runtime.launch(job, plan, self.setting.key, Topic::Collective));
         for (member, &start) in (0..).zip(&self.setting.starts) {
-            runtime.set_timer(job, start, member);
+            runtime.set_timer(job, start, Topic::Member(member));
         }
         Ok(())
     }
 
-    fn react(&mut self, runtime: &mut Runtime<'_>, signal: Signal) -> Result<()> {
-        match signal {
-            Signal::Timer { tag } => runtime.enter(self.operation, tag as u32)?,
-            Signal::Finished { member, .. } => {
+    fn react(&mut self, runtime: &mut Runtime<'_>, topic: Topic, signal: Signal) -> Result<()> {
+        match (topic, signal, self.operation) {
+            (Topic::Member(member), Signal::Timer, Some(operation)) => {
+                runtime.enter(operation, member)?;
+            }
+            (Topic::Collective, Signal::Finished { member }, _) => {
                 self.finishes[member as usize] = runtime.now();
                 self.unfinished -= 1;
             }
-            Signal::Arrived { .. } => {}
+            _ => unreachable!("a collective does not wait for {signal:?} about {topic:?}"),
         }
         Ok(())
     }
@@ -69,18 +77,16 @@ impl Job for CollectiveJob<'_> {
     }
 
     fn progress(&self, runtime: &Runtime<'_>) -> f64 {
-        if self.is_done() {
-            1.0
-        } else {
-            runtime.progress_of(self.operation)
+        match self.operation {
+            _ if self.is_done() => 1.0,
+            Some(operation) => runtime.engine.progress_of(operation),
+            None => 0.0,
         }
     }
 
     fn outcome(&mut self) -> JobOutcome {
-        let (mut rank_finishes, sampled) = (
-            std::mem::take(&mut self.finishes),
-            self.sampled.take().unwrap_or_default(),
-        );
+        let mut rank_finishes = std::mem::take(&mut self.finishes);
+        let sampled = self.sampled.take().unwrap_or_default();
         for (member, &stand_in) in sampled.stand_ins.iter().enumerate() {
             rank_finishes[member] = rank_finishes[member].max(rank_finishes[stand_in as usize]);
         }

@@ -1,39 +1,38 @@
 //! What ranks do and wait for. Each kind of workload is a `Job`, and all run on one `Runtime`.
 
-mod budget;
 mod collective;
 mod flows;
-mod operation;
-mod plan;
-mod rehearsal;
+mod measurement;
+mod reused;
 mod runtime;
 mod sampling;
 mod trace;
 mod training;
 
 pub(crate) use flows::FlowOutcome;
-pub(crate) use runtime::{MessageRecord, Runtime, Signal, Step};
+pub(crate) use runtime::{Runtime, Step, Topic};
 pub(crate) use training::{Activity, TrainingOutcome};
 
+use crate::collective::Choice;
+use crate::engine::{JobId, Signal};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Scenario, Work, Workload};
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 
 /// What a job is given to start from.
 pub(crate) struct Setting<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) workload: &'a Workload,
-    /// The job's place among the scenario's workloads. The runtime addresses its signals with it.
-    pub(crate) job: u32,
+    pub(crate) job: JobId,
     /// The cluster's GPUs that it runs on, in the job's own order of ranks.
     pub(crate) ranks: Vec<u32>,
     /// When each of those ranks starts: the workload's start, plus a straggler's delay.
-    pub(crate) starts: Vec<Duration>,
+    pub(crate) starts: Vec<Instant>,
     /// Addresses the job's random draws in this repeat.
     pub(crate) key: Key,
-    /// That of the whole repeat, which the network has.
+    /// Addresses the draws of the whole repeat, such as the ECMP hashes.
     pub(crate) run_key: Key,
 }
 
@@ -49,34 +48,38 @@ impl Setting<'_> {
 pub(crate) struct JobOutcome {
     /// From the workload's start to its end.
     pub(crate) time: Duration,
-    /// The cluster's GPUs that it ran on, and when each was done, from the start of the run.
+    /// The cluster's GPUs that it ran on.
     pub(crate) ranks: Vec<u32>,
-    pub(crate) rank_finishes: Vec<Duration>,
+    /// When each of those was done.
+    pub(crate) rank_finishes: Vec<Instant>,
     pub(crate) flows: Vec<FlowOutcome>,
-    /// Of a collective: how the library did it.
-    pub(crate) choice: Option<crate::collective::Choice>,
+    /// If the job is one collective, how the library carried it out.
+    pub(crate) choice: Option<Choice>,
     pub(crate) training: Option<TrainingOutcome>,
-    pub(crate) reused: rehearsal::Reused,
+    pub(crate) reused: reused::Reused,
     pub(crate) warnings: Vec<String>,
 }
 
-/// A state machine that the runtime's signals drive. An error's key is relative to the workload's table.
+/// A state machine that the runtime's signals drive.
+///
+/// The key of an error is relative to the workload's table.
 pub(crate) trait Job {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()>;
 
-    fn react(&mut self, runtime: &mut Runtime<'_>, signal: Signal) -> Result<()>;
+    /// Takes the news about a timer, operation or flow that the job started with this topic.
+    fn react(&mut self, runtime: &mut Runtime<'_>, topic: Topic, signal: Signal) -> Result<()>;
 
     fn is_done(&self) -> bool;
 
-    /// From 0 to 1.
+    /// The share of the work that is done, from 0 to 1.
     fn progress(&self, runtime: &Runtime<'_>) -> f64;
 
-    /// Who waits for what, beyond messages under way; asked when nothing can move.
+    /// Who waits for what, beyond messages under way. It is asked when nothing can move.
     fn waiting(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// Called once the job is done. `time` and `ranks` are filled in by the caller.
+    /// Called once the job is done. The caller fills in `time` and `ranks`.
     fn outcome(&mut self) -> JobOutcome;
 }
 

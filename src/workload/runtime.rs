@@ -1,94 +1,43 @@
-//! What jobs run on: timers, plain flows, and collectives among groups of ranks.
+//! What jobs run on: an engine, the groups of ranks, and the library's plan for each call.
 
-use super::operation::Operation;
-use super::plan::{Group, Plan, PlanId};
-use crate::collective::{Call, Merge};
-use crate::engine::{ConnectionId, Network, Notice, Outgoing};
-use crate::error::{Error, Result};
-use crate::event::{Arena, Key, NONE};
+use super::{trace, training};
+use crate::collective::{self, Call, Choice, Layout};
+use crate::engine::{self, Engine, Flow, GroupId, JobId, Notice, OperationId, Plan, PlanId};
+use crate::engine::{Signal, Token};
+use crate::error::Result;
+use crate::event::{Arena, Key};
 use crate::fabric::Fabric;
-use crate::units::Duration;
+use crate::scenario::{Algorithm, Op};
+use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
-use std::{collections::VecDeque, rc::Rc};
+use std::rc::Rc;
+use typed_index_collections::TiVec;
 
-/// Recording stops here; a trace viewer would not open more.
-const MOST_RECORDS: usize = 5_000_000;
+/// The memory of one stream in a schedule, as measured on trees.
+const PLANNED_STREAM_BYTES: f64 = 220.0;
 
-const TAG_BITS: u32 = 48;
-/// In place of a job, marks the timers of collectives' software time.
-pub(super) const OWN_TIMER: u64 = 0xFFFF;
-
-/// What a job is told.
+/// What a timer, an operation or a flow is about, in the terms of the job that started it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Signal {
-    Timer {
-        tag: u64,
+pub(crate) enum Topic {
+    /// The one operation of a collective workload.
+    Collective,
+    /// The start of that operation's member.
+    Member(u32),
+    /// The flow with that number.
+    Flow(u32),
+    /// The operation of one of the groups whose call is being measured for reuse.
+    Measured {
+        group: u32,
     },
-    /// A member has entered the operation launched with `tag`, and all its messages, sent and received, are delivered.
-    Finished {
-        tag: u64,
-        member: u32,
-    },
-    Arrived {
-        flow: u32,
-    },
+    Training(training::Topic),
+    Trace(trace::Topic),
 }
 
-/// One delivered message, for timelines.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct MessageRecord {
-    pub(crate) job: u32,
-    /// GPUs of the cluster.
-    pub(crate) from: u32,
-    pub(crate) to: u32,
-    pub(crate) channel: u32,
-    /// Its place among the messages of its sender and channel; in a ring, the step.
-    pub(crate) index: u32,
-    /// Where its bytes lie in the collective's buffer.
-    pub(crate) offset: u64,
-    pub(crate) bytes: u64,
-    pub(crate) merge: Merge,
-    pub(crate) sent: Duration,
-    pub(crate) delivered: Duration,
-}
-
-/// A message under way. The network knows it by its id.
-pub(super) struct Transfer {
-    /// `NONE` for a plain flow, whose `stream` is then its job.
-    pub(super) operation: u32,
-    pub(super) stream: u32,
-    pub(super) index: u32,
-    pub(super) to: u32,
-    /// What is sent on, and by which connection, once a relay has the message.
-    pub(super) after_relay: Option<Box<(ConnectionId, Outgoing)>>,
-    /// Whether the relay is still getting the rest of a message that it has begun to send on.
-    pub(super) is_split: bool,
-    /// A connection that was opened for this message alone, or `NONE`.
-    pub(super) own_connection: ConnectionId,
-    /// Its index in the records, or `NONE`.
-    pub(super) record: u32,
-}
-
-pub(crate) struct Runtime<'a> {
-    pub(crate) network: Network<'a>,
-    pub(super) groups: Vec<Group>,
-    /// Groups of a job that has ended, for its next pass.
-    pub(super) spare_groups: FxHashMap<(u32, Vec<u32>), Vec<u32>>,
-    /// By GPU, how long collectives waited for it alone.
-    pub(crate) lateness: FxHashMap<u32, Duration>,
-    pub(super) plans: Vec<Rc<Plan>>,
-    pub(super) plan_ids: FxHashMap<(u32, Call), PlanId>,
-    pub(super) operations: Arena<Operation>,
-    pub(super) transfers: Arena<Transfer>,
-    pub(super) signals: VecDeque<(u32, Signal)>,
-    /// Kept only if asked for.
-    pub(crate) records: Option<Vec<MessageRecord>>,
-}
-
-/// What `advance` came to.
+/// Why `Runtime::advance` returned.
 pub(crate) enum Step {
     Signal {
-        job: u32,
+        job: JobId,
+        topic: Topic,
         signal: Signal,
     },
     /// Some work was done, with nothing to tell.
@@ -97,157 +46,228 @@ pub(crate) enum Step {
     Stuck,
 }
 
+/// Something that a job waits for.
+struct Wait {
+    job: JobId,
+    topic: Topic,
+    /// An operation gives one signal for each member.
+    signals_left: u32,
+}
+
+struct Group {
+    job: JobId,
+    layout: Rc<Layout>,
+}
+
+/// What the runtime keeps of a plan that the engine has.
+struct PlanSummary {
+    layout: Rc<Layout>,
+    op: Op,
+    choice: Choice,
+}
+
+/// The members that have entered an operation so far.
+#[derive(Clone, Copy)]
+struct Entries {
+    plan: PlanId,
+    count: u32,
+    latest: Instant,
+}
+
+pub(crate) struct Runtime<'a> {
+    pub(crate) fabric: &'a Fabric<'a>,
+    pub(crate) engine: Box<dyn Engine + 'a>,
+    /// For each GPU, how long collectives waited for it alone.
+    pub(crate) lateness: FxHashMap<u32, Duration>,
+    groups: TiVec<GroupId, Group>,
+    /// The groups of a background job's last pass, by their GPUs, for its next pass.
+    spare_groups: FxHashMap<(JobId, Vec<u32>), Vec<GroupId>>,
+    plans: TiVec<PlanId, PlanSummary>,
+    plan_ids: FxHashMap<(GroupId, Call), PlanId>,
+    entries: TiVec<OperationId, Entries>,
+    waits: Arena<Token, Wait>,
+}
+
 impl<'a> Runtime<'a> {
-    pub(crate) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
+    pub(crate) fn new(fabric: &'a Fabric<'a>, engine: Box<dyn Engine + 'a>) -> Self {
         Self {
-            network: Network::new(fabric, key),
-            groups: Vec::new(),
-            spare_groups: FxHashMap::default(),
+            fabric,
+            engine,
             lateness: FxHashMap::default(),
-            plans: Vec::new(),
+            groups: TiVec::new(),
+            spare_groups: FxHashMap::default(),
+            plans: TiVec::new(),
             plan_ids: FxHashMap::default(),
-            operations: Arena::default(),
-            transfers: Arena::default(),
-            signals: VecDeque::new(),
-            records: None,
+            entries: TiVec::new(),
+            waits: Arena::default(),
         }
     }
 
-    pub(crate) fn now(&self) -> Duration {
-        self.network.now()
+    pub(crate) fn now(&self) -> Instant {
+        self.engine.now()
     }
 
-    /// `tag` has at most 48 bits.
-    pub(crate) fn set_timer(&mut self, job: u32, at: Duration, tag: u64) {
-        debug_assert!(tag < 1 << TAG_BITS);
-        self.network
-            .set_timer(at.max(self.now()), u64::from(job) << TAG_BITS | tag);
-    }
-
+    /// Runs until there is something to tell.
     pub(crate) fn advance(&mut self) -> Result<Step> {
-        loop {
-            if let Some((job, signal)) = self.signals.pop_front() {
-                return Ok(Step::Signal { job, signal });
-            }
-            match self.network.advance()? {
-                Some(Notice::Delivered(transfer)) => self.deliver(transfer as u32)?,
-                Some(Notice::Timer(tag)) if tag >> TAG_BITS == OWN_TIMER => {
-                    self.resume(tag % (1 << TAG_BITS))?
-                }
-                Some(Notice::Timer(tag)) => {
-                    let signal = Signal::Timer {
-                        tag: tag % (1 << TAG_BITS),
-                    };
-                    return Ok(Step::Signal {
-                        job: (tag >> TAG_BITS) as u32,
-                        signal,
-                    });
-                }
-                Some(Notice::Tick) => return Ok(Step::Tick),
-                None => return Ok(Step::Stuck),
-            }
-        }
-    }
-
-    /// A connection between two of the cluster's GPUs, through their own NICs.
-    pub(super) fn open_flow(
-        &mut self,
-        job: u32,
-        ranks: [u32; 2],
-        key: Key,
-        flow: u32,
-    ) -> Result<ConnectionId> {
-        let ends = self.network.fabric.topology.flow_ends(ranks, flow)?;
-        self.network
-            .connect(ends, Key(job.into()).with(flow), key.0)
-    }
-
-    /// Sends a flow's one message. `Signal::Arrived` follows, and the connection closes.
-    pub(super) fn send_flow(
-        &mut self,
-        job: u32,
-        connection: ConnectionId,
-        ranks: [u32; 2],
-        bytes: u64,
-        key: Key,
-        flow: u32,
-    ) {
-        let (sent, [from, to], merge) = (self.now(), ranks, Merge::Copy);
-        let record = self.record(|| MessageRecord {
-            job,
-            from,
-            to,
-            channel: 0,
-            index: flow,
-            offset: 0,
-            bytes,
-            merge,
-            sent,
-            delivered: sent,
-        });
-        let transfer = Transfer {
-            operation: NONE,
-            stream: job,
-            index: flow,
-            to,
-            after_relay: None,
-            is_split: false,
-            own_connection: connection,
-            record,
+        let (token, signal) = match self.engine.advance()? {
+            Notice::Signal(token, signal) => (token, signal),
+            Notice::Tick => return Ok(Step::Tick),
+            Notice::Stuck => return Ok(Step::Stuck),
         };
-        let tag = self.transfers.insert(transfer).into();
-        self.network.send(
-            connection,
-            Outgoing {
-                bytes,
-                grain: bytes,
-                crowd: 1,
-                delay: Duration::ZERO,
-                pause: Duration::ZERO,
-                key: key.with(flow),
-                tag,
-            },
-        );
+        let wait = &mut self.waits[token];
+        let step = Step::Signal {
+            job: wait.job,
+            topic: wait.topic,
+            signal,
+        };
+        wait.signals_left -= 1;
+        if wait.signals_left == 0 {
+            self.waits.remove(token);
+        }
+        Ok(step)
     }
 
-    #[inline]
-    pub(super) fn record(&mut self, record: impl FnOnce() -> MessageRecord) -> u32 {
-        self.records.as_mut().map_or(NONE, |records| {
-            records.push(record());
-            records.len() as u32 - 1
+    fn wait_for(&mut self, job: JobId, topic: Topic, signals: u32) -> Token {
+        self.waits.insert(Wait {
+            job,
+            topic,
+            signals_left: signals,
         })
     }
 
-    fn deliver(&mut self, id: u32) -> Result<()> {
-        if let Some(next) = self.transfers[id].after_relay.take() {
-            self.network.send(next.0, next.1);
-            return Ok(());
+    /// A timer for a time that has passed runs out at once.
+    pub(super) fn set_timer(&mut self, job: JobId, at: Instant, topic: Topic) {
+        let token = self.wait_for(job, topic, 1);
+        self.engine.set_timer(at.max(self.engine.now()), token);
+    }
+
+    pub(super) fn start_flow(&mut self, flow: Flow, topic: Topic) -> Result<()> {
+        let token = self.wait_for(flow.job, topic, 1);
+        self.engine.start_flow(flow, token)
+    }
+
+    /// Forms a group of the cluster's GPUs. Its members are counted in their order.
+    pub(super) fn group(&mut self, job: JobId, gpus: Vec<u32>) -> Result<GroupId> {
+        let spares = self.spare_groups.get_mut(&(job, gpus.clone()));
+        if let Some(id) = spares.and_then(Vec::pop) {
+            return Ok(id);
         }
-        if std::mem::take(&mut self.transfers[id].is_split) {
-            return Ok(());
-        }
-        let transfer = self.transfers.remove(id);
-        if transfer.own_connection != NONE {
-            self.network.close(transfer.own_connection);
-        }
-        if let Some(records) = &mut self.records {
-            records[transfer.record as usize].delivered = self.network.now();
-            if records.len() > MOST_RECORDS {
-                let message = format!(
-                    "the run passes the limit of {MOST_RECORDS} recorded messages; record a smaller one"
-                );
-                return Err(Error::input(message));
+        let layout = Rc::new(Layout::new(
+            self.fabric.scenario,
+            &self.fabric.topology,
+            gpus,
+        )?);
+        Ok(self.groups.push_and_get_key(Group { job, layout }))
+    }
+
+    /// Lets a job that has ended use its groups and their connections again.
+    pub(crate) fn recycle_groups(&mut self, job: JobId) {
+        self.spare_groups.retain(|(owner, _), _| *owner != job);
+        for (id, group) in self.groups.iter_enumerated().rev() {
+            if group.job == job {
+                let gpus = group.layout.ranks.clone();
+                self.spare_groups.entry((job, gpus)).or_default().push(id);
             }
         }
-        if transfer.operation != NONE {
-            return self.count_delivery(&transfer);
-        }
-        self.signals.push_back((
-            transfer.stream,
-            Signal::Arrived {
-                flow: transfer.index,
-            },
-        ));
-        Ok(())
     }
+
+    /// Makes a call ready to run. Asking again costs a look-up.
+    pub(super) fn plan(&mut self, group: GroupId, call: Call) -> Result<PlanId> {
+        if let Some(&id) = self.plan_ids.get(&(group, call)) {
+            return Ok(id);
+        }
+        let id = self.prepare(self.draw_up(group, call)?)?;
+        self.plan_ids.insert((group, call), id);
+        Ok(id)
+    }
+
+    /// Chooses an algorithm for a call, and builds its schedule.
+    pub(super) fn draw_up(&self, group: GroupId, call: Call) -> Result<Plan> {
+        let Group { job, layout } = &self.groups[group];
+        let choice = collective::choose(self.fabric, layout, call)?;
+        check_schedule_fits(layout, choice)?;
+        Ok(Plan {
+            job: *job,
+            group,
+            layout: Rc::clone(layout),
+            call,
+            choice,
+            schedule: collective::schedule(&self.fabric.topology, layout, call, choice)?,
+            stream_numbers: Vec::new(),
+        })
+    }
+
+    /// Hands a plan to the engine.
+    pub(super) fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
+        let summary = PlanSummary {
+            layout: Rc::clone(&plan.layout),
+            op: plan.call.op,
+            choice: plan.choice,
+        };
+        let id = self.engine.prepare(plan)?;
+        debug_assert_eq!(id, self.plans.next_key(), "engines number plans in order");
+        self.plans.push(summary);
+        Ok(id)
+    }
+
+    pub(super) fn choice(&self, plan: PlanId) -> Choice {
+        self.plans[plan].choice
+    }
+
+    /// Starts one run of a plan, which no member has entered yet. `key` addresses its jitter.
+    pub(super) fn launch(
+        &mut self,
+        job: JobId,
+        plan: PlanId,
+        key: Key,
+        topic: Topic,
+    ) -> OperationId {
+        let token = self.wait_for(job, topic, self.plans[plan].layout.members());
+        let operation = self.engine.launch(plan, key, token);
+        let entries = Entries {
+            plan,
+            count: 0,
+            latest: Instant::START,
+        };
+        if self.entries.get(operation).is_none() {
+            self.entries.resize(usize::from(operation) + 1, entries);
+        }
+        self.entries[operation] = entries;
+        operation
+    }
+
+    /// A member joins an operation, once.
+    pub(super) fn enter(&mut self, operation: OperationId, member: u32) -> Result<()> {
+        self.note_lateness(operation, member);
+        self.engine.enter(operation, member)
+    }
+
+    /// The last member to enter has kept all others waiting since the one before it came.
+    fn note_lateness(&mut self, operation: OperationId, member: u32) {
+        let now = self.now();
+        let entries = &mut self.entries[operation];
+        let waited = now - entries.latest;
+        entries.latest = now;
+        entries.count += 1;
+        let plan = &self.plans[entries.plan];
+        let members = plan.layout.members();
+        // A broadcast between two ranks is a send, which is meant to be waited for.
+        let is_collective = members > 2 || (members == 2 && plan.op != Op::Broadcast);
+        if entries.count == members && is_collective && waited > Duration::ZERO {
+            let gpu = plan.layout.ranks[member as usize];
+            *self.lateness.entry(gpu).or_default() += waited;
+        }
+    }
+}
+
+/// Refuses a schedule that would exhaust memory, before it is built.
+fn check_schedule_fits(layout: &Layout, choice: Choice) -> Result<()> {
+    let streams_per_channel = match choice.algorithm {
+        Algorithm::Direct | Algorithm::HalvingDoubling => 0.0,
+        _ if choice.reduces_in_hubs => 4.0 * layout.islands.len() as f64,
+        Algorithm::Tree => 4.0 * f64::from(layout.members()),
+        _ => f64::from(layout.members()),
+    };
+    let bytes = streams_per_channel * f64::from(choice.channels) * PLANNED_STREAM_BYTES;
+    engine::check_memory(bytes, "use fewer ranks or library.channels")
 }

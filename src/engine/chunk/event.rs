@@ -1,85 +1,46 @@
 //! What waits in the queue.
 
-use super::Notice;
-use crate::units::Duration;
+use super::connection::FlightId;
+use super::port::{ArbiterId, PortId};
+use super::train::Train;
+use crate::engine::messages::{ConnectionId, Report};
+use crate::event::EventQueue;
+use crate::units::{Duration, Instant};
 
-/// Packets of one message that travel together. Its head, the arrival of the first packet, is the event's time.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Train {
-    /// When the last packet arrives.
-    pub(super) tail: Duration,
-    /// The hop that it takes next.
-    pub(super) hop: u32,
-    /// A message or a flight, as `record` says.
-    pub(super) owner: u32,
-    pub(super) packets: u32,
-    /// The payload of the last packet; the others are full.
-    pub(super) last: u16,
-    pub(super) record: Record,
-    /// Whether a queue has marked any of its packets.
-    pub(super) is_marked: bool,
-}
+pub(super) type Queue = EventQueue<Event>;
 
-/// What keeps track of a train.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Record {
-    /// Nothing can lose it any more, so its message only has to count it in.
-    Message,
-    Flight,
-    /// A flight whose last packet some link ahead will lose.
-    LosingFlight,
-}
-
-impl Train {
-    #[inline]
-    pub(super) fn payload(&self, mtu: u64) -> u64 {
-        u64::from(self.packets - 1) * mtu + u64::from(self.last)
-    }
-}
-
-/// Events that name a connection or flight may be stale; their handlers check the time that it expects.
+/// An event is never cancelled. One that names a connection or a flight may be out of date, so its
+/// handler checks that it is still expected.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Event {
+    /// The head of a train reaches a port.
     Train(Train),
-    Serve {
-        arbiter: u32,
-    },
-    Wake {
-        connection: u32,
-    },
-    Idle {
-        connection: u32,
-    },
-    Express {
-        flight: u32,
-    },
-    Nak {
-        connection: u32,
-    },
-    Timeout {
-        connection: u32,
-    },
-    Congestion {
-        connection: u32,
-    },
-    Pause {
-        port: u32,
-        is_paused: bool,
-    },
-    /// Room comes free at the far end of the port's link.
-    Release {
-        port: u32,
-        bytes: u64,
-    },
+    /// A port has finished a turn, and its arbiter gives out the next.
+    Serve(ArbiterId),
+    /// A sender's pace or window may let it send again.
+    Wake(ConnectionId),
+    /// A connection's last packet has arrived, so it may give up its ports.
+    Idle(ConnectionId),
+    /// A message that was sent whole reaches the receiver.
+    WholeArrives(FlightId),
+    /// A NAK reaches the sender.
+    Nak(ConnectionId),
+    /// The retransmission timer may have run out.
+    Timeout(ConnectionId),
+    /// A congestion notice reaches the sender.
+    Congestion(ConnectionId),
+    /// A pause or a resume reaches a port.
+    Pause { port: PortId, is_paused: bool },
+    /// Room comes free at the far end of a port's link.
+    Release { port: PortId, bytes: u64 },
     /// An impairment starts or ends.
     Change,
-    Reroute {
-        as_of: Duration,
-    },
-    Sample {
-        every: Duration,
-    },
-    Notice(Notice),
+    /// Routing learns which links were down at that time.
+    Reroute { as_of: Instant },
+    /// The depth of the queues is noted.
+    Sample { every: Duration },
+    /// There is something to tell the workload.
+    Report(Report),
 }
 
 // Speed depends on an event and its time filling half a cache line.

@@ -1,176 +1,277 @@
-//! Moves messages over the cluster as trains of packets: ports, routes, impairments, recovery, buffers and
-//! congestion control.
+//! The chunk level: messages move as trains of packets, with an event per train and port.
+//!
+//! The parts own their state and can be tested alone:
+//!
+//! - `port` times trains, shares a link among its users, and runs buffers and flow control.
+//! - `route` holds a connection's hops, with their jitter and their losses.
+//! - `connection` has the sender, the receiver and the retransmission timer.
+//! - `size` decides how long a chunk is.
+//!
+//! `protocol` passes trains between those parts, and tells what becomes of a lost packet.
+//! `shortcuts` skips events where nothing can hold a message up.
 
-mod audit;
-mod buffers;
-mod congestion;
-mod contention;
-mod counters;
-mod deadlock;
+mod connection;
 mod event;
-mod express;
-mod faults;
-mod forwarding;
-mod observation;
 mod port;
+mod protocol;
 mod route;
-mod sealed;
-mod survey;
-mod transport;
-mod warming;
+mod shortcuts;
+mod size;
+mod train;
 
-use crate::fabric::{Fabric, Limits, Router};
-pub(crate) use counters::{Counters, Traffic};
-pub(crate) use observation::Observation;
-pub(crate) use survey::Crossings;
-pub(crate) use transport::{ConnectionId, Outgoing};
+pub(crate) use shortcuts::Shortcuts;
 
+use super::ConnectionName;
+use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::traffic::{QueuePairs, Traffic, check_clock, self_check_failed};
+use crate::collective::StreamShape;
 use crate::error::{Error, Result};
-use crate::event::{Arena, EventQueue, Key};
-use crate::units::Duration;
-use counters::QueuePairs;
-use event::Event;
+use crate::event::Key;
+use crate::fabric::{Fabric, Router};
+use crate::topology::Ends;
+use crate::units::{Bytes, Duration, Instant};
+use connection::{Connections, Flights, Messages};
+use event::{Event, Queue};
 use port::Ports;
 use route::Hops;
+use shortcuts::Prefetcher;
+use size::{ChunkSizes, MOST_PACKETS};
 use std::collections::VecDeque;
-use transport::{Connection, Flight, Message};
-use warming::Warmer;
 
-/// How many events pass between two `Notice::Tick`s.
+/// This many events pass between two `Report::Tick`s.
 const EVENTS_PER_TICK: u64 = 1 << 17;
+/// Other traffic may go on for ever beside a deadlock, so one is looked for this often.
+const EVENTS_PER_DEADLOCK_CHECK: u64 = 32 * EVENTS_PER_TICK;
 
-/// What the network tells the workload. Tags are the workload's own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Notice {
-    Delivered(u64),
-    Timer(u64),
-    /// Nothing happened, but some work was done: a moment to report progress.
-    Tick,
-}
-
-/// The state of one run. Its behaviour is spread over this module's files, a concern each.
-pub(crate) struct Network<'a> {
-    pub(crate) fabric: &'a Fabric<'a>,
-    limits: Limits,
+/// The state of one run.
+pub(super) struct ChunkNetwork<'a> {
+    fabric: &'a Fabric<'a>,
+    /// Addresses every random draw of the run.
     key: Key,
-    queue: EventQueue<Event>,
+    mtu: u64,
+    sizes: ChunkSizes,
+    shortcuts: Shortcuts,
+    queue: Queue,
     router: Router<'a>,
-    ports: Ports,
+    ports: Ports<'a>,
     hops: Hops,
-    connections: Arena<Connection>,
-    messages: Arena<Message>,
-    flights: Arena<Flight>,
-    notices: VecDeque<Notice>,
-    traffic: Traffic,
+    connections: Connections,
+    messages: Messages,
+    flights: Flights,
+    /// What is to be told before the next event.
+    reports: VecDeque<Report>,
     failure: Option<Error>,
+    traffic: Traffic,
     queue_pairs: QueuePairs,
 }
 
-impl<'a> Network<'a> {
-    /// `key` addresses every random draw of the run.
-    pub(crate) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
+impl<'a> ChunkNetwork<'a> {
+    pub(super) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
         let mut network = Self {
             fabric,
-            limits: fabric.limits,
             key,
-            queue: EventQueue::new(),
+            mtu: fabric.scenario.transport.mtu.0,
+            sizes: ChunkSizes::new(fabric),
+            shortcuts: Shortcuts::allowed(fabric),
+            queue: Queue::new(),
             router: Router::new(fabric),
-            ports: Ports::new(fabric),
+            ports: Ports::new(fabric, key),
             hops: Hops::default(),
-            connections: Arena::default(),
-            messages: Arena::default(),
-            flights: Arena::default(),
-            notices: VecDeque::new(),
-            traffic: Traffic::default(),
+            connections: Connections::default(),
+            messages: Messages::default(),
+            flights: Flights::default(),
+            reports: VecDeque::new(),
             failure: None,
+            traffic: Traffic::default(),
             queue_pairs: QueuePairs::default(),
         };
         network.schedule_faults();
         network
     }
 
+    #[inline(always)]
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Train(train) => self.reach_port(train),
+            Event::Serve(arbiter) => self.serve(arbiter),
+            Event::Wake(connection) => self.wake(connection),
+            Event::Idle(connection) => self.release_ports_if_idle(connection),
+            Event::WholeArrives(flight) => self.land_whole(flight),
+            Event::Nak(connection) => self.take_naks(connection),
+            Event::Timeout(connection) => self.check_timer(connection),
+            Event::Congestion(connection) => self.take_congestion_notice(connection),
+            Event::Pause { port, is_paused } => {
+                self.ports.take_pause(port, is_paused);
+                self.review_hindrance(port);
+            }
+            Event::Release { port, bytes } => self.ports.release(port, bytes, &mut self.queue),
+            Event::Change => self.change_conditions(),
+            Event::Reroute { as_of } => self.reroute(as_of),
+            Event::Sample { every } => self.take_samples(every),
+            Event::Report(report) => self.reports.push_back(report),
+        }
+    }
+
+    #[cold]
+    fn tick(&mut self) {
+        self.reports.push_back(Report::Tick);
+        let is_due = self
+            .traffic
+            .counters
+            .events
+            .is_multiple_of(EVENTS_PER_DEADLOCK_CHECK);
+        if is_due && self.ports.has_paused() && self.failure.is_none() {
+            self.failure = self.deadlock();
+        }
+    }
+
+    fn take_samples(&mut self, every: Duration) {
+        // Looking at a run does not count as work, so that the counters stay the same.
+        self.traffic.counters.events -= 1;
+        self.ports.sample(self.now(), &mut self.traffic.queues);
+        if let Err(error) = self.traffic.check_samples(self.now(), every) {
+            self.fail(error);
+        } else if !self.queue.is_empty() {
+            self.sample_queues(every);
+        }
+    }
+
+    fn deadlock(&self) -> Option<Error> {
+        self.ports.pause_cycle(&self.hops, self.now())
+    }
+
+    /// Ends the run with this error, before the next event.
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+        self.reports.push_front(Report::Tick);
+    }
+
     #[inline]
-    pub(crate) fn now(&self) -> Duration {
+    fn check_health(&mut self) -> Result<()> {
+        check_clock(self.now())?;
+        self.failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl Network for ChunkNetwork<'_> {
+    #[inline]
+    fn now(&self) -> Instant {
         self.queue.now()
     }
 
-    pub(crate) fn set_timer(&mut self, at: Duration, tag: u64) {
-        self.queue.push(at, Event::Notice(Notice::Timer(tag)));
+    fn set_timer(&mut self, at: Instant, timer: Timer) {
+        self.queue.push(at, Event::Report(Report::Timer(timer)));
     }
 
-    /// Runs until there is something to tell. `None` means that nothing can move any more.
-    pub(crate) fn advance(&mut self) -> Result<Option<Notice>> {
+    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId> {
+        self.open_connection(ends, name, opening)
+    }
+
+    fn close(&mut self, connection: ConnectionId) {
+        self.close_connection(connection);
+    }
+
+    #[inline]
+    fn send(&mut self, connection: ConnectionId, message: Outgoing) {
+        self.traffic.submit(message.bytes);
+        if !self.deliver_without_events(connection, &message) {
+            self.enqueue(connection, message);
+        }
+    }
+
+    fn advance(&mut self) -> Result<Option<Report>> {
         loop {
-            if let Some(notice) = self.notices.pop_front() {
-                return self.check_health().map(|()| Some(notice));
+            if let Some(report) = self.reports.pop_front() {
+                self.check_health()?;
+                return Ok(Some(report));
             }
-            let Self {
-                queue,
-                ports,
-                hops,
-                connections,
-                messages,
-                ..
-            } = self;
-            let Some(event) = queue.pop_previewing(|events| {
-                Warmer {
-                    ports,
-                    hops,
-                    connections,
-                    messages,
+            let prefetcher = Prefetcher {
+                ports: &self.ports,
+                hops: &self.hops,
+                connections: &self.connections,
+                messages: &self.messages,
+            };
+            let Some(event) = self.queue.pop_previewing(|events| prefetcher.read(events)) else {
+                if let Some(deadlock) = self.deadlock() {
+                    return Err(deadlock);
                 }
-                .warm(events)
-            }) else {
-                return self
-                    .pause_cycle()
-                    .map_or(self.check_health(), Err)
-                    .map(|()| None);
+                self.check_health()?;
+                return Ok(None);
             };
             self.traffic.counters.events += 1;
             if self.traffic.counters.events.is_multiple_of(EVENTS_PER_TICK) {
                 self.tick();
             }
-            match event {
-                Event::Train(train) => self.reach_port(train),
-                Event::Serve { arbiter } => self.serve(arbiter),
-                Event::Wake { connection } => self.wake(connection),
-                Event::Idle { connection } => self.release_if_idle(connection),
-                Event::Express { flight } => self.land_express(flight),
-                Event::Nak { connection } => self.take_nak(connection),
-                Event::Timeout { connection } => self.check_timeout(connection),
-                Event::Congestion { connection } => self.take_congestion_notice(connection),
-                Event::Pause { port, is_paused } => self.take_pause(port, is_paused),
-                Event::Release { port, bytes } => self.release(port as usize, bytes as f64),
-                Event::Change => self.change_conditions(),
-                Event::Reroute { as_of } => self.reroute(as_of),
-                Event::Sample { every } => self.sample_queues(every),
-                Event::Notice(notice) => self.notices.push_back(notice),
+            self.handle(event);
+        }
+    }
+
+    fn delivered_bytes(&self) -> u64 {
+        self.traffic.delivered_bytes
+    }
+
+    fn sample_queues(&mut self, every: Duration) {
+        self.queue.push(self.now() + every, Event::Sample { every });
+    }
+
+    fn is_stalled_for_good(&self) -> bool {
+        self.ports.is_stalled_for_good()
+    }
+
+    fn waits(&self) -> Vec<String> {
+        let topology = &self.fabric.topology;
+        let mut waits: Vec<String> = self.ports.stalls().collect();
+        for (_, connection) in self.connections.iter() {
+            if let Some(oldest) = connection.messages.oldest() {
+                let bytes = self.messages[oldest].missing_bytes;
+                let receiver = topology.name(connection.ends.to);
+                let sender = topology.name(connection.ends.from);
+                waits.push(format!("{receiver} waits for {bytes} bytes from {sender}"));
             }
         }
+        waits
     }
 
-    /// Other traffic may go on for ever beside a deadlock, so one is looked for now and then.
-    #[cold]
-    fn tick(&mut self) {
-        self.notices.push_back(Notice::Tick);
-        let counters = self.traffic.counters;
-        if counters.pauses > 0 && counters.events.is_multiple_of(32 * EVENTS_PER_TICK) {
-            self.failure = self.failure.take().or_else(|| self.pause_cycle());
+    fn finish(mut self, is_cut_short: bool) -> Result<Traffic> {
+        // Only the part of a whole message that has left by now is to be counted.
+        for id in self.connections.ids() {
+            self.break_up_wholes(id);
+        }
+        for id in self.connections.ids() {
+            self.close_books(id);
+        }
+        self.check_health()?;
+        if self.queue.went_back() {
+            return Err(self_check_failed("an event was scheduled in the past"));
+        }
+        self.traffic.check_bytes(is_cut_short)?;
+        self.ports.check_rates(self.now())?;
+        self.ports.report(&mut self.traffic);
+        self.traffic.queue_pairs_per_nic = self.queue_pairs.most();
+        Ok(self.traffic)
+    }
+
+    fn largest_unit(&self, shape: StreamShape, is_contended: bool) -> Bytes {
+        let shares_nic = size::sends_at_once(shape) > 1;
+        if self.shortcuts.whole_messages && !is_contended && !shares_nic {
+            Bytes(self.mtu * MOST_PACKETS)
+        } else {
+            Bytes(self.mtu * self.sizes.largest(shape))
         }
     }
 
-    fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert(error);
-        self.notices.push_front(Notice::Tick);
+    fn gains_from_knowing_connections(&self) -> bool {
+        self.shortcuts.skipped_events
     }
 
-    #[inline]
-    fn check_health(&mut self) -> Result<()> {
-        if self.now() > Duration::LIMIT {
-            return Err(Error::input(
-                "the run passes the limit of 100 days of simulated time; use less data or faster links",
-            ));
+    fn promise_no_other_connections(&mut self) {
+        if self.shortcuts.skipped_events {
+            self.find_events_to_skip();
         }
-        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn is_never_contended(&self, id: ConnectionId) -> bool {
+        let connection = &self.connections[id];
+        connection.is_never_contended || connection.routes.all().is_empty()
     }
 }

@@ -32,7 +32,10 @@ fn interval(run: &Run) -> Duration {
 fn pauses(topology: &Topology, run: &Run) -> Option<Figure> {
     let mut by_link: BTreeMap<LinkId, Vec<Duration>> = BTreeMap::new();
     for sample in run.traffic.queues.iter().filter(|sample| sample.is_paused) {
-        by_link.entry(sample.link).or_default().push(sample.time);
+        by_link
+            .entry(sample.link)
+            .or_default()
+            .push(sample.time.elapsed());
     }
     let (mut ports, every): (Vec<_>, _) = (by_link.into_iter().collect(), interval(run));
     let title = format!(
@@ -77,7 +80,7 @@ pub(super) fn deepest(run: &Run, most: usize) -> Vec<(LinkId, Vec<(Duration, f64
         by_link
             .entry(sample.link)
             .or_default()
-            .push((sample.time, sample.bytes));
+            .push((sample.time.elapsed(), sample.bytes));
     }
     let peak = |depths: &[(Duration, f64)]| depths.iter().map(|depth| depth.1 as u64).max();
     let mut ports: Vec<_> = by_link.into_iter().collect();

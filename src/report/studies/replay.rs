@@ -1,13 +1,13 @@
 //! A small ring's steps, replayed from the recorded messages.
 
 use crate::collective::Merge;
+use crate::engine::MessageRecord;
 use crate::report::figure::{Anchor, Axis, Canvas, Colour, Figure, Span, Unit, WIDTH, strips};
 use crate::report::html::Section;
 use crate::scenario::{Algorithm, Op, WorkloadKind};
 use crate::simulation::Run;
 use crate::study::repeats::Summary;
 use crate::units::Duration;
-use crate::workload::MessageRecord;
 
 const MOST_RANKS: usize = 16;
 const MOST_SPANS: usize = 2000;
@@ -117,7 +117,7 @@ impl<'a> Replay<'a> {
                 .iter()
                 .map(|message| message.delivered)
                 .max()
-                .unwrap_or(Duration::ZERO);
+                .unwrap_or(crate::units::Instant::START);
             format!(
                 "Step {done} of {}, {}: done at {end}",
                 self.steps.len(),
@@ -207,7 +207,7 @@ fn phase(message: &MessageRecord) -> usize {
 fn first_channel(run: &Run) -> Vec<&MessageRecord> {
     run.messages
         .iter()
-        .filter(|message| message.job == 0 && message.channel == 0)
+        .filter(|message| message.job.number() == 0 && message.channel == 0)
         .collect()
 }
 

@@ -115,7 +115,7 @@ fn finishes(summary: &Summary<'_>) -> Figure {
                 .ranks
                 .iter()
                 .copied()
-                .zip(job.rank_finishes.iter().copied())
+                .zip(job.rank_finishes.iter().map(|finish| finish.elapsed()))
                 .collect();
             finishes.sort();
             let point = |run: &[(u32, Duration)]| {

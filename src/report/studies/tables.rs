@@ -131,7 +131,7 @@ fn messages(out: &mut dyn Write, _: &Summary<'_>, recorded: &Run) -> io::Result<
     ];
     let rows = recorded.messages.iter().map(|message| {
         let counts = [
-            message.job,
+            message.job.number(),
             message.from,
             message.to,
             message.channel,

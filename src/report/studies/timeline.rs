@@ -4,7 +4,7 @@ use crate::collective::Merge;
 use crate::fabric::Fabric;
 use crate::report::words::workload_name;
 use crate::simulation::Run;
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 use crate::workload::Activity;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -15,7 +15,7 @@ use std::io::{self, Write};
 #[derive(Default)]
 struct Tracks {
     /// When each is free again, and its id.
-    free_at: BinaryHeap<Reverse<(Duration, u32)>>,
+    free_at: BinaryHeap<Reverse<(Instant, u32)>>,
 }
 
 /// Perfetto rounds start and length to nanoseconds separately, so slices that touch could come to overlap.
@@ -96,7 +96,11 @@ pub(crate) fn write(out: &mut dyn Write, fabric: &Fabric<'_>, run: &Run) -> io::
                 Activity::Work(phase) => format!("{phase:?}").to_lowercase(),
                 Activity::Wait(kind) => format!("waits for {kind}"),
             };
-            emit(slice(&what, [node + 2, last_track], [span.start, span.end]))?;
+            emit(slice(
+                &what,
+                [node + 2, last_track],
+                [span.start, span.end].map(Instant::elapsed),
+            ))?;
         }
     }
     let mut messages: Vec<_> = run.messages.iter().collect();
@@ -138,9 +142,9 @@ pub(crate) fn write(out: &mut dyn Write, fabric: &Fabric<'_>, run: &Run) -> io::
         let mut event = slice(
             &format!("{verb} rank {}", message.to),
             [node + 2, track],
-            [message.sent, message.delivered],
+            [message.sent, message.delivered].map(Instant::elapsed),
         );
-        event["cat"] = workloads[message.job as usize].as_str().into();
+        event["cat"] = workloads[usize::from(message.job)].as_str().into();
         event["args"] =
             json!({ "bytes": message.bytes, "channel": message.channel, "index": message.index });
         emit(event)?;

@@ -8,7 +8,7 @@ use crate::report::words::workload_name;
 use crate::scenario::Parallelism;
 use crate::study::repeats::Summary;
 use crate::transformer::Phase;
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 use crate::workload::{Activity, TrainingOutcome};
 
 /// Of a longer run, the first ones are drawn.
@@ -40,7 +40,7 @@ pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
             step = step.table(&TRAFFIC_HEADER, traffic_rows(&figures));
         }
         let over_time = Section::new(format!("Steps and ranks{of}"))
-            .figure(&strip_chart(outcome, scenario.workloads[index].start))
+            .figure(&strip_chart(outcome, Instant::START + scenario.workloads[index].start))
             .figure(&timeline(outcome, training.pp > 1))
             .text("Both show the first repeat. A pass includes the tensor, context and expert collectives inside it.");
         sections.extend([step, over_time]);
@@ -77,15 +77,15 @@ fn breakdown(figures: &Figures) -> Figure {
     )
 }
 
-fn strip_chart(outcome: &TrainingOutcome, mut start: Duration) -> Figure {
+fn strip_chart(outcome: &TrainingOutcome, mut start: Instant) -> Figure {
     let (steps, mut spans) = (
         &outcome.steps[..outcome.steps.len().min(CHARTED_STEPS)],
         Vec::new(),
     );
     for (row, step) in steps.iter().enumerate() {
         let (compute, end) = (
-            step.compute.min(step.end - start).seconds(),
-            (step.end - start).seconds(),
+            step.compute.min(step.end.saturating_since(start)).seconds(),
+            step.end.saturating_since(start).seconds(),
         );
         spans.push(Span {
             row,
@@ -130,7 +130,7 @@ fn timeline(outcome: &TrainingOutcome, names_stages: bool) -> Figure {
         .iter()
         .take(TIMELINE_STEPS)
         .next_back()
-        .map_or(Duration::ZERO, |step| step.end);
+        .map_or(Instant::START, |step| step.end);
     let (mut rows, mut spans) = (Vec::new(), Vec::new());
     for (row, lane) in outcome.timeline.iter().enumerate() {
         let stage = if names_stages {

@@ -1,33 +1,73 @@
-//! A workload that replays a recorded graph per rank. A rank's GPU and its host each compute one node at a time.
+//! A workload that replays a recorded graph for each rank.
+//!
+//! A rank's GPU and its host each compute one node at a time.
 
-use super::{Job, JobOutcome, Runtime, Setting, Signal};
-use super::{operation::OperationId, plan::GroupId};
+use super::{Job, JobOutcome, Runtime, Setting};
 use crate::collective::Call;
+use crate::engine::{GroupId, OperationId, Signal};
 use crate::error::Result;
-use crate::scenario::{Task, Trace, TraceReplay, TraceTransfer};
+use crate::scenario::{Task, Trace, TraceReplay};
 use crate::transformer::Speeds;
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
-/// A timer's tag is a rank and, below it, one of its nodes or this.
-const START: u32 = (1 << NODE_BITS) - 1;
-const NODE_BITS: u32 = 27;
+/// A send is a transfer in a group of these two members.
+const RECEIVER: u32 = 0;
+const SENDER: u32 = 1;
+/// Keeps the draws of compute noise apart from those of the transfers, which go by their numbers.
+const NOISE_KEY: u32 = u32::MAX;
 
-struct Rank {
-    /// By node: the nodes that it still waits for.
-    missing: Vec<u32>,
-    /// When the GPU and the host have done what they were given.
-    free_at: [Duration; 2],
-    factor: f64,
-    finish: Duration,
+/// What a timer or an operation of a trace is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Topic {
+    RankStarts {
+        rank: u32,
+    },
+    NodeEnds {
+        rank: u32,
+        node: u32,
+    },
+    /// The operation that carries out the transfer with that number.
+    Transfer(u32),
 }
 
-/// A transfer that some of its members have entered.
-struct UnderWay {
+impl From<Topic> for super::Topic {
+    fn from(topic: Topic) -> Self {
+        Self::Trace(topic)
+    }
+}
+
+struct Rank {
+    /// For each node, how many nodes it still waits for.
+    missing_inputs: Vec<u32>,
+    /// When the GPU and the host have done what they were given.
+    gpu_free_at: Instant,
+    host_free_at: Instant,
+    /// What the GPU's compute times are multiplied by.
+    slowdown: f64,
+    finish: Instant,
+}
+
+impl Rank {
+    /// Queues work on the GPU or the host, and returns when it ends.
+    fn compute(&mut self, now: Instant, time: Duration, on_host: bool) -> Instant {
+        if on_host {
+            self.host_free_at = self.host_free_at.max(now) + time;
+            self.host_free_at
+        } else {
+            let time = Duration::from_picos(time.picos() * self.slowdown);
+            self.gpu_free_at = self.gpu_free_at.max(now) + time;
+            self.gpu_free_at
+        }
+    }
+}
+
+/// A transfer that some of its members have joined.
+struct OpenTransfer {
     operation: OperationId,
-    /// By member, its node once it has entered.
+    /// The node of each member that has joined.
     nodes: Vec<Option<u32>>,
-    unfinished: usize,
+    unfinished_members: usize,
 }
 
 pub(super) struct TraceJob<'a> {
@@ -35,70 +75,107 @@ pub(super) struct TraceJob<'a> {
     trace: &'a Trace,
     ranks: Vec<Rank>,
     groups: Vec<GroupId>,
-    under_way: FxHashMap<u32, UnderWay>,
-    nodes: usize,
-    unfinished: usize,
+    open_transfers: FxHashMap<u32, OpenTransfer>,
+    total_nodes: usize,
+    unfinished_nodes: usize,
 }
 
 impl<'a> TraceJob<'a> {
     pub(super) fn new(setting: Setting<'a>, replay: &'a TraceReplay) -> Result<Self> {
         let trace = replay.loaded_trace()?;
-        let speeds = Speeds::new(setting.scenario, &setting.ranks, setting.key.with(u32::MAX));
+        let speeds = Speeds::new(
+            setting.scenario,
+            &setting.ranks,
+            setting.key.with(NOISE_KEY),
+        );
         let mut ranks = Vec::new();
         for (rank, nodes) in trace.ranks.iter().enumerate() {
-            let mut missing = vec![0; nodes.len()];
-            nodes
-                .iter()
-                .flat_map(|node| &node.dependents)
-                .for_each(|&node| missing[node as usize] += 1);
-            let (factor, finish) = (speeds.factor(rank, 0), setting.starts[rank]);
+            let mut missing_inputs = vec![0; nodes.len()];
+            for &dependent in nodes.iter().flat_map(|node| &node.dependents) {
+                missing_inputs[dependent as usize] += 1;
+            }
             ranks.push(Rank {
-                missing,
-                free_at: [Duration::ZERO; 2],
-                factor,
-                finish,
+                missing_inputs,
+                gpu_free_at: Instant::START,
+                host_free_at: Instant::START,
+                slowdown: speeds.factor(rank, 0),
+                finish: setting.starts[rank],
             });
         }
-        let nodes = trace.ranks.iter().map(Vec::len).sum();
+        let total_nodes = trace.ranks.iter().map(Vec::len).sum();
         Ok(Self {
             setting,
             trace,
             ranks,
             groups: Vec::new(),
-            under_way: FxHashMap::default(),
-            nodes,
-            unfinished: nodes,
+            open_transfers: FxHashMap::default(),
+            total_nodes,
+            unfinished_nodes: total_nodes,
         })
     }
 
-    fn set_timer(&self, runtime: &mut Runtime<'_>, at: Duration, rank: u32, node: u32) {
-        runtime.set_timer(
-            self.setting.job,
-            at,
-            u64::from(rank) << NODE_BITS | u64::from(node),
-        );
+    /// The ranks that take part in a transfer, in the order of its members.
+    fn ranks_of(&self, transfer: u32) -> &'a [u32] {
+        let group = self.trace.transfers[transfer as usize].group;
+        &self.trace.groups[group as usize]
     }
 
-    fn begin(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
+    fn start_rank(&mut self, runtime: &mut Runtime<'_>, rank: u32) -> Result<()> {
+        for node in 0..self.ranks[rank as usize].missing_inputs.len() {
+            if self.ranks[rank as usize].missing_inputs[node] == 0 {
+                self.begin_node(runtime, rank, node as u32)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn begin_node(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
+        let now = runtime.now();
         let end = match self.trace.ranks[rank as usize][node as usize].task {
-            Task::Nothing => runtime.now(),
+            Task::Nothing => now,
             Task::Compute { time, on_host } => {
-                let Rank {
-                    free_at, factor, ..
-                } = &mut self.ranks[rank as usize];
-                let time = if on_host {
-                    time
-                } else {
-                    Duration::from_picos(time.picos() * *factor)
-                };
-                free_at[usize::from(on_host)] =
-                    free_at[usize::from(on_host)].max(runtime.now()) + time;
-                free_at[usize::from(on_host)]
+                self.ranks[rank as usize].compute(now, time, on_host)
             }
             Task::Join { transfer, member } => return self.join(runtime, transfer, member, node),
         };
-        self.set_timer(runtime, end, rank, node);
+        self.end_node_at(runtime, end, rank, node);
         Ok(())
+    }
+
+    fn end_node_at(&self, runtime: &mut Runtime<'_>, at: Instant, rank: u32, node: u32) {
+        runtime.set_timer(self.setting.job, at, Topic::NodeEnds { rank, node }.into());
+    }
+
+    fn end_node(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
+        self.unfinished_nodes -= 1;
+        self.ranks[rank as usize].finish = runtime.now();
+        for &dependent in &self.trace.ranks[rank as usize][node as usize].dependents {
+            let missing = &mut self.ranks[rank as usize].missing_inputs[dependent as usize];
+            *missing -= 1;
+            if *missing == 0 {
+                self.begin_node(runtime, rank, dependent)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(&self, runtime: &mut Runtime<'_>, transfer: u32) -> Result<OpenTransfer> {
+        let recorded = self.trace.transfers[transfer as usize];
+        let call = Call {
+            op: recorded.op,
+            size: recorded.size,
+            algorithm: recorded.algorithm,
+            barrier: false,
+        };
+        let plan = runtime.plan(self.groups[recorded.group as usize], call)?;
+        let key = self.setting.key.with(transfer);
+        let topic = Topic::Transfer(transfer);
+        let members = self.ranks_of(transfer).len();
+        Ok(OpenTransfer {
+            operation: runtime.launch(self.setting.job, plan, key, topic.into()),
+            nodes: vec![None; members],
+            unfinished_members: members,
+        })
     }
 
     fn join(
@@ -108,154 +185,115 @@ impl<'a> TraceJob<'a> {
         member: u32,
         node: u32,
     ) -> Result<()> {
-        let TraceTransfer {
-            group,
-            op,
-            size,
-            algorithm,
-            is_send,
-        } = self.trace.transfers[transfer as usize];
-        let mut under_way = match self.under_way.remove(&transfer) {
-            Some(under_way) => under_way,
-            None => {
-                let plan = runtime.plan(
-                    self.groups[group as usize],
-                    Call {
-                        op,
-                        size,
-                        algorithm,
-                        barrier: false,
-                    },
-                )?;
-                let operation =
-                    runtime.launch(plan, self.setting.key.with(transfer), transfer.into());
-                let members = self.trace.groups[group as usize].len();
-                UnderWay {
-                    operation,
-                    nodes: vec![None; members],
-                    unfinished: members,
-                }
-            }
+        let mut open = match self.open_transfers.remove(&transfer) {
+            Some(open) => open,
+            None => self.launch(runtime, transfer)?,
         };
-        under_way.nodes[member as usize] = Some(node);
-        let (operation, has_arrived) = (under_way.operation, is_send && under_way.unfinished == 0);
-        match (is_send, member) {
-            (false, _) => runtime.enter(operation, member)?,
+        open.nodes[member as usize] = Some(node);
+        if !self.trace.transfers[transfer as usize].is_send {
+            runtime.enter(open.operation, member)?;
+        } else if member == SENDER {
             // A send does not wait for its receive to be posted.
-            (true, 1) => [0, 1]
-                .into_iter()
-                .try_for_each(|member| runtime.enter(operation, member))?,
-            (true, _) if has_arrived => {
-                self.set_timer(
-                    runtime,
-                    runtime.now(),
-                    self.trace.groups[group as usize][0],
-                    node,
-                );
-                return Ok(());
-            }
-            (true, _) => {}
+            runtime.enter(open.operation, RECEIVER)?;
+            runtime.enter(open.operation, SENDER)?;
+        } else if open.unfinished_members == 0 {
+            // The data was there before the receive.
+            let receiver = self.ranks_of(transfer)[RECEIVER as usize];
+            self.end_node_at(runtime, runtime.now(), receiver, node);
+            return Ok(());
         }
-        self.under_way.insert(transfer, under_way);
+        self.open_transfers.insert(transfer, open);
         Ok(())
     }
 
     fn leave(&mut self, runtime: &mut Runtime<'_>, transfer: u32, member: u32) {
-        let Some(under_way) = self.under_way.get_mut(&transfer) else {
+        let Some(open) = self.open_transfers.get_mut(&transfer) else {
             return;
         };
-        let node = under_way.nodes[member as usize];
-        under_way.unfinished -= 1;
-        if under_way.unfinished == 0 && under_way.nodes.iter().all(Option::is_some) {
-            self.under_way.remove(&transfer);
+        let node = open.nodes[member as usize];
+        open.unfinished_members -= 1;
+        if open.unfinished_members == 0 && open.nodes.iter().all(Option::is_some) {
+            self.open_transfers.remove(&transfer);
         }
-        let rank = self.trace.groups[self.trace.transfers[transfer as usize].group as usize]
-            [member as usize];
-        node.into_iter()
-            .for_each(|node| self.set_timer(runtime, runtime.now(), rank, node));
+        if let Some(node) = node {
+            let rank = self.ranks_of(transfer)[member as usize];
+            self.end_node_at(runtime, runtime.now(), rank, node);
+        }
     }
 
-    fn end(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
-        self.unfinished -= 1;
-        self.ranks[rank as usize].finish = runtime.now();
-        for &dependent in &self.trace.ranks[rank as usize][node as usize].dependents {
-            let missing = &mut self.ranks[rank as usize].missing[dependent as usize];
-            *missing -= 1;
-            if *missing == 0 {
-                self.begin(runtime, rank, dependent)?;
-            }
+    /// Names one rank that waits in a transfer, and one that it waits for.
+    fn describe_wait(&self, transfer: u32, open: &OpenTransfer) -> Option<String> {
+        if open.unfinished_members == 0 {
+            return None;
         }
-        Ok(())
+        let members = || self.ranks_of(transfer).iter().zip(&open.nodes);
+        let (rank, node) = members().find_map(|(&rank, &node)| Some((rank, node?)))?;
+        let (absent, _) = members().find(|(_, node)| node.is_none())?;
+        let id = self.trace.ranks[rank as usize][node as usize].id;
+        let recorded = self.trace.transfers[transfer as usize];
+        let what = if recorded.is_send {
+            "send".to_owned()
+        } else {
+            format!("join the {}", recorded.op)
+        };
+        Some(format!(
+            "rank {rank} waits at node {id} for rank {absent} to {what}"
+        ))
     }
 }
 
 impl Job for TraceJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
+        let job = self.setting.job;
         for members in &self.trace.groups {
             let gpus = members
                 .iter()
                 .map(|&rank| self.setting.ranks[rank as usize])
                 .collect();
-            self.groups.push(runtime.group(self.setting.job, gpus)?);
+            self.groups.push(runtime.group(job, gpus)?);
         }
-        (0..)
-            .zip(&self.setting.starts)
-            .for_each(|(rank, &start)| self.set_timer(runtime, start, rank, START));
+        for (rank, &start) in (0..).zip(&self.setting.starts) {
+            runtime.set_timer(job, start, Topic::RankStarts { rank }.into());
+        }
         Ok(())
     }
 
-    fn react(&mut self, runtime: &mut Runtime<'_>, signal: Signal) -> Result<()> {
-        match signal {
-            Signal::Timer { tag } => match ((tag >> NODE_BITS) as u32, tag as u32 & START) {
-                (rank, START) => {
-                    let waits = (0..).zip(&self.ranks[rank as usize].missing);
-                    let free: Vec<u32> = waits
-                        .filter(|(_, missing)| **missing == 0)
-                        .map(|(node, _)| node)
-                        .collect();
-                    free.into_iter()
-                        .try_for_each(|node| self.begin(runtime, rank, node))?;
-                }
-                (rank, node) => self.end(runtime, rank, node)?,
-            },
-            Signal::Finished { tag, member } => self.leave(runtime, tag as u32, member),
-            Signal::Arrived { .. } => {}
+    fn react(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        topic: super::Topic,
+        signal: Signal,
+    ) -> Result<()> {
+        let super::Topic::Trace(topic) = topic else {
+            unreachable!("a trace does not wait for {topic:?}");
+        };
+        match (topic, signal) {
+            (Topic::RankStarts { rank }, Signal::Timer) => self.start_rank(runtime, rank)?,
+            (Topic::NodeEnds { rank, node }, Signal::Timer) => {
+                self.end_node(runtime, rank, node)?
+            }
+            (Topic::Transfer(transfer), Signal::Finished { member }) => {
+                self.leave(runtime, transfer, member)
+            }
+            _ => unreachable!("a trace does not wait for {signal:?} about {topic:?}"),
         }
         Ok(())
     }
 
     fn is_done(&self) -> bool {
-        self.unfinished == 0
+        self.unfinished_nodes == 0
     }
 
     fn progress(&self, _: &Runtime<'_>) -> f64 {
-        1.0 - self.unfinished as f64 / self.nodes.max(1) as f64
+        1.0 - self.unfinished_nodes as f64 / self.total_nodes.max(1) as f64
     }
 
     fn waiting(&self) -> Vec<String> {
-        let wait = |(&index, under_way): (&u32, &UnderWay)| {
-            let transfer = self.trace.transfers[index as usize];
-            let ends = || {
-                self.trace.groups[transfer.group as usize]
-                    .iter()
-                    .zip(&under_way.nodes)
-            };
-            let (rank, node) = ends().find_map(|(rank, node)| Some((*rank, (*node)?)))?;
-            let absent = ends()
-                .find(|(_, node)| node.is_none())
-                .filter(|_| under_way.unfinished > 0)?
-                .0;
-            let id = self.trace.ranks[rank as usize][node as usize].id;
-            let what = if transfer.is_send {
-                "send".to_owned()
-            } else {
-                format!("join the {}", transfer.op)
-            };
-            Some(format!(
-                "rank {rank} waits at node {id} for rank {absent} to {what}"
-            ))
-        };
-        let mut waits: Vec<String> = self.under_way.iter().filter_map(wait).collect();
+        let mut waits: Vec<String> = self
+            .open_transfers
+            .iter()
+            .filter_map(|(&transfer, open)| self.describe_wait(transfer, open))
+            .collect();
         waits.sort();
         waits
     }

@@ -2,7 +2,7 @@
 
 use crate::scenario::Parallelism;
 use crate::transformer::{PerKind, Phase, Program, Timing};
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 
 /// A timeline shows this many ranks, and this many spans of each.
 const SHOWN_RANKS: u32 = 16;
@@ -10,7 +10,7 @@ const MOST_SPANS: usize = 1500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Activity {
-    /// With the tensor, context and expert collectives inside the pass.
+    /// It includes the tensor, context and expert collectives inside the pass.
     Work(Phase),
     Wait(Parallelism),
 }
@@ -18,24 +18,25 @@ pub(crate) enum Activity {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Span {
     pub(crate) activity: Activity,
-    pub(crate) start: Duration,
-    pub(crate) end: Duration,
+    pub(crate) start: Instant,
+    pub(crate) end: Instant,
 }
 
+/// One rank's row in the timeline.
 #[derive(Debug, Clone)]
 pub(crate) struct Lane {
-    /// Of the cluster.
+    /// The rank's GPU, counted over the whole cluster.
     pub(crate) gpu: u32,
     pub(crate) stage: u32,
-    /// The first ones, if there are very many.
+    /// If there are very many, only the first are kept.
     pub(crate) spans: Vec<Span>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct StepRecord {
-    /// When its last rank ended it, from the start of the run.
-    pub(crate) end: Duration,
-    /// Of the rank that computed longest in it.
+    /// When the last rank ended the step.
+    pub(crate) end: Instant,
+    /// The longest that any rank computed in it.
     pub(crate) compute: Duration,
 }
 
@@ -43,16 +44,19 @@ pub(crate) struct StepRecord {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TrainingOutcome {
     pub(crate) timing: Timing,
-    /// With those of the warm-up.
+    /// All steps, including those of the warm-up.
     pub(crate) steps: Vec<StepRecord>,
     pub(crate) timeline: Vec<Lane>,
 }
 
+/// One rank's totals. They start again when the warm-up ends.
 #[derive(Debug, Clone, Copy, Default)]
 struct Account {
     compute: Duration,
     compute_before_step: Duration,
+    /// The time that it waited for each kind of communication.
     exposed: PerKind<Duration>,
+    /// Its place in the timeline, if it is shown.
     lane: Option<u8>,
 }
 
@@ -63,34 +67,21 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    /// The timeline has `slowest`, and ranks spread evenly over the stages or, without a pipeline, over the job.
-    pub(super) fn new(program: &Program, gpus: &[u32], slowest: u32) -> Self {
-        let (grid, stages) = (&program.grid, program.stages.len() as u32);
-        let spread =
-            |count: u32| (0..SHOWN_RANKS).map(move |index| index * (count - 1) / (SHOWN_RANKS - 1));
-        let mut shown: Vec<u32> = match stages {
-            1 => spread(grid.ranks).collect(),
-            _ => spread(stages)
-                .map(|stage| grid.in_stage(0, stage))
-                .collect(),
-        };
-        shown.push(slowest);
-        shown.sort_unstable();
-        shown.dedup();
+    pub(super) fn new(program: &Program, gpus: &[u32], slowest_rank: u32) -> Self {
         let mut accounts = vec![Account::default(); gpus.len()];
-        (0..)
-            .zip(&shown)
-            .for_each(|(lane, &rank)| accounts[rank as usize].lane = Some(lane));
-        let lane = |&rank: &u32| Lane {
-            gpu: gpus[rank as usize],
-            stage: grid.stage(rank),
-            spans: Vec::new(),
-        };
-        let steps = vec![StepRecord::default(); program.steps as usize];
+        let mut timeline = Vec::new();
+        for (lane, rank) in (0..).zip(shown_ranks(program, slowest_rank)) {
+            accounts[rank as usize].lane = Some(lane);
+            timeline.push(Lane {
+                gpu: gpus[rank as usize],
+                stage: program.grid.stage(rank),
+                spans: Vec::new(),
+            });
+        }
         let outcome = TrainingOutcome {
-            steps,
-            timeline: shown.iter().map(lane).collect(),
-            ..Default::default()
+            timing: Timing::default(),
+            steps: vec![StepRecord::default(); program.steps as usize],
+            timeline,
         };
         Self {
             accounts,
@@ -100,29 +91,30 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn compute(&mut self, rank: u32, phase: Phase, start: Duration, time: Duration) {
+    pub(super) fn compute(&mut self, rank: u32, phase: Phase, start: Instant, time: Duration) {
         self.accounts[rank as usize].compute += time;
-        self.draw(rank, Activity::Work(phase), start, start + time);
+        self.add_span(rank, Activity::Work(phase), start, start + time);
     }
 
     /// Nothing is booked if `end` is not after `start`.
     #[inline]
-    pub(super) fn wait(&mut self, rank: u32, kind: Parallelism, start: Duration, end: Duration) {
-        self.accounts[rank as usize].exposed[kind] += end - start;
+    pub(super) fn wait(&mut self, rank: u32, kind: Parallelism, start: Instant, end: Instant) {
+        self.accounts[rank as usize].exposed[kind] += end.saturating_since(start);
         if matches!(kind, Parallelism::Dp | Parallelism::Pp) {
-            self.draw(rank, Activity::Wait(kind), start, end);
+            self.add_span(rank, Activity::Wait(kind), start, end);
         }
     }
 
     #[inline]
-    fn draw(&mut self, rank: u32, activity: Activity, start: Duration, end: Duration) {
-        let Some(lane) = self.accounts[rank as usize].lane.filter(|_| end > start) else {
+    fn add_span(&mut self, rank: u32, activity: Activity, start: Instant, end: Instant) {
+        let Some(lane) = self.accounts[rank as usize].lane else {
             return;
         };
         let spans = &mut self.outcome.timeline[usize::from(lane)].spans;
-        let has_room = spans.len() < MOST_SPANS;
+        if end <= start || spans.len() >= MOST_SPANS {
+            return;
+        }
         match spans.last_mut() {
-            _ if !has_room => {}
             Some(last) if last.activity == activity => last.end = end,
             _ => spans.push(Span {
                 activity,
@@ -132,11 +124,9 @@ impl Ledger {
         }
     }
 
-    pub(super) fn end_step(&mut self, rank: u32, step: u32, at: Duration) {
-        let (account, record) = (
-            &mut self.accounts[rank as usize],
-            &mut self.outcome.steps[step as usize],
-        );
+    pub(super) fn end_step(&mut self, rank: u32, step: u32, at: Instant) {
+        let account = &mut self.accounts[rank as usize];
+        let record = &mut self.outcome.steps[step as usize];
         record.end = record.end.max(at);
         record.compute = record
             .compute
@@ -150,40 +140,52 @@ impl Ledger {
         }
     }
 
-    /// A step lasts until its gradients are summed, so that stale ones piling up cannot pass for speed.
-    pub(super) fn prolong_step(&mut self, step: u32, until: Duration) {
+    /// A step lasts until its gradients are summed, so that a backlog of stale ones cannot pass
+    /// for speed.
+    pub(super) fn prolong_step(&mut self, step: u32, until: Instant) {
         let record = &mut self.outcome.steps[step as usize];
         record.end = record.end.max(until);
     }
 
-    /// `start` is the workload's.
-    pub(super) fn close(&mut self, program: &Program, start: Duration) -> TrainingOutcome {
-        let (mut outcome, steps) = (
-            std::mem::take(&mut self.outcome),
-            f64::from(program.measured_steps()),
-        );
-        for step in 1..outcome.steps.len() {
-            outcome.steps[step].end = outcome.steps[step].end.max(outcome.steps[step - 1].end);
+    pub(super) fn close(&mut self, program: &Program, workload_start: Instant) -> TrainingOutcome {
+        let mut outcome = std::mem::take(&mut self.outcome);
+        // No step ends before the one before it.
+        let mut latest_end = Instant::START;
+        for step in &mut outcome.steps {
+            latest_end = latest_end.max(step.end);
+            step.end = latest_end;
         }
-        let start = self
-            .warm_up_steps
-            .checked_sub(1)
-            .map_or(start, |last| outcome.steps[last as usize].end);
+        let start = match self.warm_up_steps {
+            0 => workload_start,
+            steps => outcome.steps[steps as usize - 1].end,
+        };
         let end = outcome.steps.last().map_or(start, |step| step.end);
-        let busiest = self
-            .accounts
-            .iter()
-            .max_by_key(|account| account.compute)
-            .copied()
-            .unwrap_or_default();
-        let mean_s = |time: Duration| time.seconds() / steps;
-        let exposed_s = PerKind(busiest.exposed.0.map(mean_s));
+
+        let busiest = self.accounts.iter().max_by_key(|account| account.compute);
+        let busiest = busiest.copied().unwrap_or_default();
+        let per_step_s = |time: Duration| time.seconds() / f64::from(program.measured_steps());
         outcome.timing = Timing::new(
-            mean_s(end - start),
-            mean_s(busiest.compute),
-            exposed_s,
+            per_step_s(end - start),
+            per_step_s(busiest.compute),
+            PerKind(busiest.exposed.0.map(per_step_s)),
             program.stages.len(),
         );
         outcome
     }
+}
+
+/// The slowest rank, and ranks spread evenly over the stages or, without a pipeline, over the job.
+fn shown_ranks(program: &Program, slowest: u32) -> Vec<u32> {
+    let spread_over =
+        |count: u32| (0..SHOWN_RANKS).map(move |index| index * (count - 1) / (SHOWN_RANKS - 1));
+    let mut shown: Vec<u32> = match program.stages.len() as u32 {
+        1 => spread_over(program.grid.ranks).collect(),
+        stages => spread_over(stages)
+            .map(|stage| program.grid.in_stage(0, stage))
+            .collect(),
+    };
+    shown.push(slowest);
+    shown.sort_unstable();
+    shown.dedup();
+    shown
 }

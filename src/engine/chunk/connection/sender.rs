@@ -1,0 +1,383 @@
+//! The sending NIC's side of a connection: what goes next, what is in flight, and what goes again.
+
+use super::congestion::Controller;
+use super::forecast::LossForecast;
+use super::timer::RetransmissionTimer;
+use super::{Flight, Message, MessageId, Messages, Nak, Pacer, Psn, Run};
+use crate::scenario::Recovery;
+use crate::units::{Duration, Instant};
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// The acknowledgement of a train that nothing could lose, on its way back.
+#[derive(Debug, Clone, Copy)]
+struct Ack {
+    at: Instant,
+    packets: u32,
+}
+
+/// What only a sender that can lose packets needs.
+#[derive(Debug)]
+pub(crate) struct LossRecovery {
+    pub(crate) kind: Recovery,
+    pub(crate) timer: RetransmissionTimer,
+    pub(crate) forecast: LossForecast,
+    /// Under go-back-N, all packets below this are acknowledged.
+    acknowledged: Psn,
+    /// Under selective repeat, these go before any new packet.
+    resends: VecDeque<Run>,
+    /// No packet from here on has been chosen to go again.
+    resent_until: Psn,
+}
+
+/// The fields that every chunk needs come first.
+#[repr(C)]
+pub(crate) struct Sender {
+    acks: VecDeque<Ack>,
+    pub(crate) pacer: Pacer,
+    /// When a `Wake` event is due, or `NEVER`.
+    pub(crate) wakes_at: Instant,
+    /// The packets that count against the window.
+    in_flight: u64,
+    window_packets: u64,
+    next_psn: Psn,
+    /// The packets below this have been sent at least once.
+    fresh_psn: Psn,
+    /// The message that holds packet `next_psn`.
+    message: Option<MessageId>,
+    /// The packets left of its turn at the port.
+    pub(crate) deficit: i32,
+    /// Whether it waits for an acknowledgement whose time is not known yet.
+    pub(crate) awaits_ack: bool,
+    /// Whether it stands in line at an arbiter.
+    pub(crate) awaits_turn: bool,
+    pub(crate) recovery: Option<Box<LossRecovery>>,
+    pub(crate) controller: Option<Box<dyn Controller>>,
+    /// The end of all messages that it has been given.
+    end_psn: Psn,
+}
+
+impl Sender {
+    pub(crate) fn new(pacer: Pacer, window_packets: u64) -> Self {
+        Self {
+            acks: VecDeque::new(),
+            pacer,
+            wakes_at: Instant::NEVER,
+            in_flight: 0,
+            window_packets,
+            next_psn: 0,
+            fresh_psn: 0,
+            message: None,
+            deficit: 0,
+            awaits_ack: false,
+            awaits_turn: false,
+            recovery: None,
+            controller: None,
+            end_psn: 0,
+        }
+    }
+
+    pub(crate) fn prepare_for_loss(&mut self, kind: Recovery, timeout: Duration) {
+        self.recovery = Some(Box::new(LossRecovery {
+            kind,
+            timer: RetransmissionTimer::new(timeout),
+            forecast: LossForecast::default(),
+            acknowledged: 0,
+            resends: VecDeque::new(),
+            resent_until: 0,
+        }));
+    }
+
+    #[inline]
+    pub(crate) fn in_flight(&self) -> u64 {
+        self.in_flight
+    }
+
+    #[inline]
+    pub(crate) fn window_packets(&self) -> u64 {
+        self.window_packets
+    }
+
+    /// The longest round trip at which the window does not slow it down.
+    #[inline]
+    pub(crate) fn window_time(&self) -> Duration {
+        // The signed conversion is one instruction.
+        self.pacer.time_for((self.window_packets - 1) as i64 as f64)
+    }
+
+    /// The packets that it has sent, without resends.
+    pub(crate) fn packets_sent(&self) -> u64 {
+        self.fresh_psn
+    }
+
+    /// Takes on a new message of that many packets, and returns their numbers.
+    #[inline]
+    pub(crate) fn accept(&mut self, message: MessageId, packets: u64) -> Range<Psn> {
+        self.message.get_or_insert(message);
+        self.end_psn += packets;
+        self.end_psn - packets..self.end_psn
+    }
+
+    /// Counts packets that were sent and acknowledged without any record.
+    #[inline]
+    pub(crate) fn skip(&mut self, packets: u64) {
+        self.end_psn += packets;
+        self.next_psn = self.end_psn;
+        self.fresh_psn = self.end_psn;
+    }
+
+    /// The packets that are next in line. Resends go first.
+    #[inline]
+    pub(crate) fn next_run(&self, messages: &Messages) -> Option<Run> {
+        if let Some(recovery) = &self.recovery
+            && let Some(resend) = recovery.resends.front()
+        {
+            return Some(resend.clone());
+        }
+        let message = self.message?;
+        Some(Run {
+            message,
+            psns: self.next_psn..messages.get(message)?.psns.end,
+        })
+    }
+
+    /// Sends the first packets of the next run, which is of `message`. Returns how many of them
+    /// have been sent before.
+    #[inline]
+    pub(crate) fn send(&mut self, psns: Range<Psn>, message: &Message) -> u64 {
+        if let Some(recovery) = &mut self.recovery
+            && let Some(resend) = recovery.resends.front_mut()
+        {
+            resend.psns.start = psns.end;
+            if resend.psns.is_empty() {
+                recovery.resends.pop_front();
+            }
+        } else {
+            self.next_psn = psns.end;
+            if psns.end == message.psns.end {
+                self.message = message.next;
+            }
+        }
+        self.in_flight += psns.end - psns.start;
+        let resent = psns.end.min(self.fresh_psn).saturating_sub(psns.start);
+        self.fresh_psn = self.fresh_psn.max(psns.end);
+        resent
+    }
+
+    /// Sets the pace to what the congestion controller allows now.
+    #[inline]
+    pub(crate) fn follow_controller(&mut self, now: Instant) {
+        if let Some(controller) = &mut self.controller {
+            self.pacer.packet_time = self.pacer.line_time / controller.share(now);
+        }
+    }
+
+    /// Notes when the acknowledgement of a train that has no flight will be back.
+    #[inline]
+    pub(crate) fn expect_ack(&mut self, at: Instant, packets: u32) {
+        self.acks.push_back(Ack { at, packets });
+    }
+
+    /// When the next of those is back.
+    #[inline]
+    pub(crate) fn next_ack(&self) -> Option<Instant> {
+        self.acks.front().map(|ack| ack.at)
+    }
+
+    /// Reads those that are back by now.
+    #[inline]
+    pub(crate) fn take_acks(&mut self, now: Instant) {
+        while let Some(&ack) = self.acks.front()
+            && ack.at <= now
+        {
+            self.in_flight -= u64::from(ack.packets);
+            self.acks.pop_front();
+        }
+    }
+
+    /// Takes the acknowledgement of a flight, if it earned one.
+    #[inline]
+    pub(crate) fn acknowledge(&mut self, flight: &Flight) {
+        let Some(recovery) = &mut self.recovery else {
+            self.in_flight -= u64::from(flight.arrived);
+            return;
+        };
+        if flight.is_discarded || flight.arrived == 0 {
+            return;
+        }
+        recovery.timer.hear_receiver(flight.acked_at);
+        recovery.acknowledged = recovery.acknowledged.max(flight.arrived_end());
+        self.in_flight = match recovery.kind {
+            Recovery::GoBackN => self.next_psn.saturating_sub(recovery.acknowledged),
+            Recovery::Selective => self.in_flight.saturating_sub(flight.arrived.into()),
+        };
+    }
+
+    /// Acts on a NAK. `oldest` is the connection's oldest undelivered message.
+    pub(crate) fn take_nak(
+        &mut self,
+        nak: Nak,
+        now: Instant,
+        oldest: Option<MessageId>,
+        messages: &Messages,
+    ) {
+        let Some(recovery) = &mut self.recovery else {
+            return;
+        };
+        recovery.timer.hear_receiver(now);
+        match nak {
+            Nak::Resend(run) => self.queue_resend(run),
+            Nak::GoBackTo(psn) => {
+                recovery.acknowledged = recovery.acknowledged.max(psn);
+                self.go_back(oldest, messages);
+            }
+        }
+    }
+
+    /// Under selective repeat, sends these lost packets again before any new ones.
+    pub(crate) fn queue_resend(&mut self, run: Run) {
+        let Some(recovery) = &mut self.recovery else {
+            return;
+        };
+        self.in_flight = self.in_flight.saturating_sub(run.packets());
+        recovery.forecast.note_reported(run.packets());
+        recovery.resent_until = recovery.resent_until.max(run.psns.end);
+        recovery.resends.push_back(run);
+    }
+
+    /// Under selective repeat, sends again what a timeout shows to be lost.
+    pub(crate) fn resend_after_timeout(&mut self, lost: Vec<Run>) {
+        for run in lost {
+            self.queue_resend(run);
+        }
+        if let Some(recovery) = &mut self.recovery {
+            recovery.forecast.note_timeout();
+        }
+    }
+
+    /// Goes back to the first packet that is neither acknowledged nor part of a delivered message.
+    pub(crate) fn go_back(&mut self, oldest: Option<MessageId>, messages: &Messages) {
+        let Some(recovery) = &mut self.recovery else {
+            return;
+        };
+        self.message = oldest;
+        self.next_psn = self.end_psn;
+        while let Some(id) = self.message {
+            let message = &messages[id];
+            if recovery.acknowledged < message.psns.end {
+                self.next_psn = recovery.acknowledged.max(message.psns.start);
+                break;
+            }
+            self.message = message.next;
+        }
+        self.in_flight = 0;
+        recovery.acknowledged = self.next_psn;
+        recovery.resent_until = self.fresh_psn;
+        recovery.forecast.clear();
+    }
+
+    /// A message has been delivered. After a needless timeout the sender may be repeating it.
+    #[inline]
+    pub(crate) fn stop_sending(&mut self, id: MessageId, message: &Message) {
+        if self.message == Some(id) {
+            self.message = message.next;
+            self.next_psn = message.psns.end;
+        }
+    }
+
+    /// Undoes the sending of a flight's packets from place `kept` on, which are the latest sent.
+    ///
+    /// Returns how many of them had been counted as resent.
+    pub(crate) fn take_back(&mut self, flight: &Flight, kept: u32, messages: &Messages) -> u64 {
+        let run = flight.run_from(kept);
+        let psns = run.psns.clone();
+        self.in_flight = self.in_flight.saturating_sub(run.packets());
+        let is_latest = psns.end == self.next_psn;
+        let resent_until = self
+            .recovery
+            .as_ref()
+            .map_or(0, |recovery| recovery.resent_until);
+        let mut first_fresh = psns.end;
+        if is_latest && psns.end == self.fresh_psn {
+            first_fresh = resent_until.clamp(psns.start, psns.end);
+            self.fresh_psn = first_fresh;
+        }
+        let resent = first_fresh - psns.start;
+        if let Some(recovery) = &mut self.recovery {
+            if flight.lost_at.is_some() {
+                recovery.forecast.take_back_loss();
+            }
+            if recovery.kind == Recovery::Selective && psns.start < resent_until {
+                recovery.resends.push_front(run);
+                return resent;
+            }
+        }
+        if is_latest && messages.get(flight.message).is_some() {
+            self.next_psn = psns.start;
+            self.message = Some(flight.message);
+        }
+        resent
+    }
+
+    /// Reads what it points to, to bring that into the cache.
+    #[inline]
+    pub(crate) fn prefetch_targets(&self, messages: &Messages) -> u64 {
+        let time_of = |ack: Option<&Ack>| ack.map_or(0, |ack| ack.at.0);
+        let message = self.message.and_then(|id| messages.get(id));
+        let message_end = message.map_or(0, |message| message.psns.end);
+        time_of(self.acks.front()) ^ time_of(self.acks.back()) ^ message_end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A sender that has sent packets 0 to 7 of a message of ten.
+    fn sender(kind: Recovery) -> (Sender, Messages, MessageId) {
+        let mut sender = Sender::new(Pacer::new(1000, 0), 100);
+        sender.prepare_for_loss(kind, Duration(1000));
+        let mut messages = Messages::default();
+        let id = messages.next_id();
+        messages.insert(Message::of(sender.accept(id, 10)));
+        assert_eq!(sender.send(0..8, &messages[id]), 0);
+        (sender, messages, id)
+    }
+
+    #[test]
+    fn go_back_n_sends_everything_from_the_gap_again() {
+        let (mut sender, messages, id) = sender(Recovery::GoBackN);
+        sender.take_nak(Nak::GoBackTo(3), Instant(50), Some(id), &messages);
+        assert_eq!(sender.in_flight(), 0);
+        assert_eq!(sender.next_run(&messages).map(|run| run.psns), Some(3..10));
+        assert_eq!(
+            sender.send(3..10, &messages[id]),
+            5,
+            "packets 3 to 7 go again"
+        );
+        assert_eq!(sender.next_run(&messages), None);
+    }
+
+    #[test]
+    fn selective_repeat_sends_only_the_gap_again_and_then_goes_on() {
+        let (mut sender, messages, id) = sender(Recovery::Selective);
+        sender.acknowledge(&Flight::of(0..4, 3));
+        let gap = Run {
+            message: id,
+            psns: 3..4,
+        };
+        sender.take_nak(Nak::Resend(gap.clone()), Instant(50), Some(id), &messages);
+        assert_eq!(sender.in_flight(), 4, "packets 4 to 7 are still in flight");
+        assert_eq!(sender.next_run(&messages), Some(gap));
+        assert_eq!(sender.send(3..4, &messages[id]), 1);
+        assert_eq!(sender.next_run(&messages).map(|run| run.psns), Some(8..10));
+    }
+
+    #[test]
+    fn packets_that_are_taken_back_are_fresh_again() {
+        let (mut sender, messages, id) = sender(Recovery::GoBackN);
+        assert_eq!(sender.take_back(&Flight::of(0..8, 0), 5, &messages), 0);
+        assert_eq!(sender.in_flight(), 5);
+        assert_eq!(sender.send(5..10, &messages[id]), 0);
+    }
+}

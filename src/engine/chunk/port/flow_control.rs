@@ -1,0 +1,138 @@
+//! Finite buffers at work: tail drop, ECN marks, PFC pauses and credits.
+//!
+//! With any of these on, fabric ports hold real queues. Flow control counts a train against the
+//! link by which it came in until it leaves the switch. Head-of-line blocking, pause storms and
+//! deadlocks follow from that by themselves.
+
+use super::{PortId, Ports};
+use crate::engine::chunk::event::{Event, Queue};
+use crate::engine::chunk::route::{Crossing, Hop, Then};
+use crate::engine::chunk::train::Train;
+use crate::scenario::FlowControl;
+use crate::units::{Duration, Instant};
+
+impl Ports<'_> {
+    /// If a switch has no room for all of a train, counts the drops and returns the packets that
+    /// fit. `longest_chunk` is in packets.
+    pub(crate) fn drop_overflow(
+        &mut self,
+        at: Crossing,
+        train: &Train,
+        longest_chunk: u64,
+        now: Instant,
+    ) -> Option<u32> {
+        let port = &self[at.egress];
+        let packet = f64::from(port.packet_bytes);
+        let counted_at;
+        let room = if self.flow_control == FlowControl::Pfc {
+            counted_at = at.ingress;
+            let buffer = &self.buffers[at.ingress];
+            // Unlike its packets, a chunk counts whole once its head is in, and is never stopped
+            // midway.
+            let slack = 2.0 * (longest_chunk - 1) as f64 * packet;
+            buffer.limits.buffer + slack - buffer.held()
+        } else {
+            counted_at = at.egress;
+            let drained_meanwhile = train.tail.saturating_since(now).picos() / port.per_byte;
+            self.buffers[at.egress].limits.buffer + drained_meanwhile - self.queued_bytes(at.egress)
+        };
+        if port.wire_bytes(train) as f64 <= room {
+            return None;
+        }
+        let kept = ((room / packet) as u32).min(train.packets - 1);
+        self.buffers[counted_at].drops += u64::from(train.packets - kept);
+        Some(kept)
+    }
+
+    /// A train enters a switch's buffer.
+    pub(crate) fn enter_buffer(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
+        if self.flow_control == FlowControl::Pfc {
+            self.hold(at.ingress, self[at.egress].wire_bytes(train), queue);
+        }
+    }
+
+    /// A train starts to leave a switch. Its room is free again, and the queue may mark it.
+    pub(crate) fn leave_buffer(&mut self, at: Crossing, train: &mut Train, queue: &mut Queue) {
+        let bytes = self[at.egress].wire_bytes(train);
+        match self.flow_control {
+            FlowControl::None => {}
+            FlowControl::Pfc => self.release(at.ingress, bytes, queue),
+            FlowControl::Credit => {
+                let packet_time = Duration::from_picos(self[at.egress].packet_time());
+                let credited = queue.now() + packet_time + self[at.ingress].latency;
+                let port = at.ingress;
+                queue.push(credited, Event::Release { port, bytes });
+            }
+        }
+        let queued = self.queued_bytes(at.egress);
+        let pmax = self.fabric.scenario.transport.dcqcn.pmax.0;
+        let marks = self.buffers[at.egress].draw_marks(train.packets, queued, pmax, self.key);
+        self.ecn_marks += marks;
+        train.is_marked |= marks > 0;
+    }
+
+    /// Under credits, the sender pays for the room at the next switch as it sends.
+    pub(crate) fn spend_credits(&mut self, hop: Hop, train: &Train, queue: &mut Queue) {
+        let port = &self[hop.port];
+        let leads_to_switch = hop.then == Then::NextHop && port.holds_queue;
+        if self.flow_control == FlowControl::Credit && leads_to_switch && !port.is_down {
+            self.hold(hop.port, port.wire_bytes(train), queue);
+        }
+    }
+
+    /// Gives back the credits of a packet that the wire has lost.
+    pub(crate) fn refund_credits(&self, hop: Hop, payload: u16, queue: &mut Queue) {
+        let uses_credits = self.fabric.has_buffers && self.flow_control == FlowControl::Credit;
+        if uses_credits && hop.then == Then::NextHop {
+            let port = hop.port;
+            let bytes = u64::from(payload) + u64::from(self[port].header);
+            queue.push(queue.now(), Event::Release { port, bytes });
+        }
+    }
+
+    /// Data that waits for a NIC's PCIe link stays in the NIC's buffer.
+    pub(crate) fn wait_in_nic(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
+        let pcie = &self[at.egress];
+        if pcie.free_at > queue.now() + Duration::from_picos(pcie.packet_time()) {
+            let port = at.ingress;
+            let bytes = pcie.wire_bytes(train);
+            queue.push(pcie.free_at, Event::Release { port, bytes });
+            self.hold(port, bytes, queue);
+        }
+    }
+
+    fn hold(&mut self, port: PortId, bytes: u64, queue: &mut Queue) {
+        if self.buffers[port].hold(bytes as f64) {
+            self.pauses += 1;
+            self.signal(port, true, queue);
+        }
+    }
+
+    /// Room comes free at the far end of the port's link.
+    pub(crate) fn release(&mut self, port: PortId, bytes: u64, queue: &mut Queue) {
+        if self.buffers[port].release(bytes as f64) {
+            self.signal(port, false, queue);
+        }
+    }
+
+    /// A pause frame takes the link's latency. A sender that is out of credits knows so at once.
+    fn signal(&mut self, port: PortId, is_paused: bool, queue: &mut Queue) {
+        let mut arrival = queue.now();
+        if self.flow_control == FlowControl::Credit {
+            let arbiter = self.arbiter(port);
+            self.arbiters[arbiter].is_paused |= is_paused;
+        } else {
+            arrival += self[port].latency;
+        }
+        queue.push(arrival, Event::Pause { port, is_paused });
+    }
+
+    /// A pause or a resume reaches the port.
+    pub(crate) fn take_pause(&mut self, port: PortId, is_paused: bool) {
+        let arbiter = self.arbiter(port);
+        self.arbiters[arbiter].is_paused = match self.flow_control {
+            FlowControl::Credit => self.buffers[port].is_pausing(),
+            FlowControl::Pfc | FlowControl::None => is_paused,
+        };
+    }
+}

@@ -1,0 +1,145 @@
+//! How a sender learns of a loss: by a NAK, or else by its retransmission timer.
+
+use crate::engine::chunk::ChunkNetwork;
+use crate::engine::messages::{ConnectionId, Network};
+use crate::error::Error;
+use crate::scenario::Recovery;
+use crate::units::Share;
+
+impl ChunkNetwork<'_> {
+    /// Whether the user has set the timeout. Only then can it fire without a loss.
+    #[inline]
+    pub(super) fn has_fixed_timeout(&self) -> bool {
+        self.fabric.scenario.transport.timeout.fixed().is_some()
+    }
+
+    /// Gives the sender the NAKs that have reached it.
+    pub(crate) fn take_naks(&mut self, id: ConnectionId) {
+        let now = self.now();
+        let Some(connection) = self.connections.get_mut(id) else {
+            return;
+        };
+        while let Some(nak) = connection.receiver.take_nak(now) {
+            connection.tally.recoveries += 1;
+            connection
+                .sender
+                .take_nak(nak, now, connection.messages.oldest(), &self.messages);
+        }
+        self.try_to_send(id);
+    }
+
+    /// The timer's event has come up. It has run out unless the sender has heard something since.
+    pub(crate) fn check_timer(&mut self, id: ConnectionId) {
+        let now = self.now();
+        let is_automatic = !self.has_fixed_timeout();
+        let Some(connection) = self.connections.get_mut(id) else {
+            return;
+        };
+        let recovery = connection.sender.recovery.as_mut();
+        if !recovery.is_some_and(|recovery| recovery.timer.take_event(now)) {
+            return;
+        }
+        connection.take_acks(&mut self.flights, now);
+        if connection.sender.in_flight() == 0 {
+            return;
+        }
+        let is_hearing_acks = connection.partly_acknowledged(&self.flights, now) > 0;
+        // An automatic timeout is never too short, so it waits for a loss that nothing else shows.
+        let would_be_needless = is_automatic && !connection.needs_timeout(&self.flights);
+        let Some(recovery) = &mut connection.sender.recovery else {
+            return;
+        };
+        let timer = &mut recovery.timer;
+        let is_postponed = would_be_needless && timer.has_run_out(now);
+        if is_hearing_acks || is_postponed {
+            timer.restart(now);
+        }
+        if is_postponed && connection.chunks_under_way > 0 {
+            // The chunks may be paused for good. If they do arrive, the receiver arms the timer.
+            return;
+        }
+        if timer.has_run_out(now) {
+            let in_a_row = timer.time_out(now);
+            self.traffic.counters.timeouts += 1;
+            connection.tally.recoveries += 1;
+            if in_a_row >= self.fabric.scenario.transport.retries {
+                self.fail(self.deadlock().unwrap_or_else(|| self.retries_used_up(id)));
+                return;
+            }
+            self.resend_after_timeout(id);
+        }
+        self.connections[id].arm_timer(&mut self.queue);
+    }
+
+    fn resend_after_timeout(&mut self, id: ConnectionId) {
+        let connection = &mut self.connections[id];
+        for route in connection.routes.all_mut() {
+            route.losses.end_bursts();
+        }
+        match self.fabric.scenario.transport.recovery {
+            Recovery::GoBackN => {
+                connection
+                    .sender
+                    .go_back(connection.messages.oldest(), &self.messages);
+            }
+            Recovery::Selective => {
+                let lost = connection.receiver.take_unnoticed_gaps();
+                if lost.is_empty() {
+                    // A needless timeout probes with one packet, which is not worth simulating.
+                    self.traffic.counters.resent_packets += 1;
+                }
+                connection.sender.resend_after_timeout(lost);
+            }
+        }
+        self.try_to_send(id);
+    }
+
+    fn retries_used_up(&self, id: ConnectionId) -> Error {
+        let topology = &self.fabric.topology;
+        let ends = self.connections[id].ends;
+        let (from, to) = ends.nics.unwrap_or((ends.from, ends.to));
+        Error::job_failed(format!(
+            "at {}, {} gave up sending to {} after {} timeouts of {} in a row, \
+             so {} waits for good: {}",
+            self.now(),
+            topology.name(from),
+            topology.name(to),
+            self.fabric.scenario.transport.retries.max(1),
+            self.fabric.limits.timeout,
+            topology.name(ends.to),
+            self.likely_cause_of_timeouts(id),
+        ))
+    }
+
+    fn likely_cause_of_timeouts(&self, id: ConnectionId) -> String {
+        let route = self.connections[id].routes.next();
+        let ports = || route.wire_hops().map(|hop| self.hops[hop].port);
+        if let Some(port) = ports().find(|&port| self.ports[port].is_down) {
+            let link = self.ports.name(port);
+            return format!("{link} is down, and routing has found no way round it");
+        }
+        if let Some(stall) = self.ports.stalls().next() {
+            return stall;
+        }
+        if let Some(port) = ports().find(|&port| self.ports.has_dropped(port)) {
+            let link = self.ports.name(port);
+            return format!(
+                "the buffer of {link} overflows; turn on flow control, or raise transport.retries"
+            );
+        }
+        let round_trip = route.wire_time + route.return_time;
+        if self.fabric.limits.timeout < round_trip {
+            return format!("the round trip is {round_trip}; raise transport.timeout");
+        }
+        let loss = Share(route.losses.end_to_end());
+        if loss.0 == 0.0 {
+            return "queues or outages on the path outlast the timeouts; \
+                    raise transport.timeout or transport.retries"
+                .to_owned();
+        }
+        format!(
+            "the path loses {loss} of its packets; \
+             mend it, or raise transport.retries or transport.timeout"
+        )
+    }
+}

@@ -1,0 +1,247 @@
+//! The routes of one connection, and which of them its next chunk takes.
+
+use super::{Hops, Legs, Route};
+use crate::engine::chunk::port::{PortId, Ports};
+use crate::event::Key;
+use crate::fabric::{Fabric, Paths};
+use crate::scenario::Routing;
+use crate::topology::{Ends, LinkId};
+use crate::units::{Duration, Instant};
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
+
+/// A route's place among those of its connection.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct RouteIndex(u16);
+
+/// There are none if the way between the ends costs nothing.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Routes {
+    /// A route that is in use. Unless the connection is spread, it is the only one.
+    pub(crate) main: RouteIndex,
+    /// The route of the next chunk.
+    pub(crate) next: RouteIndex,
+    is_spread: bool,
+    /// A route that is left after a fault stays, for the trains that are still on it.
+    list: SmallVec<[Route; 1]>,
+}
+
+impl Index<RouteIndex> for Routes {
+    type Output = Route;
+
+    #[inline]
+    fn index(&self, index: RouteIndex) -> &Route {
+        &self.list[usize::from(index.0)]
+    }
+}
+
+impl IndexMut<RouteIndex> for Routes {
+    #[inline]
+    fn index_mut(&mut self, index: RouteIndex) -> &mut Route {
+        &mut self.list[usize::from(index.0)]
+    }
+}
+
+impl Routes {
+    /// The one route of a connection within a node.
+    pub(crate) fn only(route: Route) -> Self {
+        let mut routes = Self::default();
+        routes.list.push(Route {
+            share: 1.0,
+            ..route
+        });
+        routes
+    }
+
+    #[inline]
+    pub(crate) fn all(&self) -> &[Route] {
+        &self.list
+    }
+
+    #[inline]
+    pub(crate) fn all_mut(&mut self) -> &mut [Route] {
+        &mut self.list
+    }
+
+    pub(crate) fn in_use(&self) -> impl Iterator<Item = &Route> {
+        self.list.iter().filter(|route| route.is_in_use())
+    }
+
+    #[inline]
+    pub(crate) fn main(&self) -> &Route {
+        &self[self.main]
+    }
+
+    #[inline]
+    pub(crate) fn next(&self) -> &Route {
+        &self[self.next]
+    }
+
+    /// Whether several routes are in use.
+    #[inline]
+    pub(crate) fn is_spread(&self) -> bool {
+        self.is_spread
+    }
+
+    /// The share of the connection's packets that its links lose.
+    pub(crate) fn loss(&self) -> f64 {
+        let losses = self
+            .list
+            .iter()
+            .map(|route| route.share * route.losses.end_to_end());
+        losses.sum()
+    }
+
+    /// The route, in use or not, whose wire hops are these links.
+    fn find(
+        &self,
+        links: &[LinkId],
+        fabric: &Fabric<'_>,
+        hops: &Hops,
+        ports: &Ports<'_>,
+    ) -> Option<usize> {
+        let wanted = || links.iter().map(|&link| fabric.port_of(link).0);
+        self.list.iter().position(|route| {
+            let taken = route.wire_hops().map(|hop| ports.link(hops[hop].port));
+            taken.eq(wanted())
+        })
+    }
+
+    /// Whether each of these paths has its share already.
+    pub(crate) fn follows(
+        &self,
+        paths: &Paths,
+        fabric: &Fabric<'_>,
+        hops: &Hops,
+        ports: &Ports<'_>,
+    ) -> bool {
+        paths.iter().all(|path| {
+            let index = self.find(&path.links, fabric, hops, ports);
+            index.is_some_and(|index| self.list[index].share == path.share)
+        })
+    }
+
+    /// Gives these paths between the NICs their shares, and all other routes none.
+    ///
+    /// Returns `None` if a GPU cannot reach its NIC.
+    pub(crate) fn take_paths(
+        &mut self,
+        paths: &Paths,
+        ends: Ends,
+        loss_key: Key,
+        hops: &mut Hops,
+        ports: &mut Ports<'_>,
+        now: Instant,
+    ) -> Option<()> {
+        let fabric = ports.fabric();
+        let (exit, entry) = ends.nics?;
+        let fetch = fabric.inner_links(ends.from, exit)?;
+        let store = fabric.inner_links(entry, ends.to)?;
+        for route in &mut self.list {
+            route.share = 0.0;
+        }
+        for path in paths {
+            let known = self.find(&path.links, fabric, hops, ports);
+            let index = known.unwrap_or(self.list.len());
+            if known.is_none() {
+                let legs = Legs {
+                    fetch: &fetch,
+                    wire: &path.links,
+                    store: &store,
+                };
+                let key = loss_key.with(index as u64);
+                self.list
+                    .push(Route::lay(&legs, key, fabric, hops, ports, now));
+            }
+            self.list[index].share += path.share;
+            self.main = RouteIndex(index as u16);
+        }
+        self.is_spread = self.main().share < 1.0 - 1e-9;
+        Some(())
+    }
+
+    /// Takes up the ports' present condition. Returns the picoseconds per packet at which the GPU
+    /// and its NIC can then feed the routes in use.
+    pub(crate) fn retime(
+        &mut self,
+        ends: Ends,
+        hops: &Hops,
+        ports: &Ports<'_>,
+        now: Instant,
+    ) -> f64 {
+        let fabric = ports.fabric();
+        for route in &mut self.list {
+            route.retime(fabric, hops, ports, now);
+        }
+        if self.list.is_empty() {
+            return 0.0;
+        }
+        let main = self.main();
+        if fabric.topology.graph[ends.from].node.is_none() {
+            // A switch that sums sends over one cable of its pool.
+            return main.source_time * ports.pooled_links(hops[main.wire].port);
+        }
+        if !self.is_spread {
+            return main.source_time;
+        }
+        let mut exits: Vec<PortId> = self.in_use().map(|route| hops[route.wire].port).collect();
+        exits.sort_unstable();
+        exits.dedup();
+        let rates = exits.iter().map(|&port| 1.0 / ports[port].packet_time());
+        let rate = if fabric.topology.nics_forward {
+            // A NIC with a cable to each neighbour still sends its own traffic at the rate of one.
+            rates.fold(0.0, f64::max)
+        } else {
+            rates.sum()
+        };
+        let fetching = main
+            .fetch
+            .until(main.wire)
+            .map(|hop| ports[hops[hop].port].packet_time());
+        fetching.fold(1.0 / rate, f64::max)
+    }
+
+    /// Makes `next` the route that is owed the most. Adaptive routing looks only at those with the
+    /// shortest wait.
+    #[inline]
+    pub(crate) fn choose_next(&mut self, hops: &Hops, ports: &Ports<'_>, now: Instant) {
+        self.next = self.main;
+        if !self.is_spread {
+            return;
+        }
+        let is_adaptive = ports.fabric().scenario.fabric.routing == Routing::Adaptive;
+        let mut best: Option<(Duration, f64)> = None;
+        for (index, route) in (0..).zip(&self.list) {
+            if !route.is_in_use() {
+                continue;
+            }
+            let mut wait = Duration::ZERO;
+            if is_adaptive {
+                wait = route
+                    .wire_hops()
+                    .map(|hop| ports.wait(hops[hop].port, now))
+                    .sum();
+            }
+            let rank = (wait, -route.credit);
+            if best.is_none_or(|best| rank < best) {
+                best = Some(rank);
+                self.next = RouteIndex(index);
+            }
+        }
+    }
+
+    /// Charges packets to the route whose turn it is. `chunk` packets are one turn.
+    #[inline]
+    pub(crate) fn charge(&mut self, packets: u64, chunk: u32) {
+        if !self.is_spread {
+            return;
+        }
+        let turns = packets as f64 / f64::from(chunk);
+        for route in &mut self.list {
+            route.credit += route.share * turns;
+        }
+        let next = self.next;
+        self[next].credit -= turns;
+    }
+}

@@ -1,0 +1,174 @@
+//! How many packets go in a chunk. Every rule for that is here.
+//!
+//! A chunk takes a port whole, so its error is about its share of whatever it is measured against:
+//! the message, the window, or a buffer's threshold.
+
+use super::connection::Pacer;
+use crate::collective::StreamShape;
+use crate::fabric::Fabric;
+use crate::scenario::{CongestionControl, Routing};
+use crate::units::Duration;
+
+/// Keeps a train's packet count within 32 bits, and its bytes exact as a float.
+pub(super) const MOST_PACKETS: u64 = 1 << 30;
+
+/// Each of these three keeps one error to a few per cent at worst.
+const CHUNKS_PER_MESSAGE: u64 = 64;
+const CHUNKS_PER_WINDOW: u64 = 16;
+const CHUNKS_PER_THRESHOLD: f64 = 32.0;
+/// A sender that feeds many connections needs only this many chunks in all their windows together.
+const CHUNKS_PER_SENDER: u64 = 64;
+/// One round of everybody's chunks at a port must not look like silence to a timer.
+const ROUNDS_PER_TIMEOUT: f64 = 16.0;
+
+/// The errors of a pipeline's stages mostly cancel, so this many slices per stage count as one
+/// message. Measured against packets, that keeps their sum under 1%.
+const SLICES_PER_STAGE: u32 = 4;
+const MOST_SLICES_AS_ONE: u32 = 64;
+/// With many peers the errors of single chunks average out. Measured against packets, counting one
+/// more message as a whole for this many peers keeps their sum near 1%.
+const PEERS_PER_MESSAGE: u32 = 16;
+const MOST_PEERS_AS_ONE: u32 = 16;
+
+/// Uneven routes need finer chunks to get their shares right, by this factor for each of them.
+const FINER_PER_ROUTE: u64 = 4;
+const MOST_ROUTES_COUNTED: usize = 4;
+/// In a sprayed ring or torus a connection cannot keep its turn, since its routes leave by
+/// different ports. All chunks are then equally fine.
+const FINER_IN_SPRAYED_TORUS: u64 = 8;
+/// All that follows an unrepaired loss may have to wait or go again.
+const FINER_AFTER_LOSS: u64 = 4;
+
+/// What the size of a connection's chunks depends on, beside the message.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    /// The number of its routes, if it spreads its packets over several.
+    pub(super) spread_over: Option<usize>,
+    pub(super) can_lose: bool,
+}
+
+pub(super) struct ChunkSizes {
+    mtu: u64,
+    window_packets: u64,
+    /// The user's `engine.chunk`, in packets.
+    fixed: Option<u64>,
+    /// The longest chunk that does not blur the buffers' thresholds.
+    beside_buffers: u64,
+    is_sprayed_torus: bool,
+}
+
+impl ChunkSizes {
+    pub(super) fn new(fabric: &Fabric<'_>) -> Self {
+        let scenario = fabric.scenario;
+        let mtu = scenario.transport.mtu.0;
+        let window_packets = fabric.limits.window.0 / mtu;
+        let fixed = scenario.engine.chunk.fixed();
+        let fixed = fixed.map(|chunk| (chunk.0 / mtu).min(window_packets).clamp(1, MOST_PACKETS));
+        let is_sprayed = matches!(scenario.fabric.routing, Routing::Spray | Routing::Adaptive);
+        Self {
+            mtu,
+            window_packets,
+            fixed,
+            beside_buffers: fixed.unwrap_or_else(|| packets_beside_buffers(fabric)),
+            is_sprayed_torus: is_sprayed && fabric.topology.nics_forward,
+        }
+    }
+
+    /// The packets in each chunk of a message on a contended connection.
+    pub(super) fn of_message(&self, bytes: u64, shape: StreamShape, on: Conditions) -> u32 {
+        let finer = match on.spread_over {
+            _ if self.is_sprayed_torus => FINER_IN_SPRAYED_TORUS,
+            Some(routes) => FINER_PER_ROUTE * routes.min(MOST_ROUTES_COUNTED) as u64,
+            None => 1,
+        };
+        let is_plain = finer == 1 && !on.can_lose;
+        let sharers = if is_plain { sends_at_once(shape) } else { 1 };
+        let bytes_as_one = bytes.saturating_mul(messages_as_one(shape).into());
+        self.packets(bytes_as_one / finer, sharers) as u32
+    }
+
+    /// The packets in a chunk of an endless message.
+    pub(super) fn largest(&self, shape: StreamShape) -> u64 {
+        self.packets(u64::MAX, sends_at_once(shape))
+    }
+
+    /// The longest chunk that a switch's buffer can meet.
+    pub(super) fn beside_buffers(&self) -> u64 {
+        self.beside_buffers
+    }
+
+    /// A slowed connection's chunks last no longer than a fast one's.
+    #[inline]
+    pub(super) fn at_pace(&self, chunk: u64, pacer: &Pacer) -> u64 {
+        if pacer.packet_time <= pacer.line_time || self.fixed.is_some() {
+            return chunk;
+        }
+        ((chunk as f64 * pacer.line_time / pacer.packet_time) as u64).max(1)
+    }
+
+    /// `round_picos` is how long the busiest port on the way takes for one packet of each user.
+    pub(super) fn within_timeout(chunk: u64, timeout: Duration, round_picos: f64) -> u64 {
+        let most = timeout.picos() / ROUNDS_PER_TIMEOUT / round_picos;
+        chunk.min(most as u64).max(1)
+    }
+
+    pub(super) fn after_loss(chunk: u32) -> u64 {
+        (u64::from(chunk) / FINER_AFTER_LOSS).max(1)
+    }
+
+    fn packets(&self, bytes: u64, sharers: u32) -> u64 {
+        if let Some(fixed) = self.fixed {
+            return fixed;
+        }
+        let per_window = (CHUNKS_PER_SENDER / u64::from(sharers)).clamp(2, CHUNKS_PER_WINDOW);
+        (bytes / CHUNKS_PER_MESSAGE / self.mtu)
+            .min(self.window_packets / per_window)
+            .min(self.beside_buffers)
+            .clamp(1, MOST_PACKETS)
+    }
+}
+
+/// How many of a stream's messages count as one, because their errors overlap or cancel.
+fn messages_as_one(shape: StreamShape) -> u32 {
+    match shape {
+        StreamShape::Single => 1,
+        StreamShape::Ring { slices } => slices,
+        StreamShape::Pipeline { slices, depth } => {
+            (slices.saturating_mul(SLICES_PER_STAGE) / depth.max(1)).clamp(1, MOST_SLICES_AS_ONE)
+        }
+        StreamShape::FanOut { peers, .. } => {
+            (peers / PEERS_PER_MESSAGE).clamp(1, MOST_PEERS_AS_ONE)
+        }
+    }
+}
+
+/// How many connections the sender of such a stream feeds at once.
+pub(super) fn sends_at_once(shape: StreamShape) -> u32 {
+    match shape {
+        StreamShape::FanOut { at_once, .. } => at_once,
+        _ => 1,
+    }
+}
+
+fn packets_beside_buffers(fabric: &Fabric<'_>) -> u64 {
+    if !fabric.has_buffers {
+        return MOST_PACKETS;
+    }
+    if fabric.buffers_drop {
+        // Which packets a full buffer drops decides what is resent, and no train gets that right.
+        return 1;
+    }
+    let scenario = fabric.scenario;
+    let lowest_threshold = fabric
+        .distinct_links()
+        .map(|link| fabric.thresholds(link))
+        .map(|limits| limits.buffer.min(limits.pause).min(limits.mark_from))
+        .fold(f64::INFINITY, f64::min);
+    let mut bytes = lowest_threshold / CHUNKS_PER_THRESHOLD;
+    if scenario.transport.congestion_control != CongestionControl::None {
+        // The controller must hear from the receiver in each of its periods.
+        let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
+        bytes = bytes.min(scenario.transport.dcqcn.alpha_period.seconds() * nic_rate);
+    }
+    ((bytes / scenario.transport.mtu.0 as f64) as u64).clamp(1, MOST_PACKETS)
+}

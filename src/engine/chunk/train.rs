@@ -1,0 +1,110 @@
+//! Packets of one message that travel together.
+
+use super::connection::{FlightId, MessageId};
+use super::route::HopId;
+use crate::units::{Duration, Instant};
+
+/// A run of packets at one hop. Its head, the arrival of the first packet, is the time of its
+/// event, or is passed along with it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Train {
+    /// When the last packet arrives.
+    pub(super) tail: Instant,
+    /// The hop that it takes next.
+    pub(super) hop: HopId,
+    pub(super) packets: u32,
+    /// The payload of the last packet. The others are full.
+    pub(super) last_payload: u16,
+    pub(super) owner: Owner,
+    /// Whether a queue has put an ECN mark on any of its packets.
+    pub(super) is_marked: bool,
+}
+
+/// The record that keeps track of a train.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// Nothing can lose the train any more, so its message only has to count it in.
+    Message(MessageId),
+    Flight(FlightId),
+    /// A flight whose last packet will be lost on a link ahead.
+    FlightWithLoss(FlightId),
+    /// The train is never queued. Its passage is only being worked out.
+    Nobody,
+}
+
+impl Train {
+    #[inline]
+    pub(super) fn payload(&self, mtu: u64) -> u64 {
+        u64::from(self.packets - 1) * mtu + u64::from(self.last_payload)
+    }
+
+    /// The flight of a train that could be lost, or is lost.
+    #[inline]
+    pub(super) fn flight(&self) -> FlightId {
+        match self.owner {
+            Owner::Flight(id) | Owner::FlightWithLoss(id) => id,
+            Owner::Message(_) | Owner::Nobody => unreachable!("what can be lost has a flight"),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_loss_ahead(&self) -> bool {
+        matches!(self.owner, Owner::FlightWithLoss(_))
+    }
+
+    /// Loses the last packet, and moves the tail up to the one before it.
+    pub(super) fn drop_last_packet(&mut self, head: Instant, mtu: u64) {
+        self.packets -= 1;
+        if self.packets > 0 {
+            let length = self.tail.saturating_since(head).picos();
+            let kept = f64::from(self.packets - 1) * mtu as f64;
+            let lost = f64::from(self.last_payload).max(1.0);
+            self.tail = head + Duration::from_picos(length * kept / (kept + lost));
+        }
+        self.last_payload = mtu as u16;
+        self.owner = Owner::Flight(self.flight());
+    }
+
+    /// Loses all but the first `kept` packets, which may be none.
+    pub(super) fn truncate(&mut self, head: Instant, kept: u32, mtu: u64) {
+        debug_assert!(kept < self.packets);
+        let length = self.tail.saturating_since(head).picos();
+        let gaps_kept = f64::from(kept.saturating_sub(1));
+        let gaps = f64::from(self.packets.max(2) - 1);
+        self.tail = head + Duration::from_picos(length * gaps_kept / gaps);
+        self.packets = kept;
+        self.last_payload = mtu as u16;
+        self.owner = Owner::Flight(self.flight());
+    }
+}
+
+#[cfg(test)]
+impl Train {
+    /// A train of full 1,000-byte packets, for tests.
+    pub(super) fn of(packets: u32, tail: Instant) -> Self {
+        Self {
+            tail,
+            hop: 0.into(),
+            packets,
+            last_payload: 1000,
+            owner: Owner::FlightWithLoss(0.into()),
+            is_marked: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn losing_packets_moves_the_tail_up() {
+        // Five packets arrive 100 ps apart.
+        let mut train = Train::of(5, Instant(400));
+        train.drop_last_packet(Instant::START, 1000);
+        assert_eq!((train.packets, train.tail), (4, Instant(300)));
+        assert!(!train.has_loss_ahead());
+        train.truncate(Instant::START, 2, 1000);
+        assert_eq!((train.packets, train.tail), (2, Instant(100)));
+    }
+}

@@ -1,0 +1,109 @@
+//! What an engine must do to move single messages.
+
+use super::TransferId;
+use crate::collective::StreamShape;
+use crate::engine::{ConnectionName, OperationId, Token, Traffic};
+use crate::error::Result;
+use crate::event::{Key, id_type};
+use crate::topology::Ends;
+use crate::units::{Bytes, Duration, Instant};
+
+id_type! {
+    /// A reliable, ordered connection from one GPU to another.
+    pub(crate) struct ConnectionId;
+}
+
+/// A message to send.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Outgoing {
+    pub(crate) bytes: u64,
+    /// The kind of stream that it belongs to.
+    pub(crate) shape: StreamShape,
+    /// The software time between its last byte and its delivery.
+    pub(crate) delay: Duration,
+    /// How long the connection stands idle before it. Time that it has been idle already counts.
+    pub(crate) pause: Duration,
+    /// Names the message, for its jitter.
+    pub(crate) key: Key,
+    /// Comes back in `Report::Delivered`.
+    pub(crate) transfer: TransferId,
+}
+
+impl Outgoing {
+    /// An empty message is one empty packet.
+    #[inline]
+    pub(crate) fn packets(&self, mtu: u64) -> u64 {
+        self.bytes.div_ceil(mtu).max(1)
+    }
+
+    /// The payload of the last packet. The others are full.
+    #[inline]
+    pub(crate) fn last_payload(&self, mtu: u64) -> u16 {
+        (self.bytes - (self.packets(mtu) - 1) * mtu) as u16
+    }
+}
+
+/// What a timer is for. The network only hands it back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timer {
+    Job(Token),
+    /// The software time between a member's call and its first message.
+    Lead {
+        operation: OperationId,
+        member: u32,
+    },
+}
+
+/// What a network has to tell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Report {
+    Delivered(TransferId),
+    Timer(Timer),
+    /// Some work was done, with nothing to tell.
+    Tick,
+}
+
+/// A clock, and connections that deliver messages. Like-named methods are as in `Engine`.
+pub(crate) trait Network {
+    fn now(&self) -> Instant;
+
+    fn set_timer(&mut self, at: Instant, timer: Timer);
+
+    /// Opens a connection. `opening` tells apart the losses of one that is opened again.
+    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId>;
+
+    /// Frees a connection whose messages are delivered, and that will not be used again.
+    fn close(&mut self, connection: ConnectionId);
+
+    /// The messages of one connection are delivered in the order sent.
+    fn send(&mut self, connection: ConnectionId, message: Outgoing);
+
+    /// Runs until there is something to tell. `None` means that nothing can move any more.
+    fn advance(&mut self) -> Result<Option<Report>>;
+
+    fn delivered_bytes(&self) -> u64;
+
+    fn sample_queues(&mut self, every: Duration);
+
+    fn is_stalled_for_good(&self) -> bool;
+
+    fn waits(&self) -> Vec<String>;
+
+    fn finish(self, is_cut_short: bool) -> Result<Traffic>;
+
+    /// The most data that one event moves, from which the work of a run is forecast.
+    fn largest_unit(&self, shape: StreamShape, is_contended: bool) -> Bytes;
+
+    /// Whether it would gain from `promise_no_other_connections`.
+    fn gains_from_knowing_connections(&self) -> bool {
+        false
+    }
+
+    /// Promises that no more connections will be opened. Nothing has been sent yet.
+    fn promise_no_other_connections(&mut self) {}
+
+    /// Whether that promise has shown that nothing can ever hold the connection up.
+    fn is_never_contended(&self, _: ConnectionId) -> bool {
+        false
+    }
+}

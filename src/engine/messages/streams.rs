@@ -1,0 +1,169 @@
+//! Runs a collective's streams: each sends its next message as soon as its inputs have arrived.
+
+use super::connections::Legs;
+use super::prepared::{Prepared, StreamMessage};
+use super::{MessageEngine, Network, Outgoing, Purpose, Transfer};
+use crate::collective::{Actor, Lane};
+use crate::engine::{MessageRecord, Notice, OperationId, Signal, keys};
+use crate::error::Result;
+use crate::units::Duration;
+use std::rc::Rc;
+
+/// NCCL's chunk for sends between nodes. A relay starts to pass a message on once it has this much.
+const RELAY_BYTES: u64 = 128 << 10;
+
+impl<N: Network> MessageEngine<'_, N> {
+    /// A member's software has started, so its streams may send.
+    pub(super) fn start_member(&mut self, id: OperationId, member: u32) -> Result<()> {
+        let operation = &mut self.operations[id];
+        let prepared = Rc::clone(&operation.prepared);
+        operation.start_member(member);
+        self.send_ready(id, &prepared, &prepared.streams_from[member as usize])?;
+        self.complete_task(id, member);
+        Ok(())
+    }
+
+    /// A message of a stream has reached `to`, so the streams that wait for it may send.
+    #[inline]
+    pub(super) fn continue_after(&mut self, id: OperationId, stream: u32, to: Actor) -> Result<()> {
+        let operation = &mut self.operations[id];
+        let prepared = Rc::clone(&operation.prepared);
+        let delivered = &prepared.plan.schedule.streams[stream as usize];
+        let inbox = delivered.inbox.map(|first_inbox| first_inbox + to);
+        operation.count_delivery(stream, inbox);
+        self.send_ready(id, &prepared, &prepared.waiters[stream as usize])?;
+        if let Some(inbox) = inbox {
+            self.send_ready(id, &prepared, &prepared.waiters[inbox as usize])?;
+        }
+        self.complete_task(id, delivered.from);
+        self.complete_task(id, to);
+        Ok(())
+    }
+
+    #[inline]
+    fn complete_task(&mut self, id: OperationId, member: Actor) {
+        let operation = &mut self.operations[id];
+        if operation.complete_task(member) {
+            let notice = Notice::Signal(operation.token, Signal::Finished { member });
+            self.notices.push_back(notice);
+            if operation.is_finished() {
+                self.operations.remove(id);
+            }
+        }
+    }
+
+    /// Lets `streams` send what they can. Under a barrier nothing is sent until all is delivered,
+    /// and then every stream sends one step.
+    #[inline]
+    fn send_ready(&mut self, id: OperationId, prepared: &Prepared, streams: &[u32]) -> Result<()> {
+        let schedule = &prepared.plan.schedule;
+        if !prepared.plan.call.barrier {
+            for &stream in streams {
+                self.send_up_to(u32::MAX, id, prepared, stream)?;
+            }
+        } else if self.operations[id].is_at_barrier() {
+            for stream in 0..schedule.streams.len() as u32 {
+                self.send_up_to(schedule.step_messages, id, prepared, stream)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn send_up_to(
+        &mut self,
+        most: u32,
+        id: OperationId,
+        prepared: &Prepared,
+        stream: u32,
+    ) -> Result<()> {
+        for _ in 0..most {
+            let Some(index) = self.operations[id].take_ready_message(stream) else {
+                break;
+            };
+            self.send_message(id, prepared, stream, index)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn send_message(
+        &mut self,
+        operation: OperationId,
+        prepared: &Prepared,
+        stream_id: u32,
+        index: u32,
+    ) -> Result<()> {
+        let plan = &prepared.plan;
+        let stream = &plan.schedule.streams[stream_id as usize];
+        let piece = plan.schedule.piece(stream, index);
+        let key = keys::message_in_stream(plan, self.operations[operation].key, stream_id, index);
+        let legs = match prepared.legs[stream_id as usize] {
+            Some(legs) => legs,
+            None => {
+                let topology = &self.fabric.topology;
+                let way = plan
+                    .layout
+                    .way(topology, stream.from, piece.to, Lane::Direct);
+                self.connections
+                    .for_one_message(&mut self.network, plan, way, key)?
+            }
+        };
+        let now = self.network.now();
+        let record = self.records.note_sent(|| MessageRecord {
+            job: plan.job,
+            from: prepared.gpu_of(stream.from),
+            to: prepared.gpu_of(piece.to),
+            channel: stream.lane.channel().unwrap_or(0),
+            index,
+            offset: piece.span.start,
+            bytes: piece.span.len,
+            merge: piece.merge,
+            sent: now,
+            delivered: now,
+        });
+        let purpose = Purpose::Stream {
+            operation,
+            stream: stream_id,
+            to: piece.to,
+        };
+        let mut transfer = Transfer::new(purpose, record);
+        if legs.is_temporary {
+            transfer.own_connection = Some(legs.main);
+        }
+        let message = StreamMessage {
+            stream,
+            index,
+            bytes: piece.span.len,
+            key,
+            transfer: self.transfers.insert(transfer),
+        };
+        self.send_along(legs, prepared, &message);
+        Ok(())
+    }
+
+    #[inline]
+    fn send_along(&mut self, legs: Legs, prepared: &Prepared, message: &StreamMessage<'_>) {
+        let outgoing = prepared.outgoing(message, legs.is_outer);
+        let Some(relay) = legs.relay else {
+            self.network.send(legs.main, outgoing);
+            return;
+        };
+        let transfer = &mut self.transfers[message.transfer];
+        transfer.after_relay = Some(Box::new((legs.main, outgoing)));
+        let relayed = Outgoing {
+            delay: Duration::ZERO,
+            key: message.key.with(0u32),
+            ..prepared.outgoing(message, false)
+        };
+        if message.stream.lane != Lane::Direct || relayed.bytes <= RELAY_BYTES {
+            self.network.send(relay, relayed);
+            return;
+        }
+        // A direct send is not sliced, so the relay passes it on once it has the first part. It
+        // ends when both the rest and the main leg have arrived.
+        transfer.awaits_second_part = true;
+        for bytes in [RELAY_BYTES, relayed.bytes - RELAY_BYTES] {
+            self.network.send(relay, Outgoing { bytes, ..relayed });
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! What every engine counts and records, and the checks that those books must pass.
+
+use super::{ConnectionName, JobId};
+use crate::collective::Merge;
+use crate::error::{Error, Result};
+use crate::fabric::Fabric;
+use crate::topology::{DeviceId, Ends, LinkId};
+use crate::units::{Duration, Instant, Rate};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use smallvec::SmallVec;
+
+/// Sampling stops here, so that a short interval cannot exhaust memory.
+const MOST_SAMPLES: usize = 20_000_000;
+/// Connections beyond this many are not observed.
+const MOST_OBSERVATIONS: usize = 1 << 18;
+
+/// Whole numbers for one run, and means over several.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub(crate) struct Counters<T = u64> {
+    pub(crate) events: T,
+    /// Packets times the links that each crossed.
+    pub(crate) packet_hops: T,
+    pub(crate) link_losses: T,
+    pub(crate) buffer_drops: T,
+    pub(crate) resent_packets: T,
+    pub(crate) timeouts: T,
+    /// PFC pause frames, or the times that a sender ran out of credits.
+    pub(crate) pauses: T,
+    pub(crate) ecn_marks: T,
+}
+
+impl<T: Copy> Counters<T> {
+    pub(crate) fn combine<U: Copy, V>(
+        self,
+        other: Counters<U>,
+        with: impl Fn(T, U) -> V,
+    ) -> Counters<V> {
+        Counters {
+            events: with(self.events, other.events),
+            packet_hops: with(self.packet_hops, other.packet_hops),
+            link_losses: with(self.link_losses, other.link_losses),
+            buffer_drops: with(self.buffer_drops, other.buffer_drops),
+            resent_packets: with(self.resent_packets, other.resent_packets),
+            timeouts: with(self.timeouts, other.timeouts),
+            pauses: with(self.pauses, other.pauses),
+            ecn_marks: with(self.ecn_marks, other.ecn_marks),
+        }
+    }
+}
+
+/// The bytes waiting at one port, or pool of ports, at one time.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct QueueSample {
+    pub(crate) time: Instant,
+    /// A pool goes by its first link.
+    pub(crate) link: LinkId,
+    /// In a pool, this is the mean over its links.
+    pub(crate) bytes: f64,
+    pub(crate) is_paused: bool,
+}
+
+/// One delivered message, for timelines.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct MessageRecord {
+    pub(crate) job: JobId,
+    /// The sending and the receiving GPU, counted over the whole cluster.
+    pub(crate) from: u32,
+    pub(crate) to: u32,
+    pub(crate) channel: u32,
+    /// Its place among the messages of its sender and channel. In a ring this is the step.
+    pub(crate) index: u32,
+    /// Where its bytes lie in the collective's buffer.
+    pub(crate) offset: u64,
+    pub(crate) bytes: u64,
+    pub(crate) merge: Merge,
+    pub(crate) sent: Instant,
+    pub(crate) delivered: Instant,
+}
+
+/// What an operator could read from the counters and routes of one connection between NICs.
+///
+/// It holds nothing of the impairments.
+#[derive(Debug, Clone)]
+pub(crate) struct Observation {
+    /// The fabric links that it took, with the share of its packets on each. Under spraying each
+    /// stands for its pool.
+    pub(crate) links: SmallVec<[(LinkId, f32); 6]>,
+    pub(crate) tally: Tally,
+    /// What the PCIe links at its ends deliver when they are healthy.
+    pub(crate) host_rate: Rate,
+}
+
+impl Observation {
+    /// The observation of a connection between NICs, with no links yet.
+    pub(super) fn new(fabric: &Fabric<'_>, ends: Ends, tally: Tally) -> Self {
+        let mut host_rate = f64::INFINITY;
+        if let Some((exit, entry)) = ends.nics {
+            for (from, to) in [(ends.from, exit), (entry, ends.to)] {
+                for link in fabric.topology.inner_path(from, to).into_iter().flatten() {
+                    host_rate = host_rate.min(fabric.healthy_rate(link).0);
+                }
+            }
+        }
+        Self {
+            links: SmallVec::new(),
+            tally,
+            host_rate: Rate(host_rate),
+        }
+    }
+}
+
+/// The counters of one connection.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// The packets that it sent, without resends.
+    pub(crate) packets: u64,
+    /// How often it was given a message while idle.
+    pub(crate) busy_periods: u64,
+    /// Its NAKs and timeouts.
+    pub(crate) recoveries: u64,
+    /// How long it had something to deliver.
+    pub(crate) busy: Duration,
+    /// `busy` is counted up to here.
+    counted_until: Instant,
+}
+
+impl Tally {
+    #[inline]
+    pub(super) fn begin_busy_period(&mut self, now: Instant) {
+        if now >= self.counted_until {
+            self.busy_periods += 1;
+            self.counted_until = now;
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_busy_period(&mut self, at: Instant) {
+        self.busy += at.saturating_since(self.counted_until);
+        self.counted_until = self.counted_until.max(at);
+    }
+}
+
+/// Counts each NIC's queue pairs. A connection that is opened again is counted once.
+#[derive(Default)]
+pub(super) struct QueuePairs {
+    known: FxHashSet<ConnectionName>,
+    by_nic: FxHashMap<DeviceId, u32>,
+    most: u32,
+}
+
+impl QueuePairs {
+    pub(super) fn add(&mut self, connection: ConnectionName, nics: [DeviceId; 2], count: u32) {
+        if !self.known.insert(connection) {
+            return;
+        }
+        for nic in nics {
+            let total = self.by_nic.entry(nic).or_default();
+            *total += count;
+            self.most = self.most.max(*total);
+        }
+    }
+
+    /// The most on any NIC.
+    pub(super) fn most(&self) -> u32 {
+        self.most
+    }
+}
+
+/// What the network did in one run.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Traffic {
+    pub(crate) counters: Counters,
+    /// The bytes on each link, with headers and resends.
+    pub(crate) link_bytes: Vec<f64>,
+    /// The payload that was handed over to be sent.
+    pub(crate) submitted_bytes: u64,
+    /// The payload that has reached its GPU.
+    pub(crate) delivered_bytes: u64,
+    /// The share of packets that the worst route loses on its links.
+    pub(crate) worst_path_loss: f64,
+    /// The payload of the largest chunk on a contended connection, or zero if there was none.
+    pub(crate) largest_chunk: u64,
+    /// Whether any connection sent whole messages.
+    pub(crate) sent_whole_messages: bool,
+    /// The most on any NIC, sending and receiving.
+    pub(crate) queue_pairs_per_nic: u32,
+    /// The links that were paused, with how often. A pool goes by its first link.
+    pub(crate) paused_links: Vec<(LinkId, u64)>,
+    /// The links whose buffers dropped packets, with how many.
+    pub(crate) dropping_links: Vec<(LinkId, u64)>,
+    pub(crate) observations: Vec<Observation>,
+    /// Only ports with a queue or a pause are listed.
+    pub(crate) queues: Vec<QueueSample>,
+    /// The messages in the order sent, if they were recorded.
+    pub(crate) messages: Vec<MessageRecord>,
+}
+
+impl Traffic {
+    /// The totals wrap round, since only their difference is checked.
+    #[inline]
+    pub(super) fn submit(&mut self, bytes: u64) {
+        self.submitted_bytes = self.submitted_bytes.wrapping_add(bytes);
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, bytes: u64) {
+        self.delivered_bytes = self.delivered_bytes.wrapping_add(bytes);
+    }
+
+    pub(super) fn wants_observations(&self) -> bool {
+        self.observations.len() < MOST_OBSERVATIONS
+    }
+
+    /// Refuses to go on sampling queues past the limit.
+    pub(super) fn check_samples(&self, now: Instant, every: Duration) -> Result<()> {
+        let rounds = now.elapsed().0 / every.0;
+        if self.queues.len() > MOST_SAMPLES || rounds > MOST_SAMPLES as u64 {
+            return Err(Error::input(format!(
+                "sampling every {every} passes the limit of {MOST_SAMPLES} samples; \
+                 use a longer interval"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Checks that what was sent has arrived, once and whole.
+    pub(super) fn check_bytes(&self, is_cut_short: bool) -> Result<()> {
+        let sent = self.submitted_bytes;
+        let arrived = self.delivered_bytes;
+        if arrived > sent || (arrived < sent && !is_cut_short) {
+            return Err(self_check_failed(format!(
+                "{sent} bytes were sent and {arrived} arrived"
+            )));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_clock(now: Instant) -> Result<()> {
+    if now > Instant::LIMIT {
+        return Err(Error::input(
+            "the run passes the limit of 100 days of simulated time; use less data or faster links",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn self_check_failed(what: impl std::fmt::Display) -> Error {
+    Error::job_failed(format!(
+        "self-check failed: {what}. This is a bug in fabricsim; please report it with the scenario"
+    ))
+}

@@ -1,0 +1,74 @@
+//! Where one rank stands in its program.
+
+use crate::transformer::Direction;
+use crate::units::Instant;
+use std::collections::VecDeque;
+
+/// What keeps a rank from going on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Awaited {
+    /// A collective inside a layer.
+    Call,
+    /// A collective in its data-parallel queue.
+    Queue,
+    /// The arrival of the messages that it has sent.
+    Delivery,
+    /// A message from a neighbouring stage.
+    Message(Direction),
+}
+
+impl Awaited {
+    pub(super) fn description(self) -> &'static str {
+        match self {
+            Self::Call => "a collective inside a layer",
+            Self::Queue => "a data-parallel collective",
+            Self::Delivery => "its message to the next stage to arrive",
+            Self::Message(Direction::Onward) => "activations",
+            Self::Message(Direction::Back) => "the gradients of its activations",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Rank {
+    pub(super) stage: u32,
+    pub(super) step: u32,
+    /// The place of its next action in the step.
+    pub(super) next_action: u32,
+    pub(super) clock: Instant,
+    pub(super) awaited: Option<Awaited>,
+    /// What compute times are multiplied by in this step.
+    pub(super) slowdown: f64,
+    /// What the compute times of experts are multiplied by as well.
+    pub(super) expert_load: f64,
+    /// For each direction, how many messages have arrived and wait to be used.
+    pub(super) inbox: [u32; 2],
+    /// How many of its own messages have not arrived yet.
+    pub(super) undelivered: u32,
+    pub(super) queue: Queue,
+}
+
+/// A rank's data-parallel collectives, which run one at a time beside its compute.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Queue {
+    /// The first of these is under way.
+    pub(super) unfinished: VecDeque<QueuedCall>,
+    /// The ends of the finished calls that the rank has not awaited yet.
+    pub(super) ends: VecDeque<Instant>,
+    /// When the latest call ended.
+    pub(super) free_at: Instant,
+}
+
+impl Queue {
+    /// How many calls the rank has started and not awaited.
+    pub(super) fn outstanding(&self) -> usize {
+        self.unfinished.len() + self.ends.len()
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct QueuedCall {
+    pub(super) exchange: u32,
+    pub(super) queued_at: Instant,
+    pub(super) step: u32,
+}

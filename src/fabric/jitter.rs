@@ -7,6 +7,9 @@ use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 use statrs::distribution::{ContinuousCDF, Normal};
 
+/// A delay is rare if only one draw in this many exceeds it.
+pub(super) const RARE_ONCE_IN: f64 = 1000.0;
+
 /// A distribution with its parameters worked out, in picoseconds.
 #[derive(Debug, Clone)]
 pub(crate) enum Delays {
@@ -24,7 +27,7 @@ impl Delays {
             Jitter::Exponential { mean } => Self::Exponential { mean: mean.picos() },
             Jitter::Uniform { min, max } => Self::Uniform {
                 min: min.picos(),
-                width: (max - min).picos(),
+                width: max.saturating_sub(min).picos(),
             },
             Jitter::Normal { mean, stddev } => Self::Normal {
                 mean: mean.picos(),
@@ -45,6 +48,7 @@ impl Delays {
         }
     }
 
+    /// Only the exponential case is inlined, which keeps the callers small.
     #[inline(always)]
     pub(crate) fn draw(&self, key: Key) -> Duration {
         match *self {
@@ -70,11 +74,13 @@ impl Delays {
 
     /// The delay that one draw in a thousand exceeds.
     pub(crate) fn rare(&self) -> Duration {
-        self.exceeded_once_in(1000.0)
+        self.exceeded_once_in(RARE_ONCE_IN)
     }
 
+    /// The delay that one in so many draws exceeds, or the longest if there is a bound.
     pub(super) fn exceeded_once_in(&self, draws: f64) -> Duration {
-        let (exponential, normal) = (draws.ln(), -Normal::standard().inverse_cdf(1.0 / draws));
+        let exponential = draws.ln();
+        let normal = -Normal::standard().inverse_cdf(1.0 / draws);
         Duration::from_picos(match *self {
             Self::Exponential { mean } => mean * exponential,
             Self::Uniform { min, width } => min + width,
@@ -139,18 +145,11 @@ mod tests {
                 .collect();
             let mean = draws.iter().sum::<f64>() / 2e5;
             let spread = (draws.iter().map(|draw| (draw - mean).powi(2)).sum::<f64>() / 2e5).sqrt();
-            assert!(
-                (mean - 10.0).abs() < 0.1 && (spread / stddev - 1.0).abs() < 0.03,
-                "{jitter:?}: {mean} {spread}"
-            );
-            assert!(
-                draws
-                    .iter()
-                    .filter(|&&draw| draw > delays.rare().picos() / 1e6)
-                    .count()
-                    < 260,
-                "{jitter:?}"
-            );
+            assert!((mean - 10.0).abs() < 0.1, "{jitter:?}: {mean}");
+            assert!((spread / stddev - 1.0).abs() < 0.03, "{jitter:?}: {spread}");
+            let rare = delays.rare().picos() / 1e6;
+            let rare_draws = draws.iter().filter(|&&draw| draw > rare).count();
+            assert!(rare_draws < 260, "{jitter:?}");
         }
     }
 }

@@ -1,12 +1,16 @@
 //! The window and timeout, where the scenario leaves them to the simulator.
 
 use super::Delays;
-use crate::scenario::{Scenario, find_keyword};
+use crate::scenario::{Impairment, Scenario, find_keyword};
 use crate::topology::Topology;
 use crate::units::{Bytes, Duration};
 
 const LEAST_WINDOW: u64 = 2 << 20;
 const LEAST_TIMEOUT: Duration = Duration::from_micros(1000);
+/// The automatic window covers this many round trips through the fabric, and within a node.
+const WINDOW_FABRIC_ROUND_TRIPS: f64 = 3.0;
+const WINDOW_SCALE_UP_ROUND_TRIPS: f64 = 1.5;
+const TIMEOUT_ROUND_TRIPS: u64 = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
@@ -14,58 +18,87 @@ pub(crate) struct Limits {
     /// Whether the window is so small that the round trip may set a connection's rate.
     pub(crate) is_window_tight: bool,
     pub(crate) timeout: Duration,
-    /// Of the longest path without queues, with rare jitter.
+    /// The round trip of the longest path, without queues but with rare jitter.
     pub(crate) round_trip: Duration,
 }
 
 impl Limits {
     pub(crate) fn new(scenario: &Scenario, topology: &Topology, delays: &[Option<Delays>]) -> Self {
-        let (transport, hops) = (&scenario.transport, u64::from(topology.diameter));
-        let (mut slowest, mut fastest) = (Duration::ZERO, 0.0f64);
-        for link in topology.fabric_links().map(|link| &topology.graph[link]) {
-            let packet = Duration::from_picos(
-                (transport.mtu.0 + transport.header.0) as f64 * link.rate.picos_per_byte(),
-            );
-            slowest = slowest.max(link.latency * 2 + packet);
-        }
-        for index in 0..topology.nics_per_node() {
-            fastest = (0..topology.nodes).fold(fastest, |rate, node| {
-                rate.max(topology.nic_rate(topology.nic(node, index)).0)
-            });
-        }
-        let (mut round_trip, mut inside) = (slowest * hops, scenario.node.scale_up_latency * 4);
+        let hops = u64::from(topology.diameter);
+        let mut round_trip = slowest_hop(scenario, topology) * hops;
+        // There are two links each way, to the scale-up switch and from it.
+        let mut scale_up_round_trip = scenario.node.scale_up_latency * 4;
         for (impairment, delays) in scenario.impairments.iter().zip(delays) {
-            let class = find_keyword(
-                &impairment.on,
-                &["fabric", "uplinks", "ingress", "scale-up"],
-            );
-            let crossings = class
-                .as_ref()
-                .map_or(2, |&class| [hops, hops.saturating_sub(2), 1, 2][class]);
-            let usual = impairment.latency * 2
-                + impairment
-                    .jitter()
-                    .map_or(Duration::ZERO, |jitter| jitter.mean());
-            let added = usual * crossings + delays.as_ref().map_or(Duration::ZERO, Delays::rare);
-            *(if class == Ok(3) {
-                &mut inside
+            let added = added_round_trip(impairment, delays.as_ref(), hops);
+            if is_on(impairment, "scale-up") {
+                scale_up_round_trip += added;
             } else {
-                &mut round_trip
-            }) += added;
+                round_trip += added;
+            }
         }
-        let inside_bytes =
-            inside.seconds() * scenario.node.scale_up_bandwidth.map_or(0.0, |rate| rate.0);
-        let covering = (3.0 * round_trip.seconds() * fastest).max(1.5 * inside_bytes) as u64;
-        let automatic = Bytes(covering.clamp(LEAST_WINDOW, Bytes::LIMIT.0));
-        let window = transport.window.fixed().unwrap_or(automatic);
+
+        let scale_up_rate = scenario.node.scale_up_bandwidth.map_or(0.0, |rate| rate.0);
+        let scale_up_bytes =
+            WINDOW_SCALE_UP_ROUND_TRIPS * (scale_up_round_trip.seconds() * scale_up_rate);
+        let fabric_bytes =
+            WINDOW_FABRIC_ROUND_TRIPS * round_trip.seconds() * fastest_nic_rate(topology);
+        let needed_bytes = fabric_bytes.max(scale_up_bytes) as u64;
+        let automatic_window = Bytes(needed_bytes.clamp(LEAST_WINDOW, Bytes::LIMIT.0));
+        let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
+
+        let transport = &scenario.transport;
+        let window = transport.window.fixed().unwrap_or(automatic_window);
         Self {
             window,
-            is_window_tight: window < automatic,
-            timeout: transport
-                .timeout
-                .fixed()
-                .unwrap_or(LEAST_TIMEOUT.max(round_trip * 4)),
+            is_window_tight: window < automatic_window,
+            timeout: transport.timeout.fixed().unwrap_or(automatic_timeout),
             round_trip,
         }
     }
+}
+
+/// The longest time for a packet to cross one fabric link and its acknowledgement to return.
+fn slowest_hop(scenario: &Scenario, topology: &Topology) -> Duration {
+    let packet_bytes = (scenario.transport.mtu.0 + scenario.transport.header.0) as f64;
+    let mut slowest = Duration::ZERO;
+    for id in topology.fabric_links() {
+        let link = &topology.graph[id];
+        let transmission = Duration::from_picos(packet_bytes * link.rate.picos_per_byte());
+        slowest = slowest.max(link.latency * 2 + transmission);
+    }
+    slowest
+}
+
+fn fastest_nic_rate(topology: &Topology) -> f64 {
+    let mut fastest = 0.0f64;
+    for index in 0..topology.nics_per_node() {
+        for node in 0..topology.nodes {
+            fastest = fastest.max(topology.nic_rate(topology.nic(node, index)).0);
+        }
+    }
+    fastest
+}
+
+/// What an impairment adds to the round trip of a path of `hops` links: its usual delay on each
+/// link that it may lie on, and one rare delay.
+fn added_round_trip(impairment: &Impairment, delays: Option<&Delays>, hops: u64) -> Duration {
+    let crossings = if is_on(impairment, "fabric") {
+        hops
+    } else if is_on(impairment, "uplinks") {
+        hops.saturating_sub(2)
+    } else if is_on(impairment, "ingress") {
+        1
+    } else {
+        2
+    };
+    let mean_jitter = impairment
+        .jitter()
+        .map_or(Duration::ZERO, |jitter| jitter.mean());
+    let usual = impairment.latency * 2 + mean_jitter;
+    usual * crossings + delays.map_or(Duration::ZERO, Delays::rare)
+}
+
+/// Whether an impairment names its links by this keyword.
+fn is_on(impairment: &Impairment, keyword: &str) -> bool {
+    find_keyword(&impairment.on, &[keyword]).is_ok()
 }

@@ -46,6 +46,7 @@ impl LossProcess {
     /// Lets packets through, which are no more than `good_ahead`.
     #[inline]
     pub(crate) fn pass(&mut self, packets: u64) {
+        debug_assert!(packets <= self.good_ahead);
         self.good_ahead -= packets;
     }
 
@@ -72,6 +73,8 @@ impl LossProcess {
     }
 
     fn draw_good_run(&mut self) -> u64 {
-        (self.random.sample::<f64, _>(Exp1) / -(-self.onset).ln_1p()) as u64
+        // An exponential variable of this rate, rounded down, is geometric.
+        let rate = -(-self.onset).ln_1p();
+        (self.random.sample::<f64, _>(Exp1) / rate) as u64
     }
 }

@@ -1,5 +1,7 @@
-//! What stays the same over all repeats of a scenario: the links, their impairments, their pools and the limits.
+//! The compiled cluster: the links, their impairments, their pools and the limits. All of it stays
+//! the same over the repeats of a scenario.
 
+mod impairments;
 mod jitter;
 mod limits;
 mod loss;
@@ -11,17 +13,17 @@ mod warnings;
 pub(crate) use jitter::Delays;
 pub(crate) use limits::Limits;
 pub(crate) use loss::LossProcess;
-pub(crate) use routing::Paths;
-pub(crate) use routing::Router;
+pub(crate) use routing::{Paths, Router};
 pub(crate) use thresholds::Thresholds;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Key;
 use crate::scenario::{CongestionControl, FlowControl, Impairment, Routing, Scenario};
 use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::units::{Duration, Instant, Rate};
+use impairments::LinkImpairments;
+use jitter::RARE_ONCE_IN;
 use pools::Pools;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// A cluster, compiled for simulation.
@@ -29,57 +31,35 @@ pub(crate) struct Fabric<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) topology: Topology,
     pub(crate) limits: Limits,
-    /// Whether fabric ports hold real queues, and whether those can overflow.
+    /// Whether fabric ports hold real queues.
     pub(crate) has_buffers: bool,
+    /// Whether those queues can overflow.
     pub(crate) buffers_drop: bool,
-    /// By impairment.
+    /// The jitter of each of the scenario's impairments.
     pub(crate) delays: Vec<Option<Delays>>,
-    /// For each link, an index into `impairment_sets`.
-    conditions: Vec<u32>,
-    impairment_sets: Vec<Vec<u32>>,
+    link_impairments: LinkImpairments,
     pools: Pools,
 }
 
 impl<'a> Fabric<'a> {
     pub(crate) fn new(scenario: &'a Scenario) -> Result<Self> {
         let topology = Topology::build(scenario)?;
-        let mut conditions = vec![0; topology.graph.edge_count()];
-        let mut impairment_sets = vec![Vec::new()];
-        for (index, impairment) in (0..).zip(&scenario.impairments) {
-            let mut widened = FxHashMap::default();
-            for link in impaired_links(&topology, impairment)
-                .map_err(|e| e.under(&format!("impairment.{index}")))?
-            {
-                let condition = &mut conditions[link.index()];
-                *condition = *widened.entry(*condition).or_insert_with(|| {
-                    impairment_sets
-                        .push([&impairment_sets[*condition as usize][..], &[index]].concat());
-                    impairment_sets.len() as u32 - 1
-                });
-            }
-        }
+        let link_impairments = LinkImpairments::new(&topology, &scenario.impairments)?;
         let delays: Vec<_> = scenario
             .impairments
             .iter()
-            .map(|i| i.jitter().map(Delays::new))
+            .map(|impairment| impairment.jitter().map(Delays::new))
             .collect();
-        let pools = Pools::new(&topology, &conditions);
+        let pools = Pools::new(&topology, &link_impairments);
         let limits = Limits::new(scenario, &topology, &delays);
-        let transport = &scenario.transport;
-        let is_paused = transport.flow_control != FlowControl::None
-            && (transport.pfc.pause.is_some() || scenario.impairments.iter().any(|i| i.stalled));
-        let has_buffers = scenario.fabric.buffer.is_some()
-            || is_paused
-            || transport.congestion_control != CongestionControl::None;
         let mut fabric = Self {
             scenario,
             topology,
             limits,
-            has_buffers,
+            has_buffers: needs_buffers(scenario),
             buffers_drop: false,
             delays,
-            conditions,
-            impairment_sets,
+            link_impairments,
             pools,
         };
         fabric.buffers_drop = fabric.find_whether_buffers_drop();
@@ -88,26 +68,29 @@ impl<'a> Fabric<'a> {
         Ok(fabric)
     }
 
-    /// Whether routes never change, and no traffic reaches beyond its own links by way of buffers or other NICs.
+    /// Whether routes never change, and no traffic reaches beyond its own links by way of buffers
+    /// or other NICs.
     pub(crate) fn is_steady(&self) -> bool {
-        let has_outages = self
-            .scenario
-            .impairments
-            .iter()
-            .any(|impairment| impairment.down || impairment.stalled);
-        !has_outages && !self.has_buffers && !self.topology.nics_forward
+        !self.has_outages() && !self.has_buffers && !self.topology.nics_forward
     }
 
-    /// About the most that jitter adds beyond its mean to a chain of `stages` messages, among `draws` in all.
+    /// About the most that jitter adds beyond its mean to a chain of `stages` messages, among
+    /// `draws` in all.
     pub(crate) fn jitter_reach(&self, stages: u32, draws: f64) -> Duration {
-        let jitters = self.scenario.impairments.iter().zip(&self.delays);
-        let reach = |(impairment, delays): (&Impairment, &Option<Delays>)| {
-            let (mean, delays) = (impairment.jitter()?.mean(), delays.as_ref()?);
-            // For an exponential delay, a sixth of this is its mean.
-            let spread = Duration((delays.rare() - mean).0 / 6);
-            Some(spread * u64::from(stages) + (delays.exceeded_once_in(draws.max(1000.0)) - mean))
-        };
-        jitters.filter_map(reach).sum()
+        let mut reach = Duration::ZERO;
+        for (impairment, delays) in self.scenario.impairments.iter().zip(&self.delays) {
+            if let Some(jitter) = impairment.jitter()
+                && let Some(delays) = delays
+            {
+                // A very skewed distribution can have its mean above its rare delays.
+                let rare_excess = delays.rare().saturating_sub(jitter.mean());
+                // For an exponential delay, a sixth of that excess is its mean.
+                let spread = Duration(rare_excess.0 / 6);
+                let longest = delays.exceeded_once_in(draws.max(RARE_ONCE_IN));
+                reach += spread * u64::from(stages) + longest.saturating_sub(jitter.mean());
+            }
+        }
+        reach
     }
 
     /// The jitter that an impairment gives a message on the hop with that number.
@@ -124,7 +107,7 @@ impl<'a> Fabric<'a> {
         &self,
         link: LinkId,
     ) -> impl Iterator<Item = (u32, &'a Impairment)> + Clone {
-        let set = &self.impairment_sets[self.conditions[link.index()] as usize];
+        let set = self.link_impairments.on(link);
         let impairments = &self.scenario.impairments;
         set.iter()
             .map(move |&index| (index, &impairments[index as usize]))
@@ -138,12 +121,11 @@ impl<'a> Fabric<'a> {
 
     /// The most that a link ever delivers, after its efficiency and its lasting impairments.
     pub(crate) fn rate(&self, link: LinkId) -> Rate {
-        self.rate_under(
-            link,
-            self.impairments(link)
-                .map(|(_, impairment)| impairment)
-                .filter(|impairment| !impairment.is_timed()),
-        )
+        let lasting = self
+            .impairments(link)
+            .map(|(_, impairment)| impairment)
+            .filter(|impairment| !impairment.is_timed());
+        self.rate_under(link, lasting)
     }
 
     pub(crate) fn rate_at(&self, link: LinkId, now: Instant) -> Rate {
@@ -154,8 +136,10 @@ impl<'a> Fabric<'a> {
         self.active(link, now).any(|impairment| impairment.down)
     }
 
+    /// Whether the link enters a NIC that has stopped taking packets.
     pub(crate) fn is_stalled(&self, link: LinkId, now: Instant) -> bool {
-        self.topology.graph[self.topology.ends(link).1].kind == DeviceKind::Nic
+        let (_, receiver) = self.topology.ends(link);
+        self.topology.graph[receiver].kind == DeviceKind::Nic
             && self.active(link, now).any(|impairment| impairment.stalled)
     }
 
@@ -165,25 +149,23 @@ impl<'a> Fabric<'a> {
     }
 
     fn rate_under(&self, link: LinkId, impairments: impl Iterator<Item = &'a Impairment>) -> Rate {
-        let (tuning, nominal) = (&self.scenario.tuning, &self.topology.graph[link]);
+        let tuning = &self.scenario.tuning;
+        let nominal = &self.topology.graph[link];
         let efficiency = match nominal.kind {
             LinkKind::ScaleUp => tuning.scale_up_efficiency.0,
             LinkKind::Pcie => tuning.pcie_efficiency.0,
             LinkKind::Socket => 1.0,
             LinkKind::Access | LinkKind::Uplink { .. } => tuning.nic_efficiency.0,
         };
-        let left: f64 = impairments
+        let share: f64 = impairments
             .map(|impairment| impairment.bandwidth_share.0)
             .product();
-        Rate(nominal.rate.0 * efficiency * left)
+        Rate(nominal.rate.0 * efficiency * share)
     }
 
     pub(crate) fn latency(&self, link: LinkId, now: Instant) -> Duration {
-        self.topology.graph[link].latency
-            + self
-                .active(link, now)
-                .map(|impairment| impairment.latency)
-                .sum()
+        let added = self.active(link, now).map(|impairment| impairment.latency);
+        self.topology.graph[link].latency + added.sum()
     }
 
     /// Whether crossing the link takes no time at all, so that routes may leave it out.
@@ -191,7 +173,7 @@ impl<'a> Fabric<'a> {
         let nominal = &self.topology.graph[link];
         !nominal.rate.is_limited()
             && nominal.latency == Duration::ZERO
-            && self.conditions[link.index()] == 0
+            && self.link_impairments.on(link).is_empty()
     }
 
     /// The links between two devices without the fabric, if there is a way, less the free ones.
@@ -211,10 +193,9 @@ impl<'a> Fabric<'a> {
     }
 
     fn is_pooled(&self, link: LinkId) -> bool {
-        matches!(
-            self.scenario.fabric.routing,
-            Routing::Spray | Routing::Adaptive
-        ) && self.topology.graph[link].kind.is_fabric()
+        let routing = self.scenario.fabric.routing;
+        let sprays = matches!(routing, Routing::Spray | Routing::Adaptive);
+        sprays && self.topology.graph[link].kind.is_fabric()
     }
 
     /// The link that stands for the port which serves `link`, and how many links that port has.
@@ -223,69 +204,20 @@ impl<'a> Fabric<'a> {
             return (link, 1);
         }
         let pool = self.pools.of(link);
-        (pool.first_link, pool.links)
+        (pool.first_link, pool.link_count)
     }
 }
 
-fn impaired_links(topology: &Topology, impairment: &Impairment) -> Result<Vec<LinkId>> {
-    let is_default = impairment.on == Impairment::default().on;
-    if impairment.is_harmless() && is_default {
-        return Ok(Vec::new());
-    }
-    let links = topology
-        .select(&impairment.on)
-        .map_err(|message| Error::setting("on", message))?;
-    if impairment.loss.0 > 0.0
-        && links
-            .iter()
-            .any(|&link| !topology.graph[link].kind.is_fabric())
-    {
-        return Err(Error::setting(
-            "loss",
-            "links inside a node are lossless; put the loss `on` fabric links",
-        ));
-    }
-    if (impairment.down || impairment.stalled)
-        && links
-            .iter()
-            .any(|&link| !topology.graph[link].kind.is_fabric())
-    {
-        return Err(Error::setting(
-            "on",
-            "only fabric links go down or stall; slow links inside a node with `bandwidth_share`",
-        ));
-    }
-    if impairment.stalled
-        && links
-            .iter()
-            .all(|&link| topology.graph[topology.ends(link).1].kind != DeviceKind::Nic)
-    {
-        return Err(Error::setting(
-            "stalled",
-            "only NICs stall; name one in `on`, such as node3/nic0",
-        ));
-    }
-    if impairment.down {
-        // A cable is down both ways.
-        let both: std::collections::BTreeSet<LinkId> = links
-            .iter()
-            .flat_map(|&link| [link, Topology::reverse(link)])
-            .collect();
-        return Ok(both.into_iter().collect());
-    }
-    if impairment.bandwidth_share.0 < 1.0
-        && links
-            .iter()
-            .all(|&link| !topology.graph[link].rate.is_limited())
-    {
-        return Err(Error::setting(
-            "bandwidth_share",
-            "those links have no rate to share; set node.pcie_bandwidth",
-        ));
-    }
-    Ok(if impairment.is_harmless() {
-        Vec::new()
-    } else {
-        links
-    })
+/// Whether anything depends on the length of a queue: drops, pauses or ECN marks.
+fn needs_buffers(scenario: &Scenario) -> bool {
+    let transport = &scenario.transport;
+    let has_stalls = scenario
+        .impairments
+        .iter()
+        .any(|impairment| impairment.stalled);
+    let can_pause = transport.flow_control != FlowControl::None
+        && (transport.pfc.pause.is_some() || has_stalls);
+    scenario.fabric.buffer.is_some()
+        || can_pause
+        || transport.congestion_control != CongestionControl::None
 }

@@ -1,6 +1,7 @@
 //! Shortest paths between NICs, found on demand.
 
-use super::{Fabric, pools::Pools};
+use super::Fabric;
+use super::pools::{ClassId, PoolId, Pools};
 use crate::event::Key;
 use crate::scenario::Routing;
 use crate::topology::{DeviceId, LinkId};
@@ -8,70 +9,76 @@ use crate::units::{Duration, Instant};
 use petgraph::visit::EdgeRef;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use std::{collections::VecDeque, rc::Rc};
+use std::{collections::VecDeque, num::NonZeroU32, rc::Rc};
+use typed_index_collections::TiVec;
 
-/// Where spraying has more ways than this, each connection gets an even sample of them.
+/// Where spraying has more paths than this, each connection gets an even sample of them.
 const MOST_PATHS: usize = 32;
 const MOST_CACHED_DISTANCES: usize = 1 << 24;
-const UNREACHED: u32 = u32::MAX;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Path {
-    /// Under spraying, each stands for its pool.
+    /// Under spraying, each link stands for its pool.
     pub(crate) links: SmallVec<[LinkId; 8]>,
-    /// Of the connection's traffic.
+    /// The share of the connection's traffic that takes this path.
     pub(crate) share: f64,
 }
 
 pub(crate) type Paths = SmallVec<[Path; 1]>;
 
+/// The hops from each forwarding class to one NIC, or `None` where no path leads there.
+type Distances = TiVec<ClassId, Option<NonZeroU32>>;
+
+/// The pools that routes must avoid.
+#[derive(Default)]
+struct DownPools {
+    /// This stays empty until routes are first told to avoid links.
+    is_down: TiVec<PoolId, bool>,
+}
+
+impl DownPools {
+    fn is_up(&self, pool: PoolId) -> bool {
+        self.is_down.get(pool) != Some(&true)
+    }
+}
+
+/// Finds the paths of connections, and caches its searches.
 pub(crate) struct Router<'a> {
     fabric: &'a Fabric<'a>,
-    /// For each class that a NIC hangs from, every class's distance to it.
-    distances: FxHashMap<u32, Rc<[u32]>>,
-    /// By pool; empty if none is.
-    is_down: Rc<[bool]>,
+    /// NICs that hang from one class share the entry of that class. Others have their own.
+    distances: FxHashMap<ClassId, Rc<Distances>>,
+    down: DownPools,
 }
 
-/// The way to one NIC.
-struct Bearing<'a> {
+/// The shortest paths to one NIC.
+struct Destination<'a> {
     pools: &'a Pools,
-    target: u32,
-    is_down: Rc<[bool]>,
-    /// By class, to the nearest class with a link into the target.
-    distances: Rc<[u32]>,
+    down: &'a DownPools,
+    class: ClassId,
+    /// This is `None` if the source has a link straight to the NIC, which needs no search.
+    distances: Option<Rc<Distances>>,
 }
 
-impl Bearing<'_> {
-    /// The pools that begin a shortest path from `class`.
-    fn next_pools(&self, class: u32) -> SmallVec<[u32; 4]> {
-        let (pools, classes) = (&self.pools.pools, &self.pools.classes);
-        let is_up = |pool: &u32| self.is_down.get(*pool as usize) != Some(&true);
-        let last = classes[self.target as usize]
-            .entries
-            .iter()
-            .copied()
-            .filter(is_up);
-        let last: SmallVec<_> = last
-            .filter(|&pool| pools[pool as usize].from == class)
-            .collect();
-        if !last.is_empty() {
-            return last;
+impl Destination<'_> {
+    /// The pools that begin a shortest path from a class.
+    fn next_pools(&self, from: ClassId) -> SmallVec<[PoolId; 4]> {
+        let Pools { pools, classes, .. } = self.pools;
+        let is_up = |&pool: &PoolId| self.down.is_up(pool);
+        let entries = classes[self.class].entries.iter().copied().filter(is_up);
+        let last_hops: SmallVec<_> = entries.filter(|&pool| pools[pool].from == from).collect();
+        if !last_hops.is_empty() {
+            return last_hops;
         }
-        let exits = classes[class as usize].exits.iter().copied().filter(is_up);
-        let distance = |pool: u32| {
-            self.distances
-                .get(pools[pool as usize].to as usize)
-                .copied()
-                .unwrap_or(UNREACHED)
+        let Some(distances) = &self.distances else {
+            return SmallVec::new();
         };
-        let least = exits
-            .clone()
-            .map(distance)
-            .min()
-            .filter(|&least| least != UNREACHED);
+        let distance_after = |pool: PoolId| distances[pools[pool].to];
+        let exits = classes[from].exits.iter().copied().filter(is_up);
+        let Some(least) = exits.clone().filter_map(distance_after).min() else {
+            return SmallVec::new();
+        };
         exits
-            .filter(|&pool| Some(distance(pool)) == least)
+            .filter(|&pool| distance_after(pool) == Some(least))
             .collect()
     }
 }
@@ -81,246 +88,281 @@ impl<'a> Router<'a> {
         Self {
             fabric,
             distances: FxHashMap::default(),
-            is_down: Rc::new([]),
+            down: DownPools::default(),
         }
     }
 
     pub(crate) fn avoid_links_down_at(&mut self, time: Instant) {
-        self.is_down = self
-            .fabric
-            .pools
-            .pools
-            .iter()
+        let pools = self.fabric.pools.pools.iter();
+        self.down.is_down = pools
             .map(|pool| self.fabric.is_down(pool.first_link, time))
             .collect();
         self.distances.clear();
     }
 
+    /// The paths that a connection would take if no link were down.
     pub(crate) fn paths_as_built(&self, from: DeviceId, to: DeviceId, key: Key) -> Paths {
         Self::new(self.fabric).paths(from, to, key)
     }
 
-    /// The paths that a connection spreads over; none if the NICs are not joined. `key` is what ECMP hashes.
+    /// The paths that a connection spreads over, or none if the NICs are not joined. `key` is what
+    /// ECMP hashes.
     pub(crate) fn paths(&mut self, from: DeviceId, to: DeviceId, key: Key) -> Paths {
-        let (pools, graph) = (&self.fabric.pools, &self.fabric.topology.graph);
+        let fabric = self.fabric;
+        let pools = &fabric.pools;
+        let graph = &fabric.topology.graph;
         // A switch that sums talks only to its neighbours.
         if graph[from].node.is_none() || graph[to].node.is_none() {
-            return graph
-                .find_edge(from, to)
-                .map(|link| Path {
-                    links: smallvec![link],
-                    share: 1.0,
-                })
-                .into_iter()
-                .collect();
-        }
-        let (Some(source), Some(target)) = (pools.class_of(from), pools.class_of(to)) else {
-            return Paths::new();
-        };
-        let bearing = Bearing {
-            pools,
-            target,
-            is_down: Rc::clone(&self.is_down),
-            distances: self.distances_to(target, source),
-        };
-        if bearing.next_pools(source).is_empty() {
-            return Paths::new();
-        }
-        let (routing, planes) = (
-            self.fabric.scenario.fabric.routing,
-            self.fabric.scenario.fabric.planes as usize,
-        );
-        if matches!(routing, Routing::Spray | Routing::Adaptive) {
-            return spray(&bearing, source, key);
-        }
-        // Every plane and queue pair carries its share, each by a path of its own.
-        let path = |index: usize| match routing {
-            Routing::Static => self.static_path(&bearing, from, pools.address(to), index),
-            _ => self.walk(&bearing, from, |hop, ways| match hop {
-                0 if planes > 1 => index % ways,
-                _ => key.with(index as u64).with(hop as u64).below(ways),
-            }),
-        };
-        let count = planes
-            * if routing == Routing::Ecmp {
-                self.fabric.scenario.transport.queue_pairs as usize
-            } else {
-                1
+            let Some(link) = graph.find_edge(from, to) else {
+                return Paths::new();
             };
-        (0..count)
-            .map(|index| Path {
-                share: 1.0 / count as f64,
-                ..path(index)
-            })
-            .collect()
+            let links = smallvec![link];
+            return smallvec![Path { links, share: 1.0 }];
+        }
+        let Some(source) = pools.class_of(from) else {
+            return Paths::new();
+        };
+        let Some(target) = pools.class_of(to) else {
+            return Paths::new();
+        };
+        let distances = self.distances_to(target, source);
+        let destination = Destination {
+            pools,
+            down: &self.down,
+            class: target,
+            distances,
+        };
+        if destination.next_pools(source).is_empty() {
+            return Paths::new();
+        }
+        let planes = fabric.scenario.fabric.planes as usize;
+        // Without spraying, every plane and queue pair carries its share by a path of its own.
+        match fabric.scenario.fabric.routing {
+            Routing::Spray | Routing::Adaptive => spray(&destination, source, key),
+            Routing::Static => equal_paths(planes, |plane| {
+                self.static_path(&destination, from, pools.address(to), plane)
+            }),
+            Routing::Ecmp => {
+                let queue_pairs = fabric.scenario.transport.queue_pairs as usize;
+                equal_paths(planes * queue_pairs, |index| {
+                    self.hashed_path(&destination, from, key, index)
+                })
+            }
+        }
     }
 
     /// The latency between two NICs as built, without impairments.
     pub(crate) fn nominal_latency(&mut self, from: DeviceId, to: DeviceId) -> Option<Duration> {
         let paths = self.paths(from, to, Key::default());
-        Some(
-            paths
-                .first()?
-                .links
-                .iter()
-                .map(|&link| self.fabric.topology.graph[link].latency)
-                .sum(),
-        )
+        let graph = &self.fabric.topology.graph;
+        let links = &paths.first()?.links;
+        Some(links.iter().map(|&link| graph[link].latency).sum())
     }
 
-    fn distances_to(&mut self, target: u32, source: u32) -> Rc<[u32]> {
+    /// Searches breadth first, backwards from the target, unless the source is its neighbour.
+    fn distances_to(&mut self, target: ClassId, source: ClassId) -> Option<Rc<Distances>> {
         let Pools { pools, classes, .. } = &self.fabric.pools;
-        let is_down = Rc::clone(&self.is_down);
-        let sources = |class: u32| {
-            let entries = classes[class as usize]
-                .entries
-                .iter()
-                .filter(|&&pool| is_down.get(pool as usize) != Some(&true));
-            entries.map(|&pool| pools[pool as usize].from)
+        let forwarding_classes = self.fabric.pools.forwarding_classes;
+        let down = &self.down;
+        let predecessors = |class: ClassId| {
+            let entries = classes[class].entries.iter();
+            entries
+                .filter(|&&pool| down.is_up(pool))
+                .map(|&pool| pools[pool].from)
         };
-        let feeders = sources(target);
-        if feeders.clone().any(|class| class == source) {
-            return Rc::new([]);
+        if predecessors(target).any(|class| class == source) {
+            return None;
         }
-        let mut frontier: VecDeque<u32> = feeders
-            .filter(|&class| classes[class as usize].forwards)
+        let mut frontier: VecDeque<ClassId> = predecessors(target)
+            .filter(|&class| classes[class].forwards)
             .collect();
-        let anchor = if frontier.len() == 1 && !classes[target as usize].forwards {
+        let hangs_from_one_class = frontier.len() == 1 && !classes[target].forwards;
+        let cache_key = if hangs_from_one_class {
             frontier[0]
         } else {
             target
         };
-        if self.distances.len() * self.fabric.pools.forwarders > MOST_CACHED_DISTANCES {
+        if self.distances.len() * forwarding_classes > MOST_CACHED_DISTANCES {
             self.distances.clear();
         }
         let search = || {
-            let mut distances = vec![UNREACHED; self.fabric.pools.forwarders];
-            frontier
-                .iter()
-                .for_each(|&class| distances[class as usize] = 0);
+            let mut distances: Distances = vec![None; forwarding_classes].into();
+            for &class in &frontier {
+                distances[class] = Some(NonZeroU32::MIN);
+            }
             while let Some(class) = frontier.pop_front() {
-                for from in sources(class) {
-                    if distances[from as usize] == UNREACHED {
-                        distances[from as usize] = distances[class as usize] + 1;
+                let one_further = distances[class].map(|hops| hops.saturating_add(1));
+                for from in predecessors(class) {
+                    if distances[from].is_none() {
+                        distances[from] = one_further;
                         frontier.push_back(from);
                     }
                 }
             }
-            distances.into()
+            Rc::new(distances)
         };
-        Rc::clone(self.distances.entry(anchor).or_insert_with(search))
+        let distances = self.distances.entry(cache_key).or_insert_with(search);
+        Some(Rc::clone(distances))
     }
 
     /// Follows real links. `choose` is given the hop's number and how many ways lead on.
     fn walk(
         &self,
-        bearing: &Bearing<'_>,
+        destination: &Destination<'_>,
         mut at: DeviceId,
         mut choose: impl FnMut(usize, usize) -> usize,
     ) -> Path {
-        let (graph, pools) = (&self.fabric.topology.graph, bearing.pools);
+        let topology = &self.fabric.topology;
+        let pools = destination.pools;
         let mut links = SmallVec::new();
-        while let Some(class) = pools.class_of(at).filter(|&class| class != bearing.target) {
-            let next = bearing.next_pools(class);
+        while let Some(class) = pools.class_of(at)
+            && class != destination.class
+        {
+            let next = destination.next_pools(class);
             let mut ways: SmallVec<[LinkId; 64]> = match next[..] {
-                [only] if pools.pools[only as usize].links == 1 => {
-                    smallvec![pools.pools[only as usize].first_link]
+                [only] if pools.pools[only].link_count == 1 => {
+                    smallvec![pools.pools[only].first_link]
                 }
-                _ => {
-                    let exits = graph
-                        .edges(at)
-                        .filter(|edge| edge.weight().kind.is_fabric())
-                        .map(|edge| edge.id());
-                    exits
-                        .filter(|&link| next.contains(&pools.id_of(link)))
-                        .collect()
-                }
+                _ => topology
+                    .graph
+                    .edges(at)
+                    .filter(|edge| edge.weight().kind.is_fabric())
+                    .map(|edge| edge.id())
+                    .filter(|&link| next.contains(&pools.id_of(link)))
+                    .collect(),
             };
+            // The graph lists a device's newest link first.
             ways.reverse();
             let link = ways[choose(links.len(), ways.len())];
             links.push(link);
-            at = self.fabric.topology.ends(link).1;
+            at = topology.ends(link).1;
         }
         Path { links, share: 1.0 }
     }
 
-    /// Destination-mod-k: each tier on the way up uses the next digit of the address, and the way down mirrors it.
+    /// ECMP: a connection's paths take the planes in turn, and a hash picks every other hop.
+    fn hashed_path(
+        &self,
+        destination: &Destination<'_>,
+        from: DeviceId,
+        key: Key,
+        index: usize,
+    ) -> Path {
+        let has_planes = self.fabric.scenario.fabric.planes > 1;
+        self.walk(destination, from, |hop, ways| {
+            if hop == 0 && has_planes {
+                index % ways
+            } else {
+                key.with(index as u64).with(hop as u64).below(ways)
+            }
+        })
+    }
+
+    /// Destination-mod-k: each tier on the way up uses the next digit of the address, and the way
+    /// down mirrors it.
     fn static_path(
         &self,
-        bearing: &Bearing<'_>,
+        destination: &Destination<'_>,
         from: DeviceId,
         address: u32,
         plane: usize,
     ) -> Path {
-        let hops = self.walk(bearing, from, |_, _| 0).links.len();
+        let has_planes = self.fabric.scenario.fabric.planes > 1;
+        let hops = self.walk(destination, from, |_, _| 0).links.len();
+        // For each hop, the digits that the hops before it have not used.
         let mut digits = vec![address as usize];
-        self.walk(bearing, from, |hop, ways| {
-            if hop == 0 && self.fabric.scenario.fabric.planes > 1 {
+        self.walk(destination, from, |hop, ways| {
+            if hop == 0 && has_planes {
                 digits.push(digits[0]);
                 return plane % ways;
             }
             digits.push(digits[hop] / ways);
-            digits[hop.min(hops - 1 - hop)] % ways
+            let mirrored_hop = hops - 1 - hop;
+            digits[hop.min(mirrored_hop)] % ways
         })
     }
 }
 
-/// Every path through the pools, with the share that even spraying gives it.
-fn spray(bearing: &Bearing<'_>, source: u32, key: Key) -> Paths {
-    let pools = &bearing.pools.pools;
-    let mut done = Paths::new();
-    // Each partial path holds an interval of the traffic, so that too many can be thinned to evenly spaced points.
-    let mut partial: SmallVec<[_; 2]> = smallvec![(
-        source,
-        0.0,
-        Path {
-            links: SmallVec::new(),
-            share: 1.0
+/// Makes `count` paths that share the traffic equally.
+fn equal_paths(count: usize, path: impl Fn(usize) -> Path) -> Paths {
+    let share = 1.0 / count as f64;
+    (0..count)
+        .map(|index| Path {
+            share,
+            ..path(index)
+        })
+        .collect()
+}
+
+/// The beginning of a sprayed path. With all traffic laid out from 0 to 1, it carries the interval
+/// of length `path.share` from `start`.
+struct PartialPath {
+    path: Path,
+    reached: ClassId,
+    start: f64,
+}
+
+impl PartialPath {
+    fn at(source: ClassId) -> Self {
+        Self {
+            path: Path {
+                links: SmallVec::new(),
+                share: 1.0,
+            },
+            reached: source,
+            start: 0.0,
         }
-    )];
+    }
+}
+
+/// Every path through the pools, with the share that even spraying gives it.
+///
+/// If there are too many, the search starts again with `MOST_PATHS` evenly spaced points in the
+/// traffic, and keeps only the paths whose intervals hold a point.
+fn spray(destination: &Destination<'_>, source: ClassId, key: Key) -> Paths {
+    let pools = &destination.pools.pools;
     let points_below = |edge: f64| (edge * MOST_PATHS as f64 - key.fraction()).ceil();
-    let mut is_thinned = false;
-    while let Some((class, mut start, path)) = partial.pop() {
+    let mut complete = Paths::new();
+    let mut pending: SmallVec<[PartialPath; 2]> = smallvec![PartialPath::at(source)];
+    let mut is_sampling = false;
+    while let Some(partial) = pending.pop() {
+        let PartialPath {
+            mut path,
+            reached,
+            mut start,
+        } = partial;
         let points = points_below(start + path.share) - points_below(start);
-        if is_thinned && points == 0.0 {
+        if is_sampling && points == 0.0 {
             continue;
         }
-        if class == bearing.target {
-            done.push(Path {
-                share: if is_thinned {
-                    points / MOST_PATHS as f64
-                } else {
-                    path.share
-                },
-                ..path
-            });
-            if done.len() > MOST_PATHS && !is_thinned {
-                (is_thinned, done) = (true, Paths::new());
-                partial = smallvec![(
-                    source,
-                    0.0,
-                    Path {
-                        links: SmallVec::new(),
-                        share: 1.0
-                    }
-                )];
+        if reached == destination.class {
+            if is_sampling {
+                path.share = points / MOST_PATHS as f64;
+            }
+            complete.push(path);
+            if complete.len() > MOST_PATHS && !is_sampling {
+                is_sampling = true;
+                complete = Paths::new();
+                pending = smallvec![PartialPath::at(source)];
             }
             continue;
         }
-        let mut next = bearing.next_pools(class);
-        let links: u32 = next.iter().map(|&pool| pools[pool as usize].links).sum();
-        let turn = key.with(class).below(next.len());
-        next.rotate_left(turn);
-        for pool in next.into_iter().map(|pool| &pools[pool as usize]) {
-            let mut longer = Path {
-                share: path.share * f64::from(pool.links) / f64::from(links),
-                ..path.clone()
-            };
-            longer.links.push(pool.first_link);
-            let end = start + longer.share;
-            partial.push((pool.to, start, longer));
-            start = end;
+        let mut next = destination.next_pools(reached);
+        let link_count: u32 = next.iter().map(|&pool| pools[pool].link_count).sum();
+        let rotation = key.with(usize::from(reached) as u64).below(next.len());
+        next.rotate_left(rotation);
+        for id in next {
+            let pool = &pools[id];
+            let share = path.share * f64::from(pool.link_count) / f64::from(link_count);
+            let mut links = path.links.clone();
+            links.push(pool.first_link);
+            pending.push(PartialPath {
+                path: Path { links, share },
+                reached: pool.to,
+                start,
+            });
+            start += share;
         }
     }
-    done
+    complete
 }

@@ -3,124 +3,124 @@
 use super::Fabric;
 use crate::scenario::{CongestionControl, FlowControl};
 use crate::topology::LinkId;
-use crate::units::Duration;
+use crate::units::{Bytes, Duration};
+use rustc_hash::FxHashSet;
 
-/// In bytes, for one link; infinite where the feature is off.
+/// By default ECN marks every packet from this queue length at 100 Gb/s, and in proportion at
+/// other rates.
+const USUAL_KMAX_BYTES: f64 = 1.6e6;
+const USUAL_KMAX_RATE: f64 = 12.5e9;
+/// The default kmax is at most this share of the queue at which the link pauses or drops.
+const MOST_KMAX_SHARE: f64 = 0.85;
+const KMAX_PER_KMIN: f64 = 4.0;
+
+/// One link's thresholds, in bytes. Each is infinite where its feature is off.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Thresholds {
-    /// At the egress if the fabric is lossy, and at the ingress under flow control.
+    /// The buffer is at the egress if the fabric is lossy, and at the ingress under flow control.
     pub(crate) buffer: f64,
     pub(crate) pause: f64,
     pub(crate) resume: f64,
-    /// What can still arrive after a pause is sent: a round trip of the link, and a packet in progress at each end.
+    /// What can still arrive after a pause is sent: a round trip of the link, and a packet in
+    /// progress at each end.
     pub(crate) in_flight: f64,
+    /// ECN starts to mark packets here (kmin).
     pub(crate) mark_from: f64,
+    /// ECN marks every packet from here on (kmax).
     pub(crate) mark_all: f64,
 }
 
 impl Thresholds {
+    /// Whether the buffer can overflow before a pause takes effect.
     pub(crate) fn lacks_headroom(&self) -> bool {
         self.pause.is_finite() && self.pause + self.in_flight > self.buffer
     }
 
-    /// For a pool of like links.
+    /// The thresholds of a pool of so many like links.
     pub(crate) fn times(self, links: f64) -> Self {
-        let Self {
-            buffer,
-            pause,
-            resume,
-            in_flight,
-            mark_from,
-            mark_all,
-        } = self;
-        let [buffer, pause, resume, in_flight, mark_from, mark_all] =
-            [buffer, pause, resume, in_flight, mark_from, mark_all].map(|bytes| bytes * links);
         Self {
-            buffer,
-            pause,
-            resume,
-            in_flight,
-            mark_from,
-            mark_all,
+            buffer: self.buffer * links,
+            pause: self.pause * links,
+            resume: self.resume * links,
+            in_flight: self.in_flight * links,
+            mark_from: self.mark_from * links,
+            mark_all: self.mark_all * links,
         }
     }
 }
 
+fn bytes(size: Bytes) -> f64 {
+    size.0 as f64
+}
+
 impl Fabric<'_> {
     pub(crate) fn thresholds(&self, link: LinkId) -> Thresholds {
-        let (transport, bytes) = (&self.scenario.transport, |size: crate::units::Bytes| {
-            size.0 as f64
-        });
-        let (rate, packet) = (
-            self.topology.graph[link].rate.0,
-            (transport.mtu.0 + transport.header.0) as f64,
-        );
+        let transport = &self.scenario.transport;
+        let rate = self.topology.graph[link].rate.0;
+        let packet = (transport.mtu.0 + transport.header.0) as f64;
         let buffer = self.scenario.fabric.buffer.map_or(f64::INFINITY, bytes);
-        let added = |(index, impairment): (u32, &crate::scenario::Impairment)| {
-            impairment.latency
-                + self.delays[index as usize]
-                    .as_ref()
-                    .map_or(Duration::ZERO, |delays| delays.rare())
-        };
-        let on_wire = rate
-            * (self.topology.graph[link].latency + self.impairments(link).map(added).sum())
-                .seconds();
+        let on_wire = rate * self.worst_latency(link).seconds();
         let in_flight = 2.0 * on_wire + 2.0 * packet;
 
-        let usual_pause =
-            (buffer - transport.pfc.headroom.map_or(in_flight + on_wire, bytes)).max(packet);
+        let pfc = &transport.pfc;
+        let headroom = pfc.headroom.map_or(in_flight + on_wire, bytes);
         let pause = if transport.flow_control == FlowControl::Pfc {
-            transport.pfc.pause.map_or(usual_pause, bytes)
+            pfc.pause.map_or((buffer - headroom).max(packet), bytes)
         } else {
             f64::INFINITY
         };
-        let resume = transport
-            .pfc
-            .resume
-            .map_or(pause - 2.0 * packet, bytes)
-            .clamp(0.0, pause);
+        let resume = pfc.resume.map_or(pause - 2.0 * packet, bytes);
 
-        let (kmin, kmax) = (
-            transport.dcqcn.kmin.map(bytes),
-            transport.dcqcn.kmax.map(bytes),
-        );
-        let usual_kmax = kmin.map_or(
-            (1.6e6 * rate / 12.5e9).min(0.85 * pause.min(buffer)),
-            |kmin| 4.0 * kmin,
-        );
-        let mark_all = if transport.congestion_control == CongestionControl::None {
-            f64::INFINITY
-        } else {
-            kmax.unwrap_or(usual_kmax)
+        let mark_all = self.kmax(rate, pause.min(buffer));
+        let mark_from = match transport.dcqcn.kmin {
+            Some(kmin) if mark_all.is_finite() => bytes(kmin),
+            _ => mark_all / KMAX_PER_KMIN,
         };
-        let mark_from = kmin
-            .filter(|_| mark_all.is_finite())
-            .unwrap_or(mark_all / 4.0);
         Thresholds {
             buffer,
             pause,
-            resume,
+            resume: resume.clamp(0.0, pause),
             in_flight,
             mark_from,
             mark_all,
         }
     }
 
-    /// One link of each kind, rate and set of impairments.
+    /// A link's latency with all its impairments at once, and rare jitter.
+    fn worst_latency(&self, link: LinkId) -> Duration {
+        let mut latency = self.topology.graph[link].latency;
+        for (index, impairment) in self.impairments(link) {
+            latency += impairment.latency;
+            if let Some(delays) = &self.delays[index as usize] {
+                latency += delays.rare();
+            }
+        }
+        latency
+    }
+
+    /// The queue length from which ECN marks every packet.
+    fn kmax(&self, rate: f64, longest_queue: f64) -> f64 {
+        let transport = &self.scenario.transport;
+        if transport.congestion_control == CongestionControl::None {
+            f64::INFINITY
+        } else if let Some(kmax) = transport.dcqcn.kmax {
+            bytes(kmax)
+        } else if let Some(kmin) = transport.dcqcn.kmin {
+            KMAX_PER_KMIN * bytes(kmin)
+        } else {
+            (USUAL_KMAX_BYTES * rate / USUAL_KMAX_RATE).min(MOST_KMAX_SHARE * longest_queue)
+        }
+    }
+
+    /// One fabric link for each combination of rate, latency and impairments.
     pub(crate) fn distinct_links(&self) -> impl Iterator<Item = LinkId> {
-        let mut seen = rustc_hash::FxHashSet::default();
-        self.pools
-            .pools
-            .iter()
-            .map(|pool| pool.first_link)
-            .filter(move |&link| {
-                let nominal = &self.topology.graph[link];
-                seen.insert((
-                    nominal.rate.0.to_bits(),
-                    nominal.latency,
-                    self.conditions[link.index()],
-                ))
-            })
+        let mut seen = FxHashSet::default();
+        let links = self.pools.pools.iter().map(|pool| pool.first_link);
+        links.filter(move |&link| {
+            let nominal = &self.topology.graph[link];
+            let impairments = self.link_impairments.set_of(link);
+            seen.insert((nominal.rate.0.to_bits(), nominal.latency, impairments))
+        })
     }
 
     /// Whether a full buffer can drop a packet.

@@ -1,4 +1,5 @@
-//! How the library carries out a call: the algorithm, how it is sliced, and what its software costs.
+//! How the library carries out a call: the algorithm, how it is sliced, and what its software
+//! costs.
 
 use super::{Call, Layout, Load};
 use crate::fabric::Fabric;
@@ -18,12 +19,12 @@ impl<T: Copy> ByReach<T> {
     }
 }
 
-/// The textbook model has no times here.
+/// What the library's software costs. In the textbook model all these times are zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Software {
-    /// From a member's call to its first message.
+    /// The time from a member's call to its first message.
     pub(crate) lead: Duration,
-    /// From a message's last byte until it can be used.
+    /// The time from a message's last byte until it can be used.
     pub(crate) delay: ByReach<Duration>,
     /// How long a ring's connections stand idle at each step of its first loop.
     pub(crate) pause: Duration,
@@ -33,12 +34,12 @@ pub(crate) struct Software {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Choice {
-    /// Never `auto`.
+    /// This is never `auto`.
     pub(crate) algorithm: Algorithm,
-    /// None for the textbook model.
+    /// The textbook model has no protocol.
     pub(crate) protocol: Option<Protocol>,
     pub(crate) channels: u32,
-    /// Of a pipeline, or of one step of a ring.
+    /// How many slices a pipeline sends, or a ring sends in one step.
     pub(crate) slices: u32,
     /// How many times a ring runs all its steps, each time on a share of the buffer.
     pub(crate) loops: u32,
@@ -54,7 +55,7 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
-    /// Unsliced, and with no software cost.
+    /// An algorithm without slices or software latency.
     pub(super) fn plain(
         fabric: &Fabric<'_>,
         layout: &Layout,
@@ -77,25 +78,14 @@ impl Choice {
             + u32::from(reduces_in_hubs)
             + switch_stages;
         // The GPU that fetches a share of the sum from a hub has to send it back.
-        let overhead = ByReach {
-            inner: if reduces_in_hubs {
-                (load.inner_bytes - 1.0).max(0.0)
-            } else {
-                0.0
-            },
-            outer: 0.0,
-        };
-        let (channels, software) = (
-            layout.channels,
-            Software {
-                overhead,
-                ..Software::default()
-            },
-        );
+        let mut software = Software::default();
+        if reduces_in_hubs {
+            software.overhead.inner = (load.inner_bytes - 1.0).max(0.0);
+        }
         Self {
             algorithm,
             protocol: None,
-            channels,
+            channels: layout.channels,
             slices: 1,
             loops: 1,
             is_merged: false,
@@ -122,23 +112,21 @@ impl Choice {
     pub(super) fn is_pipelined(&self, op: Op) -> bool {
         match self.algorithm {
             Algorithm::Ring => matches!(op, Op::Broadcast | Op::Reduce),
-            algorithm => {
-                matches!(
-                    algorithm,
-                    Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp
-                )
-            }
+            Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => true,
+            _ => false,
         }
     }
 
-    /// The streams that share each slice.
-    pub(super) fn strands(&self, layout: &Layout) -> u32 {
+    /// How many parallel streams each slice is divided among.
+    pub(super) fn streams_per_slice(&self, layout: &Layout) -> u32 {
         let has_two_trees = layout.islands.len() > 1
             && matches!(self.algorithm, Algorithm::Tree | Algorithm::NvlsTree);
         if self.reduces_in_hubs && layout.islands.len() == 1 {
             1
+        } else if has_two_trees {
+            2 * self.channels
         } else {
-            self.channels * (1 + u32::from(has_two_trees))
+            self.channels
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Orders in which rings visit the GPUs of one island, so that together they use all of its links.
+//! Orders in which rings visit the GPUs of one island, so that together they use all of its
+//! links.
 
 use crate::topology::{LinkKind, Topology};
 use crate::units::Rate;
@@ -6,10 +7,13 @@ use crate::units::Rate;
 /// Beyond this the search is hopeless, and rings keep the order of the ranks.
 const MOST_GPUS: usize = 16;
 const SEARCH_STEPS: u32 = 200_000;
+const MOST_LANES_PER_LINK: f64 = 8.0;
+/// Narrower lanes make more rings, so they must raise the rate by this factor to be chosen.
+const LEAST_GAIN: f64 = 1.001;
 
 #[derive(Debug)]
 pub(crate) struct Cycles {
-    /// Positions in the island's list of members. One order is enough behind a switch.
+    /// Each order lists positions among the island's members. One is enough behind a switch.
     pub(crate) orders: Vec<Vec<u32>>,
     /// What all orders together pass from each GPU to the next, by the data sheet.
     pub(crate) rate: Rate,
@@ -19,14 +23,13 @@ pub(crate) struct Cycles {
 pub(super) fn find(topology: &Topology, ranks: &[u32]) -> Cycles {
     let gpu = |position: usize| topology.gpu(ranks[position % ranks.len()]);
     let direct_rate = |a: usize, b: usize| {
-        let only_link = topology
-            .inner_path(gpu(a), gpu(b))
-            .filter(|path| path.len() == 1)
-            .and_then(|mut path| path.next());
-        only_link
-            .map(|link| topology.graph[link])
-            .filter(|link| link.kind == LinkKind::ScaleUp)
-            .map_or(0.0, |link| link.rate.0)
+        let Some(path) = topology.inner_path(gpu(a), gpu(b)) else {
+            return 0.0;
+        };
+        match *path.as_slice() {
+            [link] if topology.graph[link].kind == LinkKind::ScaleUp => topology.graph[link].rate.0,
+            _ => 0.0,
+        }
     };
     if (3..=MOST_GPUS).contains(&ranks.len()) {
         let rates: Vec<Vec<f64>> = (0..ranks.len())
@@ -37,18 +40,16 @@ pub(super) fn find(topology: &Topology, ranks: &[u32]) -> Cycles {
         }
     }
     let hops = || (0..ranks.len()).map(|position| (gpu(position), gpu(position + 1)));
+    let hop_rates = hops().map(|(a, b)| topology.inner_rate(a, b).0);
     Cycles {
         orders: vec![(0..ranks.len() as u32).collect()],
-        rate: Rate(
-            hops()
-                .map(|(a, b)| topology.inner_rate(a, b).0)
-                .fold(f64::INFINITY, f64::min),
-        ),
+        rate: Rate(hop_rates.fold(f64::INFINITY, f64::min)),
         is_scale_up: hops().all(|(a, b)| topology.has_scale_up_path(a, b)),
     }
 }
 
-/// Cuts the links into lanes of the slowest one's rate, or of half that, and packs rings into the lanes.
+/// Cuts the links into lanes of the slowest one's rate, or of half that, and packs rings into the
+/// lanes.
 fn cover_mesh(rates: &[Vec<f64>]) -> Option<Cycles> {
     let slowest = rates
         .iter()
@@ -56,38 +57,12 @@ fn cover_mesh(rates: &[Vec<f64>]) -> Option<Cycles> {
         .copied()
         .filter(|&rate| rate > 0.0)
         .reduce(f64::min)?;
-    let attempts = [slowest, slowest / 2.0].into_iter().map(|lane_rate| {
-        let lanes: Vec<Vec<u32>> = rates
-            .iter()
-            .map(|row| {
-                row.iter()
-                    .map(|rate| (rate / lane_rate + 1e-6).min(8.0) as u32)
-                    .collect()
-            })
-            .collect();
-        let wanted = lanes
-            .iter()
-            .map(|row| row.iter().sum::<u32>())
-            .min()
-            .unwrap_or(0) as usize;
-        let mut search = Search {
-            lanes,
-            wanted,
-            steps_left: SEARCH_STEPS,
-            found: Vec::new(),
-            best: Vec::new(),
-        };
-        search.extend(&mut vec![0]);
-        Cycles {
-            rate: Rate(lane_rate * search.best.len() as f64),
-            orders: search.best,
-            is_scale_up: true,
-        }
-    });
-    attempts
+    [slowest, slowest / 2.0]
+        .into_iter()
+        .map(|lane_rate| pack_rings(rates, lane_rate))
         .filter(|cycles| !cycles.orders.is_empty())
         .reduce(|best, other| {
-            if other.rate.0 > best.rate.0 * 1.001 {
+            if other.rate.0 > best.rate.0 * LEAST_GAIN {
                 other
             } else {
                 best
@@ -95,9 +70,36 @@ fn cover_mesh(rates: &[Vec<f64>]) -> Option<Cycles> {
         })
 }
 
+/// As many rings as the search can fit, if each takes `lane_rate` of every link that it crosses.
+fn pack_rings(rates: &[Vec<f64>], lane_rate: f64) -> Cycles {
+    // The small addend keeps a rounding error from costing a lane.
+    let lanes_of = |rate: &f64| (rate / lane_rate + 1e-6).min(MOST_LANES_PER_LINK) as u32;
+    let lanes: Vec<Vec<u32>> = rates
+        .iter()
+        .map(|row| row.iter().map(lanes_of).collect())
+        .collect();
+    let lanes_per_gpu = lanes.iter().map(|row| row.iter().sum::<u32>());
+    let wanted = lanes_per_gpu.min().unwrap_or(0) as usize;
+    let mut search = Search {
+        lanes,
+        wanted,
+        steps_left: SEARCH_STEPS,
+        found: Vec::new(),
+        best: Vec::new(),
+    };
+    search.extend(&mut vec![0]);
+    Cycles {
+        rate: Rate(lane_rate * search.best.len() as f64),
+        orders: search.best,
+        is_scale_up: true,
+    }
+}
+
+/// A backtracking search for rings that share no lane.
 struct Search {
     /// Free lanes from each GPU to each other.
     lanes: Vec<Vec<u32>>,
+    /// No more rings than this can exist.
     wanted: usize,
     steps_left: u32,
     found: Vec<Vec<u32>>,
@@ -105,25 +107,27 @@ struct Search {
 }
 
 impl Search {
-    /// Backtracks over ways to finish `path` and add further rings. Returns whether the search is over.
+    /// Backtracks over ways to finish `path` and add further rings. Returns whether the search is
+    /// over.
     fn extend(&mut self, path: &mut Vec<u32>) -> bool {
         if self.best.len() == self.wanted || self.steps_left == 0 {
             return true;
         }
         self.steps_left -= 1;
-        let (gpus, here) = (self.lanes.len(), path[path.len() - 1] as usize);
+        let gpus = self.lanes.len();
+        let here = path[path.len() - 1] as usize;
         let is_complete = path.len() == gpus;
         let mut options: Vec<usize> = (1..gpus).map(|step| (here + step) % gpus).collect();
         options.retain(|&next| {
-            self.lanes[here][next] > 0
-                && if is_complete {
-                    next == 0
-                } else {
-                    !path.contains(&(next as u32))
-                }
+            let may_follow = if is_complete {
+                next == 0
+            } else {
+                !path.contains(&(next as u32))
+            };
+            may_follow && self.lanes[here][next] > 0
         });
         options.sort_by_key(|&next| std::cmp::Reverse(self.lanes[here][next]));
-        options.into_iter().any(|next| {
+        for next in options {
             self.lanes[here][next] -= 1;
             let is_over = if is_complete {
                 self.go_on_after(path)
@@ -131,8 +135,11 @@ impl Search {
                 self.go_on_to(next as u32, path)
             };
             self.lanes[here][next] += 1;
-            is_over
-        })
+            if is_over {
+                return true;
+            }
+        }
+        false
     }
 
     fn go_on_to(&mut self, next: u32, path: &mut Vec<u32>) -> bool {

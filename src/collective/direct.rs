@@ -1,79 +1,113 @@
 //! Every piece goes straight to the member that needs it.
 
-use super::schedule::{Need, Part, Pieces, Span, Stream, StreamShape};
+use super::schedule::{Need, Part, Pieces, Stream, StreamShape};
+use super::span::Span;
 use super::{Call, Lane, Merge, Schedule};
 use crate::scenario::Op;
 
-/// All members together have about this many sends under way, so that memory does not grow with ranks squared.
+/// All members together have about this many sends under way, so that memory does not grow with
+/// ranks squared.
 const SENDS_AT_ONCE: u32 = 1 << 18;
 const LEAST_SENDS_PER_MEMBER: u32 = 16;
 
-pub(super) fn build(schedule: &mut Schedule, call: Call) {
-    let (members, buffer) = (schedule.members, Span::whole(call.size));
-    let one = |from: u32, to: u32, merge: Merge| Stream::once(from, to, buffer, merge);
-    let mut to_everyone =
-        |senders: u32, part: Part, merge: Merge, inbox: Option<u32>, waits_for: Option<u32>| {
-            let at_once = (SENDS_AT_ONCE / senders).max(LEAST_SENDS_PER_MEMBER);
-            let stride = if at_once < members - 1 {
-                scattering_stride(members)
-            } else {
-                1
-            };
-            for from in 0..senders {
-                let stream = Stream::new(
-                    from,
-                    Lane::Direct,
-                    members - 1,
-                    Pieces::Everyone {
-                        stride,
-                        part,
-                        buffer,
-                        merge,
-                    },
-                );
-                let window =
-                    (at_once < members - 1).then(|| Need::follows(schedule.next_stream(), at_once));
-                let input = waits_for.map(|inbox| Need::after(inbox + from, members - 1));
-                schedule.add(
-                    Stream {
-                        inbox,
-                        shape: StreamShape::FanOut {
-                            peers: members - 1,
-                            at_once: at_once.min(members - 1),
-                        },
-                        ..stream
-                    }
-                    .needing(window)
-                    .needing(input),
-                );
-            }
+/// A phase in which each of the first `senders` members sends a message to every other member.
+struct FanOut {
+    senders: u32,
+    part: Part,
+    merge: Merge,
+    /// The first of the counters, one per member, that count this phase's deliveries.
+    inbox: Option<u32>,
+    /// The inbox of an earlier phase. Each sender waits until its own counter there is full.
+    waits_for: Option<u32>,
+}
+
+impl FanOut {
+    fn new(senders: u32, part: Part, merge: Merge) -> Self {
+        Self {
+            senders,
+            part,
+            merge,
+            inbox: None,
+            waits_for: None,
+        }
+    }
+
+    fn add_to(self, schedule: &mut Schedule, buffer: Span) {
+        let peers = schedule.members - 1;
+        let at_once = (SENDS_AT_ONCE / self.senders)
+            .max(LEAST_SENDS_PER_MEMBER)
+            .min(peers);
+        let is_windowed = at_once < peers;
+        let stride = if is_windowed {
+            scattering_stride(schedule.members)
+        } else {
+            1
         };
+        for from in 0..self.senders {
+            let pieces = Pieces::Everyone {
+                stride,
+                part: self.part,
+                buffer,
+                merge: self.merge,
+            };
+            let mut stream = Stream::new(from, Lane::Direct, peers, pieces);
+            stream.inbox = self.inbox;
+            stream.shape = StreamShape::FanOut { peers, at_once };
+            if is_windowed {
+                stream
+                    .needs
+                    .push(Need::follows(schedule.next_stream(), at_once));
+            }
+            if let Some(inbox) = self.waits_for {
+                stream.needs.push(Need::after(inbox + from, peers));
+            }
+            schedule.add(stream);
+        }
+    }
+}
+
+pub(super) fn build(schedule: &mut Schedule, call: Call) {
+    let members = schedule.members;
+    let buffer = Span::whole(call.size);
+    let mut reduce_scatter = FanOut::new(members, Part::Receivers, Merge::Add);
+    let mut all_gather = FanOut::new(members, Part::Senders, Merge::Copy);
     match call.op {
-        Op::AllToAll => to_everyone(members, Part::Receivers, Merge::Copy, None, None),
-        Op::ReduceScatter => to_everyone(members, Part::Receivers, Merge::Add, None, None),
-        Op::AllGather => to_everyone(members, Part::Senders, Merge::Copy, None, None),
-        Op::Broadcast => to_everyone(1, Part::Whole, Merge::Copy, None, None),
+        Op::AllToAll => FanOut::new(members, Part::Receivers, Merge::Copy).add_to(schedule, buffer),
+        Op::ReduceScatter => reduce_scatter.add_to(schedule, buffer),
+        Op::AllGather => all_gather.add_to(schedule, buffer),
+        Op::Broadcast => FanOut::new(1, Part::Whole, Merge::Copy).add_to(schedule, buffer),
         Op::AllReduce => {
-            let inbox = Some(2 * members);
-            to_everyone(members, Part::Receivers, Merge::Add, inbox, None);
-            to_everyone(members, Part::Senders, Merge::Copy, None, inbox);
+            // The inboxes' counters come after those of both phases' streams.
+            let inbox = 2 * members;
+            reduce_scatter.inbox = Some(inbox);
+            all_gather.waits_for = Some(inbox);
+            reduce_scatter.add_to(schedule, buffer);
+            all_gather.add_to(schedule, buffer);
             schedule.inboxes = members;
         }
-        Op::Reduce => schedule
-            .streams
-            .extend((1..members).map(|from| one(from, 0, Merge::Add))),
-        Op::SendRecv => schedule
-            .streams
-            .extend((0..members).map(|from| one(from, (from + 1) % members, Merge::Copy))),
+        Op::Reduce => {
+            for from in 1..members {
+                schedule.add(Stream::once(from, 0, buffer, Merge::Add));
+            }
+        }
+        Op::SendRecv => {
+            for from in 0..members {
+                let to = (from + 1) % members;
+                schedule.add(Stream::once(from, to, buffer, Merge::Copy));
+            }
+        }
     }
     schedule.step_messages = members;
 }
 
 /// A stride that reaches every member, and mixes near and far ones in any run of sends.
 fn scattering_stride(members: u32) -> u32 {
-    let shares_factor =
-        |stride: &u32| (2..=*stride).any(|f| stride.is_multiple_of(f) && members.is_multiple_of(f));
-    ((f64::from(members) * 0.618) as u32..members)
-        .find(|stride| !shares_factor(stride))
+    const GOLDEN_SECTION: f64 = 0.618;
+    let shares_factor = |stride: u32| {
+        (2..=stride).any(|factor| stride.is_multiple_of(factor) && members.is_multiple_of(factor))
+    };
+    let least = (f64::from(members) * GOLDEN_SECTION) as u32;
+    (least..members)
+        .find(|&stride| !shares_factor(stride))
         .unwrap_or(1)
 }

@@ -1,81 +1,157 @@
-//! Recursive halving, then recursive doubling: the bytes of a ring in a logarithmic number of steps.
+//! Recursive halving, then recursive doubling: the bytes of a ring in a logarithmic number of
+//! steps.
 //!
-//! Beyond a power of two, pairs of members fold into one first, and unfold at the end.
+//! Beyond a power of two, pairs of members fold into one first, and unfold at the end. The
+//! members that are left to exchange data are called peers.
 
-use super::schedule::{Need, Span, Stream};
+use super::schedule::{Need, Stream};
+use super::span::Span;
 use super::{Call, Layout, Merge, Schedule};
 use crate::scenario::Op;
-use std::ops::Range;
+
+/// Which members exchange data, and where their shares lie in the buffer.
+struct Peers {
+    op: Op,
+    buffer: Span,
+    /// All members, island by island.
+    order: Vec<u32>,
+    rounds: u32,
+    count: u32,
+    /// The first so many peers each stand for a folded pair of members.
+    pairs: u32,
+    /// For each slot in the buffer, how many members' shares come before it.
+    shares_before: Vec<u32>,
+}
+
+impl Peers {
+    fn new(layout: &Layout, call: Call) -> Self {
+        let rounds = layout.members().ilog2();
+        let count = 1 << rounds;
+        let mut peers = Self {
+            op: call.op,
+            buffer: Span::whole(call.size),
+            order: layout.island_order(),
+            rounds,
+            count,
+            pairs: layout.members() - count,
+            shares_before: vec![0],
+        };
+        let mut shares = 0;
+        for slot in 0..count {
+            // Reversing bits is its own inverse.
+            let peer = peers.slot(slot);
+            shares += if peer < peers.pairs { 2 } else { 1 };
+            peers.shares_before.push(shares);
+        }
+        peers
+    }
+
+    fn members(&self) -> u32 {
+        self.order.len() as u32
+    }
+
+    fn member(&self, peer: u32) -> u32 {
+        self.order[(peer + peer.min(self.pairs)) as usize]
+    }
+
+    /// The other member of a peer's pair.
+    fn folded_member(&self, peer: u32) -> u32 {
+        debug_assert!(peer < self.pairs);
+        self.order[2 * peer as usize + 1]
+    }
+
+    /// The largest exchange is with the nearest peer, so shares lie in the buffer in the order of
+    /// reversed bits.
+    fn slot(&self, peer: u32) -> u32 {
+        peer.reverse_bits() >> (32 - self.rounds)
+    }
+
+    /// The part of the buffer that a peer is left with after a round of halving.
+    fn held_after(&self, peer: u32, round: u32) -> Span {
+        let slots = self.count >> (round + 1);
+        let start = self.slot(peer) / slots * slots;
+        let end = start + slots;
+        if self.op == Op::AllReduce {
+            return self.buffer.parts(start..end, self.count);
+        }
+        let shares = self.shares_before[start as usize]..self.shares_before[end as usize];
+        self.buffer.parts(shares, self.members())
+    }
+
+    /// The share of the other member of a peer's pair.
+    fn folded_share(&self, peer: u32) -> Span {
+        let own_share = self.shares_before[self.slot(peer) as usize];
+        self.buffer.part(own_share + 1, self.members())
+    }
+}
 
 pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call) {
-    let (members, buffer) = (layout.members(), Span::whole(call.size));
-    let (rounds, order) = (members.ilog2(), layout.island_order());
-    let (players, pairs) = (1 << rounds, members - (1 << rounds));
-    let member = |player: u32| order[(player + player.min(pairs)) as usize];
-    let folded = |player: u32| (player < pairs).then(|| order[2 * player as usize + 1]);
-    // The largest exchange is with the nearest player, so shares lie in the buffer in the order of reversed bits.
-    let slot = |player: u32| player.reverse_bits() >> (32 - rounds);
-    let mut first_shares = vec![0];
-    for player in (0..players).map(slot) {
-        first_shares.push(first_shares[first_shares.len() - 1] + 1 + u32::from(player < pairs));
-    }
-    let shares = |slots: Range<u32>| match call.op {
-        Op::AllReduce => buffer.parts(slots, players),
-        _ => buffer.parts(
-            first_shares[slots.start as usize]..first_shares[slots.end as usize],
-            members,
-        ),
-    };
-    let held_after = |player: u32, round: u32| {
-        let width = players >> (round + 1);
-        shares(slot(player) / width * width..(slot(player) / width + 1) * width)
-    };
-    let folded_share = |player: u32| buffer.part(first_shares[slot(player) as usize] + 1, members);
-    let mut received: Vec<Vec<Need>> = vec![Vec::new(); players as usize];
+    let peers = Peers::new(layout, call);
+    // For each peer, a wait for every message that has been sent to it so far.
+    let mut received: Vec<Vec<Need>> = vec![Vec::new(); peers.count as usize];
 
-    for (player, from) in (0..pairs).filter_map(|player| Some((player, folded(player)?))) {
-        let (span, merge) = if call.op == Op::AllGather {
-            (folded_share(player), Merge::Copy)
+    for peer in 0..peers.pairs {
+        let from = peers.folded_member(peer);
+        let to = peers.member(peer);
+        let fold = if call.op == Op::AllGather {
+            Stream::once(from, to, peers.folded_share(peer), Merge::Copy)
         } else {
-            (buffer, Merge::Add)
+            Stream::once(from, to, peers.buffer, Merge::Add)
         };
-        received[player as usize].push(Need::after(
-            schedule.add(Stream::once(from, member(player), span, merge)),
-            1,
-        ));
+        received[peer as usize].push(Need::after(schedule.add(fold), 1));
     }
-    let halving = (0..rounds)
-        .filter(|_| call.op != Op::AllGather)
-        .map(|round| (round, Merge::Add));
-    let doubling = (0..rounds)
-        .rev()
-        .filter(|_| call.op != Op::ReduceScatter)
-        .map(|round| (round, Merge::Copy));
-    for (round, merge) in halving.chain(doubling) {
-        let first = schedule.next_stream();
-        for player in 0..players {
-            let partner = player ^ (1 << round);
-            let span = held_after(if merge == Merge::Add { partner } else { player }, round);
-            // An exchange starts when both sides have finished the one before.
-            let ready = [player, partner].map(|side| received[side as usize].last().copied());
-            schedule.add(
-                Stream::once(member(player), member(partner), span, merge)
-                    .needing(ready.into_iter().flatten()),
-            );
+    if call.op != Op::AllGather {
+        for round in 0..peers.rounds {
+            add_round(schedule, &peers, round, Merge::Add, &mut received);
         }
-        (0..players).for_each(|player| {
-            received[player as usize].push(Need::after(first + (player ^ (1 << round)), 1))
-        });
     }
-    for (player, to) in (0..pairs).filter_map(|player| Some((player, folded(player)?))) {
+    if call.op != Op::ReduceScatter {
+        for round in (0..peers.rounds).rev() {
+            add_round(schedule, &peers, round, Merge::Copy, &mut received);
+        }
+    }
+    for peer in 0..peers.pairs {
         let span = if call.op == Op::ReduceScatter {
-            folded_share(player)
+            peers.folded_share(peer)
         } else {
-            buffer
+            peers.buffer
         };
-        schedule.add(
-            Stream::once(member(player), to, span, Merge::Copy)
-                .needing(received[player as usize].clone()),
+        let unfold = Stream::once(
+            peers.member(peer),
+            peers.folded_member(peer),
+            span,
+            Merge::Copy,
         );
+        schedule.add(unfold.needing(received[peer as usize].iter().copied()));
+    }
+}
+
+/// Adds an exchange between every peer and its partner. Halving adds, and doubling copies.
+fn add_round(
+    schedule: &mut Schedule,
+    peers: &Peers,
+    round: u32,
+    merge: Merge,
+    received: &mut [Vec<Need>],
+) {
+    let first_stream = schedule.next_stream();
+    let partner_of = |peer: u32| peer ^ (1 << round);
+    for peer in 0..peers.count {
+        let partner = partner_of(peer);
+        let span = match merge {
+            Merge::Add => peers.held_after(partner, round),
+            Merge::Copy => peers.held_after(peer, round),
+        };
+        let mut stream = Stream::once(peers.member(peer), peers.member(partner), span, merge);
+        // An exchange starts when both sides have finished the one before.
+        for side in [peer, partner] {
+            if let Some(&last) = received[side as usize].last() {
+                stream.needs.push(last);
+            }
+        }
+        schedule.add(stream);
+    }
+    for peer in 0..peers.count {
+        received[peer as usize].push(Need::after(first_stream + partner_of(peer), 1));
     }
 }

@@ -1,14 +1,14 @@
 //! Reduction in switches: NVLS in a node's scale-up switch, and SHARP in the fabric's.
 
-use super::layout::Island;
-use super::schedule::{Actor, Cut, Need, Pieces, Span, Stream, Switch};
+use super::schedule::{Actor, Need, Pieces, Stream, Switch};
+use super::span::{Cut, Span};
 use super::tree::{self, Edge, Waits, add_tree};
 use super::{Call, Choice, Lane, Layout, Merge, Schedule};
 use crate::error::{Error, Result};
 use crate::scenario::{Algorithm, Op};
 use crate::topology::{DeviceId, Topology};
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
+use std::collections::{VecDeque, hash_map::Entry};
 
 pub(super) fn build(
     schedule: &mut Schedule,
@@ -18,117 +18,134 @@ pub(super) fn build(
     choice: Choice,
 ) -> Result<()> {
     let buffer = Span::whole(call.size);
-    let hub = |island: &Island| {
-        let switch = island.switch.filter(|_| choice.reduces_in_hubs)?;
-        Some(schedule.add_switch(Switch {
-            device: switch,
-            beside: Some(island.members[0]),
-        }))
-    };
-    let hubs: Vec<Option<Actor>> = layout.islands.iter().map(hub).collect();
-    // What a member contributes to an all-gather, and gets from a reduce-scatter, is its part of each slice.
-    let cut = |member: u32, is_share: bool| {
-        if is_share {
-            Cut {
-                span: buffer,
-                part: member,
-                parts: layout.members(),
-            }
-        } else {
-            Cut::all(buffer)
-        }
-    };
-    let spokes = || {
-        layout
-            .islands
-            .iter()
-            .zip(&hubs)
-            .filter_map(|(island, hub)| Some((island, (*hub)?)))
-    };
-    let spokes = || {
-        spokes().flat_map(|(island, hub)| island.members.iter().map(move |&member| (member, hub)))
+    let hubs = add_hubs(schedule, layout, choice);
+    // A member contributes only its part of each slice to an all-gather, and gets only that part
+    // from a reduce-scatter.
+    let share_of = |member: u32| Cut {
+        span: buffer,
+        part: member,
+        parts: layout.members(),
     };
 
     let mut inputs = Waits::default();
-    for (member, hub) in spokes() {
-        let is_gather = call.op == Op::AllGather;
-        let pieces = Pieces::Slices {
-            to: hub,
-            cut: cut(member, is_gather),
-            merge: if is_gather { Merge::Copy } else { Merge::Add },
+    for (member, hub) in members_with_hubs(layout, &hubs) {
+        let pieces = if call.op == Op::AllGather {
+            Pieces::Slices {
+                to: hub,
+                cut: share_of(member),
+                merge: Merge::Copy,
+            }
+        } else {
+            Pieces::Slices {
+                to: hub,
+                cut: Cut::all(buffer),
+                merge: Merge::Add,
+            }
         };
-        let stream = schedule.add_pipelined(
-            Stream::new(member, Lane::Direct, choice.slices, pieces),
-            choice,
-        );
-        inputs
-            .entry(hub)
-            .or_default()
-            .push(Need::follows(stream, 0));
+        let stream = Stream::new(member, Lane::Direct, choice.slices, pieces);
+        let id = schedule.add_pipelined(stream, choice);
+        inputs.entry(hub).or_default().push(Need::follows(id, 0));
     }
 
-    let mut results = if layout.islands.len() == 1 {
-        inputs.clone()
+    let has_one_hub_for_all = matches!(hubs[..], [Some(_)]);
+    let results = if has_one_hub_for_all {
+        inputs
     } else {
-        Waits::default()
+        add_trees(schedule, topology, layout, &hubs, buffer, choice, &inputs)?
     };
+
+    for (member, hub) in members_with_hubs(layout, &hubs) {
+        let cut = if call.op == Op::ReduceScatter {
+            share_of(member)
+        } else {
+            Cut::all(buffer)
+        };
+        let pieces = Pieces::Slices {
+            to: member,
+            cut,
+            merge: Merge::Copy,
+        };
+        let stream = Stream::new(hub, Lane::Direct, choice.slices, pieces);
+        schedule.add_pipelined(stream.needing(results[&hub].iter().copied()), choice);
+    }
+    Ok(())
+}
+
+/// Makes an actor of each scale-up switch that sums. Returns each island's, if it has one.
+fn add_hubs(schedule: &mut Schedule, layout: &Layout, choice: Choice) -> Vec<Option<Actor>> {
+    let mut hubs = vec![None; layout.islands.len()];
+    for (island, hub) in layout.islands.iter().zip(&mut hubs) {
+        if choice.reduces_in_hubs
+            && let Some(device) = island.switch
+        {
+            let beside = Some(island.members[0]);
+            *hub = Some(schedule.add_switch(Switch { device, beside }));
+        }
+    }
+    hubs
+}
+
+/// Each member whose island has a hub, with that hub.
+fn members_with_hubs(
+    layout: &Layout,
+    hubs: &[Option<Actor>],
+) -> impl Iterator<Item = (u32, Actor)> {
+    let islands = layout.islands.iter().zip(hubs);
+    islands
+        .filter_map(|(island, &hub)| Some((island, hub?)))
+        .flat_map(|(island, hub)| island.members.iter().map(move |&member| (member, hub)))
+}
+
+/// Adds every channel's trees, which join the hubs and a chain in each island that has none.
+/// Returns what each hub waits for to have a slice of the result.
+fn add_trees(
+    schedule: &mut Schedule,
+    topology: &Topology,
+    layout: &Layout,
+    hubs: &[Option<Actor>],
+    buffer: Span,
+    choice: Choice,
+    inputs: &Waits,
+) -> Result<Waits> {
     let trees = if choice.algorithm == Algorithm::NvlsTree {
         2
     } else {
         1
     };
-    let parts = if layout.islands.len() == 1 && hubs[0].is_some() {
-        0
-    } else {
-        choice.channels * trees
-    };
-    for (channel, tree) in (0..parts).map(|part| (part / trees, part % trees)) {
-        let heads: Vec<Actor> = layout
-            .islands
-            .iter()
-            .zip(&hubs)
+    let islands = || layout.islands.iter().zip(hubs);
+    let mut results = Waits::default();
+    for channel in 0..choice.channels {
+        let heads: Vec<Actor> = islands()
             .map(|(island, hub)| hub.unwrap_or(island.entry(channel)))
             .collect();
-        let mut edges = match choice.algorithm {
-            _ if heads.len() == 1 => Vec::new(),
-            Algorithm::NvlsTree => tree::between(&heads, tree),
-            _ => aggregation_tree(schedule, topology, layout, &heads, channel)?,
-        };
-        let chained = layout
-            .islands
-            .iter()
-            .zip(&hubs)
-            .filter(|(_, hub)| hub.is_none());
-        edges.extend(chained.flat_map(|(island, _)| tree::chain(island, channel)));
-        let (lane, cut) = (
-            Lane::of_tree(channel, tree),
-            Cut {
+        for tree in 0..trees {
+            let mut edges = if heads.len() == 1 {
+                Vec::new()
+            } else if choice.algorithm == Algorithm::NvlsTree {
+                tree::between(&heads, tree)
+            } else {
+                aggregation_tree(schedule, topology, layout, &heads, channel)?
+            };
+            for (island, hub) in islands() {
+                if hub.is_none() {
+                    edges.extend(tree::chain(island, channel));
+                }
+            }
+            let lane = Lane::of_tree(channel, tree);
+            let cut = Cut {
                 span: buffer,
                 part: channel * trees + tree,
-                parts,
-            },
-        );
-        for (actor, waits) in add_tree(schedule, &edges, lane, cut, choice, &inputs) {
-            results.entry(actor).or_default().extend(waits);
+                parts: choice.channels * trees,
+            };
+            for (hub, waits) in add_tree(schedule, &edges, lane, cut, choice, inputs) {
+                results.entry(hub).or_default().extend(waits);
+            }
         }
     }
-
-    for (member, hub) in spokes() {
-        let pieces = Pieces::Slices {
-            to: member,
-            cut: cut(member, call.op == Op::ReduceScatter),
-            merge: Merge::Copy,
-        };
-        schedule.add_pipelined(
-            Stream::new(hub, Lane::Direct, choice.slices, pieces)
-                .needing(results[&hub].iter().copied()),
-            choice,
-        );
-    }
-    Ok(())
+    Ok(results)
 }
 
-/// The tree under the lowest switch that has all of a channel's NICs below it.
+/// SHARP's tree for a channel, whose switches become actors of the schedule.
 fn aggregation_tree(
     schedule: &mut Schedule,
     topology: &Topology,
@@ -136,58 +153,69 @@ fn aggregation_tree(
     heads: &[Actor],
     channel: u32,
 ) -> Result<Vec<Edge>> {
-    let graph = &topology.graph;
     let nics: Vec<DeviceId> = layout
         .islands
         .iter()
         .map(|island| island.gate(channel).nic)
         .collect();
+    let parents = switch_tree(topology, &nics, channel)?;
+    let mut actors = FxHashMap::default();
+    let mut edges = Vec::new();
+    for (mut device, mut child) in nics.into_iter().zip(heads.iter().copied()) {
+        // Each head climbs until it meets a switch that is in the tree already.
+        while let Some(&upper) = parents.get(&device) {
+            if let Some(&parent) = actors.get(&upper) {
+                edges.push(Edge { child, parent });
+                break;
+            }
+            let parent = schedule.add_switch(Switch {
+                device: upper,
+                beside: None,
+            });
+            actors.insert(upper, parent);
+            edges.push(Edge { child, parent });
+            device = upper;
+            child = parent;
+        }
+    }
+    Ok(edges)
+}
+
+/// Finds the lowest switch that has all the NICs below it. Returns each lower device's parent.
+fn switch_tree(
+    topology: &Topology,
+    nics: &[DeviceId],
+    channel: u32,
+) -> Result<FxHashMap<DeviceId, DeviceId>> {
+    let graph = &topology.graph;
     let is_above = |upper: DeviceId, lower: DeviceId| {
         graph[upper].node.is_none() && graph[upper].kind > graph[lower].kind
     };
     let mut root = nics[0];
-    let parents = loop {
+    loop {
         let above: Vec<DeviceId> = graph
             .neighbors(root)
             .filter(|&next| is_above(next, root))
             .collect();
-        root = *above.get(channel as usize % above.len().max(1)).ok_or_else(|| {
-            Error::setting(
+        if above.is_empty() {
+            return Err(Error::setting(
                 "algorithm",
                 "reduction in the network needs a switch above all ranks; use a fat-tree or rails",
-            )
-        })?;
-        let (mut parents, mut frontier) = (FxHashMap::default(), VecDeque::from([root]));
+            ));
+        }
+        root = above[channel as usize % above.len()];
+        let mut parents = FxHashMap::default();
+        let mut frontier = VecDeque::from([root]);
         while let Some(upper) = frontier.pop_front() {
-            let below = graph.neighbors(upper).filter(|&next| is_above(upper, next));
-            for lower in below {
-                parents.entry(lower).or_insert_with(|| {
+            for lower in graph.neighbors(upper).filter(|&next| is_above(upper, next)) {
+                if let Entry::Vacant(entry) = parents.entry(lower) {
+                    entry.insert(upper);
                     frontier.push_back(lower);
-                    upper
-                });
+                }
             }
         }
         if nics.iter().all(|nic| parents.contains_key(nic)) {
-            break parents;
-        }
-    };
-
-    let (mut actors, mut edges) = (FxHashMap::default(), Vec::new());
-    for (mut device, mut actor) in nics.into_iter().zip(heads.iter().copied()) {
-        while let Some(&upper) = parents.get(&device) {
-            let is_known = actors.contains_key(&upper);
-            let parent = *actors.entry(upper).or_insert_with(|| {
-                schedule.add_switch(Switch {
-                    device: upper,
-                    beside: None,
-                })
-            });
-            edges.push((actor, parent));
-            if is_known {
-                break;
-            }
-            (device, actor) = (upper, parent);
+            return Ok(parents);
         }
     }
-    Ok(edges)
 }

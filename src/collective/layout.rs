@@ -1,10 +1,9 @@
 //! Where a collective's members sit, and through which NICs they talk.
 
-use super::schedule::{Actor, Switch};
-use super::{Lane, Schedule, cycles};
+use super::cycles::{self, Cycles};
 use crate::error::Result;
 use crate::scenario::{FabricKind, Scenario};
-use crate::topology::{DeviceId, Ends, Topology};
+use crate::topology::{DeviceId, Topology};
 use crate::units::Rate;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -20,9 +19,9 @@ pub(crate) struct Gate {
 #[derive(Debug)]
 pub(crate) struct Island {
     pub(crate) members: Vec<u32>,
-    /// Channel `c` uses gate `c`, counted round. All islands have equally many.
+    /// Channel `c` uses gate `c`, modulo their number. All islands have equally many.
     pub(crate) gates: Vec<Gate>,
-    pub(crate) cycles: Rc<cycles::Cycles>,
+    pub(crate) cycles: Rc<Cycles>,
     /// The scale-up switch that all its members share, if there are several and they do.
     pub(crate) switch: Option<DeviceId>,
 }
@@ -57,121 +56,62 @@ impl Island {
     }
 }
 
-/// Members are counted in the order of `ranks`.
+/// A collective's members, which are numbered in the order of `ranks`, grouped into islands.
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub(crate) ranks: Vec<u32>,
     pub(crate) islands: Vec<Island>,
     pub(crate) channels: u32,
     pub(crate) pxn: bool,
-    /// By the data sheet, in the slowest island: from each GPU to the next, and out through the channels' NICs.
+    /// The data sheet's rate from each GPU to the next, in the slowest island.
     pub(crate) inner_rate: Rate,
+    /// The data sheet's rate out through the channels' NICs, in the slowest island.
     pub(crate) outer_rate: Rate,
     island_of: Vec<u32>,
-    own_nics: Vec<Vec<DeviceId>>,
+    /// Each member's NICs. The lists are empty if there is only one island.
+    pub(super) own_nics: Vec<Vec<DeviceId>>,
     /// Whether direct sends move to the receiver's rail before they leave the node.
-    keeps_rails: bool,
-}
-
-/// The connections that a message takes: one, after a relay through another GPU if it needs one.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Way {
-    pub(crate) relay: Option<Ends>,
-    pub(crate) main: Ends,
+    pub(super) keeps_rails: bool,
 }
 
 impl Layout {
     pub(crate) fn new(scenario: &Scenario, topology: &Topology, ranks: Vec<u32>) -> Result<Self> {
-        let (mut by_domain, mut groups, mut island_of) =
-            (FxHashMap::default(), Vec::<Vec<u32>>::new(), Vec::new());
-        for (member, &rank) in (0..).zip(&ranks) {
-            let island = *by_domain
-                .entry(topology.domain_of(rank))
-                .or_insert(groups.len());
-            groups.resize(groups.len().max(island + 1), Vec::new());
-            groups[island].push(member);
-            island_of.push(island as u32);
+        let groups = group_by_domain(topology, &ranks);
+        let mut island_of = vec![0; ranks.len()];
+        for (island, members) in (0..).zip(&groups) {
+            for &member in members {
+                island_of[member as usize] = island;
+            }
         }
         let needs_nics = groups.len() > 1;
-        let own_nics = ranks.iter().map(|&rank| {
-            if needs_nics {
-                topology.own_nics(rank)
-            } else {
-                Ok(Vec::new())
-            }
-        });
-        let own_nics: Vec<Vec<DeviceId>> = own_nics.collect::<Result<_>>()?;
-
-        let mut cycles_by_shape = FxHashMap::default();
-        let island = |members: Vec<u32>| {
-            let mut gates: Vec<Gate> = Vec::new();
-            for &member in &members {
-                let unseen = own_nics[member as usize]
-                    .iter()
-                    .filter(|&&nic| gates.iter().all(|gate| gate.nic != nic));
-                gates.extend(unseen.map(|&nic| Gate { nic, member }).collect::<Vec<_>>());
-            }
-            gates.sort_by_key(|gate| gate.nic);
-            let gpus: Vec<u32> = members
+        let own_nics: Vec<Vec<DeviceId>> = if needs_nics {
+            ranks
                 .iter()
-                .map(|&member| ranks[member as usize])
-                .collect();
-            let first = gpus[0] - gpus[0] % topology.gpus_per_node;
-            let shape: Vec<u32> = gpus.iter().map(|rank| rank.wrapping_sub(first)).collect();
-            let cycles = cycles_by_shape
-                .entry(shape)
-                .or_insert_with(|| Rc::new(cycles::find(topology, &gpus)));
-            let switch = topology.scale_up_switch(gpus[0]).filter(|&switch| {
-                gpus.len() > 1
-                    && gpus
-                        .iter()
-                        .all(|&rank| topology.scale_up_switch(rank) == Some(switch))
-            });
-            Island {
-                members,
-                gates,
-                cycles: Rc::clone(cycles),
-                switch,
-            }
+                .map(|&rank| topology.own_nics(rank))
+                .collect::<Result<_>>()?
+        } else {
+            vec![Vec::new(); ranks.len()]
         };
-        let mut islands: Vec<Island> = groups.into_iter().map(island).collect();
-        even_out_gates(topology, &mut islands);
-        let natural = if needs_nics {
+        let islands = build_islands(topology, &ranks, groups, &own_nics);
+
+        let usual_channels = if needs_nics {
             islands[0].gates.len()
         } else {
             islands[0].cycles.orders.len()
         };
-        let (channels, pxn) = (
-            scenario.library.channels.unwrap_or(natural as u32),
-            scenario.library.pxn,
+        let channels = scenario.library.channels.unwrap_or(usual_channels as u32);
+        let pxn = scenario.library.pxn;
+        let has_rails = !matches!(
+            scenario.fabric.kind,
+            FabricKind::FatTree | FabricKind::Switch | FabricKind::Dragonfly
         );
-        let keeps_rails = (pxn || topology.nics_forward)
-            && needs_nics
-            && !matches!(
-                scenario.fabric.kind,
-                FabricKind::FatTree | FabricKind::Switch | FabricKind::Dragonfly
-            );
-        let outward = |island: &Island| {
-            let gates = &island.gates[..island.gates.len().min(channels as usize)];
-            let through_gpu = |gates: &[Gate]| {
-                let pcie = topology
-                    .inner_rate(topology.gpu(ranks[gates[0].member as usize]), gates[0].nic);
-                gates
-                    .iter()
-                    .map(|gate| topology.nic_rate(gate.nic).0)
-                    .sum::<f64>()
-                    .min(pcie.0)
-            };
-            // Channels carry equal shares, so the slowest sets the pace.
-            let per_gate = gates
-                .chunk_by(|a, b| a.member == b.member)
-                .map(|gates| through_gpu(gates) / gates.len() as f64);
-            per_gate.fold(f64::INFINITY, f64::min) * gates.len().max(1) as f64
-        };
-        let slowest = |rate: &dyn Fn(&Island) -> f64| {
-            Rate(islands.iter().map(rate).fold(f64::INFINITY, f64::min))
-        };
-        let (inner_rate, outer_rate) = (slowest(&|island| island.cycles.rate.0), slowest(&outward));
+        let keeps_rails = (pxn || topology.nics_forward) && needs_nics && has_rails;
+        let inner_rate = slowest(islands.iter().map(|island| island.cycles.rate.0));
+        let outer_rate = slowest(
+            islands
+                .iter()
+                .map(|island| outward_rate(topology, &ranks, island, channels)),
+        );
         Ok(Self {
             ranks,
             islands,
@@ -254,123 +194,105 @@ impl Layout {
     pub(crate) fn gpu(&self, topology: &Topology, member: u32) -> DeviceId {
         topology.gpu(self.ranks[member as usize])
     }
-
-    /// The way between two actors of a schedule. A scale-up switch talks to other islands through the channel's gate.
-    pub(crate) fn actors_way(
-        &self,
-        topology: &Topology,
-        schedule: &Schedule,
-        [from, to]: [Actor; 2],
-        lane: Lane,
-    ) -> Way {
-        let (source, target) = (schedule.switch(from), schedule.switch(to));
-        if source.is_none() && target.is_none() {
-            return self.way(topology, from, to, lane);
-        }
-        // An end's device, and where it meets the fabric.
-        let end = |actor: Actor, switch: Option<Switch>| match (lane, switch) {
-            (Lane::Direct, None) => (self.gpu(topology, actor), None),
-            (Lane::Direct, Some(switch)) => (switch.device, None),
-            (
-                _,
-                Some(Switch {
-                    device,
-                    beside: None,
-                }),
-            ) => (device, Some(device)),
-            (Lane::Channel(channel) | Lane::SecondTree(channel), _) => {
-                let gate = self
-                    .island(switch.and_then(|switch| switch.beside).unwrap_or(actor))
-                    .gate(channel);
-                (self.gpu(topology, gate.member), Some(gate.nic))
-            }
-        };
-        let ((from, exit), (to, entry)) = (end(from, source), end(to, target));
-        Way {
-            relay: None,
-            main: Ends {
-                from,
-                to,
-                nics: exit.zip(entry),
-            },
-        }
-    }
-
-    pub(crate) fn way(&self, topology: &Topology, from: u32, to: u32, lane: Lane) -> Way {
-        let (source, target) = (self.gpu(topology, from), self.gpu(topology, to));
-        if self.are_neighbours(from, to) {
-            return Way {
-                relay: None,
-                main: Ends {
-                    from: source,
-                    to: target,
-                    nics: None,
-                },
-            };
-        }
-        let (exit, entry) = match lane {
-            Lane::Channel(channel) | Lane::SecondTree(channel) => (
-                self.island(from).gate(channel),
-                self.island(to).gate(channel).nic,
-            ),
-            Lane::Direct => {
-                let own = |member: u32| {
-                    let nics = &self.own_nics[member as usize];
-                    nics[(from + to) as usize % nics.len()]
-                };
-                let gates = self.island(from).gates.iter().filter(|_| self.keeps_rails);
-                let on_rail =
-                    gates.filter(|gate| topology.rail_of(gate.nic) == topology.rail_of(own(to)));
-                let is_reachable = |gate: &&Gate| {
-                    topology.nics_forward
-                        || self.owns(from, **gate)
-                        || self.can_relay(topology, from, **gate)
-                };
-                let best = on_rail
-                    .filter(is_reachable)
-                    .min_by_key(|gate| gate.nic.index().abs_diff(own(from).index()));
-                (
-                    best.copied().unwrap_or(Gate {
-                        nic: own(from),
-                        member: from,
-                    }),
-                    own(to),
-                )
-            }
-        };
-        let is_relayed = !self.owns(from, exit) && self.can_relay(topology, from, exit);
-        let sender = if is_relayed {
-            self.gpu(topology, exit.member)
-        } else {
-            source
-        };
-        let relay = is_relayed.then_some(Ends {
-            from: source,
-            to: sender,
-            nics: None,
-        });
-        Way {
-            relay,
-            main: Ends {
-                from: sender,
-                to: target,
-                nics: Some((exit.nic, entry)),
-            },
-        }
-    }
-
-    fn owns(&self, member: u32, gate: Gate) -> bool {
-        self.own_nics[member as usize].contains(&gate.nic)
-    }
-
-    pub(super) fn can_relay(&self, topology: &Topology, member: u32, gate: Gate) -> bool {
-        self.pxn
-            && topology
-                .has_scale_up_path(self.gpu(topology, member), self.gpu(topology, gate.member))
-    }
 }
 
-/// A channel needs a NIC in every island, so all keep as many gates as the poorest has: on the same rails if possible.
+/// The members in each scale-up domain, with the domains in the order of their first members.
+fn group_by_domain(topology: &Topology, ranks: &[u32]) -> Vec<Vec<u32>> {
+    let mut group_of_domain = FxHashMap::default();
+    let mut groups: Vec<Vec<u32>> = Vec::new();
+    for (member, &rank) in (0..).zip(ranks) {
+        let group = *group_of_domain
+            .entry(topology.domain_of(rank))
+            .or_insert(groups.len());
+        if group == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[group].push(member);
+    }
+    groups
+}
+
+fn build_islands(
+    topology: &Topology,
+    ranks: &[u32],
+    groups: Vec<Vec<u32>>,
+    own_nics: &[Vec<DeviceId>],
+) -> Vec<Island> {
+    // Islands whose GPUs sit in the same places share one search for cycles.
+    let mut cycles_by_shape = FxHashMap::default();
+    let mut islands = Vec::with_capacity(groups.len());
+    for members in groups {
+        let gpus: Vec<u32> = members
+            .iter()
+            .map(|&member| ranks[member as usize])
+            .collect();
+        let node_start = gpus[0] - gpus[0] % topology.gpus_per_node;
+        let shape: Vec<u32> = gpus
+            .iter()
+            .map(|rank| rank.wrapping_sub(node_start))
+            .collect();
+        let cycles = cycles_by_shape
+            .entry(shape)
+            .or_insert_with(|| Rc::new(cycles::find(topology, &gpus)));
+        islands.push(Island {
+            gates: gates_of(&members, own_nics),
+            members,
+            cycles: Rc::clone(cycles),
+            switch: shared_switch(topology, &gpus),
+        });
+    }
+    even_out_gates(topology, &mut islands);
+    islands
+}
+
+/// A gate for each of the members' NICs, at the first member that owns it.
+fn gates_of(members: &[u32], own_nics: &[Vec<DeviceId>]) -> Vec<Gate> {
+    let mut gates: Vec<Gate> = Vec::new();
+    for &member in members {
+        let earlier = gates.len();
+        for &nic in &own_nics[member as usize] {
+            if gates[..earlier].iter().all(|gate| gate.nic != nic) {
+                gates.push(Gate { nic, member });
+            }
+        }
+    }
+    gates.sort_by_key(|gate| gate.nic);
+    gates
+}
+
+fn shared_switch(topology: &Topology, ranks: &[u32]) -> Option<DeviceId> {
+    let switch = topology.scale_up_switch(ranks[0]);
+    let is_shared = ranks.len() > 1
+        && ranks
+            .iter()
+            .all(|&rank| topology.scale_up_switch(rank) == switch);
+    if is_shared { switch } else { None }
+}
+
+/// What an island can send through the NICs that the channels use.
+fn outward_rate(topology: &Topology, ranks: &[u32], island: &Island, channels: u32) -> f64 {
+    let used = &island.gates[..island.gates.len().min(channels as usize)];
+    // The gates of one GPU share its PCIe link.
+    let rate_per_gate = |gates: &[Gate]| {
+        let gpu = topology.gpu(ranks[gates[0].member as usize]);
+        let pcie = topology.inner_rate(gpu, gates[0].nic);
+        let nics: f64 = gates.iter().map(|gate| topology.nic_rate(gate.nic).0).sum();
+        nics.min(pcie.0) / gates.len() as f64
+    };
+    // Channels carry equal shares, so the slowest sets the pace.
+    let pace = slowest(
+        used.chunk_by(|a, b| a.member == b.member)
+            .map(rate_per_gate),
+    );
+    pace.0 * used.len().max(1) as f64
+}
+
+fn slowest(rates: impl Iterator<Item = f64>) -> Rate {
+    Rate(rates.fold(f64::INFINITY, f64::min))
+}
+
+/// A channel needs a NIC in every island, so all keep as many gates as the poorest has: on the same
+/// rails if possible.
 fn even_out_gates(topology: &Topology, islands: &mut [Island]) {
     let Some(poorest) = islands.iter().min_by_key(|island| island.gates.len()) else {
         return;

@@ -1,4 +1,9 @@
-//! Who sends what to whom. An algorithm turns a call on a layout of ranks into a schedule of streams.
+//! Who sends what to whom. An algorithm turns a call on a layout of ranks into a schedule of
+//! streams.
+//!
+//! A member is a rank's position in the collective. An island is the members that reach each other
+//! without the fabric, usually those of one node. "Inner" means within an island, and "outer"
+//! between islands. A hub is a scale-up switch that sums for its island (NVLS).
 
 mod choice;
 mod cycles;
@@ -13,21 +18,24 @@ mod nccl;
 mod pattern;
 mod placement;
 mod ring;
+mod sample;
 mod schedule;
+mod span;
 #[cfg(test)]
 mod symbolic;
 mod tree;
-mod twins;
+mod way;
 
 pub(crate) use choice::Choice;
-pub(crate) use layout::{Layout, Way};
+pub(crate) use layout::Layout;
 pub(crate) use library::choose;
 pub(crate) use load::Load;
 pub(crate) use pattern::list_flows;
 pub(crate) use placement::place;
 pub(crate) use ring::order as ring_order;
+pub(crate) use sample::sample;
 pub(crate) use schedule::{Actor, Lane, Merge, Schedule, Stream, StreamShape};
-pub(crate) use twins::sample;
+pub(crate) use way::Way;
 
 use crate::error::Result;
 use crate::scenario::{Algorithm, Collective, Op};
@@ -36,8 +44,9 @@ use crate::topology::Topology;
 /// One collective, as a program asks for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Call {
+    /// Broadcast and reduce have the first member as their root.
     pub(crate) op: Op,
-    /// As nccl-tests means it. Broadcast and reduce have the first member as their root.
+    /// The size in bytes, as nccl-tests means it.
     pub(crate) size: u64,
     pub(crate) algorithm: Algorithm,
     pub(crate) barrier: bool,
@@ -54,6 +63,7 @@ impl Call {
     }
 }
 
+/// The streams that carry out a call in the chosen way.
 pub(crate) fn schedule(
     topology: &Topology,
     layout: &Layout,
@@ -61,8 +71,10 @@ pub(crate) fn schedule(
     choice: Choice,
 ) -> Result<Schedule> {
     let mut schedule = Schedule::new(layout.members());
+    if layout.members() == 1 {
+        return Ok(schedule);
+    }
     match choice.algorithm {
-        _ if layout.members() == 1 => {}
         Algorithm::Auto | Algorithm::Ring => ring::build(&mut schedule, layout, call, choice),
         Algorithm::Tree => tree::build(&mut schedule, layout, call, choice),
         Algorithm::HalvingDoubling => halving_doubling::build(&mut schedule, layout, call),

@@ -1,7 +1,8 @@
-//! NCCL: its protocols, slices and software latency, and its choice of the quickest algorithm and protocol per call.
+//! NCCL: its protocols, slices and software latency, and its choice of the quickest algorithm and
+//! protocol per call.
 //!
-//! The constants here are NCCL's own, from `src/graph/tuning.cc`, `src/enqueue.cc` and `src/include/collectives.h` of
-//! version 2.30. Fitted ones are in the presets' `[tuning]` tables.
+//! The constants here are NCCL's own, from `src/graph/tuning.cc`, `src/enqueue.cc` and
+//! `src/include/collectives.h` of version 2.30. Fitted ones are in the presets' `[tuning]` tables.
 
 use super::choice::{ByReach, Software};
 use super::{Call, Choice, Layout, Load};
@@ -12,46 +13,123 @@ use crate::units::Duration;
 /// A receiver has room for this many slices.
 const SLOTS: u32 = 8;
 const TREE_EFFICIENCY: f64 = 0.92;
+/// Under LL, a tree is slower by this factor again.
+const LL_TREE_SLOWDOWN: f64 = 1.9;
 const NVLS_HOP_US: ByReach<f64> = ByReach {
     inner: 25.0,
     outer: 20.9,
 };
 const NVLS_CHUNK: f64 = 131_072.0;
+const LEAST_NVLS_CHUNK: f64 = 16_384.0;
+const LEAST_CHUNK: f64 = 32_768.0;
+/// This keeps counts of slices and loops within 32 bits.
+const MOST_PIECES: f64 = 1e9;
 const NVLS_CHANNELS: f64 = 16.0;
-/// A DGX runs this many channels alone, and two for each NIC with others. Each simulated channel bundles several.
+/// A DGX runs this many channels alone, and two for each NIC with others. Each simulated channel
+/// bundles several.
 const CHANNELS_IN_A_NODE: f64 = 24.0;
 const CHANNELS_PER_NIC: f64 = 2.0;
-/// The Simple ring's hop in NCCL's table, to which `tuning.hop_latency` scales all hops within a node.
+/// The Simple ring's hop in NCCL's table, to which `tuning.hop_latency` scales all hops within a
+/// node.
 const TABLE_HOP_US: f64 = 3.4;
 
-/// Latencies in microseconds, for rings and for trees.
+/// The latency of one hop, in microseconds.
+#[derive(Clone, Copy)]
+struct HopMicros {
+    ring: f64,
+    tree: f64,
+}
+
+/// NCCL's figures for one protocol.
 struct ProtocolTable {
+    /// The share of the bytes on the wire that are not flags.
     payload_share: f64,
     slot_bytes: f64,
-    base: f64,
-    scale_up_hop: [f64; 2],
-    pcie_hop: [f64; 2],
-    network_hop: [f64; 2],
+    /// The latency of a call before any hop.
+    base_us: f64,
+    scale_up_hop: HopMicros,
+    pcie_hop: HopMicros,
+    network_hop: HopMicros,
 }
 
-#[rustfmt::skip]
 fn table(protocol: Protocol) -> ProtocolTable {
-    let (payload_share, slot_bytes, base, scale_up_hop, pcie_hop, network_hop) = match protocol {
-        Protocol::Ll =>    (0.5,     32_768.0,  6.6, [0.6, 0.6],  [1.0, 1.0], [2.7, 5.0]),
-        Protocol::Ll128 => (0.92,   576_000.0, 14.0, [1.9, 1.25], [2.5, 1.9], [4.0, 8.5]),
-        _ =>               (1.0,    524_288.0,  8.4, [3.4, 4.0],  [5.7, 4.0], [14.0, 14.0]),
-    };
-    ProtocolTable { payload_share, slot_bytes, base, scale_up_hop, pcie_hop, network_hop }
+    match protocol {
+        Protocol::Ll => ProtocolTable {
+            payload_share: 0.5,
+            slot_bytes: 32_768.0,
+            base_us: 6.6,
+            scale_up_hop: HopMicros {
+                ring: 0.6,
+                tree: 0.6,
+            },
+            pcie_hop: HopMicros {
+                ring: 1.0,
+                tree: 1.0,
+            },
+            network_hop: HopMicros {
+                ring: 2.7,
+                tree: 5.0,
+            },
+        },
+        Protocol::Ll128 => ProtocolTable {
+            payload_share: 0.92,
+            slot_bytes: 576_000.0,
+            base_us: 14.0,
+            scale_up_hop: HopMicros {
+                ring: 1.9,
+                tree: 1.25,
+            },
+            pcie_hop: HopMicros {
+                ring: 2.5,
+                tree: 1.9,
+            },
+            network_hop: HopMicros {
+                ring: 4.0,
+                tree: 8.5,
+            },
+        },
+        _ => ProtocolTable {
+            payload_share: 1.0,
+            slot_bytes: 524_288.0,
+            base_us: 8.4,
+            scale_up_hop: HopMicros {
+                ring: 3.4,
+                tree: 4.0,
+            },
+            pcie_hop: HopMicros {
+                ring: 5.7,
+                tree: 4.0,
+            },
+            network_hop: HopMicros {
+                ring: 14.0,
+                tree: 14.0,
+            },
+        },
+    }
 }
 
+/// The algorithm and protocol that NCCL would expect to be quickest.
 pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Choice {
+    let mut estimates = Vec::new();
+    for algorithm in algorithms(fabric, layout, call) {
+        for protocol in protocols(fabric, layout, algorithm) {
+            estimates.push(Candidate::new(fabric, layout, call, algorithm, protocol).estimate());
+        }
+    }
+    let quickest = estimates
+        .iter()
+        .min_by(|a, b| a.time_s.total_cmp(&b.time_s));
+    quickest.expect("every call has a candidate").choice
+}
+
+fn algorithms(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Vec<Algorithm> {
     let is_all_reduce = call.op == Op::AllReduce;
     let nvls = if layout.islands.len() == 1 {
         Algorithm::Nvls
     } else {
         Algorithm::NvlsTree
     };
-    let algorithms = match call.algorithm {
+    match call.algorithm {
         Algorithm::Auto if is_all_reduce && layout.has_nvls(fabric.scenario) => {
             vec![Algorithm::Ring, Algorithm::Tree, nvls]
         }
@@ -59,29 +137,31 @@ pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Choice
         Algorithm::Auto if Algorithm::Ring.does(call.op) => vec![Algorithm::Ring],
         Algorithm::Auto => vec![Algorithm::Direct],
         algorithm => vec![algorithm],
-    };
-    let protocols = |algorithm: Algorithm| match (algorithm, fabric.scenario.library.protocol) {
+    }
+}
+
+fn protocols(fabric: &Fabric<'_>, layout: &Layout, algorithm: Algorithm) -> Vec<Protocol> {
+    match (algorithm, fabric.scenario.library.protocol) {
         (Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp, _) => vec![Protocol::Simple],
         (Algorithm::Ring | Algorithm::Tree, Protocol::Auto) if layout.is_scale_up() => {
             vec![Protocol::Ll, Protocol::Ll128, Protocol::Simple]
         }
         (_, Protocol::Auto) => vec![Protocol::Ll, Protocol::Simple],
         (_, protocol) => vec![protocol],
-    };
-    let pairs = algorithms.into_iter().flat_map(|algorithm| {
-        protocols(algorithm)
-            .into_iter()
-            .map(move |protocol| (algorithm, protocol))
-    });
-    let candidates = pairs
-        .map(|(algorithm, protocol)| Candidate::new(fabric, layout, call, algorithm, protocol));
-    let best = candidates
-        .map(Candidate::finish)
-        .min_by(|a, b| a.1.total_cmp(&b.1));
-    best.map_or_else(
-        || Choice::plain(fabric, layout, call, Algorithm::Ring),
-        |(choice, _)| choice,
-    )
+    }
+}
+
+/// A choice, and the time that NCCL would expect of it.
+struct Estimate {
+    choice: Choice,
+    time_s: f64,
+}
+
+/// How a pipeline's data is cut up.
+struct Slicing {
+    slices: u32,
+    /// The bytes that each real channel carries of one slice.
+    chunk_bytes: f64,
 }
 
 /// One way to carry out a call.
@@ -120,80 +200,88 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    /// The choice, and the time that NCCL would expect of it. Like NCCL, this knows nothing of the fabric's state.
-    fn finish(mut self) -> (Choice, f64) {
-        let (tuning, size) = (&self.fabric.scenario.tuning, self.call.size as f64);
-        let (efficiency, hop_us) = (self.efficiency(), self.hop_us());
-        let buffer_s = |rate: f64, efficiency: f64| size / rate / efficiency;
+    /// Completes the choice and times it. Like NCCL, this knows nothing of the fabric's state.
+    fn estimate(mut self) -> Estimate {
+        let size = self.call.size as f64;
+        let efficiency = self.efficiency();
+        let hop_us = self.hop_us();
+        let Load {
+            inner_hops,
+            outer_hops,
+            ..
+        } = self.load;
         let transfer_s = self.load.transfer_s(
-            buffer_s(self.inner_rate(), efficiency.inner),
-            buffer_s(self.outer_rate(), efficiency.outer),
+            size / self.inner_rate() / efficiency.inner,
+            size / self.outer_rate() / efficiency.outer,
         );
-        let is_simple = self.protocol == Protocol::Simple;
-        let start_share = if self.protocol == Protocol::Ll {
-            0.0
-        } else {
-            1.0
-        };
-        let mut lead_s = self.table.base * 1e-6 + start_share * tuning.start_latency.seconds();
-        let mut latency_s =
-            (self.load.inner_hops * hop_us.inner + self.load.outer_hops * hop_us.outer) * 1e-6;
-        let (startup_s, mut fill_s, mut pause_us) = (lead_s + latency_s, 0.0, 0.0);
+        let mut lead_s = self.table.base_us * 1e-6;
+        if self.protocol != Protocol::Ll {
+            lead_s += self.fabric.scenario.tuning.start_latency.seconds();
+        }
+        let mut latency_s = (inner_hops * hop_us.inner + outer_hops * hop_us.outer) * 1e-6;
+        // Launching overlaps the first hops, and shows only where it takes longer than they do.
+        let unhidden_launch_s = (self.launch_s() - (lead_s + latency_s)).max(0.0);
+
+        let mut fill_s = 0.0;
+        let mut pause_us = 0.0;
         if self.choice.is_pipelined(self.call.op) {
-            self.choice.slices = self.pipeline_slices().0;
-            fill_s = transfer_s / f64::from(self.choice.slices)
-                * (self.load.outer_hops + 1.0 + self.load.inner_hops / 4.0);
+            self.choice.slices = self.pipeline_slicing().slices;
+            let slice_s = transfer_s / f64::from(self.choice.slices);
+            fill_s = slice_s * (outer_hops + 1.0 + inner_hops / 4.0);
         } else if self.choice.algorithm == Algorithm::Ring {
-            let steps = self.load.inner_hops + self.load.outer_hops;
+            let steps = inner_hops + outer_hops;
+            let step_s = transfer_s / steps;
             // The first slice is read, and the last one written, with nothing on the wire.
-            lead_s += transfer_s / steps / self.slice_ring(transfer_s / steps);
+            lead_s += step_s / self.slice_ring(step_s);
             pause_us = hop_us.inner.min(hop_us.outer);
             // Of two slices, one travels while the other waits.
             latency_s = (latency_s - transfer_s / 2.0).max(steps * pause_us * 1e-6);
-        } else if self.choice.algorithm == Algorithm::Direct && is_simple {
+        } else if self.choice.algorithm == Algorithm::Direct && self.protocol == Protocol::Simple {
             let first_slices = self.real_channels() * self.table.slot_bytes;
-            lead_s +=
-                transfer_s * (first_slices / size).min(1.0 / f64::from(self.layout.members()));
+            let one_peers_share = 1.0 / f64::from(self.layout.members());
+            lead_s += transfer_s * (first_slices / size).min(one_peers_share);
         }
-        // A send and a receive are launched as two calls.
-        let calls = self
-            .layout
-            .largest_island()
-            .min(self.fabric.topology.gpus_per_node)
-            * if self.choice.algorithm == Algorithm::Direct {
-                2
-            } else {
-                1
-            };
-        // Launching overlaps the first hops, and shows only where it takes longer than they do.
-        let unhidden_launch_s =
-            (tuning.launch_latency.seconds() * f64::from(calls) - startup_s).max(0.0);
+        lead_s += unhidden_launch_s;
+
         let micros = |us: f64| Duration::from_seconds(us * 1e-6);
         // A hub's round trip is two messages.
-        let (legs, returned) = (
-            if self.choice.reduces_in_hubs {
-                2.0
-            } else {
-                1.0
-            },
-            self.choice.software.overhead.inner,
-        );
+        let messages_per_hop = if self.choice.reduces_in_hubs {
+            2.0
+        } else {
+            1.0
+        };
+        let returned_to_hub = self.choice.software.overhead.inner;
         self.choice.software = Software {
-            lead: Duration::from_seconds(lead_s + unhidden_launch_s),
+            lead: Duration::from_seconds(lead_s),
             delay: ByReach {
-                inner: micros(hop_us.inner / legs),
+                inner: micros(hop_us.inner / messages_per_hop),
                 outer: micros(hop_us.outer),
             },
             pause: micros(pause_us),
             overhead: ByReach {
-                inner: (1.0 + returned) / efficiency.inner - 1.0,
+                inner: (1.0 + returned_to_hub) / efficiency.inner - 1.0,
                 outer: 1.0 / efficiency.outer - 1.0,
             },
         };
-        (
-            self.choice,
-            lead_s + unhidden_launch_s + latency_s + fill_s + transfer_s,
-        )
+        Estimate {
+            choice: self.choice,
+            time_s: lead_s + latency_s + fill_s + transfer_s,
+        }
+    }
+
+    /// The time that a node takes to launch the call on all its members.
+    fn launch_s(&self) -> f64 {
+        let gpus = self
+            .layout
+            .largest_island()
+            .min(self.fabric.topology.gpus_per_node);
+        // A send and a receive are launched as two calls.
+        let calls = if self.choice.algorithm == Algorithm::Direct {
+            2 * gpus
+        } else {
+            gpus
+        };
+        self.fabric.scenario.tuning.launch_latency.seconds() * f64::from(calls)
     }
 
     fn inner_rate(&self) -> f64 {
@@ -212,78 +300,94 @@ impl<'a> Candidate<'a> {
 
     /// The share of the links' rate that is left for payload.
     fn efficiency(&self) -> ByReach<f64> {
-        let (tuning, payload) = (&self.fabric.scenario.tuning, self.table.payload_share);
-        let (inner, outer) = match (self.choice.algorithm, self.call.op) {
-            _ if self.choice.reduces_in_hubs => {
-                let nvls = tuning.nvls_efficiency.map_or(1.0, |share| share.0);
-                (
-                    nvls,
-                    if self.load.outer_bytes > 1.0 {
-                        nvls
-                    } else {
-                        1.0
-                    },
-                )
+        let payload = self.table.payload_share;
+        let protocol_share = |rate: f64| match self.fabric.scenario.tuning.ll_bandwidth {
+            Some(ceiling) if self.protocol == Protocol::Ll && rate.is_finite() => {
+                payload.min(ceiling.0 / rate)
             }
-            (Algorithm::Tree, _) if self.protocol == Protocol::Ll => {
-                (TREE_EFFICIENCY / 1.9, TREE_EFFICIENCY / 1.9)
-            }
-            (Algorithm::Tree, _) => {
-                let worth = |slice: f64| slice / (slice + tuning.tree_slice_cost.0 as f64);
-                let efficiency = TREE_EFFICIENCY * worth(self.pipeline_slices().1)
-                    / worth(self.table.slot_bytes);
-                (efficiency, efficiency)
-            }
-            (Algorithm::Direct, _) => (tuning.send_efficiency.0, tuning.send_efficiency.0),
-            (_, Op::AllGather | Op::ReduceScatter) => (tuning.gather_efficiency.0, 1.0),
-            _ => (1.0, 1.0),
+            _ => payload,
         };
-        let ceiling = |rate: f64| match tuning
-            .ll_bandwidth
-            .filter(|_| self.protocol == Protocol::Ll && rate.is_finite())
-        {
-            Some(ceiling) => payload.min(ceiling.0 / rate),
-            None => payload,
-        };
+        let algorithm = self.algorithm_efficiency();
         // LL crosses the network through host memory, at a quarter of its ceiling in a node.
         ByReach {
-            inner: inner * ceiling(self.inner_rate()),
-            outer: outer * ceiling(4.0 * self.outer_rate()),
+            inner: algorithm.inner * protocol_share(self.inner_rate()),
+            outer: algorithm.outer * protocol_share(4.0 * self.outer_rate()),
         }
     }
 
+    /// The share of the links' rate that the algorithm reaches, before the protocol's flags.
+    fn algorithm_efficiency(&self) -> ByReach<f64> {
+        let tuning = &self.fabric.scenario.tuning;
+        if self.choice.reduces_in_hubs {
+            let inner = tuning.nvls_efficiency.map_or(1.0, |share| share.0);
+            let outer = if self.load.outer_bytes > 1.0 {
+                inner
+            } else {
+                1.0
+            };
+            return ByReach { inner, outer };
+        }
+        let everywhere = |share: f64| ByReach {
+            inner: share,
+            outer: share,
+        };
+        match (self.choice.algorithm, self.call.op) {
+            (Algorithm::Tree, _) if self.protocol == Protocol::Ll => {
+                everywhere(TREE_EFFICIENCY / LL_TREE_SLOWDOWN)
+            }
+            (Algorithm::Tree, _) => {
+                let useful_share = |bytes: f64| bytes / (bytes + tuning.tree_slice_cost.0 as f64);
+                let of_chunk = useful_share(self.pipeline_slicing().chunk_bytes);
+                let of_full_slot = useful_share(self.table.slot_bytes);
+                everywhere(TREE_EFFICIENCY * of_chunk / of_full_slot)
+            }
+            (Algorithm::Direct, _) => everywhere(tuning.send_efficiency.0),
+            (_, Op::AllGather | Op::ReduceScatter) => ByReach {
+                inner: tuning.gather_efficiency.0,
+                outer: 1.0,
+            },
+            _ => everywhere(1.0),
+        }
+    }
+
+    /// The software latency of one hop.
     fn hop_us(&self) -> ByReach<f64> {
         let tuning = &self.fabric.scenario.tuning;
-        let (added_us, scale) = (
-            tuning.network_latency.seconds() * 1e6,
-            tuning
-                .hop_latency
-                .map_or(1.0, |hop| hop.seconds() * 1e6 / TABLE_HOP_US),
-        );
+        let added_us = tuning.network_latency.seconds() * 1e6;
         if self.choice.reduces_in_hubs {
             return ByReach {
                 inner: NVLS_HOP_US.inner,
                 outer: NVLS_HOP_US.outer + added_us,
             };
         }
-        let (is_tree, is_spread) = (
-            self.choice.algorithm == Algorithm::Tree,
-            self.layout.islands.len() > 1,
-        );
-        let inner = if self.layout.is_scale_up() {
+        let is_tree = self.choice.algorithm == Algorithm::Tree;
+        let inner_hop = if self.layout.is_scale_up() {
             self.table.scale_up_hop
         } else {
             self.table.pcie_hop
-        }[usize::from(is_tree)];
-        let least = if is_spread && !is_tree { 1.0 } else { 0.0 };
-        let outer =
-            self.table.network_hop[usize::from(is_tree || self.layout.largest_island() == 1)];
+        };
+        let inner = if is_tree {
+            inner_hop.tree
+        } else if self.layout.islands.len() > 1 {
+            inner_hop.ring.max(1.0)
+        } else {
+            inner_hop.ring
+        };
+        let outer = if is_tree || self.layout.largest_island() == 1 {
+            self.table.network_hop.tree
+        } else {
+            self.table.network_hop.ring
+        };
+        let scale = tuning
+            .hop_latency
+            .map_or(1.0, |hop| hop.seconds() * 1e6 / TABLE_HOP_US);
         ByReach {
-            inner: inner.max(least) * scale,
+            inner: inner * scale,
             outer: outer + added_us,
         }
     }
 
+    /// How many channels NCCL itself would run.
     fn real_channels(&self) -> f64 {
         let channels = f64::from(self.choice.channels);
         if self.layout.islands.len() == 1 && self.layout.is_scale_up() {
@@ -294,61 +398,61 @@ impl<'a> Candidate<'a> {
     }
 
     /// Slices shrink from a full slot until there are enough of them for the pipeline's depth.
-    /// Returns their number, and each real channel's bytes in one.
-    fn pipeline_slices(&self) -> (u32, f64) {
+    fn pipeline_slicing(&self) -> Slicing {
         let size = self.call.size as f64;
-        let (width, mut chunk, least) = match self.choice.reduces_in_hubs {
-            true if self.layout.islands.len() == 1 => (
-                NVLS_CHANNELS * f64::from(self.layout.members()),
-                NVLS_CHUNK,
-                16_384.0,
-            ),
-            true => (
-                NVLS_CHANNELS * f64::from(self.choice.channels),
-                NVLS_CHUNK,
-                16_384.0,
-            ),
-            false => (self.real_channels(), self.table.slot_bytes, 32_768.0),
+        let uses_hubs = self.choice.reduces_in_hubs;
+        let chunks_per_slice = if !uses_hubs {
+            self.real_channels()
+        } else if self.layout.islands.len() == 1 {
+            NVLS_CHANNELS * f64::from(self.layout.members())
+        } else {
+            NVLS_CHANNELS * f64::from(self.choice.channels)
         };
-        while chunk > least
-            && size / (width * chunk) < f64::from(self.choice.depth) * (chunk / least).min(4.0)
-        {
+        let least = if uses_hubs {
+            LEAST_NVLS_CHUNK
+        } else {
+            LEAST_CHUNK
+        };
+        let slices = |chunk: f64| size / (chunks_per_slice * chunk);
+        let wanted = |chunk: f64| f64::from(self.choice.depth) * (chunk / least).min(4.0);
+        let mut chunk = if uses_hubs {
+            NVLS_CHUNK
+        } else {
+            self.table.slot_bytes
+        };
+        while chunk > least && slices(chunk) < wanted(chunk) {
             chunk /= 2.0;
         }
-        (
-            (size / (width * chunk)).ceil().clamp(1.0, 1e9) as u32,
-            chunk,
-        )
+        Slicing {
+            slices: slices(chunk).ceil().clamp(1.0, MOST_PIECES) as u32,
+            chunk_bytes: chunk,
+        }
     }
 
-    /// Sets a ring's loops and slices. Returns how many slices of a channel's block NCCL itself would send.
+    /// Sets a ring's loops and slices. Returns how many slices of a channel's block NCCL itself
+    /// would send.
     fn slice_ring(&mut self, step_s: f64) -> f64 {
-        let (slices, chunk_slots) = if self.protocol == Protocol::Simple {
-            (2, 4.0)
-        } else {
-            (1, 1.0)
-        };
+        let is_simple = self.protocol == Protocol::Simple;
+        let slots_per_chunk = if is_simple { 4.0 } else { 1.0 };
         let block = self.call.size as f64 / f64::from(self.layout.members());
-        let loops = (block / (self.real_channels() * chunk_slots * self.table.slot_bytes))
-            .ceil()
-            .clamp(1.0, 1e9);
-        // Where a slice outlasts every delay, the other slice keeps the link busy, however many loops there are.
+        let bytes_per_loop = self.real_channels() * slots_per_chunk * self.table.slot_bytes;
+        let loops = (block / bytes_per_loop).ceil().clamp(1.0, MOST_PIECES);
+        // Where a slice outlasts every delay, the other slice keeps the link busy, however many
+        // loops there are.
         let scenario = self.fabric.scenario;
         let longest_wait_s = self.fabric.limits.round_trip.seconds() + self.hop_us().outer * 1e-6;
-        let hides_delays = slices == 2 && longest_wait_s < step_s / loops / 2.0;
+        let hides_delays = is_simple && longest_wait_s < step_s / loops / 2.0;
         self.choice.is_merged = loops > 1.0
             && scenario.engine.shortcuts
             && hides_delays
             && !self.call.barrier
             && !scenario.can_lose();
-        (self.choice.slices, self.choice.loops) = (
-            slices,
-            if self.choice.is_merged {
-                1
-            } else {
-                loops as u32
-            },
-        );
+        self.choice.slices = if is_simple { 2 } else { 1 };
+        self.choice.loops = if self.choice.is_merged {
+            1
+        } else {
+            loops as u32
+        };
         loops * 2.0
     }
 }

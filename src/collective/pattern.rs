@@ -7,6 +7,9 @@ use rand::seq::SliceRandom;
 
 /// The listed flows, or those of the pattern. `key` is the job's.
 pub(crate) fn list_flows(workload: &Flows, ranks: u32, key: Key) -> Vec<Flow> {
+    if !workload.flows.is_empty() {
+        return workload.flows.clone();
+    }
     let flow = |from, to| Flow {
         from,
         to,
@@ -14,16 +17,14 @@ pub(crate) fn list_flows(workload: &Flows, ranks: u32, key: Key) -> Vec<Flow> {
         start: Duration::ZERO,
     };
     match workload.pattern.unwrap_or_default() {
-        _ if !workload.flows.is_empty() => workload.flows.clone(),
         Pattern::Incast => (1..ranks).map(|from| flow(from, 0)).collect(),
         Pattern::Shift => (0..ranks)
             .map(|from| flow(from, (from + workload.stride.unwrap_or(1) % ranks) % ranks))
             .collect(),
         Pattern::Permutation => {
-            let (mut peers, mut random) = (
-                (0..ranks).collect::<Vec<u32>>(),
-                key.purpose(Purpose::Pattern).random(),
-            );
+            let mut peers: Vec<u32> = (0..ranks).collect();
+            let mut random = key.purpose(Purpose::Pattern).random();
+            // Shuffle until no rank sends to itself.
             while (0..).zip(&peers).any(|(from, &to)| from == to) {
                 peers.shuffle(&mut random);
             }

@@ -2,36 +2,26 @@
 
 use crate::error::{Error, Result};
 use crate::event::{Key, Purpose};
-use crate::scenario::{Placement, Scenario};
+use crate::scenario::{Placement, Scenario, Workload};
 use rand::seq::SliceRandom;
 
-/// For each workload, its ranks in order. Random placement shuffles whole nodes, as a scheduler would.
+/// For each workload, its ranks in order. Random placement shuffles whole nodes, as a scheduler
+/// would.
 pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
     let per_node = scenario.node.gpus;
-    let named = |workload: &crate::scenario::Workload| match (&workload.ranks, &workload.nodes) {
-        (Some(ranks), _) => Some(ranks.0.clone()),
-        (_, Some(nodes)) => Some(
-            nodes
-                .0
-                .iter()
-                .flat_map(|node| node * per_node..(node + 1) * per_node)
-                .collect(),
-        ),
-        _ => None,
-    };
     let mut is_taken = vec![false; scenario.gpus() as usize];
-    scenario
-        .workloads
-        .iter()
-        .filter_map(named)
-        .flatten()
-        .for_each(|rank| is_taken[rank as usize] = true);
+    for workload in &scenario.workloads {
+        for rank in named_ranks(workload, per_node).unwrap_or_default() {
+            is_taken[rank as usize] = true;
+        }
+    }
 
     let mut placed = Vec::new();
     for (index, workload) in (0u32..).zip(&scenario.workloads) {
+        // A job that asks for no number of GPUs runs on all of them, beside the other jobs.
         let is_free = |rank: &u32| workload.gpus.is_none() || !is_taken[*rank as usize];
-        let mut ranks =
-            named(workload).unwrap_or_else(|| (0..scenario.gpus()).filter(is_free).collect());
+        let mut ranks = named_ranks(workload, per_node)
+            .unwrap_or_else(|| (0..scenario.gpus()).filter(is_free).collect());
         if workload.placement == Placement::Random {
             let mut nodes: Vec<&[u32]> = ranks
                 .chunk_by(|a, b| a / per_node == b / per_node)
@@ -48,11 +38,21 @@ pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
                 return Err(Error::setting(format!("workload.{index}.gpus"), message));
             }
             ranks.truncate(count as usize);
-            ranks
-                .iter()
-                .for_each(|&rank| is_taken[rank as usize] = true);
+            for &rank in &ranks {
+                is_taken[rank as usize] = true;
+            }
         }
         placed.push(ranks);
     }
     Ok(placed)
+}
+
+/// The ranks that a workload asks for, by their own numbers or by their nodes'.
+fn named_ranks(workload: &Workload, per_node: u32) -> Option<Vec<u32>> {
+    if let Some(ranks) = &workload.ranks {
+        return Some(ranks.0.clone());
+    }
+    let nodes = workload.nodes.as_ref()?;
+    let ranks_of = |node: &u32| node * per_node..(node + 1) * per_node;
+    Some(nodes.0.iter().flat_map(ranks_of).collect())
 }

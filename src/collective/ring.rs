@@ -1,77 +1,88 @@
 //! Rings, one per channel, and the chains that broadcast and reduce make of them.
 
 use super::layout::Island;
-use super::schedule::{Cut, Need, Pieces, RingBlocks, Span, Stream, StreamShape};
+use super::schedule::{Need, Pieces, RingBlocks, Stream, StreamShape};
+use super::span::{Cut, Span};
 use super::{Call, Choice, Lane, Layout, Merge, Schedule};
 use crate::scenario::Op;
 use std::rc::Rc;
 
+/// One ring, and the data that it works on.
+pub(super) struct Ring {
+    pub(super) op: Op,
+    pub(super) lane: Lane,
+    /// Each of these members sends to the next, and the last to the first.
+    pub(super) order: Vec<u32>,
+    /// The member at position `i` ends a reduce-scatter with `blocks[i]`, and starts an all-gather
+    /// with it.
+    pub(super) blocks: Vec<Span>,
+}
+
 pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call, choice: Choice) {
     let buffer = Span::whole(call.size);
     for channel in 0..choice.channels {
-        let (mut order, first) = (order(layout, channel), schedule.streams.len());
-        let lane = Lane::Channel(channel);
+        let order = order(layout, channel);
+        let first_stream = schedule.streams.len();
         if matches!(call.op, Op::Broadcast | Op::Reduce) {
-            let root = order.iter().position(|&member| member == 0).unwrap_or(0);
-            order.rotate_left(root + usize::from(call.op == Op::Reduce));
-            let merge = if call.op == Op::Reduce {
-                Merge::Add
-            } else {
-                Merge::Copy
-            };
-            let (cut, mut before) = (
-                Cut {
-                    span: buffer,
-                    part: channel,
-                    parts: choice.channels,
-                },
-                None,
-            );
-            for pair in order.windows(2) {
-                let stream = Stream::new(
-                    pair[0],
-                    lane,
-                    choice.slices,
-                    Pieces::Slices {
-                        to: pair[1],
-                        cut,
-                        merge,
-                    },
-                );
-                before = Some(Need::follows(
-                    schedule.add_pipelined(stream.needing(before), choice),
-                    0,
-                ));
-            }
+            add_chain(schedule, order, channel, call, choice);
         } else {
             let block = |&member: &u32| {
                 buffer
                     .part(member, layout.members())
                     .part(channel, choice.channels)
             };
-            add_ring(
-                schedule,
-                &order,
-                lane,
-                call.op,
-                order.iter().map(block).collect(),
-                choice,
-            );
+            let blocks = order.iter().map(block).collect();
+            let ring = Ring {
+                op: call.op,
+                lane: Lane::Channel(channel),
+                order,
+                blocks,
+            };
+            add_ring(schedule, ring, choice);
         }
-        for stream in schedule.streams[first..]
-            .iter_mut()
-            .filter(|_| alternates(layout))
-        {
-            let entered = stream
-                .fixed_receiver()
-                .map_or(0, |to| layout.island_index(to));
-            stream.lane = Lane::Channel(channel ^ (entered % 2));
+        if alternates(layout) {
+            for stream in &mut schedule.streams[first_stream..] {
+                let entered = stream
+                    .fixed_receiver()
+                    .map_or(0, |to| layout.island_index(to));
+                stream.lane = Lane::Channel(channel ^ (entered % 2));
+            }
         }
     }
 }
 
-/// Without PXN a ring cannot leave an island by the NIC that it came in by. As in NCCL, pairs of channels then swap
-/// NICs at every island, which keeps each hop on a rail.
+/// Opens a ring into a pipeline, which starts at the root to broadcast and ends there to reduce.
+fn add_chain(
+    schedule: &mut Schedule,
+    mut order: Vec<u32>,
+    channel: u32,
+    call: Call,
+    choice: Choice,
+) {
+    let root = order.iter().position(|&member| member == 0).unwrap_or(0);
+    let is_reduce = call.op == Op::Reduce;
+    order.rotate_left(if is_reduce { root + 1 } else { root });
+    let merge = if is_reduce { Merge::Add } else { Merge::Copy };
+    let cut = Cut {
+        span: Span::whole(call.size),
+        part: channel,
+        parts: choice.channels,
+    };
+    let mut input = None;
+    for pair in order.windows(2) {
+        let pieces = Pieces::Slices {
+            to: pair[1],
+            cut,
+            merge,
+        };
+        let stream = Stream::new(pair[0], Lane::Channel(channel), choice.slices, pieces);
+        let id = schedule.add_pipelined(stream.needing(input), choice);
+        input = Some(Need::follows(id, 0));
+    }
+}
+
+/// Without PXN a ring cannot leave an island by the NIC that it came in by. As in NCCL, pairs of
+/// channels then swap NICs at every island, which keeps each hop on a rail.
 fn alternates(layout: &Layout) -> bool {
     let has_pairs = |island: &Island| {
         island
@@ -83,65 +94,77 @@ fn alternates(layout: &Layout) -> bool {
     !layout.pxn && layout.islands.len() > 1 && layout.islands.iter().all(has_pairs)
 }
 
-/// A channel enters each island at its gate, and visits every member there.
+/// The members in a channel's order. It enters each island at its gate, and visits every member
+/// there.
 pub(crate) fn order(layout: &Layout, channel: u32) -> Vec<u32> {
-    let (alternates, islands) = (alternates(layout), layout.islands.len() as u32);
-    let visit = |(index, island): (u32, &Island)| {
-        let gate_at =
-            |index: u32| island.entry(channel ^ (index % islands % 2 * u32::from(alternates)));
-        let (entry, exit) = (gate_at(index), gate_at(index + 1));
-        let mut order = island.order_from(channel, entry);
-        order.sort_by_key(|&member| member == exit && exit != entry);
-        order
+    let alternates = alternates(layout);
+    let channel_into = |island: usize| {
+        if alternates && island % 2 == 1 {
+            channel ^ 1
+        } else {
+            channel
+        }
     };
-    (0..).zip(&layout.islands).flat_map(visit).collect()
+    let mut order = Vec::with_capacity(layout.ranks.len());
+    for (index, island) in layout.islands.iter().enumerate() {
+        let next = (index + 1) % layout.islands.len();
+        let entry = island.entry(channel_into(index));
+        let exit = island.entry(channel_into(next));
+        let mut members = island.order_from(channel, entry);
+        if exit != entry {
+            // The sort is stable, so it only moves the exit to the end.
+            members.sort_by_key(|&member| member == exit);
+        }
+        order.extend(members);
+    }
+    order
 }
 
-/// The member at position `i` ends a reduce-scatter with `blocks[i]`, and starts an all-gather with it.
-pub(super) fn add_ring(
-    schedule: &mut Schedule,
-    order: &[u32],
-    lane: Lane,
-    op: Op,
-    blocks: Vec<Span>,
-    choice: Choice,
-) {
-    let (members, first) = (order.len() as u32, schedule.next_stream());
+/// Adds a stream for each member of a ring.
+pub(super) fn add_ring(schedule: &mut Schedule, ring: Ring, choice: Choice) {
+    let Ring {
+        op,
+        lane,
+        order,
+        blocks,
+    } = ring;
+    debug_assert_eq!(order.len(), blocks.len());
+    let members = order.len() as u32;
+    let first_stream = schedule.next_stream();
     let adding_steps = if op == Op::AllGather { 0 } else { members - 1 };
     let steps = if op == Op::AllReduce {
         2 * (members - 1)
     } else {
         members - 1
     };
-    let (slices, loops) = (
-        choice.slices,
-        choice.loops.min(u32::MAX / steps / choice.slices),
-    );
-    let ring = Rc::new(RingBlocks {
+    let slices = choice.slices;
+    // A stream's count of messages must fit in 32 bits.
+    let loops = choice.loops.min(u32::MAX / steps / slices);
+    let blocks = Rc::new(RingBlocks {
         blocks,
         steps,
         adding_steps,
         loops,
         slices,
     });
-    for (position, &from) in (0..).zip(order) {
-        let before = (position + members - 1) % members;
-        let first_block = if op == Op::AllGather {
-            position
-        } else {
-            before
-        };
+    for (position, &from) in (0..).zip(&order) {
+        let previous = (position + members - 1) % members;
+        let next = (position + 1) % members;
         let pieces = Pieces::Ring {
-            to: order[((position + 1) % members) as usize],
-            first_block,
-            ring: Rc::clone(&ring),
+            to: order[next as usize],
+            first_block: if op == Op::AllGather {
+                position
+            } else {
+                previous
+            },
+            ring: Rc::clone(&blocks),
         };
-        let stream = Stream::new(from, lane, loops * steps * slices, pieces)
-            .needing([Need::follows(first + before, slices)]);
-        schedule.add(Stream {
-            shape: StreamShape::Ring { slices },
-            ..stream
-        });
+        let mut stream = Stream::new(from, lane, loops * steps * slices, pieces);
+        stream.shape = StreamShape::Ring { slices };
+        stream
+            .needs
+            .push(Need::follows(first_stream + previous, slices));
+        schedule.add(stream);
     }
     schedule.step_messages = slices;
 }

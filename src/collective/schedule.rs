@@ -1,12 +1,17 @@
 //! A collective as streams of messages, each waiting on counts of delivered ones.
 //!
-//! A stream describes its messages by rule, so a schedule's size follows the connections, not the messages.
+//! A stream describes its messages by rule, so a schedule's size follows the connections, not the
+//! messages.
 
 use super::Choice;
+use super::span::{Cut, Span};
 use crate::event::Key;
 use crate::topology::DeviceId;
 use smallvec::SmallVec;
-use std::{ops::Range, rc::Rc};
+use std::rc::Rc;
+
+/// How many slices the first stage of a textbook pipeline may be ahead of their delivery.
+const SOURCE_SLOTS: u32 = 8;
 
 /// A member's index, or after the members one of the schedule's switches.
 pub(crate) type Actor = u32;
@@ -17,68 +22,6 @@ pub(crate) struct Switch {
     pub(crate) device: DeviceId,
     /// For a scale-up switch, a member of its island.
     pub(crate) beside: Option<u32>,
-}
-
-/// How a stream takes its data from a span: of each slice, the same part.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Cut {
-    pub(crate) span: Span,
-    pub(crate) part: u32,
-    pub(crate) parts: u32,
-}
-
-impl Cut {
-    pub(super) fn all(span: Span) -> Self {
-        Self {
-            span,
-            part: 0,
-            parts: 1,
-        }
-    }
-}
-
-const SOURCE_SLOTS: u32 = 8;
-
-/// A range of bytes in the collective's buffer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) start: u64,
-    pub(crate) len: u64,
-}
-
-impl Span {
-    pub(crate) fn whole(len: u64) -> Self {
-        Self { start: 0, len }
-    }
-
-    /// Several neighbours among `parts` pieces, as one.
-    pub(super) fn parts(self, range: Range<u32>, parts: u32) -> Self {
-        let (first, last) = (
-            self.part(range.start, parts),
-            self.part(range.end - 1, parts),
-        );
-        Self {
-            start: first.start,
-            len: last.start + last.len - first.start,
-        }
-    }
-
-    /// One of `parts` pieces, which differ by at most a byte.
-    #[inline]
-    pub(crate) fn part(self, index: u32, parts: u32) -> Self {
-        if parts == 1 {
-            return self;
-        }
-        let (index, even, extra) = (
-            u64::from(index),
-            self.len / u64::from(parts),
-            self.len % u64::from(parts),
-        );
-        Self {
-            start: self.start + index * even + index.min(extra),
-            len: even + u64::from(index < extra),
-        }
-    }
 }
 
 /// What the receiver does with a message.
@@ -108,10 +51,13 @@ impl Lane {
         }
     }
 
+    /// A number that differs between any two lanes.
     pub(crate) fn number(self) -> u32 {
-        self.channel().map_or(u32::MAX, |channel| {
-            2 * channel + u32::from(self != Self::Channel(channel))
-        })
+        match self {
+            Self::Channel(channel) => 2 * channel,
+            Self::SecondTree(channel) => 2 * channel + 1,
+            Self::Direct => u32::MAX,
+        }
     }
 
     pub(crate) fn channel(self) -> Option<u32> {
@@ -142,9 +88,10 @@ pub(crate) enum Pieces {
     },
 }
 
+/// What the streams of one ring share.
 #[derive(Debug)]
 pub(crate) struct RingBlocks {
-    /// By position in the ring.
+    /// The block of the member at each position in the ring.
     pub(crate) blocks: Vec<Span>,
     pub(crate) steps: u32,
     /// The first steps add, and the rest copy.
@@ -153,6 +100,46 @@ pub(crate) struct RingBlocks {
     pub(crate) loops: u32,
     /// Messages per step.
     pub(crate) slices: u32,
+}
+
+impl RingBlocks {
+    /// Message `index` of the member that sends `first_block` first.
+    #[inline(always)]
+    fn piece(&self, to: u32, first_block: u32, index: u32) -> Piece {
+        let (steps_done, slice) = if self.slices == 1 {
+            (index, 0)
+        } else {
+            divide(index, self.slices)
+        };
+        let (loops_done, step) = divide(steps_done, self.steps);
+        let members = self.blocks.len() as u32;
+        let wrap = |position: u32| {
+            if position >= members {
+                position - members
+            } else {
+                position
+            }
+        };
+        let block = self.blocks[wrap(first_block + members - wrap(step)) as usize];
+        let span = block.part(loops_done, self.loops).part(slice, self.slices);
+        let merge = if step < self.adding_steps {
+            Merge::Add
+        } else {
+            Merge::Copy
+        };
+        Piece { to, span, merge }
+    }
+}
+
+/// The quotient and remainder. Divisions are slow enough to show in a ring's profile, and most
+/// rings need none.
+#[inline(always)]
+fn divide(value: u32, by: u32) -> (u32, u32) {
+    if value < by {
+        (0, value)
+    } else {
+        (value / by, value % by)
+    }
 }
 
 /// Whose share of the buffer a message to everyone carries.
@@ -197,8 +184,8 @@ impl Need {
 
     #[inline]
     pub(crate) fn is_met(&self, message: u32, counters: &[u32]) -> bool {
-        i64::from(counters[self.counter as usize])
-            >= i64::from(self.first) + i64::from(message) * i64::from(self.per_message)
+        let needed = i64::from(self.first) + i64::from(message) * i64::from(self.per_message);
+        i64::from(counters[self.counter as usize]) >= needed
     }
 }
 
@@ -215,6 +202,7 @@ pub(crate) enum StreamShape {
     FanOut { peers: u32, at_once: u32 },
 }
 
+/// The messages that one actor sends in order, by one rule.
 #[derive(Debug, Clone)]
 pub(crate) struct Stream {
     pub(crate) from: Actor,
@@ -242,16 +230,8 @@ impl Stream {
 
     /// A single message, sent directly.
     pub(super) fn once(from: u32, to: u32, span: Span, merge: Merge) -> Self {
-        Self::new(
-            from,
-            Lane::Direct,
-            1,
-            Pieces::Slices {
-                to,
-                cut: Cut::all(span),
-                merge,
-            },
-        )
+        let cut = Cut::all(span);
+        Self::new(from, Lane::Direct, 1, Pieces::Slices { to, cut, merge })
     }
 
     pub(crate) fn needing(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
@@ -262,18 +242,20 @@ impl Stream {
     /// Whether a message begins a step of a ring's first loop.
     #[inline]
     pub(crate) fn begins_early_step(&self, index: u32) -> bool {
-        matches!(&self.pieces, Pieces::Ring { ring, .. } if index < ring.steps * ring.slices && index.is_multiple_of(ring.slices))
+        let Pieces::Ring { ring, .. } = &self.pieces else {
+            return false;
+        };
+        index < ring.steps * ring.slices && index.is_multiple_of(ring.slices)
     }
 
-    /// The same for streams of slices that send like messages by like lanes.
+    /// A hash that is equal for streams of slices that send like messages by like lanes.
     pub(crate) fn likeness(&self) -> Key {
         let Pieces::Slices { cut, merge, .. } = self.pieces else {
             return Key(0).with(self.from);
         };
-        let part = u64::from(cut.part) << 32 | u64::from(cut.parts);
         Key(cut.span.len << 1 | merge as u64)
-            .with(part)
-            .with(u64::from(self.count) << 32 | u64::from(self.lane.number()))
+            .with_pair(cut.part, cut.parts)
+            .with_pair(self.count, self.lane.number())
     }
 
     /// The receiver, if all messages have the same one.
@@ -285,6 +267,7 @@ impl Stream {
     }
 }
 
+/// One message of a stream.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Piece {
     pub(crate) to: u32,
@@ -292,6 +275,8 @@ pub(crate) struct Piece {
     pub(crate) merge: Merge,
 }
 
+/// All the streams of one collective.
+///
 /// Counter `i` counts the deliveries of stream `i`. The counters of inboxes come after those.
 #[derive(Debug, Clone)]
 pub(crate) struct Schedule {
@@ -324,24 +309,24 @@ impl Schedule {
     }
 
     /// Adds a stage of a pipeline, whose sender must wait for a free slot.
-    pub(super) fn add_pipelined(&mut self, stream: Stream, choice: Choice) -> u32 {
-        // Channels share a node's connections, so even a textbook source must not queue all its slices at once.
-        let is_crowding = stream.needs.is_empty() && choice.channels > 1 && choice.depth > 1;
-        let slots = choice
-            .slots
-            .or(is_crowding.then_some(SOURCE_SLOTS))
-            .filter(|&slots| slots < stream.count);
-        let slot = slots.map(|slots| Need::follows(self.next_stream(), slots));
-        self.add(
-            Stream {
-                shape: StreamShape::Pipeline {
-                    slices: stream.count,
-                    depth: choice.depth,
-                },
-                ..stream
-            }
-            .needing(slot),
-        )
+    pub(super) fn add_pipelined(&mut self, mut stream: Stream, choice: Choice) -> u32 {
+        // Channels share a node's connections, so even a textbook source must not queue all its
+        // slices at once.
+        let could_block_others = stream.needs.is_empty() && choice.channels > 1 && choice.depth > 1;
+        let slots = match choice.slots {
+            None if could_block_others => Some(SOURCE_SLOTS),
+            slots => slots,
+        };
+        if let Some(slots) = slots
+            && slots < stream.count
+        {
+            stream.needs.push(Need::follows(self.next_stream(), slots));
+        }
+        stream.shape = StreamShape::Pipeline {
+            slices: stream.count,
+            depth: choice.depth,
+        };
+        self.add(stream)
     }
 
     pub(super) fn add_switch(&mut self, switch: Switch) -> Actor {
@@ -370,6 +355,7 @@ impl Schedule {
             .sum()
     }
 
+    /// A stream's message of that index.
     #[inline]
     pub(crate) fn piece(&self, stream: &Stream, index: u32) -> Piece {
         match stream.pieces {
@@ -382,59 +368,21 @@ impl Schedule {
                 to,
                 first_block,
                 ref ring,
-            } => {
-                // Divisions are slow enough to show in a ring's profile, and most rings need none.
-                let divide = |value: u32, by: u32| {
-                    if value < by {
-                        (0, value)
-                    } else {
-                        (value / by, value % by)
-                    }
-                };
-                let (round, slice) = if ring.slices == 1 {
-                    (index, 0)
-                } else {
-                    divide(index, ring.slices)
-                };
-                let ((lap, step), members) = (divide(round, ring.steps), ring.blocks.len() as u32);
-                let wrap = |position: u32| {
-                    if position >= members {
-                        position - members
-                    } else {
-                        position
-                    }
-                };
-                let block = ring.blocks[wrap(first_block + members - wrap(step)) as usize];
-                let merge = if step < ring.adding_steps {
-                    Merge::Add
-                } else {
-                    Merge::Copy
-                };
-                Piece {
-                    to,
-                    span: block.part(lap, ring.loops).part(slice, ring.slices),
-                    merge,
-                }
-            }
+            } => ring.piece(to, first_block, index),
             Pieces::Everyone {
                 stride,
                 part,
                 buffer,
                 merge,
-                ..
             } => {
-                let to = (u64::from(stream.from) + u64::from(index + 1) * u64::from(stride))
-                    % u64::from(self.members);
+                let distance = u64::from(index + 1) * u64::from(stride);
+                let to = ((u64::from(stream.from) + distance) % u64::from(self.members)) as u32;
                 let span = match part {
                     Part::Senders => buffer.part(stream.from, self.members),
-                    Part::Receivers => buffer.part(to as u32, self.members),
+                    Part::Receivers => buffer.part(to, self.members),
                     Part::Whole => buffer,
                 };
-                Piece {
-                    to: to as u32,
-                    span,
-                    merge,
-                }
+                Piece { to, span, merge }
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Runs schedules on symbolic data, in random orders, and checks that every rank ends with exactly the right terms.
+//! Runs schedules on symbolic data, in random orders, and checks that every rank ends with exactly
+//! the right terms.
 
 use super::{Call, Layout, Merge, Schedule, choose, schedule};
 use crate::event::Key;
@@ -7,31 +8,42 @@ use crate::scenario::{Algorithm, Op, Scenario};
 use proptest::prelude::*;
 use std::collections::VecDeque;
 
-/// For each byte of a buffer, the members whose inputs it is the sum of. A term that is added twice appears twice.
+/// For each byte of a buffer, the members whose inputs it is the sum of. A term that is added
+/// twice appears twice.
 type Buffer = Vec<Vec<u32>>;
 
-/// From, to, start and length.
-type Delivery = (u32, u32, u64, u64);
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Delivery {
+    from: u32,
+    to: u32,
+    start: u64,
+    len: u64,
+}
 
 /// Returns each member's buffer, and every delivery.
 fn execute(schedule: &Schedule, size: u64, mut key: Key) -> (Vec<Buffer>, Vec<Delivery>) {
     let input = |actor: u32| {
-        vec![Vec::from_iter((actor < schedule.members).then_some(actor)); size as usize]
+        let terms = if actor < schedule.members {
+            vec![actor]
+        } else {
+            Vec::new()
+        };
+        vec![terms; size as usize]
     };
     let mut buffers: Vec<Buffer> = (0..schedule.actors()).map(input).collect();
-    let (mut counters, mut sent) = (
-        vec![0; schedule.counters()],
-        vec![0; schedule.streams.len()],
-    );
-    let (mut under_way, mut deliveries) = (vec![VecDeque::new(); sent.len()], Vec::new());
+    let mut counters = vec![0; schedule.counters()];
+    let mut sent = vec![0; schedule.streams.len()];
+    let mut under_way = vec![VecDeque::new(); sent.len()];
+    let mut deliveries = Vec::new();
     loop {
         for (id, stream) in schedule.streams.iter().enumerate() {
-            while sent[id] < stream.count
-                && stream
+            let is_ready = |message: u32| {
+                stream
                     .needs
                     .iter()
-                    .all(|need| need.is_met(sent[id], &counters))
-            {
+                    .all(|need| need.is_met(message, &counters))
+            };
+            while sent[id] < stream.count && is_ready(sent[id]) {
                 let piece = schedule.piece(stream, sent[id]);
                 let range = piece.span.start as usize..(piece.span.start + piece.span.len) as usize;
                 under_way[id].push_back((piece, buffers[stream.from as usize][range].to_vec()));
@@ -45,40 +57,38 @@ fn execute(schedule: &Schedule, size: u64, mut key: Key) -> (Vec<Buffer>, Vec<De
         let Some(&id) = busy.get(key.below(busy.len())) else {
             break;
         };
-        let ((piece, data), stream) = (under_way[id].pop_front().unwrap(), &schedule.streams[id]);
+        let (piece, data) = under_way[id].pop_front().unwrap();
+        let stream = &schedule.streams[id];
         assert_ne!(stream.from, piece.to);
-        for (held, terms) in buffers[piece.to as usize][piece.span.start as usize..]
-            .iter_mut()
-            .zip(data)
-        {
-            *held = if piece.merge == Merge::Add {
-                [&held[..], &terms].concat()
-            } else {
-                terms
-            };
+        let target = &mut buffers[piece.to as usize][piece.span.start as usize..];
+        for (held, terms) in target.iter_mut().zip(data) {
+            match piece.merge {
+                Merge::Add => held.extend(terms),
+                Merge::Copy => *held = terms,
+            }
             held.sort_unstable();
         }
         counters[id] += 1;
-        stream
-            .inbox
-            .into_iter()
-            .for_each(|inbox| counters[(inbox + piece.to) as usize] += 1);
-        deliveries.push((stream.from, piece.to, piece.span.start, piece.span.len));
+        if let Some(inbox) = stream.inbox {
+            counters[(inbox + piece.to) as usize] += 1;
+        }
+        deliveries.push(Delivery {
+            from: stream.from,
+            to: piece.to,
+            start: piece.span.start,
+            len: piece.span.len,
+        });
     }
-    assert!(
-        schedule
-            .streams
-            .iter()
-            .zip(sent)
-            .all(|(stream, sent)| sent == stream.count),
-        "the schedule is stuck"
-    );
+    for (stream, sent) in schedule.streams.iter().zip(sent) {
+        assert_eq!(sent, stream.count, "the schedule is stuck");
+    }
     buffers.truncate(schedule.members as usize);
     (buffers, deliveries)
 }
 
 fn check(schedule: &Schedule, Call { op, size, .. }: Call, slices: u32, key: Key) {
-    let (members, (buffers, mut deliveries)) = (schedule.members, execute(schedule, size, key));
+    let members = schedule.members;
+    let (buffers, mut deliveries) = execute(schedule, size, key);
     let everyone: Vec<u32> = (0..members).collect();
     let count = |member: u32, terms: &[u32]| {
         buffers[member as usize]
@@ -120,28 +130,39 @@ fn check(schedule: &Schedule, Call { op, size, .. }: Call, slices: u32, key: Key
             );
         }
         Op::SendRecv => {
-            let expected = everyone
-                .iter()
-                .filter(|_| members > 1)
-                .map(|&from| (from, (from + 1) % members, 0, size));
-            assert_eq!(deliveries, expected.collect::<Vec<_>>());
+            let mut expected = Vec::new();
+            for from in 0..members {
+                let to = (from + 1) % members;
+                if to != from {
+                    expected.push(Delivery {
+                        from,
+                        to,
+                        start: 0,
+                        len: size,
+                    });
+                }
+            }
+            assert_eq!(deliveries, expected);
         }
         Op::AllToAll => {
-            let start = |to: u32| {
+            let start_of = |to: u32| {
                 u64::from(to) * (size / u64::from(members))
                     + u64::from(to).min(size % u64::from(members))
             };
-            let pairs = everyone.iter().flat_map(|&from| {
-                (0..members)
-                    .filter(move |&to| to != from)
-                    .map(move |to| (from, to))
-            });
-            assert_eq!(
-                deliveries,
-                pairs
-                    .map(|(from, to)| (from, to, start(to), start(to + 1) - start(to)))
-                    .collect::<Vec<_>>()
-            );
+            let mut expected = Vec::new();
+            for from in 0..members {
+                for to in (0..members).filter(|&to| to != from) {
+                    let start = start_of(to);
+                    let len = start_of(to + 1) - start;
+                    expected.push(Delivery {
+                        from,
+                        to,
+                        start,
+                        len,
+                    });
+                }
+            }
+            assert_eq!(deliveries, expected);
         }
     }
 }
@@ -157,23 +178,40 @@ proptest! {
         (size, slices, loops) in (prop_oneof![Just(0), 1..400u64], 1..4u32, 1..3u32),
     ) {
         let scenario: Scenario = toml::from_str(&format!(
-            "node = {{ gpus = {gpus}, nics = {nics}, nic_bandwidth = '1GB/s', scale_up = '{scale_up}', scale_up_bandwidth = '9GB/s' }}
-            fabric = {{ kind = 'fat-tree', nodes = {nodes}, leaf_downlinks = 3, pod_leaves = 2 }}
-            library = {{ pxn = {pxn} }}"
+            "[node]
+            gpus = {gpus}
+            nics = {nics}
+            nic_bandwidth = '1GB/s'
+            scale_up = '{scale_up}'
+            scale_up_bandwidth = '9GB/s'
+            [fabric]
+            kind = 'fat-tree'
+            nodes = {nodes}
+            leaf_downlinks = 3
+            pod_leaves = 2
+            [library]
+            pxn = {pxn}"
         )).unwrap();
         let fabric = Fabric::new(&scenario).unwrap();
-        let is_present = |rank: &u32| *rank == 0 || seed % 2 == 0 || !(absent >> rank).is_multiple_of(4);
+        let is_present =
+            |rank: &u32| *rank == 0 || seed % 2 == 0 || !(absent >> rank).is_multiple_of(4);
         let mut ranks: Vec<u32> = (0..nodes * gpus).filter(is_present).collect();
-        ranks.sort_by_key(|&rank| Key(seed).with(rank).0 * u64::from(seed % 3 == 0));
+        if seed % 3 == 0 {
+            ranks.sort_by_key(|&rank| Key(seed).with(rank).0);
+        }
         let layout = Layout::new(&scenario, &fabric.topology, ranks).unwrap();
-        for (&op, &algorithm) in Op::ALL.iter().flat_map(|op| Algorithm::ALL.iter().map(move |algorithm| (op, algorithm))) {
-            let call = Call { op, size, algorithm, barrier: false };
-            match choose(&fabric, &layout, call) {
-                Ok(choice) => {
-                    let choice = super::Choice { slices, loops, slots: pxn.then_some(1), ..choice };
-                    check(&schedule(&fabric.topology, &layout, call, choice).unwrap(), call, slices, Key(seed));
-                }
-                Err(_) => prop_assert!(!algorithm.does(op) || matches!(algorithm, Algorithm::Nvls | Algorithm::NvlsTree)),
+        let slots = if pxn { Some(1) } else { None };
+        for &op in Op::ALL.iter() {
+            for &algorithm in Algorithm::ALL.iter() {
+                let call = Call { op, size, algorithm, barrier: false };
+                let Ok(choice) = choose(&fabric, &layout, call) else {
+                    let needs_hubs = matches!(algorithm, Algorithm::Nvls | Algorithm::NvlsTree);
+                    prop_assert!(!algorithm.does(op) || needs_hubs);
+                    continue;
+                };
+                let choice = super::Choice { slices, loops, slots, ..choice };
+                let schedule = schedule(&fabric.topology, &layout, call, choice).unwrap();
+                check(&schedule, call, slices, Key(seed));
             }
         }
     }

@@ -7,12 +7,12 @@ use crate::engine::messages::{ConnectionId, Report};
 use crate::event::EventQueue;
 use crate::units::{Duration, Instant};
 
-pub(super) type Queue = EventQueue<Event>;
+pub(crate) type Queue = EventQueue<Event>;
 
 /// An event is never cancelled. One that names a connection or a flight may be out of date, so its
 /// handler checks that it is still expected.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Event {
+pub(crate) enum Event {
     /// The head of a train reaches a port.
     Train(Train),
     /// A port has finished a turn, and its arbiter gives out the next.

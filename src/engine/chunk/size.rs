@@ -41,13 +41,13 @@ const FINER_AFTER_LOSS: u64 = 4;
 
 /// What the size of a connection's chunks depends on, beside the message.
 #[derive(Clone, Copy)]
-pub(super) struct Conditions {
+pub(crate) struct Conditions {
     /// The number of its routes, if it spreads its packets over several.
     pub(super) spread_over: Option<usize>,
     pub(super) can_lose: bool,
 }
 
-pub(super) struct ChunkSizes {
+pub(crate) struct ChunkSizes {
     mtu: u64,
     window_packets: u64,
     /// The user's `engine.chunk`, in packets.

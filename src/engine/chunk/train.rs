@@ -7,7 +7,7 @@ use crate::units::{Duration, Instant};
 /// A run of packets at one hop. Its head, the arrival of the first packet, is the time of its
 /// event, or is passed along with it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Train {
+pub(crate) struct Train {
     /// When the last packet arrives.
     pub(super) tail: Instant,
     /// The hop that it takes next.
@@ -22,7 +22,7 @@ pub(super) struct Train {
 
 /// The record that keeps track of a train.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
+pub(crate) enum Owner {
     /// Nothing can lose the train any more, so its message only has to count it in.
     Message(MessageId),
     Flight(FlightId),

@@ -7,7 +7,7 @@ use crate::report::html::Section;
 use crate::scenario::{Algorithm, Op, WorkloadKind};
 use crate::simulation::Run;
 use crate::study::repeats::Summary;
-use crate::units::Duration;
+use crate::units::Instant;
 
 const MOST_RANKS: usize = 16;
 const MOST_SPANS: usize = 2000;
@@ -117,7 +117,7 @@ impl<'a> Replay<'a> {
                 .iter()
                 .map(|message| message.delivered)
                 .max()
-                .unwrap_or(crate::units::Instant::START);
+                .unwrap_or(Instant::START);
             format!(
                 "Step {done} of {}, {}: done at {end}",
                 self.steps.len(),

@@ -26,11 +26,11 @@ use crate::event::{Arena, Key};
 use crate::topology::Ends;
 use crate::units::Instant;
 
-pub(super) type Connections = Arena<ConnectionId, Connection>;
+pub(crate) type Connections = Arena<ConnectionId, Connection>;
 
 /// The fields that every chunk needs come first.
 #[repr(C, align(64))]
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub(super) id: ConnectionId,
     /// The trains on their way to the receiver, by kind. There are never both.
     pub(super) chunks_under_way: u32,

@@ -17,7 +17,7 @@ use hops::HopState;
 use loss::Losses;
 
 /// The links of a route, in its three parts. Within a node there is only the middle one.
-pub(super) struct Legs<'a> {
+pub(crate) struct Legs<'a> {
     /// From the sending GPU to its NIC.
     pub(super) fetch: &'a [LinkId],
     /// From the sender to the receiver. This is never empty.
@@ -29,7 +29,7 @@ pub(super) struct Legs<'a> {
 /// One way from GPU to GPU, as a run of hops.
 #[derive(Debug, Clone)]
 #[repr(C)]
-pub(super) struct Route {
+pub(crate) struct Route {
     /// The first hop of each of the three legs, and the end of the last.
     pub(super) fetch: HopId,
     pub(super) wire: HopId,
@@ -55,7 +55,7 @@ pub(super) struct Route {
 
 /// What went as whole messages. It is added to the ports' counters when the connection closes.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Unbooked {
+pub(crate) struct Unbooked {
     pub(super) packets: u64,
     pub(super) payload: u64,
     /// The payload that the receiver kept, and so stored in its GPU.

@@ -1,0 +1,141 @@
+//! Which GPUs and NICs a message passes on its way from one actor to another.
+
+use super::layout::Gate;
+use super::{Actor, Lane, Layout, Schedule};
+use crate::topology::{DeviceId, Ends, Topology};
+
+/// The connections that a message takes: one, after a relay through another GPU if it needs one.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Way {
+    pub(crate) relay: Option<Ends>,
+    pub(crate) main: Ends,
+}
+
+/// One end of a connection.
+struct End {
+    device: DeviceId,
+    /// Where the connection meets the fabric, if it does: at a NIC, or at a switch that sums.
+    fabric_device: Option<DeviceId>,
+}
+
+impl Layout {
+    /// The way between two actors of a schedule.
+    pub(crate) fn actors_way(
+        &self,
+        topology: &Topology,
+        schedule: &Schedule,
+        [from, to]: [Actor; 2],
+        lane: Lane,
+    ) -> Way {
+        if schedule.switch(from).is_none() && schedule.switch(to).is_none() {
+            return self.way(topology, from, to, lane);
+        }
+        let source = self.end(topology, schedule, from, lane);
+        let target = self.end(topology, schedule, to, lane);
+        let main = Ends {
+            from: source.device,
+            to: target.device,
+            nics: source.fabric_device.zip(target.fabric_device),
+        };
+        Way { relay: None, main }
+    }
+
+    /// An actor's end of a connection to or from a switch. A scale-up switch talks to other islands
+    /// through the channel's gate.
+    fn end(&self, topology: &Topology, schedule: &Schedule, actor: Actor, lane: Lane) -> End {
+        let switch = schedule.switch(actor);
+        let Some(channel) = lane.channel() else {
+            let device = match switch {
+                Some(switch) => switch.device,
+                None => self.gpu(topology, actor),
+            };
+            return End {
+                device,
+                fabric_device: None,
+            };
+        };
+        if let Some(switch) = switch
+            && switch.beside.is_none()
+        {
+            return End {
+                device: switch.device,
+                fabric_device: Some(switch.device),
+            };
+        }
+        let member = switch.and_then(|switch| switch.beside).unwrap_or(actor);
+        let gate = self.island(member).gate(channel);
+        End {
+            device: self.gpu(topology, gate.member),
+            fabric_device: Some(gate.nic),
+        }
+    }
+
+    /// The way between two members.
+    pub(crate) fn way(&self, topology: &Topology, from: u32, to: u32, lane: Lane) -> Way {
+        let source = self.gpu(topology, from);
+        let mut main = Ends {
+            from: source,
+            to: self.gpu(topology, to),
+            nics: None,
+        };
+        if self.are_neighbours(from, to) {
+            return Way { relay: None, main };
+        }
+        let exit = match lane.channel() {
+            Some(channel) => self.island(from).gate(channel),
+            None => self.direct_exit(topology, from, to),
+        };
+        let entry = match lane.channel() {
+            Some(channel) => self.island(to).gate(channel).nic,
+            None => self.own_nic(to, from),
+        };
+        main.nics = Some((exit.nic, entry));
+        let mut relay = None;
+        if !self.owns(from, exit) && self.can_relay(topology, from, exit) {
+            main.from = self.gpu(topology, exit.member);
+            relay = Some(Ends {
+                from: source,
+                to: main.from,
+                nics: None,
+            });
+        }
+        Way { relay, main }
+    }
+
+    /// Which of its own NICs a member uses with a peer.
+    fn own_nic(&self, member: u32, peer: u32) -> DeviceId {
+        let nics = &self.own_nics[member as usize];
+        nics[(member + peer) as usize % nics.len()]
+    }
+
+    /// A direct send leaves by the nearest gate on the receiver's rail if it can, and otherwise by
+    /// the sender's own NIC.
+    fn direct_exit(&self, topology: &Topology, from: u32, to: u32) -> Gate {
+        let own = Gate {
+            nic: self.own_nic(from, to),
+            member: from,
+        };
+        if !self.keeps_rails {
+            return own;
+        }
+        let rail = topology.rail_of(self.own_nic(to, from));
+        let is_reachable = |gate: Gate| {
+            topology.nics_forward || self.owns(from, gate) || self.can_relay(topology, from, gate)
+        };
+        let gates = self.island(from).gates.iter().copied();
+        gates
+            .filter(|&gate| topology.rail_of(gate.nic) == rail && is_reachable(gate))
+            .min_by_key(|gate| gate.nic.index().abs_diff(own.nic.index()))
+            .unwrap_or(own)
+    }
+
+    fn owns(&self, member: u32, gate: Gate) -> bool {
+        self.own_nics[member as usize].contains(&gate.nic)
+    }
+
+    fn can_relay(&self, topology: &Topology, member: u32, gate: Gate) -> bool {
+        self.pxn
+            && topology
+                .has_scale_up_path(self.gpu(topology, member), self.gpu(topology, gate.member))
+    }
+}

@@ -8,115 +8,119 @@ use crate::scenario::{
 use crate::study::repeats::Summary;
 use crate::units::{Bytes, Duration, Rate, Share};
 
+/// The most impairments that a summary lists.
+const MOST_IMPAIRMENTS: usize = 4;
+/// A busbw within this factor of the links' rate is not counted as above it.
+const WIRE_RATE_MARGIN: f64 = 1.001;
+
 /// The settings that most shape the result, a line each.
 pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
-    let (scenario, traffic) = (summary.fabric.scenario, &summary.first.traffic);
+    let scenario = summary.fabric.scenario;
     let mut lines = Vec::new();
     if let Some(choice) = summary.first.jobs[0].choice {
-        let barrier = if scenario.workloads[0]
-            .collective()
-            .is_some_and(|collective| collective.barrier)
-        {
-            ", with a barrier after each step"
-        } else {
-            ""
-        };
-        let library = choice.protocol.map_or(
-            "the textbook library, with no software time".to_owned(),
-            |protocol| format!("NCCL's {protocol} protocol"),
-        );
-        lines.push(format!(
-            "{} on {}{barrier}; {library}",
-            choice.algorithm,
-            counted(choice.channels, "channel")
-        ));
-        lines.extend(beyond_wire_rate(
-            scenario,
-            choice,
-            summary.bandwidths().busbw,
-        ));
+        lines.push(algorithm_phrase(scenario, choice));
+        if let Some(remark) = beyond_wire_rate(scenario, choice, summary.bandwidths().busbw) {
+            lines.push(remark);
+        }
     }
     if summary.fabric.topology.diameter > 0 && scenario.fabric.nodes > 1 {
-        let (transport, window) = (&scenario.transport, summary.fabric.limits.window);
-        let placement = if scenario.workloads[0].placement == Placement::Random {
-            "random placement, "
-        } else {
-            ""
-        };
-        let packets = format!("packets of {} + {} B", transport.mtu.0, transport.header.0);
-        lines.push(format!(
-            "{placement}{} routing, window {window}, {packets}",
-            scenario.fabric.routing
-        ));
-        let buffers = scenario
-            .fabric
-            .buffer
-            .map_or("unbounded buffers".to_owned(), |buffer| {
-                format!("buffers of {buffer}")
-            });
-        let flow_control = (transport.flow_control != FlowControl::None)
-            .then(|| format!(", {}", transport.flow_control));
-        let congestion_control = (transport.congestion_control != CongestionControl::None)
-            .then(|| format!(", {}", transport.congestion_control));
-        let controls: String = [flow_control, congestion_control]
-            .into_iter()
-            .flatten()
-            .collect();
-        lines.push(format!(
-            "{buffers}{controls}; up to {} on a NIC",
-            counted(traffic.queue_pairs_per_nic, "queue pair")
-        ));
+        lines.push(routing_phrase(summary));
+        lines.push(buffer_phrase(summary));
     }
     lines.extend(impairment_phrases(scenario));
-    lines.extend(tuning_phrase(scenario));
-    let chunks = match (traffic.sent_whole_messages, traffic.largest_chunk) {
-        (true, 0) => "whole messages, since no link was contended".to_owned(),
-        (true, chunk) => format!(
-            "chunks of up to {} on contended links, else whole messages",
-            Bytes(chunk)
-        ),
-        (false, chunk) => format!("chunks of up to {}", Bytes(chunk)),
-    };
-    let merged = if summary.first.jobs[0]
-        .choice
-        .is_some_and(|choice| choice.is_merged)
-    {
-        "; slices merged"
+    if let Some(tuning) = tuning_phrase(scenario) {
+        lines.push(tuning);
+    }
+    if let Some(sampling) = sampling_phrase(summary) {
+        lines.push(sampling);
+    }
+    lines.push(engine_phrase(summary));
+    lines
+}
+
+fn algorithm_phrase(scenario: &Scenario, choice: Choice) -> String {
+    let mut phrase = format!(
+        "{} on {}",
+        choice.algorithm,
+        counted(choice.channels, "channel")
+    );
+    let collective = scenario.workloads[0].collective();
+    if collective.is_some_and(|collective| collective.barrier) {
+        phrase += ", with a barrier after each step";
+    }
+    match choice.protocol {
+        Some(protocol) => format!("{phrase}; NCCL's {protocol} protocol"),
+        None => format!("{phrase}; the textbook library, with no software time"),
+    }
+}
+
+fn routing_phrase(summary: &Summary<'_>) -> String {
+    let scenario = summary.fabric.scenario;
+    let placement = if scenario.workloads[0].placement == Placement::Random {
+        "random placement, "
     } else {
         ""
     };
-    lines.extend(summary.first.jobs[0].reused.islands.map(|[kept, all]| {
-        let islands = if scenario.fabric.scale_up_nodes > 1 {
-            "scale-up domain"
-        } else {
-            "node"
-        };
-        format!(
-            "{kept} of {} were simulated, and stand for those like them",
-            counted(all, islands)
-        )
-    }));
-    lines.push(format!(
-        "{chunks}{merged}; {}",
-        counted(summary.counters.events.round(), "event")
-    ));
-    lines
+    let routing = &scenario.fabric.routing;
+    let window = summary.fabric.limits.window;
+    let mtu = scenario.transport.mtu.0;
+    let header = scenario.transport.header.0;
+    format!("{placement}{routing} routing, window {window}, packets of {mtu} + {header} B")
+}
+
+fn buffer_phrase(summary: &Summary<'_>) -> String {
+    let scenario = summary.fabric.scenario;
+    let transport = &scenario.transport;
+    let mut phrase = match scenario.fabric.buffer {
+        Some(buffer) => format!("buffers of {buffer}"),
+        None => "unbounded buffers".to_owned(),
+    };
+    if transport.flow_control != FlowControl::None {
+        phrase += &format!(", {}", transport.flow_control);
+    }
+    if transport.congestion_control != CongestionControl::None {
+        phrase += &format!(", {}", transport.congestion_control);
+    }
+    let queue_pairs = counted(summary.first.traffic.queue_pairs_per_nic, "queue pair");
+    format!("{phrase}; up to {queue_pairs} on a NIC")
+}
+
+/// How many nodes stood for the rest, if the `sampled-nodes` shortcut was taken.
+fn sampling_phrase(summary: &Summary<'_>) -> Option<String> {
+    let [simulated, all] = summary.first.jobs[0].reused.islands?;
+    let noun = if summary.fabric.scenario.fabric.scale_up_nodes > 1 {
+        "scale-up domain"
+    } else {
+        "node"
+    };
+    let all = counted(all, noun);
+    Some(format!(
+        "{simulated} of {all} were simulated, and stand for those like them"
+    ))
+}
+
+/// How finely the traffic was simulated, and how many events that took.
+fn engine_phrase(summary: &Summary<'_>) -> String {
+    let traffic = &summary.first.traffic;
+    let chunk = Bytes(traffic.largest_chunk);
+    let mut phrase = if !traffic.sent_whole_messages {
+        format!("chunks of up to {chunk}")
+    } else if traffic.largest_chunk == 0 {
+        "whole messages, since no link was contended".to_owned()
+    } else {
+        format!("chunks of up to {chunk} on contended links, else whole messages")
+    };
+    let choice = summary.first.jobs[0].choice;
+    if choice.is_some_and(|choice| choice.is_merged) {
+        phrase += "; slices merged";
+    }
+    let events = counted(summary.counters.events.round(), "event");
+    format!("{phrase}; {events}")
 }
 
 /// Why a busbw is higher than the links could carry, if it is.
 pub(crate) fn beyond_wire_rate(scenario: &Scenario, choice: Choice, busbw: f64) -> Option<String> {
-    let node = &scenario.node;
-    let is_spread =
-        scenario.workloads[0].rank_count(scenario) > node.gpus * scenario.fabric.scale_up_nodes;
-    let nics = f64::from(node.nics() * scenario.fabric.scale_up_nodes);
-    let (rate, links) = match (is_spread, scenario.workloads[0].op()) {
-        (false, _) => (node.scale_up_bandwidth?, "a GPU's scale-up links"),
-        (true, Op::AllToAll) => (
-            Rate(node.nic_bandwidth?.0 * f64::from(node.nics()) / f64::from(node.gpus)),
-            "a GPU's NIC",
-        ),
-        (true, _) => (Rate(node.nic_bandwidth?.0 * nics), "a node's NICs"),
-    };
+    let (rate, links) = wire_rate(scenario)?;
     let reason = match choice.algorithm {
         Algorithm::Direct => "part of the data stays in the node",
         Algorithm::Nvls | Algorithm::Sharp => {
@@ -124,13 +128,33 @@ pub(crate) fn beyond_wire_rate(scenario: &Scenario, choice: Choice, busbw: f64) 
         }
         _ => "this algorithm sums within nodes first, and sends less between them",
     };
-    (busbw > 1.001 * rate.0).then(|| {
-        format!(
+    if busbw > WIRE_RATE_MARGIN * rate.0 {
+        Some(format!(
             "busbw is above the {rate} of {links}: it counts a flat ring's bytes, but\n{reason}"
-        )
-    })
+        ))
+    } else {
+        None
+    }
 }
 
+/// The rate that a reader would expect to limit the first workload, and the links that have it.
+fn wire_rate(scenario: &Scenario) -> Option<(Rate, &'static str)> {
+    let node = &scenario.node;
+    let workload = &scenario.workloads[0];
+    let domain_nodes = scenario.fabric.scale_up_nodes;
+    if workload.rank_count(scenario) <= node.gpus * domain_nodes {
+        return Some((node.scale_up_bandwidth?, "a GPU's scale-up links"));
+    }
+    let nic_rate = node.nic_bandwidth?.0;
+    if workload.op() == Op::AllToAll {
+        let per_gpu = nic_rate * f64::from(node.nics()) / f64::from(node.gpus);
+        return Some((Rate(per_gpu), "a GPU's NIC"));
+    }
+    let nics = f64::from(node.nics() * domain_nodes);
+    Some((Rate(nic_rate * nics), "a node's NICs"))
+}
+
+/// The loss on the worst path, and how the transport recovers from it.
 pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Duration) -> String {
     let transport = &scenario.transport;
     let chosen = if transport.timeout == Auto::Auto {
@@ -150,44 +174,54 @@ pub(crate) fn impairment_phrases(scenario: &Scenario) -> impl Iterator<Item = St
         .impairments
         .iter()
         .filter(|impairment| !impairment.is_harmless())
-        .take(4)
+        .take(MOST_IMPAIRMENTS)
         .map(impairment_phrase)
 }
 
 fn impairment_phrase(impairment: &Impairment) -> String {
-    let bursts = impairment
-        .burst
-        .map(|burst| format!(" in bursts of {burst}"))
-        .unwrap_or_default();
-    let effects = [
-        (impairment.loss.0 > 0.0).then(|| format!("{} loss{bursts}", impairment.loss)),
-        impairment
-            .jitter()
-            .map(|jitter| format!("{} jitter of mean {}", jitter.distribution(), jitter.mean())),
-        (impairment.latency > Duration::ZERO)
-            .then(|| format!("{} more latency", impairment.latency)),
-        (impairment.bandwidth_share.0 < 1.0)
-            .then(|| format!("{} of the rate", impairment.bandwidth_share)),
-        impairment.down.then(|| "down".to_owned()),
-        impairment
-            .stalled
-            .then(|| "the NIC does not drain".to_owned()),
-        impairment.is_timed().then(|| {
-            format!("from {}", impairment.start)
-                + &impairment
-                    .end
-                    .map(|end| format!(" to {end}"))
-                    .unwrap_or_default()
-        }),
-        impairment.every.map(|every| format!("every {every}")),
-    ];
+    let mut effects = Vec::new();
+    if impairment.loss.0 > 0.0 {
+        effects.push(match impairment.burst {
+            Some(burst) => format!("{} loss in bursts of {burst}", impairment.loss),
+            None => format!("{} loss", impairment.loss),
+        });
+    }
+    if let Some(jitter) = impairment.jitter() {
+        effects.push(format!(
+            "{} jitter of mean {}",
+            jitter.distribution(),
+            jitter.mean()
+        ));
+    }
+    if impairment.latency > Duration::ZERO {
+        effects.push(format!("{} more latency", impairment.latency));
+    }
+    if impairment.bandwidth_share.0 < 1.0 {
+        effects.push(format!("{} of the rate", impairment.bandwidth_share));
+    }
+    if impairment.down {
+        effects.push("down".to_owned());
+    }
+    if impairment.stalled {
+        effects.push("the NIC does not drain".to_owned());
+    }
+    if impairment.is_timed() {
+        effects.push(match impairment.end {
+            Some(end) => format!("from {} to {end}", impairment.start),
+            None => format!("from {}", impairment.start),
+        });
+    }
+    if let Some(every) = impairment.every {
+        effects.push(format!("every {every}"));
+    }
     format!(
         "on each link of `{}`: {}",
         impairment.on,
-        effects.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        effects.join(", ")
     )
 }
 
+/// The fitted efficiencies of links, if any is below 100%.
 fn tuning_phrase(scenario: &Scenario) -> Option<String> {
     let tuning = &scenario.tuning;
     let shares = [
@@ -200,10 +234,11 @@ fn tuning_phrase(scenario: &Scenario) -> Option<String> {
         .filter(|(_, share)| share.0 < 1.0)
         .map(|(name, share)| format!("{name} {share}"))
         .collect();
-    (!fitted.is_empty()).then(|| {
-        format!(
-            "links deliver, of their data-sheet rate: {} (from [tuning])",
-            fitted.join(", ")
-        )
-    })
+    if fitted.is_empty() {
+        return None;
+    }
+    let fitted = fitted.join(", ");
+    Some(format!(
+        "links deliver, of their data-sheet rate: {fitted} (from [tuning])"
+    ))
 }

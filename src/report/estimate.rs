@@ -1,7 +1,7 @@
 //! What `estimate` prints.
 
 use super::training::{self, Figures};
-use super::words::{Sheet, cluster_phrase, workload_phrase};
+use super::words::{Sheet, headline};
 use crate::fabric::Fabric;
 use crate::formula::{Estimate, end_s};
 use crate::scenario::{Scenario, WorkloadKind};
@@ -31,29 +31,29 @@ impl EstimateReport {
     }
 }
 
-/// The heading names the ratio, so a reader would take it to be counted.
+/// A warning that the formula ignores the fabric's oversubscription, if it has any. The heading
+/// names the ratio, so a reader would otherwise take it to be counted.
 pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
-    let (settings, upper_tiers) = (
-        &fabric.scenario.fabric,
-        fabric.topology.inventory().tiers.saturating_sub(1),
-    );
+    let settings = &fabric.scenario.fabric;
+    let upper_tiers = fabric.topology.inventory().tiers.saturating_sub(1);
     let ratio: f64 = (0..upper_tiers)
         .map(|tier| settings.oversubscription(tier))
         .product();
-    (settings.has_tiers() && settings.nodes > 1 && ratio > 1.0).then(|| {
-        let (ratio, times) = (Ratio(ratio), significant(ratio, 3));
-        format!("the formula ignores the {ratio} oversubscription; what crosses it can take {times} times as long")
-    })
+    let is_oversubscribed = settings.has_tiers() && settings.nodes > 1 && ratio > 1.0;
+    if !is_oversubscribed {
+        return None;
+    }
+    Some(format!(
+        "the formula ignores the {} oversubscription; what crosses it can take {} times as long",
+        Ratio(ratio),
+        significant(ratio, 3)
+    ))
 }
 
 pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
     let mut sheet = Sheet::default();
     for (index, estimate) in estimates.iter().enumerate() {
-        sheet.plain(format!(
-            "{} ({})\n",
-            workload_phrase(scenario, index),
-            cluster_phrase(scenario)
-        ));
+        sheet.plain(format!("{}\n", headline(scenario, index)));
         match Figures::estimated(scenario, estimates, index) {
             Some(figures) => {
                 sheet.line("step", Duration::readable(figures.step_s));
@@ -63,14 +63,18 @@ pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
         }
         sheet.plain("");
     }
-    sheet
-        .plain("The formula takes data-sheet rates, and knows no contention, impairment or software time; `run` does.");
+    sheet.plain(
+        "The formula takes data-sheet rates, and knows no contention, impairment or software \
+         time; `run` does.",
+    );
     sheet.finish()
 }
 
+/// Writes the estimate of a workload that does not train.
 fn transfer(sheet: &mut Sheet, scenario: &Scenario, index: usize, estimate: &Estimate) {
-    let [time, bandwidth, latency] =
-        [estimate.time_s(), estimate.bandwidth_s, estimate.latency_s].map(Duration::readable);
+    let time = Duration::readable(estimate.time_s());
+    let bandwidth = Duration::readable(estimate.bandwidth_s);
+    let latency = Duration::readable(estimate.latency_s);
     if scenario.workloads[index].kind() == WorkloadKind::Trace {
         sheet.line("time", time);
     } else {

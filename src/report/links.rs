@@ -4,18 +4,33 @@ use crate::study::repeats::Summary;
 use crate::topology::{LinkId, LinkKind};
 use std::collections::BTreeMap;
 
-/// The links of one kind that carried anything, and those that did not.
+/// The load on the links of one kind.
 pub(crate) struct TierLoad {
     pub(crate) kind: LinkKind,
-    /// Directions of cables.
+    /// Each direction of a cable counts as a link.
     pub(crate) links: usize,
+    /// How many of the links carried anything.
     pub(crate) used_links: usize,
-    /// Utilisation of the used ones.
+    /// The mean utilisation of the used links.
     pub(crate) mean: f64,
     pub(crate) peak: f64,
 }
 
-/// Links with a rate: fabric links, and those in nodes that carried something. The busiest come first.
+impl TierLoad {
+    fn new(kind: LinkKind, utilizations: &[f64]) -> Self {
+        let used_links = utilizations.iter().filter(|&&share| share > 0.0).count();
+        let total = utilizations.iter().fold(0.0, |total, share| total + share);
+        Self {
+            kind,
+            links: utilizations.len(),
+            used_links,
+            mean: total / used_links.max(1) as f64,
+            peak: utilizations.iter().copied().fold(0.0, f64::max),
+        }
+    }
+}
+
+/// Lists fabric links, and links inside nodes that carried something. The busiest come first.
 pub(crate) fn busiest(summary: &Summary<'_>, most: usize) -> Vec<LinkId> {
     let graph = &summary.fabric.topology.graph;
     let is_listed =
@@ -34,32 +49,19 @@ pub(crate) fn busiest(summary: &Summary<'_>, most: usize) -> Vec<LinkId> {
     links.into_iter().map(|(_, link)| link).collect()
 }
 
+/// The load on each kind of link that has a rate. Kinds inside nodes are left out when idle.
 pub(crate) fn tier_loads(summary: &Summary<'_>) -> Vec<TierLoad> {
-    let (graph, mut tiers) = (&summary.fabric.topology.graph, BTreeMap::new());
-    for link in graph
-        .edge_indices()
-        .filter(|&link| graph[link].rate.is_limited())
-    {
-        let (kind, utilization) = (graph[link].kind, summary.utilization(link));
-        let tier = tiers.entry(kind).or_insert(TierLoad {
-            kind,
-            links: 0,
-            used_links: 0,
-            mean: 0.0,
-            peak: 0.0,
-        });
-        tier.links += 1;
-        tier.used_links += usize::from(utilization > 0.0);
-        tier.mean += utilization;
-        tier.peak = tier.peak.max(utilization);
+    let graph = &summary.fabric.topology.graph;
+    let mut by_kind: BTreeMap<LinkKind, Vec<f64>> = BTreeMap::new();
+    for link in graph.edge_indices() {
+        if graph[link].rate.is_limited() {
+            let utilizations = by_kind.entry(graph[link].kind).or_default();
+            utilizations.push(summary.utilization(link));
+        }
     }
-    let listed = tiers
-        .into_values()
-        .filter(|tier| tier.used_links > 0 || tier.kind.is_fabric());
-    listed
-        .map(|tier| TierLoad {
-            mean: tier.mean / tier.used_links.max(1) as f64,
-            ..tier
-        })
+    by_kind
+        .into_iter()
+        .map(|(kind, utilizations)| TierLoad::new(kind, &utilizations))
+        .filter(|tier| tier.used_links > 0 || tier.kind.is_fabric())
         .collect()
 }

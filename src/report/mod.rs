@@ -1,4 +1,4 @@
-//! Results as text and JSON.
+//! Results as text, JSON, CSV, SVG, HTML and Perfetto traces.
 
 pub(crate) mod assumptions;
 pub(crate) mod bench;
@@ -28,10 +28,10 @@ pub(crate) fn json(body: &impl Serialize, warnings: &[String]) -> String {
         body: &'a T,
         warnings: &'a [String],
     }
-    let text = serde_json::to_string_pretty(&Document {
+    let document = Document {
         schema: SCHEMA,
         body,
         warnings,
-    });
-    text.expect("reports are structs with string keys") + "\n"
+    };
+    serde_json::to_string_pretty(&document).expect("reports are structs with string keys") + "\n"
 }

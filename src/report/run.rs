@@ -2,13 +2,13 @@
 
 use super::{links, training::Figures, words};
 use crate::engine::Counters;
+use crate::simulation::Run;
 use crate::study::{
     reliability::LongRun,
     suspects::{Suspect, suspects},
 };
 use crate::study::{repeats::Summary, statistics::TimeStats};
-use crate::topology::Topology;
-use crate::{simulation::Run, workload::JobOutcome};
+use crate::topology::{LinkId, Topology};
 use serde::Serialize;
 
 /// How many links are listed unless all are asked for.
@@ -47,28 +47,27 @@ pub(crate) struct Analytic {
 /// How the first repeat was simulated.
 #[derive(Debug, Clone, Serialize)]
 struct Engine {
-    /// The largest; zero if every message went whole.
+    /// The size of the largest chunk, or zero if every message went whole.
     chunk_bytes: u64,
     shortcuts: Vec<&'static str>,
 }
 
 impl Engine {
     fn of(run: &Run) -> Self {
-        let any = |is_used: fn(&JobOutcome) -> bool| run.jobs.iter().any(is_used);
-        let shortcuts = [
-            ("whole-messages", run.traffic.sent_whole_messages),
-            (
-                "merged-slices",
-                any(|job| job.choice.is_some_and(|choice| choice.is_merged)),
-            ),
-            ("reused-collectives", any(|job| job.reused.calls > 0)),
-            ("sampled-nodes", any(|job| job.reused.islands.is_some())),
-        ];
-        let shortcuts = shortcuts
-            .into_iter()
-            .filter(|(_, is_used)| *is_used)
-            .map(|(name, _)| name)
-            .collect();
+        let mut shortcuts = Vec::new();
+        if run.traffic.sent_whole_messages {
+            shortcuts.push("whole-messages");
+        }
+        let mut choices = run.jobs.iter().filter_map(|job| job.choice);
+        if choices.any(|choice| choice.is_merged) {
+            shortcuts.push("merged-slices");
+        }
+        if run.jobs.iter().any(|job| job.reused.calls > 0) {
+            shortcuts.push("reused-collectives");
+        }
+        if run.jobs.iter().any(|job| job.reused.islands.is_some()) {
+            shortcuts.push("sampled-nodes");
+        }
         Self {
             chunk_bytes: run.traffic.largest_chunk,
             shortcuts,
@@ -118,17 +117,15 @@ struct Workload {
 
 impl RunReport {
     pub(crate) fn new(summary: &Summary<'_>, most_links: usize) -> Self {
-        let (scenario, topology, bandwidths) = (
-            summary.fabric.scenario,
-            &summary.fabric.topology,
-            summary.bandwidths(),
-        );
+        let scenario = summary.fabric.scenario;
+        let topology = &summary.fabric.topology;
+        let bandwidths = summary.bandwidths();
         let tier = |tier: links::TierLoad| Tier {
             name: Topology::tier_name(tier.kind),
             mean_utilization: tier.mean,
             peak_utilization: tier.peak,
         };
-        let link = |link: crate::topology::LinkId| Link {
+        let link = |link: LinkId| Link {
             name: topology.link_name(link),
             bytes: summary.link_bytes[link.index()],
             utilization: summary.utilization(link),

@@ -3,249 +3,235 @@
 use super::assumptions::{assumptions, recovery_phrase};
 use super::links;
 use super::training::{self, Figures};
-use super::words::{Sheet, cluster_phrase, counted, grouped, workload_name, workload_phrase};
+use super::words::{Sheet, counted, grouped, headline, workload_name};
 use crate::scenario::WorkloadKind;
 use crate::study::repeats::Summary;
 use crate::study::suspects::suspects;
 use crate::topology::{LinkId, Topology};
 use crate::units::{Bytes, Duration, Rate, Share};
 
+const MOST_SUSPECTS: usize = 4;
+/// Within this share of the formula's time, the gap would be printed as 0.0%.
+const AGREEMENT: f64 = 5e-4;
+/// If the busiest link is busy for less than this share of the time, bandwidth is not the limit.
+const MOSTLY_BUSY: f64 = 0.5;
+
 pub(crate) fn text(summary: &Summary<'_>, lists_links: bool) -> String {
-    let (scenario, mut sheet) = (summary.fabric.scenario, Sheet::default());
-    sheet.plain(format!(
-        "{} ({})\n",
-        workload_phrase(scenario, 0),
-        cluster_phrase(scenario)
-    ));
+    let scenario = summary.fabric.scenario;
+    let mut sheet = Sheet::default();
+    sheet.plain(format!("{}\n", headline(scenario, 0)));
     answer(&mut sheet, summary);
     sheet.plain("");
+    bottleneck(&mut sheet, summary);
     loads(&mut sheet, summary);
     losses(&mut sheet, summary);
-    trouble(&mut sheet, summary);
+    congestion(&mut sheet, summary);
+    likely_faults(&mut sheet, summary);
+    goodput(&mut sheet, summary);
     sheet.plain("");
-    sheet.line(
-        "assumed",
-        [training::text::assumptions(summary), assumptions(summary)]
-            .concat()
-            .join("\n"),
-    );
+    let mut assumed = training::text::assumptions(summary);
+    assumed.extend(assumptions(summary));
+    sheet.line("assumed", assumed.join("\n"));
     if lists_links {
         sheet.plain("");
-        for link in links::busiest(summary, usize::MAX) {
-            let (name, bytes) = (
-                summary.fabric.topology.link_name(link),
-                Bytes::readable(summary.link_bytes[link.index()]),
-            );
-            sheet.plain(format!(
-                "  {name:<40} {bytes:>10} {:>7}",
-                Share(summary.utilization(link))
-            ));
-        }
+        all_links(&mut sheet, summary);
     }
     sheet.finish()
 }
 
 fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
-    let (scenario, time, bandwidths) =
-        (summary.fabric.scenario, summary.pace, summary.bandwidths());
+    let scenario = summary.fabric.scenario;
     let figures = Figures::simulated(summary, 0);
-    let [mean, low, high, p50, p99] = [
-        time.mean_s,
-        time.ci95_s[0],
-        time.ci95_s[1],
-        time.p50_s,
-        time.p99_s,
-    ]
-    .map(Duration::readable);
-    let spread = match summary.repeats.iter().flatten().count() {
-        1 if scenario.is_random() => {
-            "  (one random draw; --repeats 20 gives error bars)".to_owned()
-        }
-        1 => String::new(),
-        count => format!("  (mean of {count}; 95% interval {low} to {high}; p50 {p50}, p99 {p99})"),
-    };
-    sheet.line(
-        if figures.is_some() { "step" } else { "time" },
-        format!("{mean}{spread}"),
-    );
-    if matches!(
-        scenario.workloads[0].kind(),
-        WorkloadKind::Collective | WorkloadKind::Flows
-    ) {
+    let label = if figures.is_some() { "step" } else { "time" };
+    sheet.line(label, time_phrase(summary));
+    let kind = scenario.workloads[0].kind();
+    if matches!(kind, WorkloadKind::Collective | WorkloadKind::Flows) {
+        let bandwidths = summary.bandwidths();
         sheet.line("algbw", Rate(bandwidths.algbw).to_string());
         sheet.line("busbw", Rate(bandwidths.busbw).to_string());
     }
-    let formula_s = summary.analytic_pace_s();
-    let gap = match time.mean_s / formula_s {
-        ratio if !ratio.is_finite() => String::new(),
-        ratio if ratio >= 2.0 => format!("; the simulation takes {ratio:.1} times as long"),
-        ratio if (ratio - 1.0).abs() < 5e-4 => "; the simulation agrees".to_owned(),
-        ratio => format!(
-            "; the simulation takes {:.1}% {}",
-            (ratio - 1.0).abs() * 100.0,
-            if ratio > 1.0 { "longer" } else { "less" }
-        ),
-    };
-    sheet.line(
-        "formula",
-        format!(
-            "{}{gap}\n{}",
-            Duration::readable(formula_s),
-            summary.estimates[0].formula
-        ),
-    );
+    sheet.line("formula", formula_phrase(summary));
     if scenario.workloads.len() > 1 {
-        let job = |index: usize| {
-            let (time_s, unit) = summary.timings[index]
-                .map_or((summary.job_times_s[index], ""), |t| {
-                    (t.step_s, " per step")
-                });
-            let slowdown = summary.alone_times_s[index]
-                .map(|alone_s| summary.job_times_s[index] / alone_s)
-                .filter(|ratio| ratio.is_finite());
-            let slowdown = slowdown
-                .map(|ratio| format!(", {ratio:.2} times its time alone"))
-                .unwrap_or_default();
-            format!(
-                "{}: {}{unit}{slowdown}",
-                workload_name(scenario, index),
-                Duration::readable(time_s)
-            )
-        };
-        sheet.line(
-            "workloads",
-            (0..scenario.workloads.len())
-                .map(job)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        let lines: Vec<String> = (0..scenario.workloads.len())
+            .map(|index| workload_time_phrase(summary, index))
+            .collect();
+        sheet.line("workloads", lines.join("\n"));
     }
     if let Some(figures) = figures {
         training::text::details(sheet, scenario, 0, &figures);
     }
 }
 
-fn loads(sheet: &mut Sheet, summary: &Summary<'_>) {
-    for link in links::busiest(summary, 1)
-        .into_iter()
-        .filter(|&link| summary.utilization(link) > 0.0)
-    {
-        let (name, busy) = (
-            summary.fabric.topology.link_name(link),
-            summary.utilization(link),
-        );
-        let remark = if busy < 0.5 {
-            "; ranks mostly wait for something else than bandwidth"
-        } else {
-            ""
-        };
-        sheet.line(
-            "bottleneck",
-            format!("{name}, busy {} of the time{remark}", Share(busy)),
-        );
-    }
-    let tier = |tier: &links::TierLoad| {
-        let (name, used, all) = (
-            Topology::tier_name(tier.kind),
-            grouped(tier.used_links as f64),
-            grouped(tier.links as f64),
-        );
-        match tier.used_links {
-            0 => format!("{name:<14} idle"),
-            _ => format!(
-                "{name:<14} mean {:>5}, peak {:>5} on {used} of {all} links",
-                Share(tier.mean),
-                Share(tier.peak)
-            ),
+/// The mean time, and its spread over the repeats that finished.
+fn time_phrase(summary: &Summary<'_>) -> String {
+    let time = summary.pace;
+    let mean = Duration::readable(time.mean_s);
+    match summary.repeats.iter().flatten().count() {
+        1 if summary.fabric.scenario.is_random() => {
+            format!("{mean}  (one random draw; --repeats 20 gives error bars)")
         }
-    };
-    sheet.line(
-        "load",
-        links::tier_loads(summary)
-            .iter()
-            .map(tier)
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+        1 => mean,
+        count => {
+            let [low, high] = time.ci95_s.map(Duration::readable);
+            let p50 = Duration::readable(time.p50_s);
+            let p99 = Duration::readable(time.p99_s);
+            format!("{mean}  (mean of {count}; 95% interval {low} to {high}; p50 {p50}, p99 {p99})")
+        }
+    }
 }
 
-/// Congestion, likely faults, and what failures leave of a long run.
-fn trouble(sheet: &mut Sheet, summary: &Summary<'_>) {
-    let (counters, traffic) = (summary.counters, &summary.first.traffic);
-    let event = |count: f64, noun: &str, links: &[(LinkId, u64)]| {
-        let worst = links.iter().max_by_key(|(_, count)| *count);
-        let place = worst.map(|(link, _)| {
-            format!(
-                " on {}, most on {}",
-                counted(links.len() as u32, "port"),
-                summary.fabric.topology.link_name(*link)
-            )
-        });
-        (count > 0.0).then(|| counted(count, noun) + &place.unwrap_or_default())
+/// The formula's time, how far the simulation is from it, and the formula itself.
+fn formula_phrase(summary: &Summary<'_>) -> String {
+    let formula_s = summary.analytic_pace_s();
+    let ratio = summary.pace.mean_s / formula_s;
+    let difference = (ratio - 1.0).abs();
+    let gap = if !ratio.is_finite() {
+        String::new()
+    } else if ratio >= 2.0 {
+        format!("; the simulation takes {ratio:.1} times as long")
+    } else if difference < AGREEMENT {
+        "; the simulation agrees".to_owned()
+    } else {
+        let direction = if ratio > 1.0 { "longer" } else { "less" };
+        format!(
+            "; the simulation takes {:.1}% {direction}",
+            difference * 100.0
+        )
     };
-    let events = [
-        event(
-            counters.buffer_drops,
-            "buffer drop",
-            &traffic.dropping_links,
-        ),
-        event(counters.pauses, "pause", &traffic.paused_links),
-        event(counters.ecn_marks, "ECN mark", &[]),
-    ];
-    sheet.line(
-        "congestion",
-        events.into_iter().flatten().collect::<Vec<_>>().join("\n"),
-    );
-    let suspects = suspects(&summary.fabric, &summary.first);
-    sheet.line(
-        "suspects",
-        suspects
-            .iter()
-            .take(4)
-            .map(|suspect| format!("{}: {}", suspect.name, suspect.evidence))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
-    if let Some(run) = summary.long_run {
-        let [goodput, checkpoints, lost, restarts, placement] = [
-            run.goodput,
-            run.checkpoint_share,
-            run.lost_work_share,
-            run.restart_share,
-            run.placement_share,
-        ]
-        .map(Share);
-        let (failures, every) = (
-            counted(run.failures, "failure"),
-            Duration::readable(run.checkpoint_every_s),
-        );
-        let parts = format!(
-            "checkpoints {checkpoints}, lost work {lost}, restarts {restarts}, replacement nodes {placement}"
-        );
-        sheet.line(
-            "goodput",
-            format!("{goodput} over {failures}, with a checkpoint every {every}\n{parts}"),
-        );
+    let time = Duration::readable(formula_s);
+    format!("{time}{gap}\n{}", summary.estimates[0].formula)
+}
+
+/// The time of one of several workloads, and how much the others slow it.
+fn workload_time_phrase(summary: &Summary<'_>, index: usize) -> String {
+    let name = workload_name(summary.fabric.scenario, index);
+    let time_s = summary.job_times_s[index];
+    let mut phrase = match summary.timings[index] {
+        Some(timing) => format!("{name}: {} per step", Duration::readable(timing.step_s)),
+        None => format!("{name}: {}", Duration::readable(time_s)),
+    };
+    if let Some(alone_s) = summary.alone_times_s[index] {
+        let slowdown = time_s / alone_s;
+        if slowdown.is_finite() {
+            phrase += &format!(", {slowdown:.2} times its time alone");
+        }
     }
+    phrase
+}
+
+fn bottleneck(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let Some(&link) = links::busiest(summary, 1).first() else {
+        return;
+    };
+    let busy = summary.utilization(link);
+    if busy > 0.0 {
+        let name = summary.fabric.topology.link_name(link);
+        let mut phrase = format!("{name}, busy {} of the time", Share(busy));
+        if busy < MOSTLY_BUSY {
+            phrase += "; ranks mostly wait for something else than bandwidth";
+        }
+        sheet.line("bottleneck", phrase);
+    }
+}
+
+fn loads(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let lines: Vec<String> = links::tier_loads(summary).iter().map(load_phrase).collect();
+    sheet.line("load", lines.join("\n"));
+}
+
+fn load_phrase(tier: &links::TierLoad) -> String {
+    let name = Topology::tier_name(tier.kind);
+    if tier.used_links == 0 {
+        return format!("{name:<14} idle");
+    }
+    let mean = Share(tier.mean);
+    let peak = Share(tier.peak);
+    let used = grouped(tier.used_links as f64);
+    let all = grouped(tier.links as f64);
+    format!("{name:<14} mean {mean:>5}, peak {peak:>5} on {used} of {all} links")
 }
 
 fn losses(sheet: &mut Sheet, summary: &Summary<'_>) {
-    let (counters, path_loss) = (summary.counters, summary.first.traffic.worst_path_loss);
+    let fabric = &summary.fabric;
+    let counters = summary.counters;
+    let path_loss = summary.first.traffic.worst_path_loss;
     if path_loss == 0.0 && counters.resent_packets == 0.0 {
-        return sheet.line("losses", "none");
+        sheet.line("losses", "none");
+        return;
     }
-    let (lost, resent, timeouts) = (
-        counted(counters.link_losses, "packet"),
-        grouped(counters.resent_packets),
-        counted(counters.timeouts, "timeout"),
-    );
-    let settings = recovery_phrase(
-        summary.fabric.scenario,
-        path_loss,
-        summary.fabric.limits.timeout,
-    );
+    let lost = counted(counters.link_losses, "packet");
+    let resent = grouped(counters.resent_packets);
+    let timeouts = counted(counters.timeouts, "timeout");
+    let recovery = recovery_phrase(fabric.scenario, path_loss, fabric.limits.timeout);
     sheet.line(
         "losses",
-        format!("{lost} lost, {resent} resent, {timeouts}\n{settings}"),
+        format!("{lost} lost, {resent} resent, {timeouts}\n{recovery}"),
     );
+}
+
+fn congestion(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let counters = summary.counters;
+    let traffic = &summary.first.traffic;
+    let topology = &summary.fabric.topology;
+    let mut lines = Vec::new();
+    if counters.buffer_drops > 0.0 {
+        let ports = ports_phrase(topology, &traffic.dropping_links);
+        lines.push(counted(counters.buffer_drops, "buffer drop") + &ports);
+    }
+    if counters.pauses > 0.0 {
+        let ports = ports_phrase(topology, &traffic.paused_links);
+        lines.push(counted(counters.pauses, "pause") + &ports);
+    }
+    if counters.ecn_marks > 0.0 {
+        lines.push(counted(counters.ecn_marks, "ECN mark"));
+    }
+    sheet.line("congestion", lines.join("\n"));
+}
+
+/// Where something happened, given how often it did at each port.
+fn ports_phrase(topology: &Topology, counts: &[(LinkId, u64)]) -> String {
+    let Some(&(worst, _)) = counts.iter().max_by_key(|(_, count)| *count) else {
+        return String::new();
+    };
+    let ports = counted(counts.len() as u32, "port");
+    format!(" on {ports}, most on {}", topology.link_name(worst))
+}
+
+fn likely_faults(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let lines: Vec<String> = suspects(&summary.fabric, &summary.first)
+        .iter()
+        .take(MOST_SUSPECTS)
+        .map(|suspect| format!("{}: {}", suspect.name, suspect.evidence))
+        .collect();
+    sheet.line("suspects", lines.join("\n"));
+}
+
+/// Writes what failures leave of a long run.
+fn goodput(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let Some(run) = summary.long_run else {
+        return;
+    };
+    let overall = format!(
+        "{} over {}, with a checkpoint every {}",
+        Share(run.goodput),
+        counted(run.failures, "failure"),
+        Duration::readable(run.checkpoint_every_s)
+    );
+    let parts = format!(
+        "checkpoints {}, lost work {}, restarts {}, replacement nodes {}",
+        Share(run.checkpoint_share),
+        Share(run.lost_work_share),
+        Share(run.restart_share),
+        Share(run.placement_share)
+    );
+    sheet.line("goodput", format!("{overall}\n{parts}"));
+}
+
+fn all_links(sheet: &mut Sheet, summary: &Summary<'_>) {
+    for link in links::busiest(summary, usize::MAX) {
+        let name = summary.fabric.topology.link_name(link);
+        let bytes = Bytes::readable(summary.link_bytes[link.index()]);
+        let busy = Share(summary.utilization(link));
+        sheet.plain(format!("  {name:<40} {bytes:>10} {busy:>7}"));
+    }
 }

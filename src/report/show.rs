@@ -31,53 +31,50 @@ pub(crate) fn settings(scenario: &Scenario) -> String {
 
 /// The settings, and then the inventory as comments, so that the whole is a scenario.
 pub(crate) fn text(fabric: &Fabric<'_>) -> String {
-    let inventory = fabric.topology.inventory();
+    let mut text = settings(fabric.scenario) + "\n";
+    for line in inventory_lines(&fabric.topology.inventory()) {
+        text += &format!("# {line}\n");
+    }
+    let limits = fabric.limits;
+    text += &format!(
+        "# Longest round trip {}; window {}; timeout {}\n",
+        limits.round_trip, limits.window, limits.timeout
+    );
+    text
+}
+
+fn inventory_lines(inventory: &Inventory) -> Vec<String> {
     let parts = [
-        (inventory.nodes, "node"),
-        (inventory.gpus, "GPU"),
-        (inventory.nics, "NIC"),
-        (inventory.switches, "switch"),
-        (inventory.links, "cable"),
+        counted(inventory.nodes, "node"),
+        counted(inventory.gpus, "GPU"),
+        counted(inventory.nics, "NIC"),
+        counted(inventory.switches, "switch"),
+        counted(inventory.links, "cable"),
     ];
-    let mut lines = vec![format!(
-        "Inventory: {}",
-        parts.map(|(count, noun)| counted(count, noun)).join(", ")
-    )];
+    let mut lines = vec![format!("Inventory: {}", parts.join(", "))];
     for (index, tier) in inventory.per_tier.iter().enumerate() {
-        let (switches, cables, capacity) = (
-            counted(tier.switches, "switch"),
-            counted(tier.links, "cable"),
-            Rate(tier.capacity_bytes_per_s).in_bits(),
-        );
+        let switches = counted(tier.switches, "switch");
+        let cables = counted(tier.links, "cable");
+        let capacity = Rate(tier.capacity_bytes_per_s).in_bits();
         lines.push(format!(
             "  tier {}: {switches} using up to {} ports; {cables} into them, {capacity}",
             index + 1,
             tier.ports_used
         ));
     }
-    lines.push(format!(
-        "Bisection bandwidth {} each way",
-        Rate(inventory.bisection_bytes_per_s).in_bits()
-    ));
-    lines.extend(inventory.network_cost.map(|cost| {
-        format!(
-            "Network cost {}, or {} per GPU",
-            grouped(cost),
-            grouped(cost / f64::from(inventory.gpus))
-        )
-    }));
-    let limits = fabric.limits;
-    lines.push(format!(
-        "Longest round trip {}; window {}; timeout {}",
-        limits.round_trip, limits.window, limits.timeout
-    ));
+    let bisection = Rate(inventory.bisection_bytes_per_s).in_bits();
+    lines.push(format!("Bisection bandwidth {bisection} each way"));
+    if let Some(cost) = inventory.network_cost {
+        let per_gpu = grouped(cost / f64::from(inventory.gpus));
+        lines.push(format!(
+            "Network cost {}, or {per_gpu} per GPU",
+            grouped(cost)
+        ));
+    }
     lines
-        .into_iter()
-        .fold(settings(fabric.scenario) + "\n", |text, line| {
-            format!("{text}# {line}\n")
-        })
 }
 
+/// The built-in presets and experiments.
 #[derive(Serialize)]
 pub(crate) struct Catalogue {
     builtins: Vec<Entry>,
@@ -86,27 +83,30 @@ pub(crate) struct Catalogue {
 #[derive(Serialize)]
 struct Entry {
     name: &'static str,
-    kind: &'static str,
+    kind: Kind,
     description: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Preset,
+    Experiment,
 }
 
 impl Catalogue {
     pub(crate) fn new() -> Self {
-        let kind = |builtin: Builtin| {
-            if builtin.is_experiment {
-                "experiment"
+        let entry = |builtin: Builtin| Entry {
+            name: builtin.name,
+            kind: if builtin.is_experiment {
+                Kind::Experiment
             } else {
-                "preset"
-            }
+                Kind::Preset
+            },
+            description: builtin.description(),
         };
         Self {
-            builtins: builtin::all()
-                .map(|b| Entry {
-                    name: b.name,
-                    kind: kind(b),
-                    description: b.description(),
-                })
-                .collect(),
+            builtins: builtin::all().map(entry).collect(),
         }
     }
 
@@ -118,14 +118,14 @@ impl Catalogue {
             .max()
             .unwrap_or(0);
         let section = |entries: &[Entry]| {
-            let heading = if entries[0].kind == "preset" {
-                "Presets, to run or include"
-            } else {
-                "Experiments"
+            let mut text = match entries[0].kind {
+                Kind::Preset => "Presets, to run or include:\n".to_owned(),
+                Kind::Experiment => "Experiments:\n".to_owned(),
             };
-            entries.iter().fold(format!("{heading}:\n"), |text, entry| {
-                format!("{text}  {:<width$}  {}\n", entry.name, entry.description)
-            })
+            for entry in entries {
+                text += &format!("  {:<width$}  {}\n", entry.name, entry.description);
+            }
+            text
         };
         self.builtins
             .chunk_by(|a, b| a.kind == b.kind)

@@ -3,7 +3,7 @@
 use crate::scenario::{Pattern, Scenario, Training, Work};
 use crate::units::significant;
 
-/// Such as `1 node` or `1,024 nodes`.
+/// A count with its noun, such as `1 node` or `1,024 nodes`.
 pub(crate) fn counted(count: impl Into<f64>, noun: &str) -> String {
     let count = count.into();
     let ending = if count == 1.0 {
@@ -16,7 +16,7 @@ pub(crate) fn counted(count: impl Into<f64>, noun: &str) -> String {
     format!("{} {noun}{ending}", grouped(count))
 }
 
-/// With commas between thousands; small means keep their decimals.
+/// Writes a count with commas between thousands. A small one may be a mean, and keeps decimals.
 pub(crate) fn grouped(count: f64) -> String {
     if count < 999.5 {
         return significant(count, 3);
@@ -34,13 +34,22 @@ pub(crate) fn grouped(count: f64) -> String {
 /// What a workload is called: its name, or else what it does.
 pub(crate) fn workload_name(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];
-    workload
-        .name
-        .clone()
-        .unwrap_or_else(|| match &workload.work {
-            Work::Collective(collective) => collective.op.to_string(),
-            _ => workload.kind().to_string(),
-        })
+    if let Some(name) = &workload.name {
+        return name.clone();
+    }
+    match &workload.work {
+        Work::Collective(collective) => collective.op.to_string(),
+        _ => workload.kind().to_string(),
+    }
+}
+
+/// What a workload does and on which cluster, as the heading of a report.
+pub(crate) fn headline(scenario: &Scenario, index: usize) -> String {
+    format!(
+        "{} ({})",
+        workload_phrase(scenario, index),
+        cluster_phrase(scenario)
+    )
 }
 
 /// What a workload does, in a phrase.
@@ -67,26 +76,24 @@ pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
     )
 }
 
-/// Such as `training llama3-70b`.
-fn training_phrase(workload: &Training) -> String {
-    match (workload.transformer(), workload.parameters) {
-        (Some(model), _) => {
-            format!(
-                "training {}",
-                model
-                    .name
-                    .clone()
-                    .unwrap_or_else(|| counted(model.layers, "layer"))
-            )
-        }
-        (None, Some(parameters)) => format!("training {parameters} parameters"),
-        (None, None) => "training".to_owned(),
+/// What is trained, such as `training llama3-70b`.
+fn training_phrase(training: &Training) -> String {
+    if let Some(model) = training.transformer() {
+        return match &model.name {
+            Some(name) => format!("training {name}"),
+            None => format!("training {}", counted(model.layers, "layer")),
+        };
+    }
+    match training.parameters {
+        Some(parameters) => format!("training {parameters} parameters"),
+        None => "training".to_owned(),
     }
 }
 
 /// The cluster, in a phrase.
 pub(crate) fn cluster_phrase(scenario: &Scenario) -> String {
-    let (fabric, nodes) = (&scenario.fabric, counted(scenario.fabric.nodes, "node"));
+    let fabric = &scenario.fabric;
+    let nodes = counted(fabric.nodes, "node");
     if fabric.nodes == 1 {
         return nodes;
     }
@@ -109,13 +116,15 @@ pub(crate) fn cluster_phrase(scenario: &Scenario) -> String {
 pub(crate) struct Sheet(String);
 
 impl Sheet {
+    /// Adds a labelled text. An empty text adds nothing, not even its label.
     pub(crate) fn line(&mut self, label: &str, text: impl AsRef<str>) {
         for (index, line) in text.as_ref().lines().enumerate() {
-            self.0 += &format!("  {:<12}{line}\n", if index == 0 { label } else { "" });
+            let label = if index == 0 { label } else { "" };
+            self.0 += &format!("  {label:<12}{line}\n");
         }
     }
 
-    /// A line at the margin, or an empty one.
+    /// Adds a line at the margin, which may be empty.
     pub(crate) fn plain(&mut self, text: impl AsRef<str>) {
         self.0 += text.as_ref();
         self.0.push('\n');

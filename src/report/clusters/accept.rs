@@ -26,9 +26,9 @@ pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
     let mut text = String::new();
     for trial in &result.trials {
         let mut rows = rows(trial, result.criteria);
-        rows.iter_mut()
-            .zip(plot(trial))
-            .for_each(|(row, bar)| row.push(bar));
+        for (row, bar) in rows.iter_mut().zip(plot(trial)) {
+            row.push(bar);
+        }
         let header = [&ROW_HEADER[..], &["# measured, | simulated"]].concat();
         text += &format!("{}\n{}\n", title(trial), table::plain(&header, &rows));
     }
@@ -43,36 +43,42 @@ pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
             text += &table::plain(&CAUSE_HEADER, &cause_rows(diagnosis));
         }
         text += &format!("\n{}\n", conclusion(diagnosis));
-        text.extend(
-            to_test(diagnosis).map(|finding| format!("  {}: {}\n", finding.name, finding.test)),
-        );
+        for finding in to_test(diagnosis) {
+            text += &format!("  {}: {}\n", finding.name, finding.test);
+        }
     }
     text
 }
 
 pub(crate) fn page(scenario: &Scenario, result: &Acceptance<'_>) -> Page {
-    let causes = result.diagnosis.iter().map(|diagnosis| {
-        let section = Section::new("Possible causes")
-            .text(causes_caption(diagnosis))
-            .text(conclusion(diagnosis));
-        let rows = cause_rows(diagnosis).into_iter().zip(&diagnosis.findings);
-        let rows = rows.map(|(row, finding)| [row, vec![finding.test.to_owned()]].concat());
-        let header = [&CAUSE_HEADER[..], &["test"]].concat();
-        if diagnosis.findings.is_empty() {
-            section
-        } else {
-            section.table(&header, rows)
-        }
-    });
-    let tables = result.trials.iter().map(|trial| {
-        let section = Section::new(title(trial)).figure(&figure(trial, result.criteria));
-        section.table(&ROW_HEADER, rows(trial, result.criteria))
-    });
-    Page::new("Acceptance test", verdict(result))
-        .section(Section::new("How far to trust this").text(model_error(scenario, result.criteria)))
-        .sections(causes)
-        .sections(tables)
-        .section(Section::scenario("The design", scenario))
+    let criteria = result.criteria;
+    let trust = Section::new("How far to trust this").text(model_error(scenario, criteria));
+    let mut page = Page::new("Acceptance test", verdict(result)).section(trust);
+    if let Some(diagnosis) = &result.diagnosis {
+        page = page.section(causes_section(diagnosis));
+    }
+    for trial in &result.trials {
+        let section = Section::new(title(trial))
+            .figure(&figure(trial, criteria))
+            .table(&ROW_HEADER, rows(trial, criteria));
+        page = page.section(section);
+    }
+    page.section(Section::scenario("The design", scenario))
+}
+
+fn causes_section(diagnosis: &Diagnosis) -> Section {
+    let section = Section::new("Possible causes")
+        .text(causes_caption(diagnosis))
+        .text(conclusion(diagnosis));
+    if diagnosis.findings.is_empty() {
+        return section;
+    }
+    let mut rows = cause_rows(diagnosis);
+    for (row, finding) in rows.iter_mut().zip(&diagnosis.findings) {
+        row.push(finding.test.to_owned());
+    }
+    let header = [&CAUSE_HEADER[..], &["test"]].concat();
+    section.table(&header, rows)
 }
 
 fn title(trial: &Trial<'_>) -> String {
@@ -85,9 +91,12 @@ fn title(trial: &Trial<'_>) -> String {
     )
 }
 
-/// Measured, then simulated.
-fn bandwidths(trial: &Trial<'_>, compared: &Compared<'_>) -> [f64; 2] {
-    [compared.row.time_s, compared.simulated_s].map(|time_s| trial.busbw(compared.row.size, time_s))
+fn measured_busbw(trial: &Trial<'_>, compared: &Compared<'_>) -> f64 {
+    trial.busbw(compared.row.size, compared.row.time_s)
+}
+
+fn simulated_busbw(trial: &Trial<'_>, compared: &Compared<'_>) -> f64 {
+    trial.busbw(compared.row.size, compared.simulated_s)
 }
 
 fn percent(share: f64) -> String {
@@ -96,35 +105,47 @@ fn percent(share: f64) -> String {
 
 fn rows(trial: &Trial<'_>, criteria: Criteria) -> Vec<Vec<String>> {
     let row = |compared: &Compared<'_>| {
-        let mark = match () {
-            () if compared.row.wrong > 0.0 => "WRONG",
-            () if criteria.is_too_slow(compared) => "SLOW",
-            () if criteria.judges(compared.row) => "ok",
-            () => "",
+        let mark = if compared.row.wrong > 0.0 {
+            "WRONG"
+        } else if criteria.is_too_slow(compared) {
+            "SLOW"
+        } else if criteria.judges(compared.row) {
+            "ok"
+        } else {
+            ""
         };
-        let mut cells = vec![compared.row.size.to_string()];
-        cells.extend([compared.row.time_s, compared.simulated_s].map(Duration::readable));
-        cells.extend(bandwidths(trial, compared).map(|rate| format!("{:.2}", rate / 1e9)));
-        cells.extend([percent(compared.delivered()), mark.to_owned()]);
-        cells
+        vec![
+            compared.row.size.to_string(),
+            Duration::readable(compared.row.time_s),
+            Duration::readable(compared.simulated_s),
+            format!("{:.2}", measured_busbw(trial, compared) / 1e9),
+            format!("{:.2}", simulated_busbw(trial, compared) / 1e9),
+            percent(compared.delivered()),
+            mark.to_owned(),
+        ]
     };
     trial.rows.iter().map(row).collect()
 }
 
 /// For each row, a bar of the measured bandwidth with a tick at the simulated one.
 fn plot(trial: &Trial<'_>) -> impl Iterator<Item = String> {
-    let top = trial
-        .rows
-        .iter()
-        .flat_map(|compared| bandwidths(trial, compared))
-        .fold(f64::MIN_POSITIVE, f64::max);
+    let mut top = f64::MIN_POSITIVE;
+    for compared in &trial.rows {
+        top = top.max(measured_busbw(trial, compared));
+        top = top.max(simulated_busbw(trial, compared));
+    }
+    let column_of = move |rate: f64| (rate / top * PLOT_WIDTH as f64).round() as usize;
     trial.rows.iter().map(move |compared| {
-        let [bar, tick] = bandwidths(trial, compared)
-            .map(|rate| (rate / top * PLOT_WIDTH as f64).round() as usize);
-        let cell = |column: usize| match column {
-            _ if column == tick => '|',
-            _ if column < bar => '#',
-            _ => ' ',
+        let bar = column_of(measured_busbw(trial, compared));
+        let tick = column_of(simulated_busbw(trial, compared));
+        let cell = |column: usize| {
+            if column == tick {
+                '|'
+            } else if column < bar {
+                '#'
+            } else {
+                ' '
+            }
         };
         (0..=PLOT_WIDTH).map(cell).collect()
     })
@@ -137,88 +158,88 @@ fn figure(trial: &Trial<'_>, criteria: Criteria) -> Figure {
         .filter(|compared| compared.row.size.0 > 0)
         .collect();
     rows.sort_by_key(|compared| compared.row.size);
-    let point = |compared: &Compared<'_>, side: usize| {
-        (
-            compared.row.size.0 as f64,
-            bandwidths(trial, compared)[side],
-        )
-    };
-    let judged = rows.iter().filter(|compared| criteria.judges(compared.row));
-    let limit = judged
-        .map(|compared| point(compared, 1))
-        .map(|(x, y)| (x, y * (1.0 - criteria.tolerance.0)));
+    let mut measured = Vec::new();
+    let mut simulated = Vec::new();
+    let mut limit = Vec::new();
+    for compared in rows {
+        let size = compared.row.size.0 as f64;
+        let expected = simulated_busbw(trial, compared);
+        measured.push((size, measured_busbw(trial, compared)));
+        simulated.push((size, expected));
+        if criteria.judges(compared.row) {
+            limit.push((size, expected * (1.0 - criteria.tolerance.0)));
+        }
+    }
     let series = [
-        Series::new("measured", rows.iter().map(|compared| point(compared, 0))),
-        Series::new("simulated", rows.iter().map(|compared| point(compared, 1)))
-            .stroke(Stroke::Solid),
+        Series::new("measured", measured),
+        Series::new("simulated", simulated).stroke(Stroke::Solid),
         Series::new("least that passes", limit).stroke(Stroke::Dashed),
     ];
-    let (x, y) = (
-        Axis::log("size", Unit::Bytes),
-        Axis::linear("bus bandwidth", Unit::BytesPerSecond),
-    );
+    let x = Axis::log("size", Unit::Bytes);
+    let y = Axis::linear("bus bandwidth", Unit::BytesPerSecond);
     lines(&format!("Bus bandwidth of {}", trial.op()), x, y, &series)
 }
 
 fn verdict(result: &Acceptance<'_>) -> String {
-    let criteria = result.criteria;
     let mut lines: Vec<String> = result
         .faults
         .iter()
         .map(|fault| format!("{fault}."))
         .collect();
-    if let Some(worst) = result
-        .judged()
-        .min_by(|a, b| a.delivered().total_cmp(&b.delivered()))
-    {
-        let (from, least) = (criteria.min_size, Share(1.0 - criteria.tolerance.0));
-        let (all, slow) = (
-            result.judged().count(),
-            result
-                .judged()
-                .filter(|row| criteria.is_too_slow(row))
-                .count(),
-        );
-        let finding = match slow {
-            0 => format!("Every row from {from} up delivers at least {least}"),
-            _ => format!(
-                "{slow} of {} from {from} up fell below {least}",
-                counted(all as u32, "row")
-            ),
-        };
-        let (share, size) = (percent(worst.delivered()), worst.row.size);
+    if let Some(sentence) = bandwidth_sentence(result) {
+        lines.push(sentence);
+    }
+    if let Some(size) = result.passes_from() {
+        let size = size.to_string().replace(' ', "");
         lines.push(format!(
-            "{finding} of the simulated bandwidth; the lowest is {share}, at {size}."
+            "The largest sizes pass, so the links deliver their rate. Below them, software \
+             latency and NCCL's choice of algorithm count, which the model knows least well; \
+             --min-size {size} leaves them out."
         ));
     }
-    lines.extend(result.passes_from().map(|size| {
-        format!(
-            "The largest sizes pass, so the links deliver their rate. Below them, software latency and NCCL's choice \
-             of algorithm count, which the model knows least well; --min-size {} leaves them out.",
-            size.to_string().replace(' ', "")
-        )
-    }));
     if result.is_understated() {
-        lines.push(
-            "The cluster is far faster than the scenario, so this says little; check that it is the design.".to_owned(),
-        );
+        let sentence = "The cluster is far faster than the scenario, so this says little; check \
+                        that it is the design.";
+        lines.push(sentence.to_owned());
     }
     if result.unreadable_rows > 0 {
-        lines.push(format!(
-            "This leaves out {} that could not be read.",
-            counted(result.unreadable_rows as u32, "row")
-        ));
+        let rows = counted(result.unreadable_rows as u32, "row");
+        lines.push(format!("This leaves out {rows} that could not be read."));
     }
-    format!(
-        "{}: {}",
-        if result.passed() { "PASS" } else { "FAIL" },
-        lines.join("\n")
-    )
+    let outcome = if result.passed() { "PASS" } else { "FAIL" };
+    format!("{outcome}: {}", lines.join("\n"))
+}
+
+/// How many of the rows that count are too slow, and which is slowest. There may be no such rows.
+fn bandwidth_sentence(result: &Acceptance<'_>) -> Option<String> {
+    let criteria = result.criteria;
+    let worst = result
+        .judged()
+        .min_by(|a, b| a.delivered().total_cmp(&b.delivered()))?;
+    let from = criteria.min_size;
+    let least = Share(1.0 - criteria.tolerance.0);
+    let slow = result
+        .judged()
+        .filter(|row| criteria.is_too_slow(row))
+        .count();
+    let finding = if slow == 0 {
+        format!("Every row from {from} up delivers at least {least}")
+    } else {
+        let all = counted(result.judged().count() as u32, "row");
+        format!("{slow} of {all} from {from} up fell below {least}")
+    };
+    let share = percent(worst.delivered());
+    let size = worst.row.size;
+    Some(format!(
+        "{finding} of the simulated bandwidth; the lowest is {share}, at {size}."
+    ))
 }
 
 fn model_error(scenario: &Scenario, criteria: Criteria) -> String {
     if scenario.library.model != LibraryModel::Nccl {
-        return "The scenario has no software costs, so no real cluster reaches it; include a GPU preset.".to_owned();
+        return "The scenario has no software costs, so no real cluster reaches it; include a GPU \
+                preset."
+            .to_owned();
     }
     let caution = if criteria.tolerance < P90_MODEL_ERROR {
         ", so a miss at this tolerance may be the model's"
@@ -226,8 +247,8 @@ fn model_error(scenario: &Scenario, criteria: Criteria) -> String {
         ""
     };
     format!(
-        "The model's own error from 64 MiB up is {MEDIAN_MODEL_ERROR} in the median, and over {P90_MODEL_ERROR} for \
-         one row in ten, on the runs that it was fitted to{caution}."
+        "The model's own error from 64 MiB up is {MEDIAN_MODEL_ERROR} in the median, and over \
+         {P90_MODEL_ERROR} for one row in ten, on the runs that it was fitted to{caution}."
     )
 }
 
@@ -261,6 +282,7 @@ fn cause_rows(diagnosis: &Diagnosis) -> Vec<Vec<String>> {
     diagnosis.findings.iter().map(row).collect()
 }
 
+/// The likely causes that the log does not already show.
 fn to_test(diagnosis: &Diagnosis) -> impl Iterator<Item = &Finding> {
     diagnosis
         .findings
@@ -278,8 +300,8 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
     });
     let rest = match to_test(diagnosis).count() {
         0 if seen.is_some_and(|finding| finding.is_likely) => "It explains the times.".to_owned(),
-        0 => "No single cause explains the times. Suspect several faults, a disturbed run, or a scenario that is not \
-              this cluster."
+        0 => "No single cause explains the times. Suspect several faults, a disturbed run, or a \
+              scenario that is not this cluster."
             .to_owned(),
         1 if seen.is_none() => "One cause fits best. This would confirm it:".to_owned(),
         _ if seen.is_some() => "These fit the times too:".to_owned(),

@@ -76,21 +76,13 @@ impl<'a> AcceptReport<'a> {
 }
 
 fn cause(finding: &Finding) -> CauseReport<'_> {
-    let Finding {
-        name,
-        ref description,
-        misfit,
-        is_in_log,
-        is_likely,
-        test,
-    } = *finding;
     CauseReport {
-        name,
-        description,
-        misfit,
-        likely: is_likely,
-        in_log: is_in_log,
-        test,
+        name: finding.name,
+        description: &finding.description,
+        misfit: finding.misfit,
+        likely: finding.is_likely,
+        in_log: finding.is_in_log,
+        test: finding.test,
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub(crate) struct CalibrateReport {
-    /// Values as a scenario spells them.
+    /// The fitted values, written as in a scenario.
     tuning: serde_json::Map<String, serde_json::Value>,
     error_before: ErrorReport,
     error_after: ErrorReport,
@@ -36,7 +36,7 @@ impl CalibrateReport {
     }
 }
 
-/// Such as `31.0% before and 0.4% after (from 64 MiB up: ...)`.
+/// The median errors, such as `31.0% before, 0.4% after over all sizes`.
 pub(crate) fn errors(result: &Calibration) -> String {
     let change = |before: Option<f64>, after: Option<f64>| {
         Some(format!(
@@ -45,17 +45,17 @@ pub(crate) fn errors(result: &Calibration) -> String {
             after? * 100.0
         ))
     };
-    let all = change(result.before.all, result.after.all)
-        .map(|change| format!("{change} over all sizes"));
-    let large = change(result.before.large, result.after.large)
-        .map(|change| format!("{change} from {LARGE} up"));
-    [all, large]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("; ")
+    let mut phrases = Vec::new();
+    if let Some(change) = change(result.before.all, result.after.all) {
+        phrases.push(format!("{change} over all sizes"));
+    }
+    if let Some(change) = change(result.before.large, result.after.large) {
+        phrases.push(format!("{change} from {LARGE} up"));
+    }
+    phrases.join("; ")
 }
 
+/// The fitted values as a scenario file.
 pub(crate) fn overlay(result: &Calibration) -> String {
     let rows = counted(result.rows as u32, "measured row");
     let mut text =
@@ -64,12 +64,12 @@ pub(crate) fn overlay(result: &Calibration) -> String {
         "# Median error on those rows: {}.\n[tuning]\n",
         errors(result)
     );
-    text.extend(result.fitted.iter().map(|value| {
-        format!(
+    for value in &result.fitted {
+        text += &format!(
             "{} = \"{}\" # was {}\n",
             value.key, value.after, value.before
-        )
-    }));
+        );
+    }
     if result.fitted.is_empty() {
         text += "# No other value fits the logs better.\n";
     }

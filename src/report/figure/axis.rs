@@ -6,6 +6,14 @@ use plotters::coord::types::RangedCoordf64;
 use std::ops::Range;
 
 const MOST_TICKS: usize = 9;
+/// With more categories than this, only some are named.
+const MOST_NAMED_CATEGORIES: usize = 48;
+/// A linear axis reaches this many times as far as its data.
+const LINEAR_HEADROOM: f64 = 1.04;
+/// The room at each end of a logarithmic axis, as a share of the data's span.
+const LOG_MARGIN: f64 = 0.04;
+/// How far below the least value a logarithmic axis draws zero, as a share of the data's span.
+const ZERO_GAP: f64 = 0.2;
 /// Values beyond this are left out, so that no range overflows.
 const LARGEST: f64 = 1e30;
 
@@ -13,7 +21,7 @@ const LARGEST: f64 = 1e30;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unit {
     Number,
-    /// Such as `25M`.
+    /// A number with a suffix, such as `25M`.
     Count,
     Seconds,
     Bytes,
@@ -27,8 +35,10 @@ pub(crate) enum Unit {
 
 impl Unit {
     pub(crate) fn format(self, value: f64) -> String {
+        if value < 0.0 {
+            return format!("-{}", self.format(-value));
+        }
         match self {
-            _ if value < 0.0 => format!("-{}", self.format(-value)),
             Self::Number => significant(value, 4),
             Self::Count => Count(value).to_string(),
             Self::Seconds => Duration::readable(value),
@@ -65,7 +75,7 @@ pub(super) fn is_drawable(value: f64) -> bool {
 }
 
 impl Axis {
-    /// Always includes zero.
+    /// A linear axis, which always includes zero.
     pub(crate) fn linear(label: impl Into<String>, unit: Unit) -> Self {
         Self {
             label: label.into(),
@@ -74,7 +84,7 @@ impl Axis {
         }
     }
 
-    /// Zero, if it occurs, is drawn a step below the least value.
+    /// A logarithmic axis. Zero, if it occurs, is drawn a step below the least value.
     pub(crate) fn log(label: impl Into<String>, unit: Unit) -> Self {
         Self {
             label: label.into(),
@@ -92,7 +102,7 @@ impl Axis {
         }
     }
 
-    /// Values on it are indices into `names`.
+    /// An axis whose values are indices into `names`.
     pub(crate) fn categories(label: impl Into<String>, names: Vec<String>) -> Self {
         Self {
             label: label.into(),
@@ -101,97 +111,118 @@ impl Axis {
         }
     }
 
+    /// Fits the axis to the values that it has to show.
     pub(super) fn scale(&self, values: impl Iterator<Item = f64>) -> Scale {
         let mut values: Vec<f64> = values.filter(|&value| is_drawable(value)).collect();
         values.sort_by(f64::total_cmp);
         values.dedup();
-        let positive = &values[values.partition_point(|&value| value < 1.0 / LARGEST)..];
-        let (range, floor, ticks) = match (&self.spacing, positive) {
-            (Spacing::Categories(names), _) => {
-                let ticks = (0..names.len()).step_by(names.len().div_ceil(48).max(1));
-                let ticks = ticks
-                    .map(|index| (index as f64, names[index].clone()))
-                    .collect();
-                return Scale {
-                    range: -0.5..names.len().max(1) as f64 - 0.5,
-                    floor: None,
-                    ticks,
-                };
-            }
-            (Spacing::Log, [_, ..]) => self.logarithmic(positive, positive.len() < values.len()),
+        let first_positive = values.partition_point(|&value| value < 1.0 / LARGEST);
+        let positive = &values[first_positive..];
+        let has_zero = first_positive > 0;
+        match (&self.spacing, positive) {
+            (Spacing::Categories(names), _) => category_scale(names),
+            (Spacing::Log, [_, ..]) => self.log_scale(positive, has_zero),
             (Spacing::Fitting, [least, .., most]) if most / least > 10.0 => {
-                self.logarithmic(positive, positive.len() < values.len())
+                self.log_scale(positive, has_zero)
             }
-            _ => {
-                let (low, high) = values.iter().fold((0.0f64, 0.0f64), |(low, high), &v| {
-                    (low.min(v), high.max(v))
-                });
-                let range = if high - low > 1.0 / LARGEST {
-                    low * 1.04..high * 1.04
-                } else {
-                    0.0..1.0
-                };
-                (
-                    range.clone(),
-                    None,
-                    RangedCoordf64::from(range).key_points(MOST_TICKS),
-                )
-            }
+            _ => self.linear_scale(&values),
+        }
+    }
+
+    fn linear_scale(&self, values: &[f64]) -> Scale {
+        let low = values.iter().copied().fold(0.0, f64::min);
+        let high = values.iter().copied().fold(0.0, f64::max);
+        let range = if high - low > 1.0 / LARGEST {
+            low * LINEAR_HEADROOM..high * LINEAR_HEADROOM
+        } else {
+            0.0..1.0
         };
         let write = |tick: f64| match self.unit {
-            Unit::Bytes if floor.is_none() => Bytes::readable(tick),
+            Unit::Bytes => Bytes::readable(tick),
             unit => unit.format(tick),
         };
+        let ticks = RangedCoordf64::from(range.clone()).key_points(MOST_TICKS);
         Scale {
             range,
-            floor,
+            floor: None,
             ticks: ticks.into_iter().map(|tick| (tick, write(tick))).collect(),
         }
     }
 
-    /// The range of logarithms, the value at which zero is drawn, and the ticks.
-    fn logarithmic(&self, positive: &[f64], has_zero: bool) -> (Range<f64>, Option<f64>, Vec<f64>) {
-        let (least, most) = (positive[0], positive[positive.len() - 1]);
+    /// `positive` is sorted and not empty. `has_zero` says that there are other values too.
+    fn log_scale(&self, positive: &[f64], has_zero: bool) -> Scale {
+        let least = positive[0];
+        let most = positive[positive.len() - 1];
         let span = (most / least).ln().max(0.5);
-        let zero = least.ln() - if has_zero { 0.2 * span } else { 0.0 };
-        let range = zero - 0.04 * span..most.ln() + 0.04 * span;
-        let is_binary = least >= 1.0
-            && [least, most]
-                .iter()
-                .all(|value| value.log2().fract() == 0.0)
-            && most > least;
-        let (base, multiples): (f64, &[f64]) = match most / least {
-            _ if is_binary && matches!(self.unit, Unit::Bytes | Unit::Number) => (2.0, &[1.0]),
-            ..4.0 => (10.0, &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]),
-            ..99.0 => (10.0, &[1.0, 2.0, 5.0]),
-            _ => (10.0, &[1.0]),
-        };
-        let powers = least.log(base).floor() as i32..=most.log(base).ceil() as i32;
-        let ticks = powers.flat_map(|power| {
-            multiples
-                .iter()
-                .map(move |multiple| multiple * base.powi(power))
-        });
-        let shown = least.ln() - 0.04 * span..range.end;
-        let ticks: Vec<f64> = ticks.filter(|tick| shown.contains(&tick.ln())).collect();
-        let thinned = ticks
-            .iter()
-            .copied()
-            .step_by(ticks.len().div_ceil(MOST_TICKS).max(1));
-        let floor = if has_zero { zero } else { range.start }.exp();
-        (
+        let margin = LOG_MARGIN * span;
+        let zero_gap = if has_zero { ZERO_GAP * span } else { 0.0 };
+        let zero = least.ln() - zero_gap;
+        let range = zero - margin..most.ln() + margin;
+        let floor = if has_zero { zero } else { range.start };
+
+        let shown = least.ln() - margin..range.end;
+        let mut candidates = self.round_values(least, most);
+        candidates.retain(|tick| shown.contains(&tick.ln()));
+        let stride = candidates.len().div_ceil(MOST_TICKS).max(1);
+        let mut ticks = Vec::new();
+        if has_zero {
+            ticks.push((0.0, self.unit.format(0.0)));
+        }
+        for tick in candidates.into_iter().step_by(stride) {
+            ticks.push((tick, self.unit.format(tick)));
+        }
+        Scale {
             range,
-            Some(floor),
-            has_zero.then_some(0.0).into_iter().chain(thinned).collect(),
-        )
+            floor: Some(floor.exp()),
+            ticks,
+        }
+    }
+
+    /// Values that would make good ticks on a logarithmic axis from `least` to `most`.
+    fn round_values(&self, least: f64, most: f64) -> Vec<f64> {
+        let is_power_of_two = |value: f64| value.log2().fract() == 0.0;
+        let is_binary = matches!(self.unit, Unit::Bytes | Unit::Number)
+            && least >= 1.0
+            && most > least
+            && is_power_of_two(least)
+            && is_power_of_two(most);
+        let base: f64 = if is_binary { 2.0 } else { 10.0 };
+        let multiples: &[f64] = match most / least {
+            _ if is_binary => &[1.0],
+            ..4.0 => &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0],
+            ..99.0 => &[1.0, 2.0, 5.0],
+            _ => &[1.0],
+        };
+        let lowest_power = least.log(base).floor() as i32;
+        let highest_power = most.log(base).ceil() as i32;
+        let mut values = Vec::new();
+        for power in lowest_power..=highest_power {
+            for multiple in multiples {
+                values.push(multiple * base.powi(power));
+            }
+        }
+        values
+    }
+}
+
+fn category_scale(names: &[String]) -> Scale {
+    let stride = names.len().div_ceil(MOST_NAMED_CATEGORIES).max(1);
+    let ticks = (0..names.len())
+        .step_by(stride)
+        .map(|index| (index as f64, names[index].clone()));
+    Scale {
+        range: -0.5..names.len().max(1) as f64 - 0.5,
+        floor: None,
+        ticks: ticks.collect(),
     }
 }
 
 /// An axis fitted to its data.
 #[derive(Debug, Clone)]
 pub(super) struct Scale {
+    /// On a logarithmic scale, this holds the logarithms of the ends.
     range: Range<f64>,
-    /// On a logarithmic scale, whose range is of logarithms: where anything smaller is drawn.
+    /// Only a logarithmic scale has a floor. Any smaller value is drawn there.
     floor: Option<f64>,
     pub(super) ticks: Vec<(f64, String)>,
 }
@@ -216,11 +247,11 @@ impl Ranged for Scale {
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        self.ticks
-            .iter()
-            .map(|(tick, _)| *tick)
-            .filter(|_| !hint.weight().allow_light_points())
-            .collect()
+        // Light points are the minor grid lines, which are not drawn.
+        if hint.weight().allow_light_points() {
+            return Vec::new();
+        }
+        self.ticks.iter().map(|(tick, _)| *tick).collect()
     }
 
     fn range(&self) -> Range<f64> {

@@ -6,15 +6,28 @@ use plotters::coord::{Shift, cartesian::Cartesian2d};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-/// Of every figure, in pixels.
+/// The width of every figure, in pixels.
 pub(crate) const WIDTH: i32 = 860;
 /// About the width of a letter, since no font is at hand to measure.
 pub(super) const LETTER: i32 = 7;
 const TITLE_HEIGHT: i32 = 34;
 const LEGEND_ROW: i32 = 19;
-const LONGEST_LABEL: usize = 56;
+/// The room left of the title, the legend and the names of rows.
+pub(crate) const MARGIN: i32 = 16;
+const LABEL_HEIGHT: i32 = 13;
+/// A point less than this far from the top has its label below it rather than above.
+const HEADROOM: i32 = 60;
+/// Points closer than this share a label, if their texts are the same.
+const SAME_PLACE: i32 = 12;
 
-type Pixel = (i32, i32);
+// Texts are cut to these numbers of letters.
+const LONGEST_LABEL: usize = 56;
+const LONGEST_X_LABEL: usize = 100;
+const LONGEST_TITLE: usize = 105;
+const LONGEST_TEXT: usize = 120;
+
+/// A position from the left and from the top.
+pub(crate) type Pixel = (i32, i32);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Colour(RGBAColor);
@@ -34,7 +47,8 @@ impl Colour {
         ))
     }
 
-    /// Blue, red, green, purple, orange and so on: Okabe and Ito's colours, which colour-blind readers tell apart.
+    /// Blue, red, green, purple, orange and so on: Okabe and Ito's colours, which
+    /// colour-blind readers tell apart.
     pub(crate) fn nth(index: usize) -> Self {
         const PALETTE: [u32; 8] = [
             0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x000000, 0xb8ab00,
@@ -42,22 +56,22 @@ impl Colour {
         Self::hex(PALETTE[index % PALETTE.len()])
     }
 
-    /// From blue at 0 through yellow to red at 1.
+    /// A colour that goes from blue at 0 through yellow to red at 1.
     pub(crate) fn heat(share: f64) -> Self {
-        let (cool, warm, hot) = (
-            [116.0, 173.0, 209.0],
-            [240.0, 190.0, 60.0],
-            [190.0, 30.0, 45.0],
-        );
+        const COOL: [f64; 3] = [116.0, 173.0, 209.0];
+        const WARM: [f64; 3] = [240.0, 190.0, 60.0];
+        const HOT: [f64; 3] = [190.0, 30.0, 45.0];
         let position = 2.0 * share.clamp(0.0, 1.0);
-        let (from, to, part) = if position < 1.0 {
-            (cool, warm, position)
+        if position < 1.0 {
+            Self::between(COOL, WARM, position)
         } else {
-            (warm, hot, position - 1.0)
-        };
-        let [red, green, blue] =
-            [0, 1, 2].map(|index| (from[index] + (to[index] - from[index]) * part) as u8);
-        Self(RGBAColor(red, green, blue, 1.0))
+            Self::between(WARM, HOT, position - 1.0)
+        }
+    }
+
+    fn between(from: [f64; 3], to: [f64; 3], share: f64) -> Self {
+        let channel = |index: usize| (from[index] + (to[index] - from[index]) * share) as u8;
+        Self(RGBAColor(channel(0), channel(1), channel(2), 1.0))
     }
 
     pub(crate) fn faded(self, opacity: f64) -> Self {
@@ -72,7 +86,8 @@ pub(crate) enum Anchor {
     Middle,
 }
 
-/// The part of a figure under its title and legend. Writing SVG to memory cannot fail, so results are dropped.
+/// The part of a figure under its title and legend. Writing SVG to memory cannot fail, so
+/// the results of drawing are dropped.
 pub(crate) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
 /// Turns data into a canvas's pixels.
@@ -88,7 +103,7 @@ impl Frame {
     }
 }
 
-/// Without the characters that XML cannot hold, and cut to `most` letters.
+/// Blanks the characters that XML cannot hold, and cuts the text to `most` letters.
 fn legible(text: &str, most: usize) -> String {
     let clean = text.chars().map(|c| {
         if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
@@ -115,22 +130,58 @@ fn width_of(text: &str) -> i32 {
     LETTER * text.chars().count().min(LONGEST_LABEL) as i32
 }
 
+/// Where each entry of a legend starts. Entries fill a row and then wrap.
+fn legend_places(legend: &[(String, Colour)]) -> Vec<Pixel> {
+    let mut places = Vec::new();
+    let mut x = MARGIN;
+    let mut y = TITLE_HEIGHT + LEGEND_ROW / 2;
+    for (name, _) in legend {
+        if x + width_of(name) + 30 > WIDTH {
+            x = MARGIN;
+            y += LEGEND_ROW;
+        }
+        places.push((x, y));
+        x += width_of(name) + 34;
+    }
+    places
+}
+
+fn shorten_ticks(scale: &mut Scale, most_letters: usize) {
+    for (_, text) in &mut scale.ticks {
+        *text = legible(text, most_letters);
+    }
+}
+
+/// A text beside a point.
+struct Label<'a> {
+    text: &'a str,
+    point: Pixel,
+    /// Where the text starts.
+    at: Pixel,
+}
+
+impl Label<'_> {
+    fn repeats(&self, other: &Self) -> bool {
+        let distance = (self.point.0 - other.point.0).abs() + (self.point.1 - other.point.1).abs();
+        self.text == other.text && distance < SAME_PLACE
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        (self.at.1 - other.at.1).abs() < LABEL_HEIGHT
+            && self.at.0 < other.at.0 + width_of(other.text)
+            && other.at.0 < self.at.0 + width_of(self.text)
+    }
+}
+
 impl Canvas<'_> {
-    /// `height` is that of the part that `draw` gets.
+    /// Makes a figure with a title and a legend. `draw` gets the `height` pixels below them.
     pub(crate) fn figure(
         title: &str,
         legend: &[(String, Colour)],
         height: i32,
         draw: impl FnOnce(&Canvas<'_>),
     ) -> Figure {
-        let (mut places, mut next) = (Vec::new(), (16, TITLE_HEIGHT + LEGEND_ROW / 2));
-        for (name, _) in legend {
-            if next.0 + width_of(name) + 30 > WIDTH {
-                next = (16, next.1 + LEGEND_ROW);
-            }
-            places.push(next);
-            next.0 += width_of(name) + 34;
-        }
+        let places = legend_places(legend);
         let top = places
             .last()
             .map_or(TITLE_HEIGHT, |place| place.1 + LEGEND_ROW / 2);
@@ -142,7 +193,7 @@ impl Canvas<'_> {
             let _ = whole.0.fill(&WHITE);
             let _ = whole
                 .0
-                .draw_text(&legible(title, 105), &font(15.0), (16, 10));
+                .draw_text(&legible(title, LONGEST_TITLE), &font(15.0), (MARGIN, 10));
             for ((name, colour), (x, y)) in legend.iter().zip(places) {
                 whole.rectangle((x, y - 5), (x + 14, y + 5), *colour);
                 whole.text(&legible(name, LONGEST_LABEL), (x + 20, y), Anchor::Start);
@@ -188,7 +239,7 @@ impl Canvas<'_> {
             Anchor::Middle => HPos::Center,
         };
         let _ = self.0.draw_text(
-            &legible(text, 120),
+            &legible(text, LONGEST_TEXT),
             &font(12.0).pos(Pos::new(across, VPos::Center)),
             at,
         );
@@ -196,55 +247,42 @@ impl Canvas<'_> {
 
     /// Writes each text once by its pixel, further off where it would cover another.
     pub(super) fn labels<'t>(&self, labels: impl Iterator<Item = (Pixel, &'t String)>) {
-        let mut written: Vec<(Pixel, Pixel, &String)> = Vec::new();
-        for (pixel, text) in labels.filter(|(_, text)| !text.is_empty()) {
-            if written.iter().any(|&(of, _, same)| {
-                same == text && (of.0 - pixel.0).abs() + (of.1 - pixel.1).abs() < 12
-            }) {
+        let mut written: Vec<Label<'_>> = Vec::new();
+        for (point, text) in labels.filter(|(_, text)| !text.is_empty()) {
+            let width = width_of(text);
+            let direction = if point.1 < HEADROOM { 1 } else { -1 };
+            let x = (point.0 - width / 2).min(WIDTH - width);
+            let y = point.1 + direction * (LABEL_HEIGHT + 1);
+            let mut label = Label {
+                text,
+                point,
+                at: (x, y),
+            };
+            if written.iter().any(|other| label.repeats(other)) {
                 continue;
             }
-            let mut at = (
-                (pixel.0 - width_of(text) / 2).min(WIDTH - width_of(text)),
-                if pixel.1 < 60 {
-                    pixel.1 + 14
-                } else {
-                    pixel.1 - 14
-                },
-            );
-            let covers = |at: Pixel, &(_, other, words): &(Pixel, Pixel, &String)| {
-                (at.1 - other.1).abs() < 13
-                    && at.0 < other.0 + width_of(words)
-                    && other.0 < at.0 + width_of(text)
-            };
-            while written.iter().any(|label| covers(at, label)) {
-                at.1 += if pixel.1 < 60 { 13 } else { -13 };
+            while written.iter().any(|other| label.overlaps(other)) {
+                label.at.1 += direction * LABEL_HEIGHT;
             }
-            self.text(&legible(text, LONGEST_LABEL), at, Anchor::Start);
-            written.push((pixel, at, text));
+            self.text(&legible(text, LONGEST_LABEL), label.at, Anchor::Start);
+            written.push(label);
         }
     }
 
-    /// Draws the axes, labelled across and up, and the grid. `room` is left free on the right.
-    pub(super) fn axes(&self, labels: [&str; 2], mut scales: [Scale; 2], room: i32) -> Frame {
-        for scale in &mut scales {
-            scale
-                .ticks
-                .iter_mut()
-                .for_each(|(_, text)| *text = legible(text, LONGEST_LABEL));
-        }
-        let [mut x, y] = scales;
-        let left = y
-            .ticks
-            .iter()
-            .map(|(_, text)| width_of(text))
-            .max()
-            .unwrap_or(0);
-        let left = left + if labels[1].is_empty() { 12 } else { 34 };
-        let fitting =
-            ((WIDTH - left - room) / x.ticks.len().max(1) as i32 / LETTER).max(10) as usize;
-        x.ticks
-            .iter_mut()
-            .for_each(|(_, text)| *text = legible(text, fitting));
+    /// Draws the grid and the axes, x and then y. `room` is left free on the right.
+    pub(super) fn axes(
+        &self,
+        [x_label, y_label]: [&str; 2],
+        [mut x, mut y]: [Scale; 2],
+        room: i32,
+    ) -> Frame {
+        shorten_ticks(&mut x, LONGEST_LABEL);
+        shorten_ticks(&mut y, LONGEST_LABEL);
+        let widest_tick = y.ticks.iter().map(|(_, text)| width_of(text)).max();
+        let y_label_width = if y_label.is_empty() { 12 } else { 34 };
+        let left = widest_tick.unwrap_or(0) + y_label_width;
+        let tick_spacing = (WIDTH - left - room) / x.ticks.len().max(1) as i32;
+        shorten_ticks(&mut x, (tick_spacing / LETTER).max(10) as usize);
         let mut builder = ChartBuilder::on(&self.0);
         builder
             .margin(8)
@@ -254,14 +292,14 @@ impl Canvas<'_> {
         let mut chart = builder
             .build_cartesian_2d(x, y)
             .expect("drawing to memory cannot fail");
-        let _ = (chart
+        let _ = chart
             .configure_mesh()
             .bold_line_style(Colour::FAINT.0)
-            .axis_style(Colour::GREY.0))
-        .label_style(font(12.0))
-        .x_desc(legible(labels[0], 100))
-        .y_desc(legible(labels[1], LONGEST_LABEL))
-        .draw();
+            .axis_style(Colour::GREY.0)
+            .label_style(font(12.0))
+            .x_desc(legible(x_label, LONGEST_X_LABEL))
+            .y_desc(legible(y_label, LONGEST_LABEL))
+            .draw();
         Frame {
             scales: chart.as_coord_spec().clone(),
             origin: self.0.get_base_pixel(),

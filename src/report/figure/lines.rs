@@ -1,9 +1,14 @@
 //! Curves, with confidence bands.
 
 use super::axis::is_drawable;
-use super::{Axis, Canvas, Colour, Figure};
+use super::canvas::Frame;
+use super::{Axis, Canvas, Colour, Figure, Pixel};
 
 const HEIGHT: i32 = 380;
+const RIGHT_MARGIN: i32 = 36;
+const DOT_RADIUS: i32 = 3;
+/// The most rings that show round a dot which hides others.
+const MOST_RINGS: usize = 3;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Point {
@@ -24,7 +29,7 @@ pub(crate) enum Stroke {
     /// A line with a dot at each point.
     Dotted,
     Solid,
-    /// For formulas and limits.
+    /// A thin dashed line, for formulas and limits.
     Dashed,
     /// Dots alone; a band is drawn as an error bar.
     Points,
@@ -36,7 +41,7 @@ pub(crate) struct Series {
     points: Vec<Point>,
     stroke: Stroke,
     colour: Option<Colour>,
-    /// By point, or empty.
+    /// A text for each point, or none at all.
     labels: Vec<String>,
 }
 
@@ -81,7 +86,7 @@ impl Series {
         Self { stroke, ..self }
     }
 
-    /// In place of the colour that its place in the list gives it.
+    /// Overrides the colour that the series has from its place in the list.
     pub(crate) fn colour(self, colour: Colour) -> Self {
         Self {
             colour: Some(colour),
@@ -90,67 +95,82 @@ impl Series {
     }
 }
 
+/// Draws a series' bands: as a shaded area along a line, or as error bars on lone points.
+fn draw_bands(canvas: &Canvas<'_>, frame: &Frame, series: &Series, colour: Colour) {
+    let mut lows = Vec::new();
+    let mut highs = Vec::new();
+    for point in &series.points {
+        if let Some([low, high]) = point.band {
+            lows.push(frame.at(point.x, low));
+            highs.push(frame.at(point.x, high));
+        }
+    }
+    if series.stroke == Stroke::Points || series.points.len() == 1 {
+        for (low, high) in lows.into_iter().zip(highs) {
+            canvas.line([low, high], colour, 1);
+        }
+    } else if lows != highs {
+        let outline = lows.into_iter().chain(highs.into_iter().rev()).collect();
+        canvas.area(outline, colour.faded(0.2));
+    }
+}
+
+/// A dot that labelled dots of `later` series would hide is larger, and shows as a ring round them.
+fn dot_radius(frame: &Frame, pixel: Pixel, later: &[Series]) -> i32 {
+    let covering = later
+        .iter()
+        .filter(|series| !series.labels.is_empty())
+        .filter(|series| pixels(frame, series).any(|other| other == pixel))
+        .count();
+    DOT_RADIUS * (1 + covering.min(MOST_RINGS) as i32)
+}
+
+fn pixels(frame: &Frame, series: &Series) -> impl Iterator<Item = Pixel> {
+    series.points.iter().map(|point| frame.at(point.x, point.y))
+}
+
+/// The values of a point that the y axis must show.
+fn heights(point: &Point) -> [f64; 3] {
+    match point.band {
+        // The low end of a wide band may be near or below zero, which would stretch the axis for
+        // nothing.
+        Some([low, high]) => [point.y, low.max(point.y / 2.0), high],
+        None => [point.y; 3],
+    }
+}
+
 pub(crate) fn lines(title: &str, x: Axis, y: Axis, all: &[Series]) -> Figure {
-    let coloured = || {
-        all.iter()
-            .enumerate()
-            .map(|(index, series)| (series, series.colour.unwrap_or(Colour::nth(index))))
-    };
-    let named = coloured().filter(|(series, _)| !series.name.is_empty());
-    let legend: Vec<_> = named
-        .map(|(series, colour)| (series.name.clone(), colour))
-        .collect();
+    let colour_of = |index: usize| all[index].colour.unwrap_or(Colour::nth(index));
+    let mut legend = Vec::new();
+    for (index, series) in all.iter().enumerate() {
+        if !series.name.is_empty() {
+            legend.push((series.name.clone(), colour_of(index)));
+        }
+    }
     let points = || all.iter().flat_map(|series| &series.points);
-    // The low end of a wide band may be near or below zero, which would stretch the axis for nothing.
-    let heights = points().flat_map(|p| {
-        p.band
-            .map_or([p.y; 3], |[low, high]| [p.y, low.max(p.y / 2.0), high])
-    });
-    let scales = [x.scale(points().map(|point| point.x)), y.scale(heights)];
+    let x_scale = x.scale(points().map(|point| point.x));
+    let y_scale = y.scale(points().flat_map(heights));
     Canvas::figure(title, &legend, HEIGHT, |canvas| {
-        let frame = canvas.axes([&x.label, &y.label], scales, 36);
-        let place = |point: &Point| frame.at(point.x, point.y);
-        for (index, (series, colour)) in coloured().enumerate() {
-            let edge = |side: usize| {
-                let frame = &frame;
-                series
-                    .points
-                    .iter()
-                    .filter_map(move |point| Some(frame.at(point.x, point.band?[side])))
-            };
-            if series.stroke == Stroke::Points || series.points.len() == 1 {
-                edge(0)
-                    .zip(edge(1))
-                    .for_each(|(low, high)| canvas.line([low, high], colour, 1));
-            } else if edge(0).ne(edge(1)) {
-                canvas.area(edge(0).chain(edge(1).rev()).collect(), colour.faded(0.2));
-            }
-            let mut pixels: Vec<_> = series.points.iter().map(place).collect();
-            pixels.dedup();
+        let frame = canvas.axes([&x.label, &y.label], [x_scale, y_scale], RIGHT_MARGIN);
+        for (index, series) in all.iter().enumerate() {
+            let colour = colour_of(index);
+            draw_bands(canvas, &frame, series, colour);
+            let mut path: Vec<Pixel> = pixels(&frame, series).collect();
+            path.dedup();
             if matches!(series.stroke, Stroke::Dotted | Stroke::Points) {
-                // A labelled dot that later ones would hide shows as a ring round them.
-                let later = all[index + 1..]
-                    .iter()
-                    .filter(|other| !other.labels.is_empty());
-                let covers = |pixel| {
-                    later
-                        .clone()
-                        .filter(|other| other.points.iter().any(|p| place(p) == pixel))
-                        .count()
-                };
-                pixels.iter().for_each(|&pixel| {
-                    canvas.dot(pixel, 3 + 3 * covers(pixel).min(3) as i32, colour)
-                });
+                for &pixel in &path {
+                    canvas.dot(pixel, dot_radius(&frame, pixel, &all[index + 1..]), colour);
+                }
             }
             match series.stroke {
-                Stroke::Dotted | Stroke::Solid => canvas.line(pixels, colour, 2),
-                Stroke::Dashed => canvas.dashed_line(pixels, colour),
+                Stroke::Dotted | Stroke::Solid => canvas.line(path, colour, 2),
+                Stroke::Dashed => canvas.dashed_line(path, colour),
                 Stroke::Points => {}
             }
         }
-        canvas.labels(
-            all.iter()
-                .flat_map(|series| series.points.iter().map(place).zip(&series.labels)),
-        );
+        let labels = all
+            .iter()
+            .flat_map(|series| pixels(&frame, series).zip(&series.labels));
+        canvas.labels(labels);
     })
 }

@@ -1,4 +1,5 @@
-//! Figures as SVG: [`lines`], [`bars`], [`waterfall`] and [`strips`], and a [`Canvas`] for any other drawing.
+//! Figures as SVG: [`lines`], [`bars`], [`waterfall`] and [`strips`], and a [`Canvas`] for any
+//! other drawing.
 
 mod axis;
 mod canvas;
@@ -6,7 +7,7 @@ mod lines;
 mod rows;
 
 pub(crate) use axis::{Axis, Unit};
-pub(crate) use canvas::{Anchor, Canvas, Colour, WIDTH};
+pub(crate) use canvas::{Anchor, Canvas, Colour, MARGIN, Pixel, WIDTH};
 pub(crate) use lines::{Point, Series, Stroke, lines};
 pub(crate) use rows::{Bar, Span, bars, strips, waterfall};
 
@@ -83,9 +84,11 @@ mod tests {
             points in prop::collection::vec((prop::num::f64::ANY, prop::num::f64::ANY), 0..5),
             name in "(<b>|&|\u{1}|\u{ffff}|x){0,40}",
         ) {
-            let (x, y) = (|| Axis::log(&name, Unit::Bytes), || Axis::linear(&name, Unit::Seconds));
+            let size = Axis::log(&name, Unit::Bytes);
+            let time = Axis::linear(&name, Unit::Seconds);
             let rows: Vec<Bar> = points.iter().map(|point| Bar::new(&name, point.0)).collect();
-            for figure in [lines(&name, x(), y(), &[Series::new(&name, points.clone())]), bars(&name, y(), &rows)] {
+            let curve = lines(&name, size, time.clone(), &[Series::new(&name, points)]);
+            for figure in [curve, bars(&name, time, &rows)] {
                 prop_assert!(!texts(&figure).is_empty() && !figure.svg().contains("<b>"));
             }
         }

@@ -7,12 +7,18 @@ use super::{Anchor, Axis, Canvas, Colour, Figure};
 const ROW_HEIGHT: i32 = 26;
 const MOST_HEIGHT: i32 = 760;
 const AXIS_HEIGHT: i32 = 58;
+/// How far a block reaches above and below the middle of its row, in rows.
+const HALF_BLOCK: f64 = 0.36;
+/// The room on the right for the value of the longest bar.
+const NOTE_WIDTH: i32 = 10 * LETTER;
+/// A span that is wider than this many pixels has room for a seam.
+const SEAMLESS_WIDTH: i32 = 5;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Bar {
     pub(crate) label: String,
     pub(crate) value: f64,
-    /// Drawn as an error bar.
+    /// The ends of an error bar.
     pub(crate) interval: Option<[f64; 2]>,
     pub(crate) colour: Colour,
 }
@@ -44,18 +50,15 @@ struct Rows<'a, 'b> {
 }
 
 impl Rows<'_, '_> {
+    /// Fills a row between two values. The block is at least a pixel wide and high.
     fn block(&self, row: usize, [start, end]: [f64; 2], colour: Colour) {
-        let (top, bottom) = (
-            self.frame.at(start.min(end), row as f64 - 0.36),
-            self.frame.at(start.max(end), row as f64 + 0.36),
-        );
-        self.canvas.rectangle(
-            top,
-            (bottom.0.max(top.0 + 1), bottom.1.max(top.1 + 1)),
-            colour,
-        );
+        let (left, top) = self.frame.at(start.min(end), row as f64 - HALF_BLOCK);
+        let (right, bottom) = self.frame.at(start.max(end), row as f64 + HALF_BLOCK);
+        let opposite = (right.max(left + 1), bottom.max(top + 1));
+        self.canvas.rectangle((left, top), opposite, colour);
     }
 
+    /// Writes a text in a row, to the right of the value `after`.
     fn note(&self, row: usize, after: f64, text: &str) {
         let (x, y) = self.frame.at(after, row as f64);
         self.canvas.text(text, (x + 6, y), Anchor::Start);
@@ -78,7 +81,7 @@ fn chart(
             .reversed(),
     ];
     Canvas::figure(title, legend, height, |canvas| {
-        let frame = canvas.axes([&axis.label, ""], scales, 10 * LETTER);
+        let frame = canvas.axes([&axis.label, ""], scales, NOTE_WIDTH);
         draw(&Rows { canvas, frame });
     })
 }
@@ -90,63 +93,57 @@ pub(crate) fn bars(title: &str, axis: Axis, bars: &[Bar]) -> Figure {
             .map_or(bar.value, |[_, high]| high.max(bar.value))
     };
     let labels = bars.iter().map(|bar| bar.label.clone()).collect();
-    chart(
-        title,
-        &[],
-        &axis,
-        labels,
-        bars.iter().flat_map(|bar| [bar.value, reach(bar)]),
-        |rows| {
-            for (row, bar) in bars
-                .iter()
-                .enumerate()
-                .filter(|(_, bar)| is_drawable(bar.value))
-            {
-                rows.block(row, [0.0, bar.value], bar.colour);
-                if let Some(ends) = bar.interval.filter(|[low, high]| low < high) {
-                    rows.canvas.line(
-                        ends.map(|end| rows.frame.at(end, row as f64)),
-                        Colour::INK,
-                        2,
-                    );
-                }
-                rows.note(row, reach(bar).max(0.0), &axis.unit.format(bar.value));
+    let values = bars.iter().flat_map(|bar| [bar.value, reach(bar)]);
+    chart(title, &[], &axis, labels, values, |rows| {
+        for (row, bar) in bars.iter().enumerate() {
+            if !is_drawable(bar.value) {
+                continue;
             }
-        },
-    )
+            rows.block(row, [0.0, bar.value], bar.colour);
+            if let Some([low, high]) = bar.interval
+                && low < high
+            {
+                let left = rows.frame.at(low, row as f64);
+                let right = rows.frame.at(high, row as f64);
+                rows.canvas.line([left, right], Colour::INK, 2);
+            }
+            rows.note(row, reach(bar).max(0.0), &axis.unit.format(bar.value));
+        }
+    })
 }
 
-/// The first step is the start, and each later one adds to it or takes away. A last bar, named `total`, is the sum.
+/// The first step is the start, and each later one adds to it or takes away. A last bar, named
+/// `total`, is the sum.
 pub(crate) fn waterfall(title: &str, axis: Axis, steps: &[(String, f64)], total: &str) -> Figure {
-    let mut levels = vec![0.0];
-    steps
-        .iter()
-        .for_each(|(_, step)| levels.push(levels[levels.len() - 1] + step));
+    let mut sum = 0.0;
+    let mut levels = vec![sum];
+    for (_, step) in steps {
+        sum += step;
+        levels.push(sum);
+    }
     let labels = steps
         .iter()
         .map(|(label, _)| label.clone())
         .chain([total.to_owned()])
         .collect();
     chart(title, &[], &axis, labels, levels.iter().copied(), |rows| {
-        for (row, (&(_, step), level)) in steps.iter().zip(levels.windows(2)).enumerate() {
-            let (colour, sign) = match step {
-                _ if row == 0 => (Colour::GREY, ""),
-                ..0.0 => (Colour::nth(2), ""),
-                _ => (Colour::nth(1), "+"),
+        for (row, &(_, step)) in steps.iter().enumerate() {
+            let before = levels[row];
+            let after = levels[row + 1];
+            let (colour, sign) = if row == 0 {
+                (Colour::GREY, "")
+            } else if step < 0.0 {
+                (Colour::nth(2), "")
+            } else {
+                (Colour::nth(1), "+")
             };
-            rows.canvas.line(
-                [row, row + 1].map(|row| rows.frame.at(level[1], row as f64)),
-                Colour::GREY,
-                1,
-            );
-            rows.block(row, [level[0], level[1]], colour);
-            rows.note(
-                row,
-                level[0].max(level[1]),
-                &format!("{sign}{}", axis.unit.format(step)),
-            );
+            let this_end = rows.frame.at(after, row as f64);
+            let next_start = rows.frame.at(after, (row + 1) as f64);
+            rows.canvas.line([this_end, next_start], Colour::GREY, 1);
+            rows.block(row, [before, after], colour);
+            let note = format!("{sign}{}", axis.unit.format(step));
+            rows.note(row, before.max(after), &note);
         }
-        let sum = levels[steps.len()];
         rows.block(steps.len(), [0.0, sum], Colour::nth(0));
         rows.note(steps.len(), sum, &axis.unit.format(sum));
     })
@@ -165,21 +162,16 @@ pub(crate) fn strips(
         .enumerate()
         .map(|(kind, name)| (name.to_string(), Colour::nth(kind)))
         .collect();
-    chart(
-        title,
-        &legend,
-        &axis,
-        rows,
-        spans.iter().flat_map(|span| [span.start, span.end]),
-        |rows| {
-            for span in spans {
-                rows.block(span.row, [span.start, span.end], Colour::nth(span.kind));
-                // A seam, so that neighbours of one kind can be told apart where there is room.
-                let [start, end] = [span.start, span.end].map(|x| rows.frame.at(x, 0.0).0);
-                if end - start > 5 {
-                    rows.block(span.row, [span.start; 2], Colour::FAINT);
-                }
+    let values = spans.iter().flat_map(|span| [span.start, span.end]);
+    chart(title, &legend, &axis, rows, values, |rows| {
+        for span in spans {
+            rows.block(span.row, [span.start, span.end], Colour::nth(span.kind));
+            // A seam lets neighbours of one kind be told apart.
+            let (left, _) = rows.frame.at(span.start, 0.0);
+            let (right, _) = rows.frame.at(span.end, 0.0);
+            if right - left > SEAMLESS_WIDTH {
+                rows.block(span.row, [span.start; 2], Colour::FAINT);
             }
-        },
-    )
+        }
+    })
 }

@@ -1,8 +1,10 @@
-//! A self-contained page: the answer, then titled sections of text, tables and figures. All text is escaped.
+//! A self-contained page: the answer, then titled sections of text, tables and figures.
+//! All text is escaped.
 
 pub(crate) mod table;
 
 use super::figure::Figure;
+use crate::scenario::Scenario;
 use minijinja::{Environment, Value, context};
 
 pub(crate) struct Page {
@@ -44,7 +46,13 @@ impl Page {
     }
 
     pub(crate) fn render(self) -> String {
-        let section = |section: Section| context!(title => section.title, folded => section.is_folded, blocks => section.blocks);
+        let section = |section: Section| {
+            context! {
+                title => section.title,
+                folded => section.is_folded,
+                blocks => section.blocks,
+            }
+        };
         let page = context! {
             title => self.title,
             answer => self.answer.lines().map(str::to_owned).collect::<Vec<_>>(),
@@ -52,7 +60,7 @@ impl Page {
             sections => self.sections.into_iter().map(section).collect::<Vec<_>>(),
             version => env!("CARGO_PKG_VERSION"),
         };
-        // The name's ending turns escaping on.
+        // MiniJinja escapes values because the template's name ends in `.html`.
         let html =
             Environment::new().render_named_str("page.html", include_str!("page.html"), page);
         html.expect("the built-in template suits its context")
@@ -79,13 +87,13 @@ impl Section {
     }
 
     /// The resolved scenario, folded.
-    pub(crate) fn scenario(title: impl Into<String>, scenario: &crate::scenario::Scenario) -> Self {
+    pub(crate) fn scenario(title: impl Into<String>, scenario: &Scenario) -> Self {
         Self::new(title)
             .folded()
             .code(super::show::settings(scenario))
     }
 
-    /// Closed until the reader opens it.
+    /// Keeps the section closed until the reader opens it.
     pub(crate) fn folded(self) -> Self {
         Self {
             is_folded: true,

@@ -1,5 +1,10 @@
 //! The layout of tables, on a page and in plain text.
 
+/// A cell of this many bytes or more is prose, even if it starts with a digit.
+const PROSE_LENGTH: usize = 22;
+/// Cells are padded to at most this many characters.
+const WIDEST_COLUMN: usize = 200;
+
 /// A table without the columns in which every cell is empty.
 pub(super) struct Layout {
     pub(super) header: Vec<String>,
@@ -8,6 +13,7 @@ pub(super) struct Layout {
     pub(super) numeric: Vec<bool>,
 }
 
+/// The cells of a column that are not empty.
 fn cells(rows: &[Vec<String>], column: usize) -> impl Iterator<Item = &String> {
     rows.iter()
         .filter_map(move |row| row.get(column))
@@ -24,7 +30,7 @@ impl Layout {
             .filter(|&column| cells(&rows, column).next().is_some())
             .collect();
         let is_quantity = |cell: &String| {
-            cell.len() < 22
+            cell.len() < PROSE_LENGTH
                 && !cell.contains(", ")
                 && cell.starts_with(|c: char| c.is_ascii_digit() || "+-±.".contains(c))
         };
@@ -62,19 +68,22 @@ pub(crate) fn plain(header: &[impl AsRef<str>], rows: &[Vec<String>]) -> String 
             .map(|cell| cell.chars().count())
             .max()
             .unwrap_or(0)
-            .min(200)
+            .min(WIDEST_COLUMN)
     };
     let widths: Vec<usize> = (0..numeric.len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).zip(&numeric);
-        let cells = cells.map(|((cell, &width), &right)| {
-            if right {
-                format!("  {cell:>width$}")
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (column, cell) in row.iter().enumerate() {
+            let width = widths[column];
+            if numeric[column] {
+                line += &format!("  {cell:>width$}");
             } else {
-                format!("  {cell:<width$}")
+                line += &format!("  {cell:<width$}");
             }
-        });
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }

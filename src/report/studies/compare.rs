@@ -1,19 +1,25 @@
 //! What `compare` shows.
 
 use super::sweep::{DETAILS, measure};
-use super::{headline, tables, with_margin};
-use crate::report::figure::{Axis, Bar, Colour, Series, Stroke, Unit, bars, lines};
+use super::{tables, with_margin};
+use crate::report::figure::{Axis, Bar, Colour, Figure, Series, Stroke, Unit, bars, lines};
 use crate::report::html::{Page, Section, table};
-use crate::report::words::counted;
+use crate::report::words::{counted, headline};
 use crate::scenario::Scenario;
 use crate::study::compare::{Comparison, judged_name};
 use crate::study::{repeats::Summary, sweep::Scalars};
 use crate::units::{Duration, Share};
 use serde::Serialize;
+use serde_json::Value;
 
 /// Differences below this are within the error of simulating in chunks.
 const MODEL_ERROR: f64 = 0.02;
 const MOST_DIFFERENCES: usize = 20;
+/// The value of a setting is cut to this many letters.
+const LONGEST_SETTING: usize = 40;
+const MOST_DRAWN_PAIRS: usize = 500;
+const SIDES: [&str; 2] = ["A", "B"];
+const HEADER: [&str; 3] = ["", "A", "B"];
 
 #[derive(Serialize)]
 pub(crate) struct CompareReport {
@@ -74,17 +80,19 @@ impl Compared<'_> {
             ref pairs,
             ..
         } = self.comparison;
-        let finding = match ratio {
-            _ if ratio_ci95.is_none() => {
-                "One random draw cannot tell a difference from noise; use --repeats 10.".to_owned()
-            }
-            _ if !self.comparison.is_significant() && is_random => {
-                "The difference is within the noise.".to_owned()
-            }
-            _ if !self.comparison.is_significant() => "They take the same time.".to_owned(),
-            2.0.. => format!("A is faster: B takes {ratio:.2} times as long."),
-            1.0.. => format!("A is faster: B takes {} longer.", Share(ratio - 1.0)),
-            _ => format!("B is faster: it takes {} less.", Share(1.0 - ratio)),
+        let is_significant = self.comparison.is_significant();
+        let finding = if ratio_ci95.is_none() {
+            "One random draw cannot tell a difference from noise; use --repeats 10.".to_owned()
+        } else if !is_significant && is_random {
+            "The difference is within the noise.".to_owned()
+        } else if !is_significant {
+            "They take the same time.".to_owned()
+        } else if ratio >= 2.0 {
+            format!("A is faster: B takes {ratio:.2} times as long.")
+        } else if ratio >= 1.0 {
+            format!("A is faster: B takes {} longer.", Share(ratio - 1.0))
+        } else {
+            format!("B is faster: it takes {} less.", Share(1.0 - ratio))
         };
         let basis = match ratio_ci95 {
             Some([low, high]) if is_random => {
@@ -96,7 +104,7 @@ impl Compared<'_> {
             Some(_) => "nothing in either is random".to_owned(),
             None => "one draw".to_owned(),
         };
-        let is_slight = self.comparison.is_significant() && (ratio - 1.0).abs() < MODEL_ERROR;
+        let is_slight = is_significant && (ratio - 1.0).abs() < MODEL_ERROR;
         let caveat = if is_slight {
             "\nThat is beyond noise, but within the 2% to which chunks stand in for packets."
         } else {
@@ -107,138 +115,155 @@ impl Compared<'_> {
 
     /// The results side by side, and then the settings that differ.
     fn rows(&self) -> Vec<Vec<String>> {
-        let row = |name: &str, [a, b]: [String; 2]| vec![name.to_owned(), a, b];
-        let mut rows = vec![
-            row("scenario", self.names.clone()),
-            row(
-                judged_name(self.scenarios()[0]),
-                self.comparison.sides.each_ref().map(with_margin),
-            ),
-        ];
-        let measured = self.summaries.each_ref().map(measure);
+        let mut rows = self.result_rows();
+        rows.extend(self.setting_rows());
+        rows
+    }
+
+    fn result_rows(&self) -> Vec<Vec<String>> {
+        let times = self.comparison.sides.each_ref().map(with_margin);
         let formulas = self
             .summaries
             .each_ref()
             .map(|summary| Duration::readable(summary.analytic_pace_s()));
-        rows.push(row("formula", formulas));
-        for (name, column, write) in DETAILS {
-            if let [Some(a), Some(b)] = measured
-                .each_ref()
-                .map(|scalars| scalars.get(column)?.as_f64().filter(|&value| value > 0.0))
-            {
-                rows.push(row(name, [a, b].map(write)));
+        let mut rows = vec![
+            row("scenario", self.names.clone()),
+            row(judged_name(self.scenarios()[0]), times),
+            row("formula", formulas),
+        ];
+        let measured = self.summaries.each_ref().map(measure);
+        for detail in DETAILS {
+            let positive = |scalars: &Scalars| {
+                let value = scalars.get(detail.column)?.as_f64();
+                value.filter(|&value| value > 0.0)
+            };
+            if let [Some(a), Some(b)] = measured.each_ref().map(positive) {
+                rows.push(row(detail.heading, [a, b].map(detail.write)));
             }
         }
-        let settings = self.scenarios().map(settings);
-        let keys = settings[0].keys().chain(
-            settings[1]
-                .keys()
-                .filter(|key| !settings[0].contains_key(*key)),
-        );
-        let shown = |key: &String| {
-            settings.each_ref().map(|side| {
-                side.get(key).map_or("unset".to_owned(), |value| {
-                    tables::cell(Some(value)).chars().take(40).collect()
-                })
-            })
-        };
-        let differing: Vec<&String> = keys
-            .filter(|&key| key != "description" && settings[0].get(key) != settings[1].get(key))
+        rows
+    }
+
+    fn setting_rows(&self) -> Vec<Vec<String>> {
+        let [a, b] = self.scenarios().map(settings);
+        let only_in_b = b.keys().filter(|key| !a.contains_key(*key));
+        let differing: Vec<&String> = a
+            .keys()
+            .chain(only_in_b)
+            .filter(|&key| key != "description" && a.get(key) != b.get(key))
             .collect();
-        rows.extend(
-            differing
-                .iter()
-                .take(MOST_DIFFERENCES)
-                .map(|key| row(&crate::error::short_key(key), shown(key))),
-        );
-        rows.extend(
-            (differing.len() > MOST_DIFFERENCES)
-                .then(|| vec![format!("and {} more", differing.len() - MOST_DIFFERENCES)]),
-        );
+        let mut rows = Vec::new();
+        for &key in differing.iter().take(MOST_DIFFERENCES) {
+            let values = [setting_cell(a.get(key)), setting_cell(b.get(key))];
+            rows.push(row(&crate::error::short_key(key), values));
+        }
+        if differing.len() > MOST_DIFFERENCES {
+            let left_out = differing.len() - MOST_DIFFERENCES;
+            rows.push(vec![format!("and {left_out} more")]);
+        }
         rows
     }
 
     pub(crate) fn text(&self) -> String {
         format!(
             "{}\n\n{}\n\n{}",
-            headline(self.scenarios()[0]),
+            headline(self.scenarios()[0], 0),
             self.verdict(),
-            table::plain(&["", "A", "B"], &self.rows())
+            table::plain(&HEADER, &self.rows())
         )
     }
 
     pub(crate) fn page(&self) -> Page {
-        let (sides, pairs) = (&self.comparison.sides, &self.comparison.pairs);
-        let axis = || Axis::linear(judged_name(self.scenarios()[0]), Unit::Seconds);
-        let label = |side: usize| format!("{}: {}", ["A", "B"][side], self.names[side]);
+        let mut section = Section::new("Side by side")
+            .figure(&self.means_figure())
+            .table(&HEADER, self.rows());
+        if self.comparison.pairs.len() > 1 && self.comparison.is_random {
+            section = section.figure(&self.repeats_figure());
+        }
+        let title = format!("{} against {}", self.names[0], self.names[1]);
+        let mut page = Page::new(title, self.verdict()).section(section);
+        for (side, scenario) in SIDES.into_iter().zip(self.scenarios()) {
+            let title = format!("Scenario {side}, resolved");
+            page = page.section(Section::scenario(title, scenario));
+        }
+        page
+    }
+
+    fn label(&self, side: usize) -> String {
+        format!("{}: {}", SIDES[side], self.names[side])
+    }
+
+    fn time_axis(&self) -> Axis {
+        Axis::linear(judged_name(self.scenarios()[0]), Unit::Seconds)
+    }
+
+    fn means_figure(&self) -> Figure {
+        let sides = &self.comparison.sides;
         let bar = |side: usize| Bar {
             interval: Some(sides[side].ci95_s),
             colour: Colour::nth(side),
-            ..Bar::new(label(side), sides[side].mean_s)
+            ..Bar::new(self.label(side), sides[side].mean_s)
         };
-        let mut section = Section::new("Side by side")
-            .figure(&bars("Means, with 95% intervals", axis(), &[0, 1].map(bar)))
-            .table(&["", "A", "B"], self.rows());
-        if pairs.len() > 1 && self.comparison.is_random {
-            let series = |side: usize| {
-                Series::new(
-                    label(side),
-                    (0..500)
-                        .zip(pairs)
-                        .map(|(at, pair)| (f64::from(at), pair[side])),
-                )
-                .stroke(Stroke::Points)
-            };
-            section = section.figure(&lines(
-                "Repeat by repeat",
-                Axis::linear("pair", Unit::Number),
-                axis(),
-                &[0, 1].map(series),
-            ));
-        }
-        let resolved = ["A", "B"]
-            .into_iter()
-            .zip(self.scenarios())
-            .map(|(side, scenario)| {
-                Section::scenario(format!("Scenario {side}, resolved"), scenario)
-            });
-        Page::new(
-            format!("{} against {}", self.names[0], self.names[1]),
-            self.verdict(),
+        bars(
+            "Means, with 95% intervals",
+            self.time_axis(),
+            &[bar(0), bar(1)],
         )
-        .section(section)
-        .sections(resolved)
+    }
+
+    fn repeats_figure(&self) -> Figure {
+        let series = |side: usize| {
+            let pairs = self.comparison.pairs.iter().take(MOST_DRAWN_PAIRS);
+            let points = pairs
+                .enumerate()
+                .map(|(index, pair)| (index as f64, pair[side]));
+            Series::new(self.label(side), points).stroke(Stroke::Points)
+        };
+        let x = Axis::linear("pair", Unit::Number);
+        lines(
+            "Repeat by repeat",
+            x,
+            self.time_axis(),
+            &[series(0), series(1)],
+        )
     }
 }
 
-/// Every setting by its dotted key. Lists of tables are indexed, and other lists are one value.
-fn settings(scenario: &Scenario) -> Scalars {
-    use serde_json::Value;
-    fn without_lists(value: Value) -> Value {
-        match value {
-            Value::Object(fields) => fields
-                .into_iter()
-                .map(|(key, value)| (key, without_lists(value)))
-                .collect(),
-            Value::Array(items) if items.iter().all(Value::is_object) => items
-                .into_iter()
-                .enumerate()
-                .map(|(index, item)| (index.to_string(), without_lists(item)))
-                .collect(),
-            Value::Array(items) => items
-                .iter()
-                .map(|item| tables::cell(Some(item)))
-                .collect::<Vec<_>>()
-                .join(", ")
-                .into(),
-            scalar => scalar,
-        }
+fn row(name: &str, [a, b]: [String; 2]) -> Vec<String> {
+    vec![name.to_owned(), a, b]
+}
+
+fn setting_cell(value: Option<&Value>) -> String {
+    if value.is_none() {
+        return "unset".to_owned();
     }
+    tables::cell(value).chars().take(LONGEST_SETTING).collect()
+}
+
+/// Every setting by its dotted key.
+fn settings(scenario: &Scenario) -> Scalars {
+    let value = serde_json::to_value(scenario).unwrap_or_default();
     let mut scalars = Scalars::new();
-    tables::flatten(
-        "",
-        &without_lists(serde_json::to_value(scenario).unwrap_or_default()),
-        &mut scalars,
-    );
+    tables::flatten("", &without_lists(value), &mut scalars);
     scalars
+}
+
+/// Turns each list of tables into a table keyed by index, and any other list into one text.
+fn without_lists(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, without_lists(value)))
+            .collect(),
+        Value::Array(items) if items.iter().all(Value::is_object) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, item)| (index.to_string(), without_lists(item)))
+            .collect(),
+        Value::Array(items) => {
+            let cells: Vec<String> = items.iter().map(|item| tables::cell(Some(item))).collect();
+            cells.join(", ").into()
+        }
+        scalar => scalar,
+    }
 }

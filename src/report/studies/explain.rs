@@ -1,17 +1,21 @@
 //! What `explain` shows.
 
-use super::{headline, margin};
+use super::margin;
 use crate::report::figure::{Axis, Unit, waterfall};
 use crate::report::html::{Page, Section, table};
+use crate::report::words::headline;
 use crate::scenario::Scenario;
 use crate::study::compare::judged_name;
 use crate::study::explain::{Explanation, Part};
 use crate::units::Duration;
 use serde::Serialize;
 
-const ORDER: &str = "Causes are added in this order, on the same random draws. Where two interact, the later is charged.";
+const ORDER: &str = "Causes are added in this order, on the same random draws. Where two interact, \
+                     the later is charged.";
 const HEADER: [&str; 6] = ["cause", "time", "95%", "share", "", "what it is"];
 const BAR_WIDTH: f64 = 24.0;
+/// Within this share of the formula's time, the simulation is said to agree with it.
+const AGREEMENT: f64 = 1e-3;
 
 #[derive(Serialize)]
 pub(crate) struct ExplainReport {
@@ -40,7 +44,7 @@ impl ExplainReport {
     }
 }
 
-/// The causes that the scenario has, each to the clock's tick.
+/// The causes that the scenario has, each with its time rounded to the clock's picosecond.
 fn present(explanation: &Explanation) -> impl Iterator<Item = (&Part, f64)> {
     explanation
         .parts
@@ -50,19 +54,21 @@ fn present(explanation: &Explanation) -> impl Iterator<Item = (&Part, f64)> {
 }
 
 pub(super) fn verdict(explanation: &Explanation) -> String {
-    let (total_s, formula_s) = (explanation.time_s, explanation.parts[0].time_s);
-    let (formula, gap_s) = (Duration::readable(formula_s), total_s - formula_s);
+    let formula_s = explanation.parts[0].time_s;
+    let formula = Duration::readable(formula_s);
+    let gap_s = explanation.time_s - formula_s;
     let largest = explanation.parts[1..]
         .iter()
         .max_by(|a, b| a.time_s.total_cmp(&b.time_s));
     match largest {
-        Some(part) if gap_s > 1e-3 * formula_s => format!(
-            "The formula gives {formula}. The simulation takes {} more, and the largest cause is {}, with {}.",
+        Some(part) if gap_s > AGREEMENT * formula_s => format!(
+            "The formula gives {formula}. The simulation takes {} more, and the largest cause \
+             is {}, with {}.",
             Duration::readable(gap_s),
             part.cause,
             Duration::readable(part.time_s)
         ),
-        _ if gap_s < -1e-3 * formula_s => {
+        _ if gap_s < -AGREEMENT * formula_s => {
             format!(
                 "The formula gives {formula}. The simulation takes {} less.",
                 Duration::readable(-gap_s)
@@ -72,21 +78,34 @@ pub(super) fn verdict(explanation: &Explanation) -> String {
     }
 }
 
+/// A waterfall's bar in text, between two shares of the full width.
+fn text_bar(from: f64, to: f64) -> String {
+    let start = (from.min(to) * BAR_WIDTH).round() as usize;
+    let end = (from.max(to) * BAR_WIDTH).round() as usize;
+    let indent = " ".repeat(start);
+    if end > start {
+        indent + &"#".repeat(end - start)
+    } else {
+        indent + "|"
+    }
+}
+
+/// The highest sum that the causes reach as they are added. It is positive, to be a divisor.
+fn highest_level(explanation: &Explanation) -> f64 {
+    let mut highest = f64::MIN_POSITIVE;
+    let mut level = 0.0;
+    for (_, step) in present(explanation) {
+        level += step;
+        highest = highest.max(level);
+    }
+    highest
+}
+
 fn rows(explanation: &Explanation, draws_bars: bool) -> Vec<Vec<String>> {
-    let levels = present(explanation).scan(0.0, |level, (_, step)| {
-        Some(*level + step).inspect(|&next| *level = next)
-    });
-    let highest = levels.fold(f64::MIN_POSITIVE, f64::max);
+    let highest = highest_level(explanation);
     let bar = |from: f64, to: f64| {
-        let [start, end] = [from.min(to), from.max(to)]
-            .map(|level| (level / highest * BAR_WIDTH).round() as usize);
         if draws_bars {
-            " ".repeat(start)
-                + &if end > start {
-                    "#".repeat(end - start)
-                } else {
-                    "|".to_owned()
-                }
+            text_bar(from / highest, to / highest)
         } else {
             String::new()
         }
@@ -98,17 +117,15 @@ fn rows(explanation: &Explanation, draws_bars: bool) -> Vec<Vec<String>> {
             String::new()
         }
     };
-    let (mut rows, mut level) = (Vec::new(), 0.0);
+    let mut rows = Vec::new();
+    let mut level = 0.0;
     for (part, step) in present(explanation) {
-        let time = format!(
-            "{}{}",
-            if rows.is_empty() || step < 0.0 {
-                ""
-            } else {
-                "+"
-            },
-            Unit::Seconds.format(step)
-        );
+        let sign = if rows.is_empty() || step < 0.0 {
+            ""
+        } else {
+            "+"
+        };
+        let time = format!("{sign}{}", Unit::Seconds.format(step));
         rows.push(vec![
             part.cause.to_owned(),
             time,
@@ -139,19 +156,12 @@ fn caveat(scenario: &Scenario) -> &'static str {
 }
 
 pub(crate) fn text(explanation: &Explanation, scenario: &Scenario) -> String {
-    let table = table::plain(
-        &HEADER.map(|name| {
-            if name == "time" {
-                judged_name(scenario)
-            } else {
-                name
-            }
-        }),
-        &rows(explanation, true),
-    );
+    let mut header = HEADER;
+    header[1] = judged_name(scenario);
+    let table = table::plain(&header, &rows(explanation, true));
     format!(
         "{}\n\n{}{}\n\n{table}\n{ORDER}\n",
-        headline(scenario),
+        headline(scenario, 0),
         verdict(explanation),
         caveat(scenario)
     )
@@ -174,7 +184,7 @@ pub(super) fn section(explanation: &Explanation, scenario: &Scenario) -> Section
 }
 
 pub(crate) fn page(explanation: &Explanation, scenario: &Scenario) -> Page {
-    Page::new(headline(scenario), verdict(explanation))
+    Page::new(headline(scenario, 0), verdict(explanation))
         .section(section(explanation, scenario))
         .section(Section::scenario("The resolved scenario", scenario))
 }

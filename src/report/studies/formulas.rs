@@ -28,6 +28,7 @@ struct Row<'a> {
     reason: Option<&'static str>,
 }
 
+/// Writes a time, keeping tenths of a second in seconds.
 fn seconds(time_s: f64) -> String {
     if (0.1..1.0).contains(&time_s) {
         format!("{} s", significant(time_s, 4))
@@ -43,6 +44,7 @@ fn rows(topic: &Topic, trials: &[Trial]) -> Vec<Vec<String>> {
             Finding::Departs => format!("departs: {}", case.departure.unwrap_or_default()),
             Finding::Fails => format!("FAILS: it should hold within {}", Share(topic.tolerance)),
         };
+        // Adding zero turns -0.0 into 0.0.
         let gap = format!("{:+.1}%", (trial.gap() * 1000.0).round() / 10.0 + 0.0);
         vec![
             case.name.clone(),
@@ -70,66 +72,67 @@ impl Checked {
     }
 
     fn verdict(&self) -> String {
-        let [holds, departs, fails] =
-            [Finding::Holds, Finding::Departs, Finding::Fails].map(|finding| self.count(finding));
+        let holds = self.count(Finding::Holds);
+        let departs = self.count(Finding::Departs);
+        let fails = self.count(Finding::Fails);
         format!(
-            "The closed forms hold in {holds} cases, depart for a known reason in {departs}, and fail in {fails}."
+            "The closed forms hold in {holds} cases, depart for a known reason in {departs}, and \
+             fail in {fails}."
         )
     }
 
     pub(crate) fn json(&self) -> FormulasReport<'_> {
-        let rows = self.0.iter().flat_map(|(topic, trials)| {
-            topic.cases.iter().zip(trials).map(|(case, trial)| Row {
-                topic: topic.name,
-                case: &case.name,
-                analytic_time_s: trial.formula_s,
-                time_s: trial.simulated.mean_s,
-                ci95_s: trial.simulated.ci95_s,
-                finding: trial.finding,
-                reason: case.departure.filter(|_| trial.finding == Finding::Departs),
-            })
-        });
+        let mut rows = Vec::new();
+        for (topic, trials) in &self.0 {
+            for (case, trial) in topic.cases.iter().zip(trials) {
+                let departs = trial.finding == Finding::Departs;
+                rows.push(Row {
+                    topic: topic.name,
+                    case: &case.name,
+                    analytic_time_s: trial.formula_s,
+                    time_s: trial.simulated.mean_s,
+                    ci95_s: trial.simulated.ci95_s,
+                    finding: trial.finding,
+                    reason: if departs { case.departure } else { None },
+                });
+            }
+        }
         FormulasReport {
             passed: self.passed(),
-            rows: rows.collect(),
+            rows,
         }
     }
 
     pub(crate) fn text(&self) -> String {
-        let topic = |(topic, trials): &(Topic, Vec<Trial>)| {
-            format!(
-                "{}: {}\n  {}\n{}\n",
-                topic.name,
-                topic.formula,
-                topic.setting,
-                table::plain(&HEADER, &rows(topic, trials))
-            )
-        };
-        self.0.iter().map(topic).collect::<String>() + &self.verdict() + "\n"
+        let mut text = String::new();
+        for (topic, trials) in &self.0 {
+            let table = table::plain(&HEADER, &rows(topic, trials));
+            text += &format!("{}: {}\n", topic.name, topic.formula);
+            text += &format!("  {}\n{table}\n", topic.setting);
+        }
+        text + &self.verdict() + "\n"
     }
 
     pub(crate) fn page(&self) -> Page {
-        let section = |(topic, trials): &(Topic, Vec<Trial>)| {
-            let bar = |(case, trial): (&Case, &Trial)| Bar {
-                interval: Some(trial.simulated.ci95_s.map(|end| end / trial.formula_s)),
-                colour: Colour::nth(match trial.finding {
-                    Finding::Holds => 0,
-                    Finding::Fails => 1,
-                    Finding::Departs => 4,
-                }),
-                ..Bar::new(&case.name, 1.0 + trial.gap())
-            };
-            let ratios: Vec<Bar> = topic.cases.iter().zip(trials).map(bar).collect();
-            Section::new(topic.name)
-                .text(format!("Tried on {}.", topic.setting))
-                .figure(&bars(
-                    topic.formula,
-                    Axis::linear("simulated time over the formula's", Unit::Times),
-                    &ratios,
-                ))
-                .table(&HEADER, rows(topic, trials))
-        };
-        Page::new("Where the closed forms hold", self.verdict())
-            .sections(self.0.iter().map(section))
+        let sections = self.0.iter().map(|(topic, trials)| section(topic, trials));
+        Page::new("Where the closed forms hold", self.verdict()).sections(sections)
     }
+}
+
+fn section(topic: &Topic, trials: &[Trial]) -> Section {
+    let bar = |(case, trial): (&Case, &Trial)| Bar {
+        interval: Some(trial.simulated.ci95_s.map(|end| end / trial.formula_s)),
+        colour: match trial.finding {
+            Finding::Holds => Colour::nth(0),
+            Finding::Fails => Colour::nth(1),
+            Finding::Departs => Colour::nth(4),
+        },
+        ..Bar::new(&case.name, 1.0 + trial.gap())
+    };
+    let ratios: Vec<Bar> = topic.cases.iter().zip(trials).map(bar).collect();
+    let axis = Axis::linear("simulated time over the formula's", Unit::Times);
+    Section::new(topic.name)
+        .text(format!("Tried on {}.", topic.setting))
+        .figure(&bars(topic.formula, axis, &ratios))
+        .table(&HEADER, rows(topic, trials))
 }

@@ -7,28 +7,19 @@ mod queues;
 pub(crate) mod replay;
 pub(crate) mod run_page;
 pub(crate) mod sweep;
-
 pub(crate) mod tables;
 pub(crate) mod timeline;
 mod topology;
 
-use super::words::{cluster_phrase, workload_phrase};
-use crate::scenario::Scenario;
 use crate::study::statistics::TimeStats;
 use crate::units::Duration;
 
-fn headline(scenario: &Scenario) -> String {
-    format!(
-        "{} ({})",
-        workload_phrase(scenario, 0),
-        cluster_phrase(scenario)
-    )
-}
+/// The tick of the simulation's clock. A narrower interval is a rounding error.
+const TICK_S: f64 = 1e-12;
 
-/// Such as `± 2 us`; nothing for an interval without width.
+/// Half an interval's width, such as `± 2 us`. It is empty for an interval without width.
 fn margin([low, high]: [f64; 2]) -> String {
-    // Narrower than the clock's tick is rounding.
-    if high - low > 1e-12 {
+    if high - low > TICK_S {
         format!("± {}", Duration::readable(two_digits((high - low) / 2.0)))
     } else {
         String::new()
@@ -40,11 +31,7 @@ fn two_digits(value: f64) -> f64 {
 }
 
 fn with_margin(time: &TimeStats) -> String {
-    format!(
-        "{} {}",
-        Duration::readable(time.mean_s),
-        margin(time.ci95_s)
-    )
-    .trim_end()
-    .to_owned()
+    let mean = Duration::readable(time.mean_s);
+    let text = format!("{mean} {}", margin(time.ci95_s));
+    text.trim_end().to_owned()
 }

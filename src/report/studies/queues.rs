@@ -6,29 +6,45 @@ use crate::report::words::grouped;
 use crate::simulation::Run;
 use crate::topology::{LinkId, Topology};
 use crate::units::{Bytes, Duration};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-const SHOWN: usize = 4;
+const MOST_QUEUES: usize = 4;
 const MOST_PAUSED: usize = 12;
 const MOST_POINTS: usize = 800;
 
-/// Between samples, whose times are all multiples of it.
-fn interval(run: &Run) -> Duration {
-    let divisor = |(mut a, mut b): (u64, u64)| {
-        while b > 0 {
-            (a, b) = (b, a % b);
-        }
-        a
-    };
-    Duration(
-        run.traffic
-            .queues
-            .iter()
-            .fold(0, |every, sample| divisor((sample.time.0, every))),
-    )
+/// The depth of a queue at one time.
+#[derive(Clone, Copy)]
+pub(super) struct Depth {
+    pub(super) time: Duration,
+    pub(super) bytes: f64,
 }
 
-/// When the ports that were paused longest were paused, and how many were at all.
+impl Depth {
+    fn empty(time: Duration) -> Self {
+        Self { time, bytes: 0.0 }
+    }
+}
+
+fn peak(depths: &[Depth]) -> f64 {
+    depths.iter().map(|depth| depth.bytes).fold(0.0, f64::max)
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
+    }
+}
+
+/// The time between samples, found from the fact that their times are all multiples of it.
+fn interval(run: &Run) -> Duration {
+    let times = run.traffic.queues.iter().map(|sample| sample.time.0);
+    Duration(times.fold(0, greatest_common_divisor))
+}
+
+/// A figure of the ports that were paused longest, if any was paused.
 fn pauses(topology: &Topology, run: &Run) -> Option<Figure> {
     let mut by_link: BTreeMap<LinkId, Vec<Duration>> = BTreeMap::new();
     for sample in run.traffic.queues.iter().filter(|sample| sample.is_paused) {
@@ -37,102 +53,97 @@ fn pauses(topology: &Topology, run: &Run) -> Option<Figure> {
             .or_default()
             .push(sample.time.elapsed());
     }
-    let (mut ports, every): (Vec<_>, _) = (by_link.into_iter().collect(), interval(run));
-    let title = format!(
-        "The ports paused longest, of {} seen paused",
-        grouped(ports.len() as f64)
-    );
-    ports.sort_by_key(|(_, times)| std::cmp::Reverse(times.len()));
-    ports.truncate(MOST_PAUSED);
-    // Gaps too short to see are closed, which bounds the figure's size.
-    let (gap, mut spans) = (
-        every.max(Duration(run.time.0 / MOST_POINTS as u64)),
-        Vec::new(),
-    );
-    for (row, (_, times)) in ports.iter().enumerate() {
-        let span = |times: &[Duration]| Span {
-            row,
-            start: (times[0] - every).seconds(),
-            end: times[times.len() - 1].seconds(),
-            kind: 0,
-        };
-        spans.extend(times.chunk_by(|&a, &b| b - a <= gap).map(span));
+    if by_link.is_empty() {
+        return None;
     }
-    let rows = ports
-        .iter()
-        .map(|(link, _)| topology.link_name(*link))
-        .collect();
-    (!spans.is_empty()).then(|| {
-        strips(
-            &title,
-            Axis::linear("time", Unit::Seconds),
-            rows,
-            &["paused"],
-            &spans,
-        )
-    })
+    let paused = grouped(by_link.len() as f64);
+    let title = format!("The ports paused longest, of {paused} seen paused");
+    let mut ports: Vec<_> = by_link.into_iter().collect();
+    ports.sort_by_key(|(_, times)| Reverse(times.len()));
+    ports.truncate(MOST_PAUSED);
+
+    let every = interval(run);
+    // Gaps too short to see are closed, which bounds the figure's size.
+    let gap = every.max(Duration(run.time.0 / MOST_POINTS as u64));
+    let mut rows = Vec::new();
+    let mut spans = Vec::new();
+    for (row, (link, times)) in ports.iter().enumerate() {
+        rows.push(topology.link_name(*link));
+        for pause in times.chunk_by(|&a, &b| b - a <= gap) {
+            spans.push(Span {
+                row,
+                start: (pause[0] - every).seconds(),
+                end: pause[pause.len() - 1].seconds(),
+                kind: 0,
+            });
+        }
+    }
+    let axis = Axis::linear("time", Unit::Seconds);
+    Some(strips(&title, axis, rows, &["paused"], &spans))
 }
 
-/// The ports with the deepest queues, each with its depth over the run. Samples leave out empty queues; this does not.
-pub(super) fn deepest(run: &Run, most: usize) -> Vec<(LinkId, Vec<(Duration, f64)>)> {
-    let mut by_link: BTreeMap<LinkId, Vec<(Duration, f64)>> = BTreeMap::new();
+/// The ports with the deepest queues, each with its depth over the whole run.
+pub(super) fn deepest(run: &Run, most: usize) -> Vec<(LinkId, Vec<Depth>)> {
+    let mut by_link: BTreeMap<LinkId, Vec<Depth>> = BTreeMap::new();
     for sample in &run.traffic.queues {
-        by_link
-            .entry(sample.link)
-            .or_default()
-            .push((sample.time.elapsed(), sample.bytes));
+        let depth = Depth {
+            time: sample.time.elapsed(),
+            bytes: sample.bytes,
+        };
+        by_link.entry(sample.link).or_default().push(depth);
     }
-    let peak = |depths: &[(Duration, f64)]| depths.iter().map(|depth| depth.1 as u64).max();
     let mut ports: Vec<_> = by_link.into_iter().collect();
-    ports.sort_by_cached_key(|(_, depths)| std::cmp::Reverse(peak(depths)));
+    ports.sort_by_cached_key(|(_, depths)| Reverse(peak(depths) as u64));
     ports.truncate(most);
     let every = interval(run);
-    let with_zeros = |depths: Vec<(Duration, f64)>| {
-        let mut filled = vec![(Duration::ZERO, 0.0)];
-        for (time, bytes) in depths.into_iter().chain([(run.time, 0.0)]) {
-            let last = filled[filled.len() - 1].0;
-            if time > last + every {
-                filled.extend(
-                    [last + every, (time - every).max(last + every)].map(|time| (time, 0.0)),
-                );
-            }
-            filled.push((time, bytes));
-        }
-        filled
-    };
     ports
         .into_iter()
-        .map(|(link, depths)| (link, with_zeros(depths)))
+        .map(|(link, depths)| (link, with_zeros(depths, every, run.time)))
         .collect()
 }
 
+/// An empty queue is not sampled, so this puts a zero at each end of every gap in the samples.
+fn with_zeros(sampled: Vec<Depth>, every: Duration, end: Duration) -> Vec<Depth> {
+    let mut filled = vec![Depth::empty(Duration::ZERO)];
+    for depth in sampled.into_iter().chain([Depth::empty(end)]) {
+        let due = filled[filled.len() - 1].time + every;
+        if depth.time > due {
+            filled.push(Depth::empty(due));
+            filled.push(Depth::empty((depth.time - every).max(due)));
+        }
+        filled.push(depth);
+    }
+    filled
+}
+
+/// A queue's depth as a curve. Where samples are many, a point is the peak of several.
+fn curve(name: String, depths: &[Depth]) -> Series {
+    let points = depths
+        .chunks(depths.len().div_ceil(MOST_POINTS))
+        .map(|group| (group[0].time.seconds(), peak(group)));
+    Series::new(name, points).stroke(Stroke::Solid)
+}
+
 pub(super) fn section(topology: &Topology, run: &Run) -> Section {
-    let (section, ports) = (Section::new("Queues"), deepest(run, SHOWN));
+    let mut section = Section::new("Queues");
+    let ports = deepest(run, MOST_QUEUES);
     let Some((link, depths)) = ports.first() else {
         return section.text("No port had a queue when it was sampled.");
     };
-    let peak = Bytes::readable(depths.iter().map(|depth| depth.1).fold(0.0, f64::max));
-    let series = ports.iter().map(|(link, depths)| {
-        let highest = |run: &[(Duration, f64)]| {
-            (
-                run[0].0.seconds(),
-                run.iter().map(|depth| depth.1).fold(0.0, f64::max),
-            )
-        };
-        let points = depths
-            .chunks(depths.len().div_ceil(MOST_POINTS))
-            .map(highest);
-        Series::new(topology.link_name(*link), points).stroke(Stroke::Solid)
-    });
-    let (x, y) = (
-        Axis::linear("time", Unit::Seconds),
-        Axis::linear("waiting at the port", Unit::Bytes),
-    );
-    let section = section
-        .text(format!(
-            "The deepest queue sampled was {peak}, at {}. Pooled links share a queue, shown per link.",
-            topology.link_name(*link)
-        ))
-        .figure(&lines("The deepest queues, in one repeat", x, y, &series.collect::<Vec<_>>()));
-    pauses(topology, run).iter().fold(section, Section::figure)
+    section = section.text(format!(
+        "The deepest queue sampled was {}, at {}. Pooled links share a queue, shown per link.",
+        Bytes::readable(peak(depths)),
+        topology.link_name(*link)
+    ));
+    let series: Vec<Series> = ports
+        .iter()
+        .map(|(link, depths)| curve(topology.link_name(*link), depths))
+        .collect();
+    let x = Axis::linear("time", Unit::Seconds);
+    let y = Axis::linear("waiting at the port", Unit::Bytes);
+    section = section.figure(&lines("The deepest queues, in one repeat", x, y, &series));
+    if let Some(figure) = pauses(topology, run) {
+        section = section.figure(&figure);
+    }
+    section
 }

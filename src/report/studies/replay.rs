@@ -2,7 +2,9 @@
 
 use crate::collective::Merge;
 use crate::engine::MessageRecord;
-use crate::report::figure::{Anchor, Axis, Canvas, Colour, Figure, Span, Unit, WIDTH, strips};
+use crate::report::figure::{
+    Anchor, Axis, Canvas, Colour, Figure, MARGIN, Span, Unit, WIDTH, strips,
+};
 use crate::report::html::Section;
 use crate::scenario::{Algorithm, Op, WorkloadKind};
 use crate::simulation::Run;
@@ -12,13 +14,21 @@ use crate::units::Instant;
 const MOST_RANKS: usize = 16;
 const MOST_SPANS: usize = 2000;
 const CELL_HEIGHT: i32 = 24;
+/// Where the columns' headings stand, from the top.
+const HEADING_Y: i32 = 16;
+/// Where the first column starts, after the ranks' names.
+const GRID_LEFT: i32 = 90;
+const GRID_WIDTH: i32 = WIDTH - 300;
+/// Where the note on what a rank has just received starts.
+const NOTE_LEFT: i32 = WIDTH - 200;
+/// With more columns than this, a heading has room only for its number.
+const MOST_FULL_HEADINGS: usize = 10;
+const JUST_RECEIVED: Colour = Colour::INK;
 
 /// Whether the first workload is a ring that is small enough to follow.
 pub(crate) fn is_possible(summary: &Summary<'_>) -> bool {
-    let (workload, job) = (
-        &summary.fabric.scenario.workloads[0],
-        &summary.first.jobs[0],
-    );
+    let workload = &summary.fabric.scenario.workloads[0];
+    let job = &summary.first.jobs[0];
     workload.kind() == WorkloadKind::Collective
         && matches!(
             workload.op(),
@@ -32,26 +42,29 @@ pub(crate) fn is_possible(summary: &Summary<'_>) -> bool {
 
 /// One slice of each block, on its way round one channel's ring.
 struct Replay<'a> {
-    /// In the ring's order.
+    /// The ranks, in the ring's order.
     ranks: Vec<u32>,
     /// Where each block's slice lies in the buffer.
     offsets: Vec<u64>,
-    /// By step, then by the sender's place in the ring.
+    /// The messages, indexed by step and then by the sender's place in the ring.
     steps: Vec<Vec<&'a MessageRecord>>,
 }
 
 impl<'a> Replay<'a> {
-    /// None if the buffer is too small for every rank to have a block.
+    /// Follows a ring of `count` ranks. Fails if the buffer is too small to give each a block.
     fn of(messages: &[&'a MessageRecord], count: usize) -> Option<Self> {
         let first_of = |rank: u32| messages.iter().find(|message| message.from == rank);
-        let openers: Vec<_> =
+        let first_messages: Vec<_> =
             std::iter::successors(messages.first(), |message| first_of(message.to))
                 .take(count)
                 .collect();
-        let mut offsets: Vec<u64> = openers.iter().map(|message| message.offset).collect();
+        let mut offsets: Vec<u64> = first_messages
+            .iter()
+            .map(|message| message.offset)
+            .collect();
         offsets.sort();
         offsets.dedup();
-        let ranks: Vec<u32> = openers.iter().map(|message| message.from).collect();
+        let ranks: Vec<u32> = first_messages.iter().map(|message| message.from).collect();
         let followed = |&rank: &u32| {
             messages
                 .iter()
@@ -63,7 +76,10 @@ impl<'a> Replay<'a> {
         let steps = (0..)
             .map_while(|step| sent.iter().map(|own| own.get(step).copied()).collect())
             .collect();
-        (offsets.len() == count).then_some(Self {
+        if offsets.len() != count {
+            return None;
+        }
+        Some(Self {
             ranks,
             offsets,
             steps,
@@ -78,128 +94,165 @@ impl<'a> Replay<'a> {
     /// Before the first step and after each: how many ranks' data each rank holds of each block.
     fn holdings(&self) -> Vec<Vec<Vec<usize>>> {
         let count = self.ranks.len();
-        let start = |message: &&MessageRecord| match message.merge {
-            Merge::Add => vec![1; count],
-            _ => (0..count)
-                .map(|block| {
-                    if block == self.block(message) {
-                        count
-                    } else {
-                        0
-                    }
-                })
-                .collect(),
+        let at_start = |first: &&MessageRecord| {
+            if first.merge == Merge::Add {
+                return vec![1; count];
+            }
+            // An all-gather starts with one complete block on each rank.
+            let mut blocks = vec![0; count];
+            blocks[self.block(first)] = count;
+            blocks
         };
-        let mut states: Vec<Vec<Vec<usize>>> = vec![self.steps[0].iter().map(start).collect()];
+        let mut states: Vec<Vec<Vec<usize>>> = vec![self.steps[0].iter().map(at_start).collect()];
         for step in &self.steps {
-            let (before, mut after) = (&states[states.len() - 1], states[states.len() - 1].clone());
+            let before = &states[states.len() - 1];
+            let mut after = before.clone();
             for (from, message) in step.iter().enumerate() {
-                let (to, block) = ((from + 1) % count, self.block(message));
-                after[to][block] = before[from][block]
-                    + if message.merge == Merge::Add {
-                        before[to][block]
-                    } else {
-                        0
-                    };
+                let to = (from + 1) % count;
+                let block = self.block(message);
+                after[to][block] = before[from][block];
+                if message.merge == Merge::Add {
+                    after[to][block] += before[to][block];
+                }
             }
             states.push(after);
         }
         states
     }
 
+    /// Draws what the ranks hold after `done` steps: a row for each rank, a column for each block.
     fn frame(&self, done: usize, held: &[Vec<usize>]) -> Figure {
-        let (count, step) = (
-            self.ranks.len(),
-            done.checked_sub(1).map(|step| &self.steps[step]),
-        );
-        let title = step.map_or("At the start".to_owned(), |step| {
-            let end = step
-                .iter()
-                .map(|message| message.delivered)
-                .max()
-                .unwrap_or(Instant::START);
-            format!(
-                "Step {done} of {}, {}: done at {end}",
-                self.steps.len(),
-                PHASES[phase(step[0])]
-            )
-        });
-        let (partial, whole, fresh) = (Colour::nth(5), Colour::nth(2), Colour::INK);
+        let count = self.ranks.len();
+        let step = done.checked_sub(1).map(|step| &self.steps[step]);
+        let title = match step {
+            None => "At the start".to_owned(),
+            Some(step) => {
+                let deliveries = step.iter().map(|message| message.delivered);
+                let end = deliveries.max().unwrap_or(Instant::START);
+                let phase = PHASES[phase(step[0])];
+                format!(
+                    "Step {done} of {}, {phase}: done at {end}",
+                    self.steps.len()
+                )
+            }
+        };
         let legend = [
-            ("partial sum", partial),
-            ("complete", whole.faded(0.6)),
-            ("just received", fresh),
+            ("partial sum".to_owned(), partial_colour()),
+            ("complete".to_owned(), complete_colour()),
+            ("just received".to_owned(), JUST_RECEIVED),
         ];
-        let (width, legend) = (
-            (WIDTH - 300) / count as i32,
-            legend.map(|(name, colour)| (name.to_owned(), colour)),
-        );
-        Canvas::figure(
-            &title,
-            &legend,
-            CELL_HEIGHT * (count as i32 + 1) + 16,
-            |canvas| {
-                for (place, blocks) in held.iter().enumerate() {
-                    let (y, arrival) = (
-                        CELL_HEIGHT * (place as i32 + 1) + 16,
-                        step.map(|step| step[(place + count - 1) % count]),
-                    );
-                    canvas.text(
-                        &format!("rank {}", self.ranks[place]),
-                        (16, y),
-                        Anchor::Start,
-                    );
-                    let heading = if count > 10 {
-                        place.to_string()
-                    } else {
-                        format!("block {place}")
-                    };
-                    canvas.text(
-                        &heading,
-                        (90 + width * place as i32 + width / 2, 16),
-                        Anchor::Middle,
-                    );
-                    for (block, &sum) in blocks.iter().enumerate() {
-                        let (left, right) = (
-                            90 + width * block as i32 + 2,
-                            90 + width * (block as i32 + 1) - 2,
-                        );
-                        let colour = if sum == count {
-                            whole.faded(0.6)
-                        } else {
-                            partial.faded(0.1 + 0.8 * sum as f64 / count as f64)
-                        };
-                        canvas.rectangle((left, y - 10), (right, y + 10), colour);
-                        canvas.text(&sum.to_string(), ((left + right) / 2, y), Anchor::Middle);
-                        if let Some(message) =
-                            arrival.filter(|message| self.block(message) == block)
-                        {
-                            canvas.line(
-                                [
-                                    (left, y - 10),
-                                    (right, y - 10),
-                                    (right, y + 10),
-                                    (left, y + 10),
-                                    (left, y - 10),
-                                ],
-                                fresh,
-                                2,
-                            );
-                            canvas.text(
-                                &format!("from rank {} at {}", message.from, message.delivered),
-                                (WIDTH - 200, y),
-                                Anchor::Start,
-                            );
-                        }
-                    }
-                }
-            },
-        )
+        Canvas::figure(&title, &legend, row_y(count), |canvas| {
+            for (place, sums) in held.iter().enumerate() {
+                let sender = (place + count - 1) % count;
+                let arrival = step.map(|step| step[sender]);
+                self.draw_headings(canvas, place);
+                self.draw_row(canvas, place, sums, arrival);
+            }
+        })
     }
+
+    fn cell_width(&self) -> i32 {
+        GRID_WIDTH / self.ranks.len() as i32
+    }
+
+    fn column_x(&self, block: usize) -> i32 {
+        GRID_LEFT + self.cell_width() * block as i32
+    }
+
+    /// Names the row and the column with this index.
+    fn draw_headings(&self, canvas: &Canvas<'_>, index: usize) {
+        let rank = format!("rank {}", self.ranks[index]);
+        canvas.text(&rank, (MARGIN, row_y(index)), Anchor::Start);
+        let block = if self.ranks.len() > MOST_FULL_HEADINGS {
+            index.to_string()
+        } else {
+            format!("block {index}")
+        };
+        let x = self.column_x(index) + self.cell_width() / 2;
+        canvas.text(&block, (x, HEADING_Y), Anchor::Middle);
+    }
+
+    fn draw_row(
+        &self,
+        canvas: &Canvas<'_>,
+        place: usize,
+        sums: &[usize],
+        arrival: Option<&MessageRecord>,
+    ) {
+        let count = self.ranks.len();
+        let y = row_y(place);
+        let top = y - 10;
+        let bottom = y + 10;
+        for (block, &sum) in sums.iter().enumerate() {
+            let left = self.column_x(block) + 2;
+            let right = self.column_x(block + 1) - 2;
+            let colour = if sum == count {
+                complete_colour()
+            } else {
+                partial_colour().faded(0.1 + 0.8 * sum as f64 / count as f64)
+            };
+            canvas.rectangle((left, top), (right, bottom), colour);
+            canvas.text(&sum.to_string(), ((left + right) / 2, y), Anchor::Middle);
+            if let Some(message) = arrival
+                && self.block(message) == block
+            {
+                let outline = [
+                    (left, top),
+                    (right, top),
+                    (right, bottom),
+                    (left, bottom),
+                    (left, top),
+                ];
+                canvas.line(outline, JUST_RECEIVED, 2);
+                let note = format!("from rank {} at {}", message.from, message.delivered);
+                canvas.text(&note, (NOTE_LEFT, y), Anchor::Start);
+            }
+        }
+    }
+
+    /// Draws each message as a span in its sender's row.
+    fn messages_figure(&self, messages: &[&MessageRecord]) -> Figure {
+        let span = |message: &&MessageRecord| {
+            Some(Span {
+                row: self.ranks.iter().position(|&rank| rank == message.from)?,
+                start: message.sent.seconds(),
+                end: message.delivered.seconds(),
+                kind: phase(message),
+            })
+        };
+        let spans: Vec<Span> = messages.iter().take(MOST_SPANS).filter_map(span).collect();
+        let which = if messages.len() > MOST_SPANS {
+            format!("The first {MOST_SPANS} messages")
+        } else {
+            "Messages".to_owned()
+        };
+        let title = format!("{which} of channel 0, from sending to delivery");
+        let rows = self
+            .ranks
+            .iter()
+            .map(|rank| format!("rank {rank}"))
+            .collect();
+        let axis = Axis::linear("time", Unit::Seconds);
+        strips(&title, axis, rows, &PHASES, &spans)
+    }
+}
+
+/// The middle of the row of the rank at this place in the ring.
+fn row_y(place: usize) -> i32 {
+    HEADING_Y + CELL_HEIGHT * (place as i32 + 1)
+}
+
+fn partial_colour() -> Colour {
+    Colour::nth(5)
+}
+
+fn complete_colour() -> Colour {
+    Colour::nth(2).faded(0.6)
 }
 
 const PHASES: [&str; 2] = ["reduce-scatter", "all-gather"];
 
+/// The index of a message's phase in [`PHASES`].
 fn phase(message: &MessageRecord) -> usize {
     usize::from(message.merge != Merge::Add)
 }
@@ -212,28 +265,11 @@ fn first_channel(run: &Run) -> Vec<&MessageRecord> {
 }
 
 pub(super) fn section(summary: &Summary<'_>, run: &Run) -> Option<Section> {
+    if !is_possible(summary) {
+        return None;
+    }
     let messages = first_channel(run);
-    let replay = is_possible(summary).then(|| Replay::of(&messages, run.jobs[0].ranks.len()))??;
-    let span = |message: &&MessageRecord| {
-        let row = replay.ranks.iter().position(|&rank| rank == message.from)?;
-        Some(Span {
-            row,
-            start: message.sent.seconds(),
-            end: message.delivered.seconds(),
-            kind: phase(message),
-        })
-    };
-    let spans: Vec<Span> = messages.iter().take(MOST_SPANS).filter_map(span).collect();
-    let which = if messages.len() > MOST_SPANS {
-        format!("The first {MOST_SPANS} messages")
-    } else {
-        "Messages".to_owned()
-    };
-    let rows = replay
-        .ranks
-        .iter()
-        .map(|rank| format!("rank {rank}"))
-        .collect();
+    let replay = Replay::of(&messages, run.jobs[0].ranks.len())?;
     let frames: Vec<Figure> = replay
         .holdings()
         .iter()
@@ -241,8 +277,11 @@ pub(super) fn section(summary: &Summary<'_>, run: &Run) -> Option<Section> {
         .map(|(done, held)| replay.frame(done, held))
         .collect();
     let section = Section::new("The ring, step by step")
-        .figure(&strips(&format!("{which} of channel 0, from sending to delivery"), Axis::linear("time", Unit::Seconds), rows, &PHASES, &spans))
-        .text("Each number says how many ranks' data a rank has summed in that block. Where blocks travel in slices, the first slice is followed.");
+        .figure(&replay.messages_figure(&messages))
+        .text(
+            "Each number says how many ranks' data a rank has summed in that block. Where blocks \
+             travel in slices, the first slice is followed.",
+        );
     Some(section.frames(&frames))
 }
 
@@ -253,7 +292,8 @@ mod tests {
 
     #[test]
     fn the_recorded_messages_leave_every_rank_with_every_sum() {
-        let text = "node.nic_bandwidth = '1GB/s'\nfabric.nodes = 5\nimpairment.jitter = '1ms'\nworkload = { size = '1MB', placement = 'random' }";
+        let text = "node.nic_bandwidth = '1GB/s'\nfabric.nodes = 5\nimpairment.jitter = '1ms'\n\
+                    workload = { size = '1MB', placement = 'random' }";
         let scenario = crate::load::Draft::from_text("ring", text)
             .unwrap()
             .resolve()

@@ -1,21 +1,26 @@
 //! The page of `run --html`.
 
-use super::{explain, headline, queues, replay, topology, with_margin};
+use super::{explain, queues, replay, topology, with_margin};
 use crate::report::figure::{Axis, Colour, Figure, Point, Series, Stroke, Unit, lines};
 use crate::report::html::{Page, Section};
-use crate::report::words::workload_name;
+use crate::report::words::{headline, workload_name};
 use crate::report::{links, run::BUSIEST_LINKS, run_text, training};
 use crate::simulation::Run;
 use crate::study::{compare::judged_name, explain::Explanation, repeats::Summary};
+use crate::topology::LinkId;
 use crate::units::{Bytes, Duration, Rate, Share};
+use crate::workload::JobOutcome;
 
 const MOST_POINTS: usize = 256;
+/// The most workloads whose finish times are drawn, which is one for each colour.
+const MOST_WORKLOADS: usize = 8;
 
-/// `recorded` is the first repeat that finished, with its queues and, for a small ring, its messages.
+/// `recorded` is the first repeat that finished, with its queues and, for a small ring, its
+/// messages.
 pub(crate) fn page(summary: &Summary<'_>, recorded: &Run, explanation: &Explanation) -> Page {
     let scenario = summary.fabric.scenario;
     let answer = format!("{}\n{}", answer(summary), explain::verdict(explanation));
-    Page::new(headline(scenario), answer)
+    Page::new(headline(scenario, 0), answer)
         .section(Section::new("Summary").code(run_text::text(summary, false)))
         .sections(training::sections(summary))
         .section(explain::section(explanation, scenario))
@@ -28,15 +33,19 @@ pub(crate) fn page(summary: &Summary<'_>, recorded: &Run, explanation: &Explanat
 }
 
 fn answer(summary: &Summary<'_>) -> String {
-    let (time, busbw) = (with_margin(&summary.pace), summary.bandwidths().busbw);
+    let time = with_margin(&summary.pace);
+    let busbw = summary.bandwidths().busbw;
+    if summary.timings[0].is_some() {
+        return format!("A training step takes {time}.");
+    }
     match summary.fabric.scenario.workloads.len() {
-        _ if summary.timings[0].is_some() => format!("A training step takes {time}."),
         1 if busbw > 0.0 => format!("It takes {time}, at a busbw of {}.", Rate(busbw)),
         1 => format!("It takes {time}."),
         all => format!("The last of {all} workloads ends after {time}."),
     }
 }
 
+/// The distribution of the repeats' times, unless they are all the same.
 fn repeats(summary: &Summary<'_>) -> Option<Section> {
     let mut times: Vec<f64> = summary
         .repeats
@@ -45,6 +54,9 @@ fn repeats(summary: &Summary<'_>) -> Option<Section> {
         .map(|repeat| repeat.pace_s)
         .collect();
     times.sort_by(f64::total_cmp);
+    if times.first() == times.last() {
+        return None;
+    }
     let count = times.len() as f64;
     let shares = times
         .iter()
@@ -65,85 +77,65 @@ fn repeats(summary: &Summary<'_>) -> Option<Section> {
         ),
         level("formula", summary.analytic_pace_s(), None).colour(Colour::GREY),
     ];
-    let (x, y) = (
-        Axis::linear("share of repeats", Unit::Share),
-        Axis::linear(judged_name(summary.fabric.scenario), Unit::Seconds),
-    );
-    (times.first() != times.last()).then(|| {
-        Section::new("From repeat to repeat").figure(&lines(
-            "The time of each repeat",
-            x,
-            y,
-            &series,
-        ))
-    })
+    let x = Axis::linear("share of repeats", Unit::Share);
+    let y = Axis::linear(judged_name(summary.fabric.scenario), Unit::Seconds);
+    let figure = lines("The time of each repeat", x, y, &series);
+    Some(Section::new("From repeat to repeat").figure(&figure))
 }
 
 fn load(summary: &Summary<'_>) -> Section {
-    let figures = [topology::fabric(summary), topology::node(summary)];
-    let section = Section::new("Load on the links")
-        .text("A line stands for all links between two boxes, both ways, and has the colour of the busiest.");
-    let row = |link: crate::topology::LinkId| {
-        let (name, bytes) = (
-            summary.fabric.topology.link_name(link),
-            summary.link_bytes[link.index()],
-        );
+    let mut section = Section::new("Load on the links").text(
+        "A line stands for all links between two boxes, both ways, and has the colour of the \
+         busiest.",
+    );
+    if let Some(figure) = topology::fabric(summary) {
+        section = section.figure(&figure);
+    }
+    if let Some(figure) = topology::node(summary) {
+        section = section.figure(&figure);
+    }
+    let row = |link: LinkId| {
         vec![
-            name,
-            Bytes::readable(bytes),
+            summary.fabric.topology.link_name(link),
+            Bytes::readable(summary.link_bytes[link.index()]),
             Share(summary.utilization(link)).to_string(),
         ]
     };
     let rows = links::busiest(summary, BUSIEST_LINKS).into_iter().map(row);
-    figures
-        .iter()
-        .flatten()
-        .fold(section, Section::figure)
-        .table(&["busiest links", "carried", "busy"], rows)
+    section.table(&["busiest links", "carried", "busy"], rows)
 }
 
-/// With many ranks, a point is the last of a run of them, and its bar reaches down to the first.
 fn finishes(summary: &Summary<'_>) -> Figure {
-    let series = summary
-        .first
-        .jobs
-        .iter()
-        .enumerate()
-        .take(8)
-        .map(|(index, job)| {
-            let mut finishes: Vec<(u32, Duration)> = job
-                .ranks
-                .iter()
-                .copied()
-                .zip(job.rank_finishes.iter().map(|finish| finish.elapsed()))
-                .collect();
-            finishes.sort();
-            let point = |run: &[(u32, Duration)]| {
-                let (first, last) = run
-                    .iter()
-                    .fold((f64::MAX, 0.0f64), |(first, last), (_, at)| {
-                        (first.min(at.seconds()), last.max(at.seconds()))
-                    });
-                Point {
-                    x: run[0].0.into(),
-                    y: last,
-                    band: Some([first, last]),
-                }
-            };
-            let points = finishes
-                .chunks(finishes.len().div_ceil(MOST_POINTS).max(1))
-                .map(point);
-            Series::new(workload_name(summary.fabric.scenario, index), points)
-                .stroke(Stroke::Points)
+    let mut series = Vec::new();
+    for (index, job) in summary.first.jobs.iter().take(MOST_WORKLOADS).enumerate() {
+        let name = workload_name(summary.fabric.scenario, index);
+        series.push(Series::new(name, finish_points(job)).stroke(Stroke::Points));
+    }
+    let x = Axis::linear("rank", Unit::Number);
+    let y = Axis::linear("finished at", Unit::Seconds);
+    lines("Finish times, in one repeat", x, y, &series)
+}
+
+/// When each rank finished. With many ranks, a point stands for several neighbours: it is at the
+/// last of their times, and its bar reaches down to the first.
+fn finish_points(job: &JobOutcome) -> Vec<Point> {
+    let ranks = job.ranks.iter().copied();
+    let mut finishes: Vec<(u32, Duration)> = ranks
+        .zip(job.rank_finishes.iter().map(|finish| finish.elapsed()))
+        .collect();
+    finishes.sort();
+    let ranks_per_point = finishes.len().div_ceil(MOST_POINTS).max(1);
+    let mut points = Vec::new();
+    for group in finishes.chunks(ranks_per_point) {
+        let (lowest_rank, _) = group[0];
+        let times = group.iter().map(|(_, time)| time.seconds());
+        let first = times.clone().fold(f64::MAX, f64::min);
+        let last = times.fold(0.0, f64::max);
+        points.push(Point {
+            x: lowest_rank.into(),
+            y: last,
+            band: Some([first, last]),
         });
-    let (x, y) = (
-        Axis::linear("rank", Unit::Number),
-        Axis::linear("finished at", Unit::Seconds),
-    );
-    lines(
-        "Finish times, in one repeat",
-        x,
-        y,
-        &series.collect::<Vec<_>>(),
-    )
+    }
+    points
 }

@@ -1,8 +1,10 @@
 //! Tidy CSV: a row per observation, and plain numbers in base units.
 
-use crate::error::Result;
+use crate::engine::Counters;
+use crate::report::links::busiest;
 use crate::simulation::Run;
 use crate::study::{repeats::Summary, sweep::Scalars};
+use crate::topology::{LinkId, Topology};
 use serde::Serialize;
 use serde_json::Value;
 use std::io::{self, Write};
@@ -21,42 +23,45 @@ pub(super) fn cell(value: Option<&Value>) -> String {
     match value {
         None | Some(Value::Null) => String::new(),
         Some(Value::String(text)) => text_cell(text),
-        Some(value) => value
-            .as_f64()
-            .filter(|_| value.is_f64())
-            .map_or(value.to_string(), |number| number.to_string()),
+        Some(value) => match value.as_f64() {
+            // Unlike JSON, Rust writes a float without an exponent or a trailing `.0`.
+            Some(number) if value.is_f64() => number.to_string(),
+            _ => value.to_string(),
+        },
     }
 }
 
-/// Every number and word in `value` under its dotted name. Lists are left out.
+/// Adds every number and word in `value` under its dotted name, unless that name is taken. Lists
+/// are left out.
 pub(super) fn flatten(name: &str, value: &impl Serialize, scalars: &mut Scalars) {
     match serde_json::to_value(value).unwrap_or_default() {
         Value::Object(fields) => {
             for (key, value) in fields {
-                flatten(
-                    &if name.is_empty() {
-                        key
-                    } else {
-                        format!("{name}.{key}")
-                    },
-                    &value,
-                    scalars,
-                );
+                let dotted = if name.is_empty() {
+                    key
+                } else {
+                    format!("{name}.{key}")
+                };
+                flatten(&dotted, &value, scalars);
             }
         }
         Value::Array(_) | Value::Null => {}
-        scalar => drop(scalars.entry(name).or_insert(scalar)),
+        scalar => {
+            scalars.entry(name).or_insert(scalar);
+        }
     }
 }
 
 pub(super) fn write<R: IntoIterator<Item = String>>(
     out: &mut dyn Write,
     header: &[impl AsRef<str>],
-    mut rows: impl Iterator<Item = R>,
+    rows: impl Iterator<Item = R>,
 ) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(header.iter().map(|name| text_cell(name.as_ref())))?;
-    rows.try_for_each(|row| writer.write_record(row))?;
+    for row in rows {
+        writer.write_record(row)?;
+    }
     writer.flush()
 }
 
@@ -92,7 +97,7 @@ pub(crate) const RUN_TABLES: [Table; 4] = [
 ];
 
 fn repeats(out: &mut dyn Write, summary: &Summary<'_>, recorded: &Run) -> io::Result<()> {
-    let counters_of = |counters: &crate::engine::Counters| {
+    let counters_of = |counters: &Counters| {
         let mut scalars = Scalars::new();
         flatten("", counters, &mut scalars);
         scalars
@@ -102,20 +107,23 @@ fn repeats(out: &mut dyn Write, summary: &Summary<'_>, recorded: &Run) -> io::Re
         .into_iter()
         .chain(names.keys().map(String::as_str))
         .collect();
-    let row = |(index, repeat): (usize, &Result<crate::study::repeats::Repeat>)| {
-        let (status, time, counters) = match repeat {
-            Ok(repeat) => (
-                "ok".to_owned(),
-                repeat.time_s.to_string(),
-                counters_of(&repeat.counters),
-            ),
-            Err(error) => (text_cell(&error.to_string()), String::new(), Scalars::new()),
-        };
-        [index.to_string(), status, time]
-            .into_iter()
-            .chain(names.keys().map(move |name| cell(counters.get(name))))
-    };
-    write(out, &header, summary.repeats.iter().enumerate().map(row))
+    let rows = summary.repeats.iter().enumerate().map(|(index, repeat)| {
+        let mut row = vec![index.to_string()];
+        match repeat {
+            Ok(repeat) => {
+                row.push("ok".to_owned());
+                row.push(repeat.time_s.to_string());
+                let counters = counters_of(&repeat.counters);
+                row.extend(names.keys().map(|name| cell(counters.get(name))));
+            }
+            Err(error) => {
+                row.push(text_cell(&error.to_string()));
+                row.resize(header.len(), String::new());
+            }
+        }
+        row
+    });
+    write(out, &header, rows)
 }
 
 fn messages(out: &mut dyn Write, _: &Summary<'_>, recorded: &Run) -> io::Result<()> {
@@ -130,55 +138,48 @@ fn messages(out: &mut dyn Write, _: &Summary<'_>, recorded: &Run) -> io::Result<
         "delivered_s",
     ];
     let rows = recorded.messages.iter().map(|message| {
-        let counts = [
-            message.job.number(),
-            message.from,
-            message.to,
-            message.channel,
-            message.index,
+        [
+            message.job.number().to_string(),
+            message.from.to_string(),
+            message.to.to_string(),
+            message.channel.to_string(),
+            message.index.to_string(),
+            message.bytes.to_string(),
+            message.sent.seconds().to_string(),
+            message.delivered.seconds().to_string(),
         ]
-        .map(u64::from);
-        let times = [message.sent, message.delivered].map(|time| time.seconds().to_string());
-        counts
-            .into_iter()
-            .chain([message.bytes])
-            .map(|count| count.to_string())
-            .chain(times)
     });
     write(out, &header, rows)
 }
 
 fn links(out: &mut dyn Write, summary: &Summary<'_>, _: &Run) -> io::Result<()> {
+    let header = [
+        "link",
+        "tier",
+        "rate_bytes_per_s",
+        "carried_bytes",
+        "utilization",
+        "queue",
+    ];
     let topology = &summary.fabric.topology;
-    let rows = crate::report::links::busiest(summary, usize::MAX)
-        .into_iter()
-        .map(|link| {
-            let rate = summary.fabric.rate(link);
-            [
-                text_cell(&topology.link_name(link)),
-                crate::topology::Topology::tier_name(topology.graph[link].kind),
-                if rate.is_limited() {
-                    rate.0.to_string()
-                } else {
-                    String::new()
-                },
-                summary.link_bytes[link.index()].to_string(),
-                summary.utilization(link).to_string(),
-                text_cell(&topology.link_name(summary.fabric.port_of(link).0)),
-            ]
-        });
-    write(
-        out,
-        &[
-            "link",
-            "tier",
-            "rate_bytes_per_s",
-            "carried_bytes",
-            "utilization",
-            "queue",
-        ],
-        rows,
-    )
+    let row = |link: LinkId| {
+        let rate = summary.fabric.rate(link);
+        let rate_cell = if rate.is_limited() {
+            rate.0.to_string()
+        } else {
+            String::new()
+        };
+        [
+            text_cell(&topology.link_name(link)),
+            Topology::tier_name(topology.graph[link].kind),
+            rate_cell,
+            summary.link_bytes[link.index()].to_string(),
+            summary.utilization(link).to_string(),
+            text_cell(&topology.link_name(summary.fabric.port_of(link).0)),
+        ]
+    };
+    let rows = busiest(summary, usize::MAX).into_iter().map(row);
+    write(out, &header, rows)
 }
 
 fn queues(out: &mut dyn Write, summary: &Summary<'_>, recorded: &Run) -> io::Result<()> {

@@ -1,14 +1,16 @@
 //! The numbers of a training step: the `training` object of the JSON.
 
 use crate::formula::{Estimate, TrainingEstimate};
-use crate::scenario::Scenario;
+use crate::scenario::{Parallelism, Scenario};
 use crate::study::repeats::Summary;
 use crate::topology::Topology;
 use crate::transformer::{Memory, PerKind, Timing};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-/// A number that needs a key which the scenario lacks is none.
+const SECONDS_PER_HOUR: f64 = 3600.0;
+
+/// The optional numbers need a setting that a scenario may lack, such as the price of a GPU.
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Figures {
     pub(crate) step_s: f64,
@@ -32,7 +34,7 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
-    /// None unless the workload with this index trains.
+    /// The numbers by formula, if the workload with this index trains.
     pub(crate) fn estimated(
         scenario: &Scenario,
         estimates: &[Estimate],
@@ -42,6 +44,7 @@ impl Figures {
         Self::new(scenario, index, estimate, estimate.timing)
     }
 
+    /// The simulated numbers, if the workload with this index trains.
     pub(crate) fn simulated(summary: &Summary<'_>, index: usize) -> Option<Self> {
         let estimate = summary.estimates[index].training.as_ref()?;
         Self::new(
@@ -58,10 +61,11 @@ impl Figures {
         estimate: &TrainingEstimate,
         timing: Timing,
     ) -> Option<Self> {
-        let (workload, tokens) = (&scenario.workloads[index], estimate.tokens_per_step);
+        let workload = &scenario.workloads[index];
+        let tokens = estimate.tokens_per_step;
         let training = workload.training()?;
         let gpus = f64::from(workload.rank_count(scenario));
-        let cost = |seconds: f64| Some(scenario.cost.gpu_hour? * gpus * seconds / 3600.0);
+        let cost = |seconds: f64| Some(scenario.cost.gpu_hour? * gpus * seconds / SECONDS_PER_HOUR);
         let tokens_per_s = tokens.map(|tokens| tokens / timing.step_s);
         let time_to_train_s = training
             .total_tokens
@@ -97,10 +101,7 @@ impl Figures {
     }
 
     /// For one kind of parallelism, each kind of link with the share of the bytes that crosses it.
-    pub(super) fn tiers(
-        &self,
-        kind: crate::scenario::Parallelism,
-    ) -> impl Iterator<Item = (&String, f64)> {
+    pub(super) fn tiers(&self, kind: Parallelism) -> impl Iterator<Item = (&String, f64)> {
         self.tier_shares[kind]
             .iter()
             .filter_map(|(name, share)| Some((name, share.as_f64()?)))

@@ -22,52 +22,40 @@ fn kind_name(kind: Parallelism) -> &'static str {
     }
 }
 
-/// Such as `tp 8 × dp 16 × pp 8; 96 passes per step; ZeRO-1`.
-fn layout_phrase(workload: &Training, gpus: u32) -> String {
-    let used = workload
-        .order
-        .iter()
-        .filter(|&&kind| kind == Parallelism::Dp || workload.degree(kind, gpus) > 1);
-    let degrees: Vec<String> = used
-        .map(|&kind| format!("{kind} {}", workload.degree(kind, gpus)))
-        .collect();
-    let is_transformer = workload.model.is_some();
-    let features = [
-        (workload.ep > 1, format!("ep {}", workload.ep)),
-        (
-            true,
-            format!("{} per step", counted(workload.micro_batches(gpus), "pass")),
-        ),
-        (
-            is_transformer && workload.virtual_stages > 1,
-            counted(workload.virtual_stages, "virtual stage"),
-        ),
-        (
-            is_transformer && workload.sequence_parallel,
-            "sequence parallel".to_owned(),
-        ),
-        (
-            is_transformer && workload.recompute != Default::default(),
-            format!("{} recomputation", workload.recompute),
-        ),
-        (workload.zero > 0, format!("ZeRO-{}", workload.zero)),
-        (
-            true,
-            if workload.overlap {
-                "overlap"
-            } else {
-                "no overlap"
-            }
-            .to_owned(),
-        ),
-    ];
-    let features = features
-        .into_iter()
-        .filter(|(is_on, _)| *is_on)
-        .map(|(_, words)| words);
-    format!(
-        "{}; {}",
-        degrees.join(" × "),
-        features.collect::<Vec<_>>().join(", ")
-    )
+/// How the model is spread over the GPUs, such as `tp 8 × dp 16; 96 passes per step, overlap`.
+fn layout_phrase(training: &Training, gpus: u32) -> String {
+    let mut degrees = Vec::new();
+    for &kind in training.order.iter() {
+        let degree = training.degree(kind, gpus);
+        if kind == Parallelism::Dp || degree > 1 {
+            degrees.push(format!("{kind} {degree}"));
+        }
+    }
+    let mut features = Vec::new();
+    if training.ep > 1 {
+        features.push(format!("ep {}", training.ep));
+    }
+    let passes = counted(training.micro_batches(gpus), "pass");
+    features.push(format!("{passes} per step"));
+    if training.model.is_some() {
+        if training.virtual_stages > 1 {
+            features.push(counted(training.virtual_stages, "virtual stage"));
+        }
+        if training.sequence_parallel {
+            features.push("sequence parallel".to_owned());
+        }
+        if training.recompute != Default::default() {
+            features.push(format!("{} recomputation", training.recompute));
+        }
+    }
+    if training.zero > 0 {
+        features.push(format!("ZeRO-{}", training.zero));
+    }
+    let overlap = if training.overlap {
+        "overlap"
+    } else {
+        "no overlap"
+    };
+    features.push(overlap.to_owned());
+    format!("{}; {}", degrees.join(" × "), features.join(", "))
 }

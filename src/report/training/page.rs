@@ -11,25 +11,31 @@ use crate::transformer::Phase;
 use crate::units::{Duration, Instant};
 use crate::workload::{Activity, TrainingOutcome};
 
-/// Of a longer run, the first ones are drawn.
+/// A part below this share of the step is a rounding error.
+const LEAST_PART: f64 = 1e-9;
+
+// The figures show only this many steps, from the first.
 const CHARTED_STEPS: usize = 40;
 const TIMELINE_STEPS: usize = 3;
 
 /// Two sections for each workload that trains.
 pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
-    let (scenario, mut sections) = (summary.fabric.scenario, Vec::new());
+    let scenario = summary.fabric.scenario;
+    let mut sections = Vec::new();
     for (index, job) in summary.first.jobs.iter().enumerate() {
-        let (Some(figures), Some(outcome), Some(training)) = (
-            Figures::simulated(summary, index),
-            &job.training,
-            scenario.workloads[index].training(),
-        ) else {
+        let Some(training) = scenario.workloads[index].training() else {
+            continue;
+        };
+        let Some(outcome) = &job.training else {
+            continue;
+        };
+        let Some(figures) = Figures::simulated(summary, index) else {
             continue;
         };
         let of = if scenario.workloads.len() > 1 {
             format!(" of {}", workload_name(scenario, index))
         } else {
-            "".into()
+            String::new()
         };
         let facts = facts(scenario, index, &figures)
             .into_iter()
@@ -40,35 +46,34 @@ pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
             step = step.table(&TRAFFIC_HEADER, traffic_rows(&figures));
         }
         let over_time = Section::new(format!("Steps and ranks{of}"))
-            .figure(&strip_chart(outcome, Instant::START + scenario.workloads[index].start))
+            .figure(&strip_chart(
+                outcome,
+                Instant::START + scenario.workloads[index].start,
+            ))
             .figure(&timeline(outcome, training.pp > 1))
-            .text("Both show the first repeat. A pass includes the tensor, context and expert collectives inside it.");
+            .text(
+                "Both show the first repeat. A pass includes the tensor, context and expert \
+                 collectives inside it.",
+            );
         sections.extend([step, over_time]);
     }
     sections
 }
 
 fn breakdown(figures: &Figures) -> Figure {
-    let exposed = |&kind: &Parallelism| {
-        let bubble_s = if kind == Parallelism::Pp {
-            figures.bubble_s
-        } else {
-            0.0
-        };
-        (
-            format!("{} parallelism", kind_name(kind)),
-            figures.exposed_s[kind] - bubble_s,
-        )
-    };
-    let parts = [
+    let mut parts = vec![
         ("compute".to_owned(), figures.compute_s),
         ("pipeline bubble".to_owned(), figures.bubble_s),
     ];
-    let mut parts: Vec<(String, f64)> = parts
-        .into_iter()
-        .chain(Parallelism::ALL.iter().map(exposed))
-        .collect();
-    parts.retain(|(_, time_s)| *time_s > 1e-9 * figures.step_s);
+    for &kind in Parallelism::ALL.iter() {
+        let mut exposed_s = figures.exposed_s[kind];
+        // The bubble is part of the pipeline's exposed time, and is already listed.
+        if kind == Parallelism::Pp {
+            exposed_s -= figures.bubble_s;
+        }
+        parts.push((format!("{} parallelism", kind_name(kind)), exposed_s));
+    }
+    parts.retain(|(_, time_s)| *time_s > LEAST_PART * figures.step_s);
     waterfall(
         "Where the busiest GPU's step goes",
         Axis::linear("time", Unit::Seconds),
@@ -78,36 +83,33 @@ fn breakdown(figures: &Figures) -> Figure {
 }
 
 fn strip_chart(outcome: &TrainingOutcome, mut start: Instant) -> Figure {
-    let (steps, mut spans) = (
-        &outcome.steps[..outcome.steps.len().min(CHARTED_STEPS)],
-        Vec::new(),
-    );
+    let steps = &outcome.steps[..outcome.steps.len().min(CHARTED_STEPS)];
+    let mut spans = Vec::new();
     for (row, step) in steps.iter().enumerate() {
-        let (compute, end) = (
-            step.compute.min(step.end.saturating_since(start)).seconds(),
-            step.end.saturating_since(start).seconds(),
-        );
+        let length = step.end.saturating_since(start);
+        let compute = step.compute.min(length).seconds();
+        let end = length.seconds();
         spans.push(Span {
             row,
             start: 0.0,
             end: compute,
             kind: 0,
         });
-        spans.extend((end > compute).then_some(Span {
-            row,
-            start: compute,
-            end,
-            kind: 1,
-        }));
+        if end > compute {
+            spans.push(Span {
+                row,
+                start: compute,
+                end,
+                kind: 1,
+            });
+        }
         start = step.end;
     }
     let rows = (1..=steps.len())
         .map(|step| format!("step {step}"))
         .collect();
-    let (axis, kinds) = (
-        Axis::linear("time", Unit::Seconds),
-        ["compute", "communication and waiting"],
-    );
+    let axis = Axis::linear("time", Unit::Seconds);
+    let kinds = ["compute", "communication and waiting"];
     strips(
         "Compute against communication in each step",
         axis,
@@ -117,7 +119,7 @@ fn strip_chart(outcome: &TrainingOutcome, mut start: Instant) -> Figure {
     )
 }
 
-fn timeline(outcome: &TrainingOutcome, names_stages: bool) -> Figure {
+fn timeline(outcome: &TrainingOutcome, has_pipeline: bool) -> Figure {
     const KINDS: [&str; 5] = [
         "forward",
         "waits for replicas",
@@ -131,9 +133,10 @@ fn timeline(outcome: &TrainingOutcome, names_stages: bool) -> Figure {
         .take(TIMELINE_STEPS)
         .next_back()
         .map_or(Instant::START, |step| step.end);
-    let (mut rows, mut spans) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut spans = Vec::new();
     for (row, lane) in outcome.timeline.iter().enumerate() {
-        let stage = if names_stages {
+        let stage = if has_pipeline {
             format!(", stage {}", lane.stage)
         } else {
             String::new()
@@ -155,7 +158,11 @@ fn timeline(outcome: &TrainingOutcome, names_stages: bool) -> Figure {
             });
         }
     }
-    let kinds = &KINDS[..if names_stages { 5 } else { 4 }];
+    let kinds = if has_pipeline {
+        &KINDS[..]
+    } else {
+        &KINDS[..KINDS.len() - 1]
+    };
     strips(
         "What ranks do in the first steps",
         Axis::linear("time", Unit::Seconds),

@@ -3,7 +3,7 @@
 use super::kind_name;
 use super::limits::{network_lines, outcome, tolerance_lines};
 use crate::report::html::{Page, Section, table};
-use crate::report::words::{Sheet, cluster_phrase, grouped, workload_phrase};
+use crate::report::words::{Sheet, grouped, headline};
 use crate::scenario::{Op, Parallelism, Scenario};
 use crate::study::plan::{Baseline, Found, NetworkPlan, Target, Tolerance, Trial};
 use crate::units::{Bytes, Duration, Rate, Share};
@@ -19,6 +19,8 @@ const DEMAND_HEADER: [&str; 7] = [
     "least busbw",
 ];
 const DEMAND_TITLE: &str = "To demand at acceptance, each measured alone";
+/// A part below this share of the step is not worth naming.
+const LEAST_PART: f64 = 1e-3;
 
 pub(crate) enum Answer {
     Network(Box<NetworkPlan>),
@@ -36,8 +38,9 @@ pub(crate) struct PlanReport {
     /// Whether the target can be met; if not, why.
     met: bool,
     reason: Option<String>,
-    /// Of the scenario as it is given, and the most that the target allows it.
+    /// The time of the scenario as it is given.
     time_s: f64,
+    /// The longest time that meets the target.
     allowed_time_s: f64,
     /// False if the target is still met at the end of the range that was searched.
     bounded: bool,
@@ -72,10 +75,39 @@ struct Acceptance {
     busbw_bytes_per_s: f64,
 }
 
+/// The value that a search ended on, if it meets the target.
 fn value(found: &Found) -> Option<f64> {
-    Some(found.point())
-        .filter(|point| point.trial.is_met())
-        .map(|point| point.value)
+    let point = found.point();
+    if point.trial.is_met() {
+        Some(point.value)
+    } else {
+        None
+    }
+}
+
+/// What a trial's step consists of, in brackets. It is empty if the workload does not train.
+fn parts_phrase(trial: &Trial) -> String {
+    let Some(timing) = trial.timing else {
+        return String::new();
+    };
+    let mut parts = vec![
+        ("compute".to_owned(), timing.compute_s),
+        ("pipeline bubble".to_owned(), trial.bubble_s),
+    ];
+    for &kind in Parallelism::ALL.iter() {
+        let mut exposed_s = timing.exposed_s[kind];
+        // The bubble is part of the pipeline's exposed time, and is already listed.
+        if kind == Parallelism::Pp {
+            exposed_s -= trial.bubble_s;
+        }
+        parts.push((format!("{} traffic", kind_name(kind)), exposed_s));
+    }
+    let phrases: Vec<String> = parts
+        .into_iter()
+        .filter(|(_, time_s)| *time_s > LEAST_PART * timing.step_s)
+        .map(|(name, time_s)| format!("{name} {}", Duration::readable(time_s)))
+        .collect();
+    format!(" ({})", phrases.join(", "))
 }
 
 impl Planned<'_> {
@@ -102,52 +134,24 @@ impl Planned<'_> {
                 "the target is out of reach: with {setting} the job fails: {failure}"
             ));
         }
-        let [time, allowed] = [best.trial.time_s, best.trial.allowed_s].map(Duration::readable);
-        let parts = self.parts(&best.trial);
-        let is_computing = |timing: crate::transformer::Timing| {
-            timing.compute_s + best.trial.bubble_s > best.trial.allowed_s
-        };
-        let cause = match (best.trial.timing.is_some_and(is_computing), &self.answer) {
-            (true, _) => "; no network helps, so change the GPUs, the batch or the layout",
-            (false, Answer::Network(_)) => {
-                "; latency, PCIe, scale-up links, impairments or stragglers set the rest"
-            }
-            (false, Answer::Tolerance(_)) => "; `fabricsim explain` shows what else costs time",
+        let trial = &best.trial;
+        let time = Duration::readable(trial.time_s);
+        let allowed = Duration::readable(trial.allowed_s);
+        let parts = parts_phrase(trial);
+        let is_compute_bound = trial
+            .timing
+            .is_some_and(|timing| timing.compute_s + trial.bubble_s > trial.allowed_s);
+        let cause = if is_compute_bound {
+            "no network helps, so change the GPUs, the batch or the layout"
+        } else if matches!(self.answer, Answer::Network(_)) {
+            "latency, PCIe, scale-up links, impairments or stragglers set the rest"
+        } else {
+            "`fabricsim explain` shows what else costs time"
         };
         Some(format!(
-            "the target is out of reach: it allows {allowed}, and with {setting} it takes {time}{parts}{cause}"
+            "the target is out of reach: it allows {allowed}, and with {setting} it takes \
+             {time}{parts}; {cause}"
         ))
-    }
-
-    fn parts(&self, trial: &Trial) -> String {
-        let Some(timing) = trial.timing else {
-            return String::new();
-        };
-        let bubble_s = |kind| {
-            if kind == Parallelism::Pp {
-                trial.bubble_s
-            } else {
-                0.0
-            }
-        };
-        let exposed = |&kind: &Parallelism| {
-            (
-                format!("{} traffic", kind_name(kind)),
-                timing.exposed_s[kind] - bubble_s(kind),
-            )
-        };
-        let fixed = [
-            ("compute".to_owned(), timing.compute_s),
-            ("pipeline bubble".to_owned(), trial.bubble_s),
-        ];
-        let parts = fixed
-            .into_iter()
-            .chain(Parallelism::ALL.iter().map(exposed));
-        let notable = parts.filter(|(_, time_s)| *time_s > 1e-3 * timing.step_s);
-        let words: Vec<String> = notable
-            .map(|(name, time_s)| format!("{name} {}", Duration::readable(time_s)))
-            .collect();
-        format!(" ({})", words.join(", "))
     }
 
     fn acceptance(&self) -> Vec<Acceptance> {
@@ -175,8 +179,11 @@ impl Planned<'_> {
             Answer::Network(plan) => Limits::Network {
                 min_nic_bytes_per_s: value(&plan.nic),
                 max_oversubscription: plan.tiers.iter().map(value).collect(),
-                oversubscription_nic_bytes_per_s: (!plan.tiers.is_empty())
-                    .then_some(plan.tier_rate.0),
+                oversubscription_nic_bytes_per_s: if plan.tiers.is_empty() {
+                    None
+                } else {
+                    Some(plan.tier_rate.0)
+                },
                 min_bisection_bytes_per_s: plan.bisection.map(|rate| rate.0),
                 acceptance: self.acceptance(),
             },
@@ -185,7 +192,8 @@ impl Planned<'_> {
                 limit: value(self.found()),
             },
         };
-        let (reason, given) = (self.obstacle(), &self.baseline.given);
+        let reason = self.obstacle();
+        let given = &self.baseline.given;
         let bounded = !matches!(self.found(), Found::Unbounded(_));
         PlanReport {
             met: reason.is_none(),
@@ -197,14 +205,7 @@ impl Planned<'_> {
         }
     }
 
-    fn title(&self) -> String {
-        format!(
-            "{} ({})",
-            workload_phrase(self.scenario, 0),
-            cluster_phrase(self.scenario)
-        )
-    }
-
+    /// The target, the scenario as given, and the answer, as labelled lines.
     fn lines(&self) -> Vec<(&'static str, String)> {
         let given = &self.baseline.given;
         let what = if given.timing.is_some() {
@@ -242,31 +243,26 @@ impl Planned<'_> {
 
     fn demand_rows(&self) -> Vec<Vec<String>> {
         let row = |demand: Acceptance| {
-            let counts = [
-                demand.gpus as f64,
-                demand.nodes as f64,
-                demand.calls_per_step,
-            ]
-            .map(grouped);
-            let what = [
+            vec![
                 kind_name(demand.parallelism).to_owned(),
                 demand.op.to_string(),
                 Bytes(demand.size_bytes).to_string(),
-            ];
-            what.into_iter()
-                .chain(counts)
-                .chain([Rate(demand.busbw_bytes_per_s).to_string()])
-                .collect()
+                grouped(demand.gpus as f64),
+                grouped(demand.nodes as f64),
+                grouped(demand.calls_per_step),
+                Rate(demand.busbw_bytes_per_s).to_string(),
+            ]
         };
         self.acceptance().into_iter().map(row).collect()
     }
 
     pub(crate) fn text(&self) -> String {
-        let (mut sheet, rows) = (Sheet::default(), self.demand_rows());
-        sheet.plain(format!("{}\n", self.title()));
-        self.lines()
-            .into_iter()
-            .for_each(|(label, text)| sheet.line(label, text));
+        let mut sheet = Sheet::default();
+        sheet.plain(format!("{}\n", headline(self.scenario, 0)));
+        for (label, text) in self.lines() {
+            sheet.line(label, text);
+        }
+        let rows = self.demand_rows();
         if !rows.is_empty() {
             sheet.plain(format!(
                 "\n{DEMAND_TITLE}:\n{}",
@@ -277,18 +273,18 @@ impl Planned<'_> {
     }
 
     pub(crate) fn page(&self) -> Page {
-        let lines = self
-            .lines()
-            .into_iter()
-            .map(|(label, text)| format!("{label}: {}", text.replace('\n', "; ")));
-        let (answer, rows) = (
-            lines.chain(self.obstacle()).collect::<Vec<_>>().join("\n"),
-            self.demand_rows(),
-        );
-        let demands =
-            (!rows.is_empty()).then(|| Section::new(DEMAND_TITLE).table(&DEMAND_HEADER, rows));
-        Page::new(self.title(), answer)
-            .sections(demands)
-            .section(Section::scenario("The scenario", self.scenario))
+        let mut answer = Vec::new();
+        for (label, text) in self.lines() {
+            answer.push(format!("{label}: {}", text.replace('\n', "; ")));
+        }
+        if let Some(obstacle) = self.obstacle() {
+            answer.push(obstacle);
+        }
+        let mut page = Page::new(headline(self.scenario, 0), answer.join("\n"));
+        let rows = self.demand_rows();
+        if !rows.is_empty() {
+            page = page.section(Section::new(DEMAND_TITLE).table(&DEMAND_HEADER, rows));
+        }
+        page.section(Section::scenario("The scenario", self.scenario))
     }
 }

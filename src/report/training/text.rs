@@ -17,9 +17,9 @@ pub(super) const TRAFFIC_HEADER: [&str; 5] = [
 
 /// What follows the step time: where it goes, and what it buys.
 pub(crate) fn details(sheet: &mut Sheet, scenario: &Scenario, index: usize, figures: &Figures) {
-    facts(scenario, index, figures)
-        .into_iter()
-        .for_each(|(label, text)| sheet.line(label, text));
+    for (label, text) in facts(scenario, index, figures) {
+        sheet.line(label, text);
+    }
     let rows = traffic_rows(figures);
     if !rows.is_empty() {
         sheet.plain(format!(
@@ -29,97 +29,80 @@ pub(crate) fn details(sheet: &mut Sheet, scenario: &Scenario, index: usize, figu
     }
 }
 
+/// The step's compute, throughput, cost, layout and memory, as labelled lines.
 pub(super) fn facts(
     scenario: &Scenario,
     index: usize,
     figures: &Figures,
 ) -> Vec<(&'static str, String)> {
-    let Some(workload) = scenario.workloads[index].training() else {
+    let workload = &scenario.workloads[index];
+    let Some(training) = workload.training() else {
         return Vec::new();
     };
-    let gpus = scenario.workloads[index].rank_count(scenario);
-    let bubble = match figures.bubble_s {
-        0.0 => String::new(),
-        bubble_s => format!(
-            "; the pipeline's bubble is {}, or {} of the step",
-            Duration::readable(bubble_s),
-            Share(bubble_s / figures.step_s)
-        ),
-    };
-    let mfu = figures
-        .mfu
-        .map(|mfu| format!(", MFU {}", Share(mfu)))
-        .unwrap_or_default();
-    let costs = figures
-        .cost_per_million_tokens
-        .zip(figures.compute_only_cost_per_million_tokens);
-    let cost = |(whole, compute): (f64, f64)| {
-        format!(
-            "{} per million tokens; {} for the compute alone",
-            significant(whole, 3),
-            significant(compute, 3)
-        )
-    };
-    let price = figures
-        .cost_to_train
-        .map(|cost| format!(", at a cost of {}", grouped(cost)))
-        .unwrap_or_default();
-    let training = figures.time_to_train_s.zip(workload.total_tokens);
-    let (parameters, gradients) = (
-        Count(figures.parameters),
-        Bytes::readable(figures.gradient_bytes),
-    );
-    let lines = [
-        (
-            "compute",
-            Some(format!(
-                "{}; overhead {}{bubble}",
-                Duration::readable(figures.compute_s),
-                Share(figures.overhead)
-            )),
-        ),
-        (
-            "throughput",
-            figures
-                .tokens_per_s
-                .map(|rate| format!("{} tokens/s{mfu}", grouped(rate))),
-        ),
-        ("cost", costs.map(cost)),
-        (
-            "to train",
-            training.map(|(time_s, tokens)| {
-                format!("{} for {tokens} tokens{price}", Duration::readable(time_s))
-            }),
-        ),
-        (
-            "model",
-            Some(format!("{parameters} parameters, {gradients} of gradients")),
-        ),
-        ("layout", Some(layout_phrase(workload, gpus))),
-        ("memory", Some(memory_phrase(figures))),
-    ];
+    let mut lines = vec![("compute", compute_phrase(figures))];
+    if let Some(rate) = figures.tokens_per_s {
+        let mut phrase = format!("{} tokens/s", grouped(rate));
+        if let Some(mfu) = figures.mfu {
+            phrase += &format!(", MFU {}", Share(mfu));
+        }
+        lines.push(("throughput", phrase));
+    }
+    if let Some(whole) = figures.cost_per_million_tokens
+        && let Some(compute) = figures.compute_only_cost_per_million_tokens
+    {
+        let whole = significant(whole, 3);
+        let compute = significant(compute, 3);
+        let phrase = format!("{whole} per million tokens; {compute} for the compute alone");
+        lines.push(("cost", phrase));
+    }
+    if let Some(time_s) = figures.time_to_train_s
+        && let Some(tokens) = training.total_tokens
+    {
+        let mut phrase = format!("{} for {tokens} tokens", Duration::readable(time_s));
+        if let Some(cost) = figures.cost_to_train {
+            phrase += &format!(", at a cost of {}", grouped(cost));
+        }
+        lines.push(("to train", phrase));
+    }
+    let parameters = Count(figures.parameters);
+    let gradients = Bytes::readable(figures.gradient_bytes);
+    let model = format!("{parameters} parameters, {gradients} of gradients");
+    lines.push(("model", model));
+    lines.push((
+        "layout",
+        layout_phrase(training, workload.rank_count(scenario)),
+    ));
+    lines.push(("memory", memory_phrase(figures)));
     lines
-        .into_iter()
-        .filter_map(|(label, text)| Some((label, text?)))
-        .collect()
+}
+
+fn compute_phrase(figures: &Figures) -> String {
+    let compute = Duration::readable(figures.compute_s);
+    let mut phrase = format!("{compute}; overhead {}", Share(figures.overhead));
+    if figures.bubble_s != 0.0 {
+        phrase += &format!(
+            "; the pipeline's bubble is {}, or {} of the step",
+            Duration::readable(figures.bubble_s),
+            Share(figures.bubble_s / figures.step_s)
+        );
+    }
+    phrase
 }
 
 fn memory_phrase(figures: &Figures) -> String {
     let memory = figures.memory_parts_bytes;
-    let [total, weights, gradients, optimizer] = [
-        figures.memory_bytes,
-        memory.weights,
-        memory.gradients,
-        memory.optimizer,
-    ]
-    .map(Bytes::readable);
+    let total = Bytes::readable(figures.memory_bytes);
+    let weights = Bytes::readable(memory.weights);
+    let gradients = Bytes::readable(memory.gradients);
+    let optimizer = Bytes::readable(memory.optimizer);
     let activations = if memory.activations > 0.0 {
         Bytes::readable(memory.activations)
     } else {
         "not counted".into()
     };
     format!(
-        "{total} per GPU: weights {weights}, gradients {gradients}, optimizer {optimizer}, activations {activations}"
+        "{total} per GPU: weights {weights}, gradients {gradients}, optimizer {optimizer}, \
+         activations {activations}"
     )
 }
 
@@ -146,41 +129,41 @@ pub(super) fn traffic_rows(figures: &Figures) -> Vec<Vec<String>> {
 
 /// What the first workload's step time rests on, a line each, if it trains.
 pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
-    let (scenario, job) = (summary.fabric.scenario, &summary.first.jobs[0]);
-    let tuning = &scenario.tuning.compute;
-    let (Some(workload), Some(_)) = (scenario.workloads[0].training(), &job.training) else {
+    let scenario = summary.fabric.scenario;
+    let job = &summary.first.jobs[0];
+    let Some(training) = scenario.workloads[0].training() else {
         return Vec::new();
     };
-    let compute = match workload.compute_time {
+    if job.training.is_none() {
+        return Vec::new();
+    }
+    let tuning = &scenario.tuning.compute;
+    let compute = match training.compute_time {
         Some(time) => format!("a pass computes for {time}, as given"),
         None if *tuning == Default::default() => {
             "GPUs compute at their peak rate; a GPU preset is more realistic".into()
         }
         None => format!(
-            "GPUs reach {} of their FLOP/s and {} of their memory bandwidth (from [tuning.compute])",
+            "GPUs reach {} of their FLOP/s and {} of their memory bandwidth \
+             (from [tuning.compute])",
             tuning.matrix_efficiency, tuning.memory_efficiency
         ),
     };
-    let (steps, warm_up) = (workload.measured_steps(scenario), workload.warm_up_steps());
-    let after = if warm_up > 0 {
-        format!(", after {warm_up} to warm up")
-    } else {
-        String::new()
-    };
-    let steps = (steps + warm_up > 1).then(|| {
-        format!(
-            "the step time is the mean of {}{after}",
-            counted(steps, "step")
-        )
-    });
-    let reused = (job.reused.calls > 0).then(|| {
-        format!(
-            "{} took the time of a like one, simulated ahead",
-            counted(job.reused.calls as f64, "collective")
-        )
-    });
-    [Some(compute), steps, reused]
-        .into_iter()
-        .flatten()
-        .collect()
+    let mut lines = vec![compute];
+    let steps = training.measured_steps(scenario);
+    let warm_up = training.warm_up_steps();
+    if steps + warm_up > 1 {
+        let mut phrase = format!("the step time is the mean of {}", counted(steps, "step"));
+        if warm_up > 0 {
+            phrase += &format!(", after {warm_up} to warm up");
+        }
+        lines.push(phrase);
+    }
+    if job.reused.calls > 0 {
+        let reused = counted(job.reused.calls as f64, "collective");
+        lines.push(format!(
+            "{reused} took the time of a like one, simulated ahead"
+        ));
+    }
+    lines
 }

@@ -11,12 +11,16 @@ const NEARLY_AS_FAST: f64 = 0.05;
 /// Keys of `workload` that change what is done, rather than how. Less work is no better design.
 const WORK: [&str; 6] = ["kind", "op", "size", "pattern", "model", "parameters"];
 const MOST_GROUPS: usize = 12;
+/// A point ties with the best if their intervals overlap, or come within this share of it.
+const TIE_MARGIN: f64 = 1e-3;
+/// An effect below this factor is written as a percentage.
+const LARGE_EFFECT: f64 = 1.5;
 
 impl Results<'_> {
     /// Of `points`, those in which no repeat failed, with their times, fastest first.
     pub(super) fn ranking(&self, points: impl Iterator<Item = usize>) -> Vec<(usize, f64)> {
-        let sound = points.filter(|&point| self.number(point, "failed_repeats") == Some(0.0));
-        let mut ranking: Vec<_> = sound
+        let complete = points.filter(|&point| self.number(point, "failed_repeats") == Some(0.0));
+        let mut ranking: Vec<_> = complete
             .filter_map(|point| Some((point, self.time(point)?)))
             .collect();
         ranking.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -51,63 +55,75 @@ impl Results<'_> {
 
     pub(super) fn answer(&self) -> String {
         let ranking = self.ranking(0..self.records.len());
-        let Some(&(worst, most)) = ranking.last() else {
+        if ranking.is_empty() {
             return "No point finished all its repeats.".to_owned();
-        };
+        }
         let (work, design) = self.work_and_design();
         let groups = self.groups(&work);
-        let mut lines: Vec<String> =
-            if work.is_empty() || design.is_empty() || groups.len() > MOST_GROUPS {
-                let all: Vec<usize> = (0..self.grid.dimensions.len()).collect();
-                let worst = format!(
-                    "Worst {}: {} at {}.",
-                    self.judged.name,
-                    Duration::readable(most),
-                    self.grid.label(worst)
-                );
-                let best = self.best(&ranking, &all, "");
-                best.into_iter()
-                    .chain((most > ranking[0].1).then_some(worst))
-                    .collect()
-            } else {
-                let best = |points: Vec<usize>| {
-                    let scope = format!(" for {}", self.grid.label_in(points[0], &work));
-                    self.best(&self.ranking(points.into_iter()), &design, &scope)
-                };
-                groups.into_iter().filter_map(best).collect()
+        let mut lines = if work.is_empty() || design.is_empty() || groups.len() > MOST_GROUPS {
+            self.best_and_worst(&ranking)
+        } else {
+            // Only points that do the same work are ranked against each other.
+            let best = |points: Vec<usize>| {
+                let scope = format!(" for {}", self.grid.label_in(points[0], &work));
+                self.best(&self.ranking(points.into_iter()), &design, &scope)
             };
-        lines.extend(self.levers(&design));
+            groups.into_iter().filter_map(best).collect()
+        };
+        if design.len() > 1 {
+            lines.push(self.effects(&design));
+        }
         lines.join("\n")
     }
 
-    /// The fastest of `ranking`, and the cheapest that is nearly as fast, each named by its levels in `dimensions`.
+    /// Names both ends of a ranking, which must not be empty.
+    fn best_and_worst(&self, ranking: &[(usize, f64)]) -> Vec<String> {
+        let all: Vec<usize> = (0..self.grid.dimensions.len()).collect();
+        let mut lines = Vec::new();
+        if let Some(best) = self.best(ranking, &all, "") {
+            lines.push(best);
+        }
+        let (_, best_s) = ranking[0];
+        let (worst, worst_s) = ranking[ranking.len() - 1];
+        if worst_s > best_s {
+            let time = Duration::readable(worst_s);
+            let label = self.grid.label(worst);
+            lines.push(format!("Worst {}: {time} at {label}.", self.metric.name));
+        }
+        lines
+    }
+
+    /// The fastest of `ranking`, and the cheapest that is nearly as fast, each named by its levels
+    /// in `dimensions`.
     fn best(&self, ranking: &[(usize, f64)], dimensions: &[usize], scope: &str) -> Option<String> {
-        let (&(best, least), others) = ranking.split_first()?;
-        let reach = self.interval(best)?[1] * (1.0 + 1e-3);
-        let ties = others
-            .iter()
-            .filter(|(point, _)| self.interval(*point).is_some_and(|[low, _]| low <= reach))
-            .count();
-        let ties = if ties > 0 {
-            format!(", tied with {}", counted(ties as f64, "other"))
-        } else {
-            String::new()
-        };
+        let (&(best, best_s), others) = ranking.split_first()?;
         let label = |point: usize| self.grid.label_in(point, dimensions);
+        let time = Duration::readable(best_s);
         let mut line = format!(
-            "Best {}{scope}: {} at {}{ties}.",
-            self.judged.name,
-            Duration::readable(least),
+            "Best {}{scope}: {time} at {}",
+            self.metric.name,
             label(best)
         );
-        let nearly = ranking
+
+        let [_, best_high_s] = self.interval(best)?;
+        let tied_up_to_s = best_high_s * (1.0 + TIE_MARGIN);
+        let ties = others
             .iter()
-            .take_while(|(_, time_s)| *time_s <= least * (1.0 + NEARLY_AS_FAST));
-        let cheapest = nearly
+            .filter_map(|&(point, _)| self.interval(point))
+            .filter(|&[low_s, _]| low_s <= tied_up_to_s)
+            .count();
+        if ties > 0 {
+            line += &format!(", tied with {}", counted(ties as f64, "other"));
+        }
+        line.push('.');
+
+        let cheapest = ranking
+            .iter()
+            .take_while(|(_, time_s)| *time_s <= best_s * (1.0 + NEARLY_AS_FAST))
             .filter_map(|&(point, _)| Some((point, self.number(point, COST)?)))
-            .min_by(|a, b| a.1.total_cmp(&b.1));
-        if let Some((point, cost)) =
-            cheapest.filter(|_| self.extent(COST).is_some_and(|[low, high]| low < high))
+            .min_by(|(_, a), (_, b)| a.total_cmp(b));
+        if let Some((point, cost)) = cheapest
+            && self.costs_differ()
         {
             line += &format!(
                 " Cheapest within {}: {}, for {}.",
@@ -119,42 +135,50 @@ impl Results<'_> {
         Some(line)
     }
 
-    /// How far each dimension moves the result while the others stand still, at most.
-    fn levers(&self, dimensions: &[usize]) -> Option<String> {
-        let name = self.judged.name;
-        let reach = |index: usize| {
-            let others: Vec<usize> = (0..self.grid.dimensions.len())
-                .filter(|&other| other != index)
-                .collect();
-            let spread = |points: Vec<usize>| {
-                let times = || {
-                    points
-                        .iter()
-                        .filter_map(|&point| self.time(point))
-                        .filter(|&time_s| time_s > 0.0)
-                };
-                Some(times().reduce(f64::max)? / times().reduce(f64::min)?)
-            };
-            self.groups(&others)
-                .into_iter()
-                .filter_map(spread)
-                .fold(1.0, f64::max)
-        };
-        let mut reaches: Vec<(f64, &str)> = dimensions
+    /// Lists the dimensions by how far each moves the result.
+    fn effects(&self, dimensions: &[usize]) -> String {
+        let mut effects: Vec<(f64, &str)> = dimensions
             .iter()
-            .map(|&index| (reach(index), self.grid.dimensions[index].name.as_str()))
+            .map(|&index| {
+                (
+                    self.effect(index),
+                    self.grid.dimensions[index].name.as_str(),
+                )
+            })
             .collect();
-        reaches.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let phrase = |&(reach, key): &(f64, &str)| match reach {
-            ..1.5 => format!("{key} {:.1}%", (reach - 1.0) * 100.0),
-            _ => format!("{key} {}×", significant(reach, 3)),
+        effects.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        let phrase = |(factor, key): (f64, &str)| {
+            if factor < LARGE_EFFECT {
+                format!("{key} {:.1}%", (factor - 1.0) * 100.0)
+            } else {
+                format!("{key} {}×", significant(factor, 3))
+            }
         };
-        let phrases: Vec<String> = reaches.iter().map(phrase).collect();
-        (phrases.len() > 1).then(|| {
-            format!(
-                "Changed alone, each moves the {name} by up to: {}.",
-                phrases.join(", ")
-            )
-        })
+        let phrases: Vec<String> = effects.into_iter().map(phrase).collect();
+        let name = self.metric.name;
+        format!(
+            "Changed alone, each moves the {name} by up to: {}.",
+            phrases.join(", ")
+        )
+    }
+
+    /// The largest factor by which a dimension moves the result while the others stand still.
+    fn effect(&self, dimension: usize) -> f64 {
+        let others: Vec<usize> = (0..self.grid.dimensions.len())
+            .filter(|&other| other != dimension)
+            .collect();
+        let spread = |points: Vec<usize>| {
+            let times = points
+                .iter()
+                .filter_map(|&point| self.time(point))
+                .filter(|&time_s| time_s > 0.0);
+            let slowest_s = times.clone().reduce(f64::max)?;
+            let fastest_s = times.reduce(f64::min)?;
+            Some(slowest_s / fastest_s)
+        };
+        self.groups(&others)
+            .into_iter()
+            .filter_map(spread)
+            .fold(1.0, f64::max)
     }
 }

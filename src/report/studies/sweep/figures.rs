@@ -1,4 +1,5 @@
-//! A sweep's figures. The quantity with the most values runs across; the other dimensions tell curves and figures apart.
+//! A sweep's figures. The quantity with the most values is on the x axis, and the other dimensions
+//! tell curves and panels apart.
 
 use super::{BUSBW, COST, Results};
 use crate::load::grid::Dimension;
@@ -7,120 +8,149 @@ use crate::report::figure::{Axis, Bar, Colour, Figure, Point, Series, Stroke, Un
 use crate::units::Duration;
 use std::collections::BTreeMap;
 
-const STEMS: [&str; 4] = ["time", "slowdown", "busbw", "cost"];
+const COST_STEM: &str = "cost";
 const MOST_CURVES: usize = 8;
 const MOST_PANELS: usize = 12;
 const MOST_BARS: usize = 40;
 const MOST_LABELS: usize = 24;
 
-/// Such as `time.svg` and `time-2.svg`.
+/// Whether a file has the name of a figure, such as `time.svg` or `time-2.svg`.
 pub(super) fn is_figure(name: &str) -> bool {
-    let stem = name.strip_suffix(".svg").unwrap_or_default();
-    STEMS.contains(
-        &stem
-            .rsplit_once('-')
-            .filter(|(_, panel)| panel.parse::<u8>().is_ok())
-            .map_or(stem, |(stem, _)| stem),
-    )
+    let Some(mut stem) = name.strip_suffix(".svg") else {
+        return false;
+    };
+    if let Some((start, panel)) = stem.rsplit_once('-')
+        && panel.parse::<u8>().is_ok()
+    {
+        stem = start;
+    }
+    stem == COST_STEM || Plot::ALL.iter().any(|plot| plot.stem() == stem)
 }
 
-/// A point's value and interval.
-type Reading = (f64, Option<[f64; 2]>);
-/// Points by their place across.
+/// What a figure shows of one point.
+struct Reading {
+    value: f64,
+    interval: Option<[f64; 2]>,
+}
+
+/// The points of one curve, each as its x and its index in the sweep.
 type Curve = Vec<(f64, usize)>;
 
-/// What runs up a figure.
-struct Height<'a> {
-    stem: &'static str,
-    label: &'static str,
-    axis: fn(&'static str, Unit) -> Axis,
-    unit: Unit,
-
-    value: Box<dyn Fn(usize) -> Option<Reading> + 'a>,
+/// The result that a figure shows.
+#[derive(Clone, Copy, PartialEq)]
+enum Plot {
+    Time,
+    Slowdown,
+    Busbw,
 }
 
-fn heights<'a>(results: &'a Results<'_>) -> Vec<Height<'a>> {
-    let time = |point| results.time(point);
-    let over_formula = move |point| {
-        let formula_s = results
-            .formula(point)
-            .filter(|&formula_s| formula_s > 0.0)?;
-        Some((
-            time(point)? / formula_s,
-            results
-                .interval(point)
-                .map(|ends| ends.map(|end| end / formula_s)),
-        ))
-    };
-    let busbw = move |point| {
-        let (rate, time_s) = (
-            results.number(point, BUSBW).filter(|&rate| rate > 0.0)?,
-            time(point)?,
-        );
-        // The interval is of the whole run's time, which is the first workload's only if there is no other.
-        let interval = results
-            .interval(point)
-            .filter(|[low, _]| *low > 0.0 && results.number(point, "workloads.0.time_s").is_none());
-        Some((
-            rate,
-            interval.map(|[low, high]| [high, low].map(|end| rate * time_s / end)),
-        ))
-    };
-    vec![
-        Height {
-            stem: STEMS[0],
-            label: results.judged.name,
-            axis: Axis::fitting,
-            unit: Unit::Seconds,
-            value: Box::new(move |point| Some((time(point)?, results.interval(point)))),
-        },
-        Height {
-            stem: STEMS[1],
-            label: "time over the formula's",
-            axis: Axis::fitting,
-            unit: Unit::Times,
-            value: Box::new(over_formula),
-        },
-        Height {
-            stem: STEMS[2],
-            label: "busbw",
-            axis: Axis::linear,
-            unit: Unit::BytesPerSecond,
-            value: Box::new(busbw),
-        },
-    ]
+impl Plot {
+    const ALL: [Self; 3] = [Self::Time, Self::Slowdown, Self::Busbw];
+
+    /// The start of its files' names.
+    fn stem(self) -> &'static str {
+        match self {
+            Self::Time => "time",
+            Self::Slowdown => "slowdown",
+            Self::Busbw => "busbw",
+        }
+    }
+
+    fn label(self, results: &Results<'_>) -> &'static str {
+        match self {
+            Self::Time => results.metric.name,
+            Self::Slowdown => "time over the formula's",
+            Self::Busbw => "busbw",
+        }
+    }
+
+    fn title(self, results: &Results<'_>) -> String {
+        match self {
+            Self::Time | Self::Slowdown => capitalised(self.label(results)),
+            Self::Busbw => "Bus bandwidth".to_owned(),
+        }
+    }
+
+    fn unit(self) -> Unit {
+        match self {
+            Self::Time => Unit::Seconds,
+            Self::Slowdown => Unit::Times,
+            Self::Busbw => Unit::BytesPerSecond,
+        }
+    }
+
+    fn y_axis(self, results: &Results<'_>) -> Axis {
+        match self {
+            Self::Time | Self::Slowdown => Axis::fitting(self.label(results), self.unit()),
+            Self::Busbw => Axis::linear(self.label(results), self.unit()),
+        }
+    }
+
+    fn reading(self, results: &Results<'_>, point: usize) -> Option<Reading> {
+        let time_s = results.time(point)?;
+        let interval_s = results.interval(point);
+        match self {
+            Self::Time => Some(Reading {
+                value: time_s,
+                interval: interval_s,
+            }),
+            Self::Slowdown => {
+                let formula_s = results
+                    .formula(point)
+                    .filter(|&formula_s| formula_s > 0.0)?;
+                Some(Reading {
+                    value: time_s / formula_s,
+                    interval: interval_s.map(|ends| ends.map(|end| end / formula_s)),
+                })
+            }
+            Self::Busbw => {
+                let rate = results.number(point, BUSBW).filter(|&rate| rate > 0.0)?;
+                // The interval is of the whole run's time, which is the first workload's only if
+                // there is no other.
+                let is_alone = results.number(point, "workloads.0.time_s").is_none();
+                let interval = match interval_s {
+                    Some([low_s, high_s]) if is_alone && low_s > 0.0 => {
+                        Some([rate * time_s / high_s, rate * time_s / low_s])
+                    }
+                    _ => None,
+                };
+                Some(Reading {
+                    value: rate,
+                    interval,
+                })
+            }
+        }
+    }
 }
 
-/// Each with its file name.
+/// Whether a dimension varies over numbers, which can be placed on an axis.
+fn is_quantity(dimension: &Dimension) -> bool {
+    let levels = &dimension.levels;
+    levels.len() > 1 && levels.iter().all(|level| level.quantity.is_some())
+}
+
+/// All figures of a sweep, each with its file name.
 pub(super) fn figures(results: &Results<'_>) -> Vec<(String, Figure)> {
     let dimensions = &results.grid.dimensions;
-    let is_quantity = |dimension: &Dimension| {
-        dimension.levels.len() > 1
-            && dimension
-                .levels
-                .iter()
-                .all(|level| level.quantity.is_some())
-    };
-    let across = (0..dimensions.len())
-        .max_by_key(|&index| {
-            (
-                is_quantity(&dimensions[index]),
-                dimensions[index].levels.len(),
-            )
-        })
-        .unwrap_or(0);
-    let mut figures = Vec::new();
-    for height in heights(results)
+    let across = dimensions
         .iter()
-        .filter(|height| (0..results.records.len()).any(|point| (height.value)(point).is_some()))
-    {
-        let drawn = match is_quantity(&dimensions[across]) {
-            false if results.records.len() <= MOST_BARS => vec![bar_chart(results, height)],
-            is_quantity => curves(results, height, across, is_quantity),
+        .enumerate()
+        .max_by_key(|(_, dimension)| (is_quantity(dimension), dimension.levels.len()))
+        .map_or(0, |(index, _)| index);
+    let points = results.records.len();
+    let mut figures = Vec::new();
+    for plot in Plot::ALL {
+        if (0..points).all(|point| plot.reading(results, point).is_none()) {
+            continue;
+        }
+        let panels = if !is_quantity(&dimensions[across]) && points <= MOST_BARS {
+            vec![bar_chart(results, plot)]
+        } else {
+            Curves::new(results, plot, across).figures()
         };
-        figures.extend(named(height.stem, drawn));
+        figures.extend(named(plot.stem(), panels));
     }
-    figures.extend(named(STEMS[3], costs(results)));
+    figures.extend(named(COST_STEM, costs(results)));
     figures
 }
 
@@ -136,156 +166,170 @@ fn named(stem: &str, panels: Vec<Figure>) -> impl Iterator<Item = (String, Figur
 }
 
 fn capitalised(text: &str) -> String {
-    if text == "busbw" {
-        "Bus bandwidth".to_owned()
-    } else {
-        text[..1].to_uppercase() + &text[1..]
-    }
+    text[..1].to_uppercase() + &text[1..]
 }
 
-/// The point's levels in those of the `dimensions` that vary. Words speak for themselves; numbers need their key.
-fn label(
-    results: &Results<'_>,
-    point: usize,
-    dimensions: impl IntoIterator<Item = usize>,
-) -> String {
+/// The point's levels in those of the `dimensions` that vary. Words speak for themselves, but
+/// numbers and switches need their key.
+fn label(results: &Results<'_>, point: usize, dimensions: &[usize]) -> String {
     let position = results.grid.position(point);
-    let phrase = |index: usize| {
-        let (dimension, level) = (
-            &results.grid.dimensions[index],
-            &results.grid.dimensions[index].levels[position[index]],
-        );
-        let is_plain = level.quantity.is_none()
-            && !["true", "false", "auto", "none"].contains(&level.text.as_str());
-        let key = dimension
-            .name
-            .rsplit('.')
-            .next()
-            .filter(|_| !is_plain)
-            .map(|key| format!("{key} "))
-            .unwrap_or_default();
-        (dimension.levels.len() > 1 || results.records.len() == 1)
-            .then(|| format!("{key}{}", level.text))
-    };
-    dimensions
-        .into_iter()
-        .filter_map(phrase)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut phrases = Vec::new();
+    for &index in dimensions {
+        let dimension = &results.grid.dimensions[index];
+        let is_shown = dimension.levels.len() > 1 || results.records.len() == 1;
+        if !is_shown {
+            continue;
+        }
+        let level = &dimension.levels[position[index]];
+        let is_switch = matches!(level.text.as_str(), "true" | "false" | "auto" | "none");
+        if level.quantity.is_some() || is_switch {
+            let key = dimension.name.rsplit('.').next().unwrap_or_default();
+            phrases.push(format!("{key} {}", level.text));
+        } else {
+            phrases.push(level.text.clone());
+        }
+    }
+    phrases.join(", ")
 }
 
-fn bar_chart(results: &Results<'_>, height: &Height<'_>) -> Figure {
+fn bar_chart(results: &Results<'_>, plot: Plot) -> Figure {
+    let dimensions: Vec<usize> = (0..results.grid.dimensions.len()).collect();
     let bar = |point: usize| {
-        let ((value, interval), name) = (
-            (height.value)(point)?,
-            label(results, point, 0..results.grid.dimensions.len()),
-        );
+        let reading = plot.reading(results, point)?;
         Some(Bar {
-            interval,
+            label: label(results, point, &dimensions),
+            value: reading.value,
+            interval: reading.interval,
             colour: Colour::nth(results.grid.position(point)[0]),
-            ..Bar::new(name, value)
         })
     };
     let all: Vec<Bar> = (0..results.records.len()).filter_map(bar).collect();
-    bars(
-        &capitalised(height.label),
-        Axis::linear(height.label, height.unit),
-        &all,
-    )
+    let axis = Axis::linear(plot.label(results), plot.unit());
+    bars(&plot.title(results), axis, &all)
 }
 
-fn curves(
-    results: &Results<'_>,
-    height: &Height<'_>,
+/// One result drawn as curves, with the role that each dimension has in the figures.
+struct Curves<'a> {
+    results: &'a Results<'a>,
+    plot: Plot,
+    /// The dimension on the x axis.
     across: usize,
-    is_quantity: bool,
-) -> Vec<Figure> {
-    let (grid, dimension) = (results.grid, &results.grid.dimensions[across]);
-    let others: Vec<usize> = (0..grid.dimensions.len())
-        .filter(|&index| index != across)
-        .collect();
-    let count = |indices: &[usize]| {
-        indices
-            .iter()
-            .map(|&index| grid.dimensions[index].levels.len())
-            .product::<usize>()
-    };
-    let (outer, inner) = others.split_at(
-        (0..others.len())
-            .find(|&split| count(&others[split..]) <= MOST_CURVES)
-            .unwrap_or(others.len().saturating_sub(1)),
-    );
-    let mut groups: BTreeMap<Vec<usize>, BTreeMap<Vec<usize>, Curve>> = BTreeMap::new();
-    for point in 0..results.records.len() {
-        let position = grid.position(point);
-        let [panel, curve] =
-            [outer, inner].map(|indices| indices.iter().map(|&index| position[index]).collect());
-        let x = dimension.levels[position[across]]
-            .quantity
-            .filter(|_| is_quantity)
-            .map_or(position[across] as f64, |(x, _)| x);
-        groups
-            .entry(panel)
-            .or_default()
-            .entry(curve)
-            .or_default()
-            .push((x, point));
-    }
-    let x_axis = || match dimension.levels[0].quantity.filter(|_| is_quantity) {
-        Some((_, measure)) => Axis::fitting(&dimension.name, unit(measure, &dimension.name)),
-        None => Axis::categories(
-            &dimension.name,
-            dimension
-                .levels
+    /// The dimensions that tell panels apart.
+    by_panel: Vec<usize>,
+    /// The dimensions that tell the curves of one panel apart.
+    by_curve: Vec<usize>,
+}
+
+impl<'a> Curves<'a> {
+    /// Gives the curves as many of the last dimensions as fit in one panel, and at least one.
+    fn new(results: &'a Results<'a>, plot: Plot, across: usize) -> Self {
+        let dimensions = &results.grid.dimensions;
+        let others: Vec<usize> = (0..dimensions.len())
+            .filter(|&index| index != across)
+            .collect();
+        let combinations = |indices: &[usize]| -> usize {
+            indices
                 .iter()
-                .map(|level| level.text.clone())
-                .collect(),
-        ),
-    };
-    let panels = groups.into_values().flat_map(|curves| {
-        curves
-            .into_values()
-            .collect::<Vec<_>>()
-            .chunks(MOST_CURVES)
-            .map(<[_]>::to_vec)
-            .collect::<Vec<_>>()
-    });
-    let draw = |mut curves: Vec<Curve>| {
-        curves
-            .iter_mut()
-            .for_each(|curve| curve.sort_by(|a, b| a.0.total_cmp(&b.0)));
-        let simulated = curves.iter().map(|curve| {
-            let points = curve.iter().filter_map(|&(x, point)| {
-                (height.value)(point).map(|(y, band)| Point { x, y, band })
-            });
-            let name = label(results, curve[0].1, inner.iter().copied());
-            Series::new(
-                if name.is_empty() {
-                    "simulated".to_owned()
-                } else {
-                    name
-                },
-                points,
-            )
-        });
-        let mut series: Vec<Series> = simulated.collect();
-        if height.stem == STEMS[0] {
-            series.extend(formulas(results, &curves));
-        }
-        let title = title(
+                .map(|&index| dimensions[index].levels.len())
+                .product()
+        };
+        let split = (0..others.len())
+            .find(|&split| combinations(&others[split..]) <= MOST_CURVES)
+            .unwrap_or(others.len().saturating_sub(1));
+        Self {
             results,
-            &format!("{} by {}", capitalised(height.label), dimension.name),
-            curves[0][0].1,
-            outer,
+            plot,
+            across,
+            by_panel: others[..split].to_vec(),
+            by_curve: others[split..].to_vec(),
+        }
+    }
+
+    fn x_dimension(&self) -> &Dimension {
+        &self.results.grid.dimensions[self.across]
+    }
+
+    fn x_axis(&self) -> Axis {
+        let dimension = self.x_dimension();
+        match dimension.levels[0].quantity {
+            Some((_, measure)) if is_quantity(dimension) => {
+                Axis::fitting(&dimension.name, unit(measure, &dimension.name))
+            }
+            _ => {
+                let names = dimension.levels.iter().map(|level| level.text.clone());
+                Axis::categories(&dimension.name, names.collect())
+            }
+        }
+    }
+
+    /// The curves of each panel, each sorted by x.
+    fn panels(&self) -> Vec<Vec<Curve>> {
+        let dimension = self.x_dimension();
+        let is_numeric = is_quantity(dimension);
+        let mut groups: BTreeMap<Vec<usize>, BTreeMap<Vec<usize>, Curve>> = BTreeMap::new();
+        for point in 0..self.results.records.len() {
+            let position = self.results.grid.position(point);
+            let levels = |indices: &[usize]| indices.iter().map(|&index| position[index]).collect();
+            let level = position[self.across];
+            let x = match dimension.levels[level].quantity {
+                Some((value, _)) if is_numeric => value,
+                _ => level as f64,
+            };
+            let group = groups.entry(levels(&self.by_panel)).or_default();
+            let curve = group.entry(levels(&self.by_curve)).or_default();
+            curve.push((x, point));
+        }
+        let mut panels = Vec::new();
+        for group in groups.into_values() {
+            let mut curves: Vec<Curve> = group.into_values().collect();
+            for curve in &mut curves {
+                curve.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+            }
+            panels.extend(curves.chunks(MOST_CURVES).map(<[Curve]>::to_vec));
+        }
+        panels
+    }
+
+    fn series(&self, curve: &Curve) -> Series {
+        let points = curve.iter().filter_map(|&(x, point)| {
+            let reading = self.plot.reading(self.results, point)?;
+            Some(Point {
+                x,
+                y: reading.value,
+                band: reading.interval,
+            })
+        });
+        let (_, first_point) = curve[0];
+        let mut name = label(self.results, first_point, &self.by_curve);
+        if name.is_empty() {
+            name = "simulated".to_owned();
+        }
+        Series::new(name, points)
+    }
+
+    fn figure(&self, curves: &[Curve]) -> Figure {
+        let results = self.results;
+        let mut series: Vec<Series> = curves.iter().map(|curve| self.series(curve)).collect();
+        if self.plot == Plot::Time {
+            series.extend(formulas(results, curves));
+        }
+        let subject = format!(
+            "{} by {}",
+            self.plot.title(results),
+            self.x_dimension().name
         );
-        lines(
-            &title,
-            x_axis(),
-            (height.axis)(height.label, height.unit),
-            &series,
-        )
-    };
-    panels.take(MOST_PANELS).map(draw).collect()
+        let (_, first_point) = curves[0][0];
+        let title = title(results, &subject, first_point, &self.by_panel);
+        lines(&title, self.x_axis(), self.plot.y_axis(results), &series)
+    }
+
+    fn figures(&self) -> Vec<Figure> {
+        self.panels()
+            .iter()
+            .take(MOST_PANELS)
+            .map(|curves| self.figure(curves))
+            .collect()
+    }
 }
 
 /// One dashed line if all curves share their formula, else one in each curve's colour.
@@ -296,26 +340,29 @@ fn formulas(results: &Results<'_>, curves: &[Curve]) -> Vec<Series> {
             .filter_map(|&(x, point)| Some((x, results.formula(point)?)))
             .collect()
     };
+    let dashed = |name: &str, points: Vec<(f64, f64)>, colour: Colour| {
+        Series::new(name, points)
+            .colour(colour)
+            .stroke(Stroke::Dashed)
+    };
     let all: Vec<Vec<(f64, f64)>> = curves.iter().map(formula).collect();
     let longest = all
         .iter()
         .max_by_key(|points| points.len())
         .cloned()
         .unwrap_or_default();
+    let name = "formula (dashed)";
     let is_shared = all.iter().flatten().all(|point| longest.contains(point));
-    let own = all
-        .into_iter()
-        .enumerate()
-        .filter(|_| !is_shared)
-        .map(|(index, points)| Series::new("", points).colour(Colour::nth(index)));
-    let shared = Series::new(
-        "formula (dashed)",
-        longest.into_iter().filter(|_| is_shared),
-    )
-    .colour(Colour::INK);
-    own.chain([shared])
-        .map(|series| series.stroke(Stroke::Dashed))
-        .collect()
+    if is_shared {
+        return vec![dashed(name, longest, Colour::INK)];
+    }
+    let mut series = Vec::new();
+    for (index, points) in all.into_iter().enumerate() {
+        series.push(dashed("", points, Colour::nth(index)));
+    }
+    // A series without points gives them all one entry in the legend.
+    series.push(dashed(name, Vec::new(), Colour::INK));
+    series
 }
 
 fn unit(measure: Measure, key: &str) -> Unit {
@@ -329,67 +376,66 @@ fn unit(measure: Measure, key: &str) -> Unit {
     }
 }
 
-/// Time against price: a figure for each kind of work, coloured by the first of the other dimensions.
+/// Time against price: a figure for each kind of work, coloured by the first other dimension.
 fn costs(results: &Results<'_>) -> Vec<Figure> {
-    let ((work, design), name) = (results.work_and_design(), results.judged.name);
-    let Some(&first) = design
-        .first()
-        .filter(|_| results.extent(COST).is_some_and(|[low, high]| low < high))
-    else {
+    let (work, design) = results.work_and_design();
+    if design.is_empty() || !results.costs_differ() {
         return Vec::new();
-    };
-    let draw = |groups: &[Vec<usize>]| {
-        let fastest_s = groups
-            .iter()
-            .flatten()
-            .filter_map(|&point| results.time(point))
-            .fold(f64::INFINITY, f64::min);
-        let beyond = |time_s: f64| time_s / fastest_s - 1.0;
-        let dot = |&point: &usize| {
-            let (x, y) = (results.number(point, COST)?, beyond(results.time(point)?));
-            let band = results.interval(point).map(|ends| ends.map(beyond));
-            Some((
-                Point { x, y, band },
-                label(results, point, design[1..].iter().copied()),
-            ))
-        };
-        let series = |points: &Vec<usize>| {
-            let is_legible = groups.iter().map(Vec::len).sum::<usize>() <= MOST_LABELS;
-            let dots = points
-                .iter()
-                .filter_map(dot)
-                .map(|(dot, text)| (dot, if is_legible { text } else { String::new() }));
-            Series::labelled(label(results, points[0], [first]), dots)
-        };
-        let title = title(
-            results,
-            &format!("{} against the network's cost", capitalised(name)),
-            groups[0][0],
-            &work,
-        );
-        let up = Axis::linear(
-            format!("{name} beyond the best, {}", Duration::readable(fastest_s)),
-            Unit::Share,
-        );
-        let series: Vec<Series> = groups.iter().take(3 * MOST_CURVES).map(series).collect();
-        lines(
-            &title,
-            Axis::linear("network cost", Unit::Count),
-            up,
-            &series,
-        )
-    };
-    let groups = results.groups(&[&work[..], &[first]].concat());
+    }
+    let by_colour = design[0];
+    let colours = results.grid.dimensions[by_colour].levels.len();
+    let groups = results.groups(&[&work[..], &[by_colour]].concat());
     groups
-        .chunks(results.grid.dimensions[first].levels.len())
+        .chunks(colours)
         .take(MOST_PANELS)
-        .map(draw)
+        .map(|groups| cost_figure(results, groups, &work, &design))
         .collect()
 }
 
-/// With the levels of `point` in the `dimensions` that tell figures apart.
+/// Draws points that do the same work, in a colour for each of the `groups`.
+fn cost_figure(
+    results: &Results<'_>,
+    groups: &[Vec<usize>],
+    work: &[usize],
+    design: &[usize],
+) -> Figure {
+    let (by_colour, by_label) = design.split_at(1);
+    let fastest_s = groups
+        .iter()
+        .flatten()
+        .filter_map(|&point| results.time(point))
+        .fold(f64::INFINITY, f64::min);
+    let beyond = |time_s: f64| time_s / fastest_s - 1.0;
+    let has_labels = groups.iter().map(Vec::len).sum::<usize>() <= MOST_LABELS;
+    let dot = |&point: &usize| {
+        let place = Point {
+            x: results.number(point, COST)?,
+            y: beyond(results.time(point)?),
+            band: results.interval(point).map(|ends| ends.map(beyond)),
+        };
+        let text = if has_labels {
+            label(results, point, by_label)
+        } else {
+            String::new()
+        };
+        Some((place, text))
+    };
+    let mut series = Vec::new();
+    for points in groups.iter().take(3 * MOST_CURVES) {
+        let name = label(results, points[0], by_colour);
+        series.push(Series::labelled(name, points.iter().filter_map(dot)));
+    }
+    let name = results.metric.name;
+    let subject = format!("{} against the network's cost", capitalised(name));
+    let fastest = Duration::readable(fastest_s);
+    let x = Axis::linear("network cost", Unit::Count);
+    let y = Axis::linear(format!("{name} beyond the best, {fastest}"), Unit::Share);
+    lines(&title(results, &subject, groups[0][0], work), x, y, &series)
+}
+
+/// The subject, with the levels of `point` in the `dimensions` that tell figures apart.
 fn title(results: &Results<'_>, subject: &str, point: usize, dimensions: &[usize]) -> String {
-    let which = label(results, point, dimensions.iter().copied());
+    let which = label(results, point, dimensions);
     if which.is_empty() {
         subject.to_owned()
     } else {

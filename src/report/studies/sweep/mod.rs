@@ -2,6 +2,7 @@
 
 mod answer;
 mod figures;
+mod warnings;
 
 use super::margin;
 use super::tables::{self, cell, flatten, text_cell};
@@ -20,84 +21,97 @@ use std::collections::HashSet;
 
 const TABLE: &str = "results.csv";
 const PAGE: &str = "report.html";
-const FIRST_COLUMNS: [&str; 4] = ["time_s", "ci95_low_s", "ci95_high_s", "analytic_time_s"];
-const STEP: Judged = Judged {
-    name: "step time",
-    columns: [
-        "training.step_s",
-        "step_ci95_low_s",
-        "step_ci95_high_s",
-        "analytic.step_s",
-    ],
-};
-const TIME: Judged = Judged {
-    name: "time",
-    columns: FIRST_COLUMNS,
-};
+/// Every sweep's results start with these columns.
+const FIRST_COLUMNS: [&str; 4] = [TIME.mean, TIME.low, TIME.high, TIME.formula];
 const COST: &str = "network_cost";
 const BUSBW: &str = "busbw_bytes_per_s";
 const MOST_TEXT_ROWS: usize = 60;
 const MOST_PAGE_ROWS: usize = 1000;
-const MOST_WARNINGS: usize = 10;
+/// Whole numbers below this, which is just under 2^53, are exact as floats.
+const EXACT_INTEGERS: f64 = 9e15;
 
-/// A result's heading, its column, and how it is written.
-type Detail = (&'static str, &'static str, fn(f64) -> String);
+/// A result that tables show beside the time.
+#[derive(Clone, Copy)]
+pub(super) struct Detail {
+    pub(super) heading: &'static str,
+    pub(super) column: &'static str,
+    pub(super) write: fn(f64) -> String,
+}
 
-/// What is shown beside the time, where there is any of it.
+/// Each of these is shown only where it is above zero.
 pub(super) const DETAILS: [Detail; 4] = [
-    ("overhead", "training.overhead", |share| {
-        Share(share).to_string()
-    }),
-    ("busbw", BUSBW, |rate| Unit::BytesPerSecond.format(rate)),
-    ("network cost", COST, grouped),
-    ("failed repeats", "failed_repeats", grouped),
+    Detail {
+        heading: "overhead",
+        column: "training.overhead",
+        write: |share| Share(share).to_string(),
+    },
+    Detail {
+        heading: "busbw",
+        column: BUSBW,
+        write: |rate| Unit::BytesPerSecond.format(rate),
+    },
+    Detail {
+        heading: "network cost",
+        column: COST,
+        write: grouped,
+    },
+    Detail {
+        heading: "failed repeats",
+        column: "failed_repeats",
+        write: grouped,
+    },
 ];
 
-/// What points are ranked and drawn by.
+/// The time by which points are ranked and drawn. It names the columns of the mean, of the ends of
+/// the mean's 95% interval, and of the formula's value.
 #[derive(Clone, Copy)]
-struct Judged {
+struct Metric {
     name: &'static str,
-    /// Of its mean, the ends of its interval, and its formula.
-    columns: [&'static str; 4],
+    mean: &'static str,
+    low: &'static str,
+    high: &'static str,
+    formula: &'static str,
 }
+
+const TIME: Metric = Metric {
+    name: "time",
+    mean: "time_s",
+    low: "ci95_low_s",
+    high: "ci95_high_s",
+    formula: "analytic_time_s",
+};
+
+const STEP: Metric = Metric {
+    name: "step time",
+    mean: "training.step_s",
+    low: "step_ci95_low_s",
+    high: "step_ci95_high_s",
+    formula: "analytic.step_s",
+};
 
 /// The scalars of `run`'s JSON and of the inventory.
 pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
-    let first = [
-        summary.time.mean_s,
-        summary.time.ci95_s[0],
-        summary.time.ci95_s[1],
-        summary.analytic_time_s(),
-    ];
-    let mut scalars: Scalars = FIRST_COLUMNS
-        .iter()
-        .zip(first)
-        .map(|(name, value)| (name.to_string(), value.into()))
-        .collect();
+    let mut scalars = Scalars::new();
+    scalars.insert(TIME.mean.to_owned(), summary.time.mean_s.into());
+    scalars.insert(TIME.low.to_owned(), summary.time.ci95_s[0].into());
+    scalars.insert(TIME.high.to_owned(), summary.time.ci95_s[1].into());
+    scalars.insert(TIME.formula.to_owned(), summary.analytic_time_s().into());
     let report = serde_json::to_value(RunReport::new(summary, 0)).unwrap_or_default();
     flatten("", &report, &mut scalars);
+    // This value is already among the first columns, under another name.
     scalars.shift_remove("analytic.time_s");
     if summary.timings[0].is_some() {
-        scalars.extend([1, 2].map(|end| {
-            (
-                STEP.columns[end].to_owned(),
-                summary.pace.ci95_s[end - 1].into(),
-            )
-        }));
+        scalars.insert(STEP.low.to_owned(), summary.pace.ci95_s[0].into());
+        scalars.insert(STEP.high.to_owned(), summary.pace.ci95_s[1].into());
     }
-    flatten(
-        "algorithm",
-        &report["workloads"][0]["algorithm"],
-        &mut scalars,
-    );
-    for (index, workload) in report["workloads"]
-        .as_array()
-        .into_iter()
-        .filter(|all| all.len() > 1)
-        .flatten()
-        .enumerate()
+    let workloads = &report["workloads"];
+    flatten("algorithm", &workloads[0]["algorithm"], &mut scalars);
+    if let Some(workloads) = workloads.as_array()
+        && workloads.len() > 1
     {
-        flatten(&format!("workloads.{index}"), workload, &mut scalars);
+        for (index, workload) in workloads.iter().enumerate() {
+            flatten(&format!("workloads.{index}"), workload, &mut scalars);
+        }
     }
     flatten("", &summary.fabric.topology.inventory(), &mut scalars);
     scalars
@@ -120,8 +134,8 @@ pub(crate) struct SweepReport {
 
 pub(crate) struct Results<'a> {
     grid: &'a Grid,
-    judged: Judged,
-    /// By point; none for one that has not been run.
+    metric: Metric,
+    /// The record of each point, or none if it has not been run.
     pub(crate) records: Vec<Option<Record>>,
     reused: usize,
 }
@@ -132,14 +146,10 @@ impl<'a> Results<'a> {
             .iter()
             .flatten()
             .filter(|record| record.failure.is_none());
-        let judged = if finished.all(|record| record.number(STEP.columns[0]).is_some()) {
-            STEP
-        } else {
-            TIME
-        };
+        let all_train = finished.all(|record| record.number(STEP.mean).is_some());
         Self {
             grid,
-            judged,
+            metric: if all_train { STEP } else { TIME },
             records,
             reused,
         }
@@ -152,13 +162,12 @@ impl<'a> Results<'a> {
             .count()
     }
 
-    fn failures(&self) -> impl Iterator<Item = (usize, &Record)> {
+    fn failed(&self) -> usize {
         self.records
             .iter()
-            .enumerate()
-            .filter_map(|(point, record)| {
-                Some((point, record.as_ref().filter(|r| r.failure.is_some())?))
-            })
+            .flatten()
+            .filter(|record| record.failure.is_some())
+            .count()
     }
 
     fn number(&self, point: usize, column: &str) -> Option<f64> {
@@ -171,276 +180,201 @@ impl<'a> Results<'a> {
         Some([values().reduce(f64::min)?, values().reduce(f64::max)?])
     }
 
+    fn costs_differ(&self) -> bool {
+        self.extent(COST).is_some_and(|[low, high]| low < high)
+    }
+
     fn time(&self, point: usize) -> Option<f64> {
-        self.number(point, self.judged.columns[0])
+        self.number(point, self.metric.mean)
     }
 
     fn interval(&self, point: usize) -> Option<[f64; 2]> {
-        Some([
-            self.number(point, self.judged.columns[1])?,
-            self.number(point, self.judged.columns[2])?,
-        ])
+        let low = self.number(point, self.metric.low)?;
+        let high = self.number(point, self.metric.high)?;
+        Some([low, high])
     }
 
     fn formula(&self, point: usize) -> Option<f64> {
-        self.number(point, self.judged.columns[3])
+        self.number(point, self.metric.formula)
     }
 
-    fn swept(&self, point: usize) -> impl Iterator<Item = (String, Value)> {
-        let values = self.grid.levels(point).map(|level| match level.quantity {
-            Some((number, _)) if number.fract() == 0.0 && number.abs() < 9e15 => {
+    fn swept_keys(&self) -> impl Iterator<Item = &str> {
+        self.grid
+            .dimensions
+            .iter()
+            .map(|dimension| dimension.name.as_str())
+    }
+
+    /// The point's value for each swept key. Quantities are plain numbers in base units.
+    fn swept_values(&self, point: usize) -> impl Iterator<Item = Value> {
+        self.grid.levels(point).map(|level| match level.quantity {
+            Some((number, _)) if number.fract() == 0.0 && number.abs() < EXACT_INTEGERS => {
                 Value::from(number as i64)
             }
             Some((number, _)) => number.into(),
             None => level.text.clone().into(),
-        });
-        self.grid
-            .dimensions
-            .iter()
-            .map(|dimension| dimension.name.clone())
-            .zip(values)
+        })
+    }
+
+    /// The settings and the time of the fastest point, once all have been run.
+    fn best_scalars(&self) -> Option<Scalars> {
+        if self.missing() > 0 {
+            return None;
+        }
+        let &(point, time_s) = self.ranking(0..self.records.len()).first()?;
+        let keys = self.swept_keys().map(str::to_owned);
+        let mut scalars: Scalars = keys.zip(self.swept_values(point)).collect();
+        scalars.insert(self.metric.mean.to_owned(), time_s.into());
+        Some(scalars)
     }
 
     pub(crate) fn json(&self) -> SweepReport {
-        let (column, missing) = (self.judged.columns[0], self.missing());
-        let best = self
-            .ranking(0..self.records.len())
-            .first()
-            .filter(|_| missing == 0)
-            .map(|&(point, time_s)| {
-                self.swept(point)
-                    .chain([(column.to_owned(), time_s.into())])
-                    .collect()
-            });
         SweepReport {
             points: self.records.len(),
             reused: self.reused,
-            failed: self.failures().count(),
-            missing,
-            best,
+            failed: self.failed(),
+            missing: self.missing(),
+            best: self.best_scalars(),
         }
-    }
-
-    /// What the runs warned of, each said once whatever its figures, and points whose settings cannot be simulated.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        let words =
-            |text: &str| text.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
-        let mut points_by_text: Vec<(&String, Vec<usize>, bool)> = Vec::new();
-        for (point, record) in self
-            .records
-            .iter()
-            .enumerate()
-            .filter_map(|(point, record)| Some((point, record.as_ref()?)))
-        {
-            for text in record
-                .warnings
-                .iter()
-                .chain(record.failure.iter().filter(|_| record.is_bad_input))
-            {
-                match points_by_text
-                    .iter()
-                    .position(|(known, ..)| words(known) == words(text))
-                {
-                    Some(index) => {
-                        let (known, points, varies) = &mut points_by_text[index];
-                        points.extend((points.last() != Some(&point)).then_some(point));
-                        *varies |= *known != text;
-                    }
-                    None if points_by_text.len() <= MOST_WARNINGS => {
-                        points_by_text.push((text, vec![point], false))
-                    }
-                    None => {}
-                }
-            }
-        }
-        let phrase =
-            |(index, (text, points, varies)): (usize, (&String, Vec<usize>, bool))| match points
-                .len()
-            {
-                _ if index == MOST_WARNINGS => {
-                    "more points have warnings; `fabricsim run` shows those of one".to_owned()
-                }
-                several @ 2.. if varies => {
-                    format!(
-                        "at {}, and alike at {} more: {text}",
-                        self.grid.label(points[0]),
-                        several - 1
-                    )
-                }
-                all if all == self.records.len() => text.clone(),
-                1 => format!("at {}: {text}", self.grid.label(points[0])),
-                several => format!(
-                    "at {} and {} more: {text}",
-                    self.grid.label(points[0]),
-                    several - 1
-                ),
-            };
-        points_by_text.into_iter().enumerate().map(phrase).collect()
     }
 
     fn status(&self, point: usize) -> &str {
-        self.records[point].as_ref().map_or("not run", |record| {
-            record.failure.as_deref().unwrap_or("ok")
-        })
+        match &self.records[point] {
+            Some(record) => record.failure.as_deref().unwrap_or("ok"),
+            None => "not run",
+        }
     }
 
     /// The header and rows of the table for people.
     fn overview(&self, most_rows: usize) -> (Vec<String>, Vec<Vec<String>>) {
-        let mut columns = vec![(
-            "formula",
-            self.judged.columns[3],
-            Duration::readable as fn(f64) -> String,
-        )];
-        columns.extend(DETAILS);
-        columns.retain(|(_, column, _)| self.extent(column).is_some_and(|[_, most]| most > 0.0));
-        let swept = self
-            .grid
-            .dimensions
-            .iter()
-            .map(|dimension| dimension.name.as_str());
-        let header = swept
-            .chain([self.judged.name, "95%"])
-            .chain(columns.iter().map(|column| column.0))
-            .chain([""]);
-        let row = |point: usize| {
-            let time = [
-                self.time(point).map(Duration::readable),
-                self.interval(point).map(margin),
-            ];
-            let results = time.into_iter().chain(
-                columns
-                    .iter()
-                    .map(|(_, column, write)| self.number(point, column).map(write)),
-            );
-            let status = Some(self.status(point))
-                .filter(|&status| status != "ok")
-                .and_then(|status| status.lines().next());
-            let swept = self.grid.levels(point).map(|level| level.text.clone());
-            swept
-                .chain(
-                    results
-                        .chain([status.map(str::to_owned)])
-                        .map(Option::unwrap_or_default),
-                )
-                .collect()
+        let mut details = vec![Detail {
+            heading: "formula",
+            column: self.metric.formula,
+            write: Duration::readable,
+        }];
+        details.extend(DETAILS);
+        details.retain(|detail| {
+            self.extent(detail.column)
+                .is_some_and(|[_, most]| most > 0.0)
+        });
+        let header = self
+            .swept_keys()
+            .chain([self.metric.name, "95%"])
+            .chain(details.iter().map(|detail| detail.heading))
+            .chain([""])
+            .map(str::to_owned)
+            .collect();
+        let mut rows: Vec<Vec<String>> = (0..self.records.len().min(most_rows))
+            .map(|point| self.overview_row(point, &details))
+            .collect();
+        if self.records.len() > most_rows {
+            rows.push(vec!["...".to_owned()]);
+        }
+        (header, rows)
+    }
+
+    fn overview_row(&self, point: usize, details: &[Detail]) -> Vec<String> {
+        let levels = self.grid.levels(point);
+        let mut row: Vec<String> = levels.map(|level| level.text.clone()).collect();
+        row.push(self.time(point).map(Duration::readable).unwrap_or_default());
+        row.push(self.interval(point).map(margin).unwrap_or_default());
+        for detail in details {
+            let value = self.number(point, detail.column);
+            row.push(value.map(detail.write).unwrap_or_default());
+        }
+        let remark = match self.status(point) {
+            "ok" => "",
+            status => status.lines().next().unwrap_or_default(),
         };
-        let left_out = (self.records.len() > most_rows).then(|| vec!["...".to_owned()]);
-        (
-            header.map(str::to_owned).collect(),
-            (0..self.records.len().min(most_rows))
-                .map(row)
-                .chain(left_out)
-                .collect(),
-        )
+        row.push(remark.to_owned());
+        row
     }
 
     pub(crate) fn text(&self, folder: &std::path::Path, is_merged: bool) -> String {
-        let SweepReport {
-            points,
-            reused,
-            failed,
-            missing,
-            ..
-        } = self.json();
-        let counts = format!(
-            "{}: {reused} reused, {failed} failed",
-            counted(points as f64, "point")
-        );
+        let points = counted(self.records.len() as f64, "point");
+        let counts = format!("{points}: {} reused, {} failed", self.reused, self.failed());
         if !is_merged {
             return format!(
-                "{counts}, {missing} still to run.\nThe last shard merges; a call without --shard finishes what is missing.\n"
+                "{counts}, {} still to run.\n\
+                 The last shard merges; a call without --shard finishes what is missing.\n",
+                self.missing()
             );
         }
-        let ((header, rows), [table, page]) = (
-            self.overview(MOST_TEXT_ROWS),
-            [TABLE, PAGE].map(|name| folder.join(name)),
-        );
-        let (table, page) = (table.display(), page.display());
+        let (header, rows) = self.overview(MOST_TEXT_ROWS);
         format!(
-            "{}\n\n{}\n{counts}. Wrote {table}, {page} and its figures.\n",
+            "{}\n\n{}\n{counts}. Wrote {}, {} and its figures.\n",
             self.answer(),
-            table::plain(&header, &rows)
+            table::plain(&header, &rows),
+            folder.join(TABLE).display(),
+            folder.join(PAGE).display()
         )
     }
 
+    /// Every column that some point has, in the order of first mention, except the swept keys.
+    fn result_columns(&self) -> Vec<&str> {
+        let mut seen: HashSet<&str> = self.swept_keys().collect();
+        let records = self.records.iter().flatten();
+        let stored = records.flat_map(|record| record.scalars.keys().map(String::as_str));
+        let mut columns = Vec::new();
+        for column in FIRST_COLUMNS.into_iter().chain(stored) {
+            if seen.insert(column) {
+                columns.push(column);
+            }
+        }
+        columns
+    }
+
     fn csv(&self) -> String {
-        let swept: Vec<&str> = self
-            .grid
-            .dimensions
-            .iter()
-            .map(|dimension| dimension.name.as_str())
-            .collect();
-        let mut seen: HashSet<&str> = swept.iter().copied().collect();
-        let stored = self
-            .records
-            .iter()
-            .flatten()
-            .flat_map(|record| record.scalars.keys().map(String::as_str));
-        let columns: Vec<&str> = FIRST_COLUMNS
-            .into_iter()
-            .chain(stored)
-            .filter(|column| seen.insert(column))
-            .collect();
-        let row = |(point, record): (usize, &Option<Record>)| -> Vec<String> {
-            let results = columns.iter().map(|column| {
-                cell(
-                    record
-                        .as_ref()
-                        .and_then(|record| record.scalars.get(*column)),
-                )
-            });
-            self.swept(point)
-                .map(|(_, value)| cell(Some(&value)))
-                .chain([text_cell(self.status(point))])
-                .chain(results)
-                .collect()
+        let columns = self.result_columns();
+        let mut header: Vec<&str> = self.swept_keys().collect();
+        header.push("status");
+        header.extend(&columns);
+        let row = |point: usize| {
+            let record = self.records[point].as_ref();
+            let swept = self.swept_values(point);
+            let mut row: Vec<String> = swept.map(|value| cell(Some(&value))).collect();
+            row.push(text_cell(self.status(point)));
+            for &column in &columns {
+                row.push(cell(record.and_then(|record| record.scalars.get(column))));
+            }
+            row
         };
-        let (header, mut bytes) = ([&swept[..], &["status"], &columns].concat(), Vec::new());
-        tables::write(
-            &mut bytes,
-            &header,
-            self.records.iter().enumerate().map(row),
-        )
-        .expect("rows are as long as the header");
+        let rows = (0..self.records.len()).map(row);
+        let mut bytes = Vec::new();
+        tables::write(&mut bytes, &header, rows).expect("rows are as long as the header");
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// `first` is the first point's scenario.
     pub(crate) fn page(&self, title: &str, first: &Scenario) -> Page {
+        let mut page = Page::new(title, self.answer());
         let figures = figures::figures(self);
-        let curves = Section::new("Figures").text(
-            "Bands and error bars are 95% intervals of the mean. Failed points are left out.",
-        );
+        if !figures.is_empty() {
+            let mut section = Section::new("Figures").text(
+                "Bands and error bars are 95% intervals of the mean. Failed points are left out.",
+            );
+            for (_, figure) in &figures {
+                section = section.figure(figure);
+            }
+            page = page.section(section);
+        }
         let (header, rows) = self.overview(MOST_PAGE_ROWS);
-        Page::new(title, self.answer())
-            .sections((!figures.is_empty()).then(|| {
-                figures
-                    .iter()
-                    .map(|(_, figure)| figure)
-                    .fold(curves, Section::figure)
-            }))
-            .section(
-                Section::new("Points")
-                    .table(&header, rows)
-                    .text(format!("{TABLE} has every point and column.")),
-            )
-            .section(Section::scenario(
-                "The first point's resolved scenario",
-                first,
-            ))
+        let points = Section::new("Points")
+            .table(&header, rows)
+            .text(format!("{TABLE} has every point and column."));
+        let scenario = Section::scenario("The first point's resolved scenario", first);
+        page.section(points).section(scenario)
     }
 
     /// Each file's name and contents.
     pub(crate) fn files(&self, page: Page) -> Vec<(String, String)> {
-        let figures = figures::figures(self)
-            .into_iter()
-            .map(|(name, figure)| (name, figure.svg().to_owned()));
-        [
+        let mut files = vec![
             (TABLE.to_owned(), self.csv()),
             (PAGE.to_owned(), page.render()),
-        ]
-        .into_iter()
-        .chain(figures)
-        .collect()
+        ];
+        for (name, figure) in figures::figures(self) {
+            files.push((name, figure.svg().to_owned()));
+        }
+        files
     }
 }

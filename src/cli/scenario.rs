@@ -45,6 +45,9 @@ pub(super) struct Overrides {
     /// Set fabric.oversubscription, such as 2
     #[arg(long, value_name = "RATIO", allow_hyphen_values = true)]
     oversubscription: Option<String>,
+    /// Set engine.level: auto, packet, chunk or flow
+    #[arg(long, value_name = "LEVEL")]
+    level: Option<String>,
     /// Set seed
     #[arg(long, value_name = "NUMBER")]
     seed: Option<String>,
@@ -82,6 +85,7 @@ impl Overrides {
             ("impairment.loss", &self.loss),
             ("impairment.jitter", &self.jitter),
             ("fabric.oversubscription", &self.oversubscription),
+            ("engine.level", &self.level),
             ("seed", &self.seed),
             ("repeats", &self.repeats),
         ];

@@ -19,6 +19,8 @@ use crate::collective::{Call, Choice, Layout, Schedule};
 use crate::error::Result;
 use crate::event::{Key, id_type};
 use crate::fabric::Fabric;
+use crate::scenario::Level;
+use messages::MessageEngine;
 use crate::units::{Duration, Instant};
 use std::rc::Rc;
 
@@ -147,16 +149,32 @@ pub(crate) trait Engine {
     fn finish(self: Box<Self>, is_cut_short: bool) -> Result<Traffic>;
 }
 
-/// An engine for one run. `key` addresses all its random draws.
+/// An engine for one run, at the fabric's level. `key` addresses all its random draws.
 pub(crate) fn start<'a>(
     fabric: &'a Fabric<'a>,
     key: Key,
     records_messages: bool,
 ) -> Box<dyn Engine + 'a> {
-    let network = chunk::ChunkNetwork::new(fabric, key);
-    Box::new(messages::MessageEngine::new(
-        fabric,
-        network,
-        records_messages,
-    ))
+    match fabric.level {
+        Level::Packet | Level::Chunk | Level::Flow => {
+            let network = chunk::ChunkNetwork::new(fabric, key);
+            Box::new(MessageEngine::new(fabric, network, records_messages))
+        }
+    }
+}
+
+/// Why a level cannot run the scenario, if it cannot.
+pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
+    match level {
+        Level::Packet => None,
+        Level::Chunk | Level::Flow => chunk::refusal(fabric),
+    }
+}
+
+/// Why a level may be further from the truth than it promises, as far as is known before a run.
+pub(crate) fn caveats(level: Level, fabric: &Fabric<'_>) -> Vec<String> {
+    match level {
+        Level::Packet => Vec::new(),
+        Level::Chunk | Level::Flow => chunk::caveats(fabric),
+    }
 }

@@ -3,7 +3,7 @@
 use super::{ConnectionName, JobId};
 use crate::collective::Merge;
 use crate::error::{Error, Result};
-use crate::fabric::Fabric;
+use crate::fabric::{ConnectionLimits, Fabric};
 use crate::topology::{DeviceId, Ends, LinkId};
 use crate::units::{Duration, Instant, Rate};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -179,6 +179,10 @@ pub(crate) struct Traffic {
     pub(crate) delivered_bytes: u64,
     /// The share of packets that the worst route loses on its links.
     pub(crate) worst_path_loss: f64,
+    /// The largest window and the longest timeout of any connection between NICs.
+    pub(crate) limits: ConnectionLimits,
+    /// Why this run may be further from the truth than its level promises, in sentences.
+    pub(crate) caveats: Vec<String>,
     /// The payload of the largest chunk on a contended connection, or zero if there was none.
     pub(crate) largest_chunk: u64,
     /// Whether any connection sent whole messages.
@@ -206,6 +210,12 @@ impl Traffic {
     #[inline]
     pub(super) fn deliver(&mut self, bytes: u64) {
         self.delivered_bytes = self.delivered_bytes.wrapping_add(bytes);
+    }
+
+    /// Every engine calls this for each connection between NICs that it opens.
+    pub(super) fn note_limits(&mut self, limits: ConnectionLimits) {
+        self.limits.window = self.limits.window.max(limits.window);
+        self.limits.timeout = self.limits.timeout.max(limits.timeout);
     }
 
     pub(super) fn wants_observations(&self) -> bool {

@@ -1,9 +1,9 @@
 //! The window and timeout, where the scenario leaves them to the simulator.
 
-use super::Delays;
+use super::{Delays, Fabric, Path};
 use crate::scenario::{Impairment, Scenario, find_keyword};
-use crate::topology::Topology;
-use crate::units::{Bytes, Duration};
+use crate::topology::{Ends, LinkId, Topology};
+use crate::units::{Bytes, Duration, Instant};
 
 const LEAST_WINDOW: u64 = 2 << 20;
 const LEAST_TIMEOUT: Duration = Duration::from_micros(1000);
@@ -12,6 +12,66 @@ const WINDOW_FABRIC_ROUND_TRIPS: f64 = 3.0;
 const WINDOW_SCALE_UP_ROUND_TRIPS: f64 = 1.5;
 const TIMEOUT_ROUND_TRIPS: u64 = 4;
 
+/// The window and timeout of one connection.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct ConnectionLimits {
+    pub(crate) window: Bytes,
+    pub(crate) timeout: Duration,
+}
+
+impl Fabric<'_> {
+    /// The limits of a connection over these paths between its NICs. Within a node it has none.
+    ///
+    /// Only the links that it crosses count, with the impairments that they have from the start.
+    /// So an impairment that it never meets changes nothing.
+    pub(crate) fn connection_limits(&self, ends: Ends, paths: &[Path]) -> ConnectionLimits {
+        let round_trip;
+        let needed_bytes;
+        if let Some((exit, _)) = ends.nics {
+            let round_trips = paths.iter().map(|path| self.round_trip_over(&path.links));
+            round_trip = round_trips.max().unwrap_or_default();
+            let rate = self.topology.nic_rate(exit);
+            needed_bytes = WINDOW_FABRIC_ROUND_TRIPS * round_trip.seconds() * rate.0;
+        } else {
+            let links = self.inner_links(ends.from, ends.to).unwrap_or_default();
+            round_trip = self.round_trip_over(&links);
+            let rate = self.topology.inner_rate(ends.from, ends.to);
+            needed_bytes = WINDOW_SCALE_UP_ROUND_TRIPS * round_trip.seconds() * rate.0;
+        }
+        let automatic_window = Bytes((needed_bytes as u64).clamp(LEAST_WINDOW, Bytes::LIMIT.0));
+        let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
+        let transport = &self.scenario.transport;
+        ConnectionLimits {
+            window: transport.window.fixed().unwrap_or(automatic_window),
+            timeout: transport.timeout.fixed().unwrap_or(automatic_timeout),
+        }
+    }
+
+    /// The round trip without queues, with the mean jitter on every link and one rare delay.
+    fn round_trip_over(&self, links: &[LinkId]) -> Duration {
+        let transport = &self.scenario.transport;
+        let packet_bytes = (transport.mtu.0 + transport.header.0) as f64;
+        let mut usual = Duration::ZERO;
+        let mut rare = Duration::ZERO;
+        for &link in links {
+            let rate = self.topology.graph[link].rate;
+            usual += Duration::from_picos(packet_bytes * rate.picos_per_byte());
+            usual += self.latency(link, Instant::START);
+            usual += self.latency(Topology::reverse(link), Instant::START);
+            for (index, impairment) in self.impairments(link) {
+                if let Some(jitter) = impairment.jitter()
+                    && impairment.is_active(Instant::START)
+                {
+                    usual += jitter.mean();
+                    rare = rare.max(self.rare_delays[index as usize]);
+                }
+            }
+        }
+        usual + rare
+    }
+}
+
+/// What the longest path of the fabric would get, if it met every impairment.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) window: Bytes,

@@ -11,14 +11,14 @@ mod thresholds;
 mod warnings;
 
 pub(crate) use jitter::Delays;
-pub(crate) use limits::Limits;
+pub(crate) use limits::{ConnectionLimits, Limits};
 pub(crate) use loss::LossProcess;
-pub(crate) use routing::{Paths, Router};
+pub(crate) use routing::{Path, Paths, Router};
 pub(crate) use thresholds::Thresholds;
 
 use crate::error::Result;
 use crate::event::Key;
-use crate::scenario::{CongestionControl, FlowControl, Impairment, Routing, Scenario};
+use crate::scenario::{CongestionControl, FlowControl, Impairment, Level, Routing, Scenario};
 use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::units::{Duration, Instant, Rate};
 use impairments::LinkImpairments;
@@ -30,6 +30,8 @@ use smallvec::SmallVec;
 pub(crate) struct Fabric<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) topology: Topology,
+    /// The level that runs it.
+    pub(crate) level: Level,
     pub(crate) limits: Limits,
     /// Whether fabric ports hold real queues.
     pub(crate) has_buffers: bool,
@@ -37,6 +39,8 @@ pub(crate) struct Fabric<'a> {
     pub(crate) buffers_drop: bool,
     /// The jitter of each of the scenario's impairments.
     pub(crate) delays: Vec<Option<Delays>>,
+    /// The delay of each that one draw in a thousand exceeds.
+    rare_delays: Vec<Duration>,
     link_impairments: LinkImpairments,
     pools: Pools,
 }
@@ -55,9 +59,11 @@ impl<'a> Fabric<'a> {
         let mut fabric = Self {
             scenario,
             topology,
+            level: scenario.engine.requested_level().unwrap_or(Level::Chunk),
             limits,
             has_buffers: needs_buffers(scenario),
             buffers_drop: false,
+            rare_delays: delays.iter().map(|delays| delays.as_ref().map_or(Duration::ZERO, Delays::rare)).collect(),
             delays,
             link_impairments,
             pools,

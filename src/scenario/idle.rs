@@ -31,6 +31,7 @@ impl Scenario {
     pub(crate) fn idle_keys(&self) -> Vec<(String, String)> {
         let mut idle = IdleKeys::default();
         self.node.idle_keys(&mut idle);
+        self.engine.idle_keys(&mut idle);
         self.fabric.idle_keys(&mut idle);
         self.transport.idle_keys(&self.fabric, &mut idle);
         if !self.impairments.iter().any(|impairment| impairment.down) {

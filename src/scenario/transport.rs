@@ -29,6 +29,8 @@ pub(crate) struct Transport {
     pub(crate) mtu: Bytes,
     /// Extra bytes per packet on fabric links.
     pub(crate) header: Bytes,
+    /// Bytes of an acknowledgement on the wire. With 0 it takes no bandwidth, and is never lost.
+    pub(crate) ack_size: Bytes,
     pub(crate) recovery: Recovery,
     /// How long a sender waits without hearing from the receiver before it resends.
     pub(crate) timeout: Auto<Duration>,
@@ -53,6 +55,7 @@ impl Default for Transport {
         Self {
             mtu: Bytes(4096),
             header: Bytes(0),
+            ack_size: Bytes(0),
             recovery: Recovery::Selective,
             timeout: Auto::Auto,
             retries: 7,
@@ -113,6 +116,7 @@ impl Transport {
     pub(super) fn check(&self) -> Result<()> {
         within("mtu", self.mtu.0, 1..=u16::MAX.into())?;
         within("header", self.header.0, 0..=u16::MAX.into())?;
+        within("ack_size", self.ack_size.0, 0..=self.mtu.0 + self.header.0)?;
         within("queue_pairs", self.queue_pairs, 1..=MAX_QUEUE_PAIRS)?;
         in_table("pfc", self.pfc.check())?;
         in_table("dcqcn", self.dcqcn.check())?;
@@ -136,24 +140,5 @@ impl Transport {
             ));
         }
         Ok(())
-    }
-}
-
-/// How finely to simulate. These trade speed against detail, and are not physics.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Engine {
-    /// The most data in one event. The MTU gives a packet-level simulation.
-    pub(crate) chunk: Auto<Bytes>,
-    /// Whether to skip events that cannot change the result by more than 2%.
-    pub(crate) shortcuts: bool,
-}
-
-impl Default for Engine {
-    fn default() -> Self {
-        Self {
-            chunk: Auto::Auto,
-            shortcuts: true,
-        }
     }
 }

@@ -17,9 +17,11 @@ mod protocol;
 mod route;
 mod shortcuts;
 mod size;
+mod support;
 mod train;
 
 pub(crate) use shortcuts::Shortcuts;
+pub(super) use support::{caveats, refusal};
 
 use super::ConnectionName;
 use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};

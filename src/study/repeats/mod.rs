@@ -8,6 +8,7 @@ pub(crate) use summary::{Bandwidths, Repeat, Summary};
 use super::reliability::{self, Healthy, LongRun};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
+use crate::engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
 use crate::formula;
@@ -30,7 +31,7 @@ pub(crate) fn simulate<'a>(
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let fabric = Fabric::new(scenario)?;
+    let fabric = simulation::compile(scenario)?;
     let estimates = formula::estimate(&fabric)?;
     let runner = Runner {
         fabric: &fabric,
@@ -47,7 +48,10 @@ pub(crate) fn simulate<'a>(
     let alone_times_s = runner.alone_times_s(&repeats, &means.job_times_s)?;
     let long_run = runner.long_run(&first, pace.mean_s)?;
 
+    let mut caveats = engine::caveats(fabric.level, &fabric);
+    caveats.extend_from_slice(&first.traffic.caveats);
     let mut warnings = fabric.topology.warnings.clone();
+    warnings.extend_from_slice(&caveats);
     if let Some(warning) = failure_warning(&repeats) {
         warnings.push(warning);
     }
@@ -74,6 +78,7 @@ pub(crate) fn simulate<'a>(
         estimates,
         timings: means.timings,
         flow_finishes_s: means.flow_finishes_s,
+        caveats,
         warnings,
     })
 }

@@ -62,6 +62,8 @@ pub(crate) struct Summary<'a> {
     pub(crate) timings: Vec<Option<Timing>>,
     /// For each workload, when each of its flows finished.
     pub(crate) flow_finishes_s: Vec<Vec<f64>>,
+    /// Why the level may be further from the truth than it promises. These are warnings too.
+    pub(crate) caveats: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 

@@ -8,7 +8,7 @@ mod whole_messages;
 pub(super) use prefetch::Prefetcher;
 
 use crate::fabric::Fabric;
-use crate::scenario::Impairment;
+use crate::scenario::{Impairment, Level};
 
 /// The shortcuts that a scenario allows. Each then looks at the traffic before it acts.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +27,7 @@ impl Shortcuts {
     pub(crate) fn allowed(fabric: &Fabric<'_>) -> Self {
         let scenario = fabric.scenario;
         let transport = &scenario.transport;
-        let are_wanted = scenario.engine.shortcuts;
+        let are_wanted = scenario.engine.shortcuts && fabric.level != Level::Packet;
         let has_fixed_chunk = scenario.engine.chunk.fixed().is_some();
         let cache = transport.queue_pair_cache;
         let one_connection_fits_cache = cache.is_none_or(|size| size >= transport.queue_pairs);
@@ -36,7 +36,7 @@ impl Shortcuts {
             whole_messages: are_wanted && !has_fixed_chunk && one_connection_fits_cache,
             // This one changes no time at all, so it cannot be turned off.
             skipped_events: fabric.is_steady() && !scenario.can_lose() && !links_change,
-            sampled_nodes: are_wanted && fabric.is_steady() && !fabric.limits.is_window_tight,
+            sampled_nodes: are_wanted && fabric.level == Level::Chunk && fabric.is_steady() && !fabric.limits.is_window_tight,
             reused_collectives: are_wanted,
         }
     }

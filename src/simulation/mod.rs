@@ -1,5 +1,9 @@
 //! One run: a compiled scenario and a repeat number go in, and an outcome comes out.
 
+mod level;
+
+pub(crate) use level::compile;
+
 use crate::collective::place;
 use crate::engine::{self, JobId, MessageRecord, Signal, Traffic};
 use crate::error::{Error, Result};

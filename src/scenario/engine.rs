@@ -1,0 +1,55 @@
+//! The `engine` table.
+
+use super::{Auto, IdleKeys, keywords};
+use crate::units::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+keywords! {
+    /// What the engine moves: every packet, trains of packets, or whole collectives.
+    Level { Packet = "packet", Chunk = "chunk", Flow = "flow" }
+}
+
+/// How finely to simulate. These trade speed against detail, and are not physics.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Engine {
+    /// `auto` takes the chunk level, unless that would be wrong or slow for the scenario.
+    pub(crate) level: Auto<Level>,
+    /// The most data in one event of the chunk level.
+    pub(crate) chunk: Auto<Bytes>,
+    /// Whether the chunk and flow levels may skip work that cannot change the result.
+    pub(crate) shortcuts: bool,
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self {
+            level: Auto::Auto,
+            chunk: Auto::Auto,
+            shortcuts: true,
+        }
+    }
+}
+
+impl Engine {
+    /// The level that the user has asked for, by name or by steering the chunk level.
+    pub(crate) fn requested_level(&self) -> Option<Level> {
+        let steers_chunks = self.chunk != Auto::Auto || !self.shortcuts;
+        match self.level {
+            Auto::Fixed(level) => Some(level),
+            Auto::Auto if steers_chunks => Some(Level::Chunk),
+            Auto::Auto => None,
+        }
+    }
+
+    pub(super) fn idle_keys(&self, idle: &mut IdleKeys) {
+        match self.level.fixed() {
+            Some(Level::Packet) => {
+                idle.add("engine", &["chunk", "shortcuts"], "engine.level is packet");
+            }
+            Some(Level::Flow) => idle.add("engine", &["chunk"], "engine.level is flow"),
+            Some(Level::Chunk) | None => {}
+        }
+    }
+}

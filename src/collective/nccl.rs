@@ -443,7 +443,8 @@ impl<'a> Candidate<'a> {
         let longest_wait_s = self.fabric.limits.round_trip.seconds() + self.hop_us().outer * 1e-6;
         let hides_delays = is_simple && longest_wait_s < step_s / loops / 2.0;
         self.choice.is_merged = loops > 1.0
-            && scenario.engine.shortcuts && self.fabric.level == crate::scenario::Level::Chunk
+            && scenario.engine.shortcuts
+            && self.fabric.level == crate::scenario::Level::Chunk
             && hides_delays
             && !self.call.barrier
             && !scenario.can_lose();

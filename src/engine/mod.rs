@@ -20,8 +20,8 @@ use crate::error::Result;
 use crate::event::{Key, id_type};
 use crate::fabric::Fabric;
 use crate::scenario::Level;
-use messages::MessageEngine;
 use crate::units::{Duration, Instant};
+use messages::MessageEngine;
 use std::rc::Rc;
 
 id_type! {

@@ -63,7 +63,10 @@ impl<'a> Fabric<'a> {
             limits,
             has_buffers: needs_buffers(scenario),
             buffers_drop: false,
-            rare_delays: delays.iter().map(|delays| delays.as_ref().map_or(Duration::ZERO, Delays::rare)).collect(),
+            rare_delays: delays
+                .iter()
+                .map(|delays| delays.as_ref().map_or(Duration::ZERO, Delays::rare))
+                .collect(),
             delays,
             link_impairments,
             pools,

@@ -3,7 +3,7 @@
 use super::words::counted;
 use crate::collective::Choice;
 use crate::scenario::{
-    Algorithm, Auto, CongestionControl, FlowControl, Impairment, Op, Placement, Scenario,
+    Algorithm, Auto, CongestionControl, FlowControl, Impairment, Level, Op, Placement, Scenario,
 };
 use crate::study::repeats::Summary;
 use crate::units::{Bytes, Duration, Rate, Share};
@@ -101,21 +101,18 @@ fn sampling_phrase(summary: &Summary<'_>) -> Option<String> {
 
 /// How finely the traffic was simulated, and how many events that took.
 fn engine_phrase(summary: &Summary<'_>) -> String {
+    let level = summary.fabric.level;
     let traffic = &summary.first.traffic;
     let chunk = Bytes(traffic.largest_chunk);
-    let mut phrase = if !traffic.sent_whole_messages {
-        format!("chunks of up to {chunk}")
-    } else if traffic.largest_chunk == 0 {
-        "whole messages, since no link was contended".to_owned()
-    } else {
-        format!("chunks of up to {chunk} on contended links, else whole messages")
+    let unit = match level {
+        Level::Packet => "every packet on every link".to_owned(),
+        Level::Flow => "whole collectives and flows, as shares of links".to_owned(),
+        Level::Chunk if !traffic.sent_whole_messages => format!("chunks of up to {chunk}"),
+        Level::Chunk if chunk.0 == 0 => "whole messages, since no link was contended".to_owned(),
+        Level::Chunk => format!("chunks of up to {chunk} on contended links, else whole messages"),
     };
-    let choice = summary.first.jobs[0].choice;
-    if choice.is_some_and(|choice| choice.is_merged) {
-        phrase += "; slices merged";
-    }
     let events = counted(summary.counters.events.round(), "event");
-    format!("{phrase}; {events}")
+    format!("{level} level: {unit}; {events}")
 }
 
 /// Why a busbw is higher than the links could carry, if it is.

@@ -2,7 +2,7 @@
 
 use super::{links, training::Figures, words};
 use crate::engine::Counters;
-use crate::simulation::Run;
+use crate::scenario::Level;
 use crate::study::{
     reliability::LongRun,
     suspects::{Suspect, suspects},
@@ -47,13 +47,16 @@ pub(crate) struct Analytic {
 /// How the first repeat was simulated.
 #[derive(Debug, Clone, Serialize)]
 struct Engine {
+    level: Level,
+    caveats: Vec<String>,
     /// The size of the largest chunk, or zero if every message went whole.
     chunk_bytes: u64,
     shortcuts: Vec<&'static str>,
 }
 
 impl Engine {
-    fn of(run: &Run) -> Self {
+    fn of(summary: &Summary<'_>) -> Self {
+        let run = &summary.first;
         let mut shortcuts = Vec::new();
         if run.traffic.sent_whole_messages {
             shortcuts.push("whole-messages");
@@ -69,6 +72,8 @@ impl Engine {
             shortcuts.push("sampled-nodes");
         }
         Self {
+            level: summary.fabric.level,
+            caveats: summary.caveats.clone(),
             chunk_bytes: run.traffic.largest_chunk,
             shortcuts,
         }
@@ -166,7 +171,7 @@ impl RunReport {
                 figures,
                 goodput: summary.long_run.map(|run| run.goodput),
             }),
-            engine: Engine::of(&summary.first),
+            engine: Engine::of(summary),
             queue_pairs_per_nic: summary.first.traffic.queue_pairs_per_nic,
             reliability: summary.long_run,
             suspects: suspects(&summary.fabric, &summary.first),

@@ -84,6 +84,8 @@ impl ChunkNetwork<'_> {
         let fabric = self.fabric;
         let transport = &fabric.scenario.transport;
         let connection = &mut self.connections[id];
+        self.traffic
+            .note_limits(fabric.connection_limits(connection.ends, &[]));
         let loss = connection.routes.loss();
         self.traffic.worst_path_loss = self.traffic.worst_path_loss.max(loss);
         // After a reroute any connection may find itself on any link.

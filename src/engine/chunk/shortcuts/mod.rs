@@ -36,7 +36,10 @@ impl Shortcuts {
             whole_messages: are_wanted && !has_fixed_chunk && one_connection_fits_cache,
             // This one changes no time at all, so it cannot be turned off.
             skipped_events: fabric.is_steady() && !scenario.can_lose() && !links_change,
-            sampled_nodes: are_wanted && fabric.level == Level::Chunk && fabric.is_steady() && !fabric.limits.is_window_tight,
+            sampled_nodes: are_wanted
+                && fabric.level == Level::Chunk
+                && fabric.is_steady()
+                && !fabric.limits.is_window_tight,
             reused_collectives: are_wanted,
         }
     }

@@ -255,6 +255,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         });
         let message = Outgoing {
             bytes: flow.bytes,
+            transfer_bytes: flow.bytes,
             shape: StreamShape::Single,
             delay: Duration::ZERO,
             pause: Duration::ZERO,

@@ -17,6 +17,8 @@ id_type! {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Outgoing {
     pub(crate) bytes: u64,
+    /// The size of the whole transfer, which is more than `bytes` if that goes in two parts.
+    pub(crate) transfer_bytes: u64,
     /// The kind of stream that it belongs to.
     pub(crate) shape: StreamShape,
     /// The software time between its last byte and its delivery.

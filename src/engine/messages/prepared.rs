@@ -81,8 +81,10 @@ impl Prepared {
         {
             pause = Duration(choice.software.pause.0 / self.channels_per_connection(is_outer));
         }
+        let bytes = choice.wire_bytes(message.bytes, is_outer);
         Outgoing {
-            bytes: choice.wire_bytes(message.bytes, is_outer),
+            bytes,
+            transfer_bytes: bytes,
             shape: message.stream.shape,
             delay: choice.software.delay.get(is_outer),
             pause,

@@ -172,7 +172,7 @@ impl ChunkNetwork<'_> {
             psns: connection.sender.accept(message_id, packets),
             chunk: self
                 .sizes
-                .of_message(outgoing.bytes, outgoing.shape, conditions),
+                .of_message(outgoing.transfer_bytes, outgoing.shape, conditions),
             last_payload: outgoing.last_payload(self.mtu),
             awaits_pause: outgoing.pause > Duration::ZERO,
             missing_packets: packets,

@@ -43,8 +43,6 @@ pub(crate) struct Choice {
     pub(crate) slices: u32,
     /// How many times a ring runs all its steps, each time on a share of the buffer.
     pub(crate) loops: u32,
-    /// Whether loops were merged into one, as a shortcut.
-    pub(crate) is_merged: bool,
     /// How many slices a pipeline's sender may be ahead of their delivery.
     pub(crate) slots: Option<u32>,
     /// The stages of a pipeline.
@@ -88,7 +86,6 @@ impl Choice {
             channels: layout.channels,
             slices: 1,
             loops: 1,
-            is_merged: false,
             slots: None,
             depth,
             reduces_in_hubs,

@@ -5,11 +5,6 @@ use super::span::Span;
 use super::{Call, Lane, Merge, Schedule};
 use crate::scenario::Op;
 
-/// All members together have about this many sends under way, so that memory does not grow with
-/// ranks squared.
-const SENDS_AT_ONCE: u32 = 1 << 18;
-const LEAST_SENDS_PER_MEMBER: u32 = 16;
-
 /// A phase in which each of the first `senders` members sends a message to every other member.
 struct FanOut {
     senders: u32,
@@ -34,30 +29,15 @@ impl FanOut {
 
     fn add_to(self, schedule: &mut Schedule, buffer: Span) {
         let peers = schedule.members - 1;
-        let at_once = (SENDS_AT_ONCE / self.senders)
-            .max(LEAST_SENDS_PER_MEMBER)
-            .min(peers);
-        let is_windowed = at_once < peers;
-        let stride = if is_windowed {
-            scattering_stride(schedule.members)
-        } else {
-            1
-        };
         for from in 0..self.senders {
             let pieces = Pieces::Everyone {
-                stride,
                 part: self.part,
                 buffer,
                 merge: self.merge,
             };
             let mut stream = Stream::new(from, Lane::Direct, peers, pieces);
             stream.inbox = self.inbox;
-            stream.shape = StreamShape::FanOut { peers, at_once };
-            if is_windowed {
-                stream
-                    .needs
-                    .push(Need::follows(schedule.next_stream(), at_once));
-            }
+            stream.shape = StreamShape::FanOut { peers };
             if let Some(inbox) = self.waits_for {
                 stream.needs.push(Need::after(inbox + from, peers));
             }
@@ -98,16 +78,4 @@ pub(super) fn build(schedule: &mut Schedule, call: Call) {
         }
     }
     schedule.step_messages = members;
-}
-
-/// A stride that reaches every member, and mixes near and far ones in any run of sends.
-fn scattering_stride(members: u32) -> u32 {
-    const GOLDEN_SECTION: f64 = 0.618;
-    let shares_factor = |stride: u32| {
-        (2..=stride).any(|factor| stride.is_multiple_of(factor) && members.is_multiple_of(factor))
-    };
-    let least = (f64::from(members) * GOLDEN_SECTION) as u32;
-    (least..members)
-        .find(|&stride| !shares_factor(stride))
-        .unwrap_or(1)
 }

@@ -7,8 +7,6 @@ use crate::scenario::{Algorithm, LibraryModel, Op};
 
 /// Filling a textbook pipeline costs one part in this many.
 const SLICES_PER_STAGE: f64 = 100.0;
-/// Very long pipelines get fewer slices than that, to keep a run within seconds.
-const MOST_SLICED_MESSAGES: f64 = 3e7;
 
 /// Decides how to carry out a call. An error names a key of the workload's table.
 pub(crate) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result<Choice> {
@@ -26,8 +24,7 @@ pub(crate) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result
         let streams = f64::from(choice.streams_per_slice(layout));
         let wanted = SLICES_PER_STAGE * f64::from(choice.depth.saturating_sub(1));
         let packets = call.size as f64 / streams / fabric.scenario.transport.mtu.0 as f64;
-        let affordable = MOST_SLICED_MESSAGES / streams / f64::from(layout.members());
-        choice.slices = wanted.min(packets).min(affordable).max(1.0) as u32;
+        choice.slices = wanted.min(packets).max(1.0) as u32;
     }
     Ok(choice)
 }

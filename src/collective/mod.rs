@@ -18,7 +18,6 @@ mod nccl;
 mod pattern;
 mod placement;
 mod ring;
-mod sample;
 mod schedule;
 mod span;
 #[cfg(test)]
@@ -33,7 +32,6 @@ pub(crate) use load::Load;
 pub(crate) use pattern::list_flows;
 pub(crate) use placement::place;
 pub(crate) use ring::order as ring_order;
-pub(crate) use sample::sample;
 pub(crate) use schedule::{Actor, Lane, Merge, Schedule, Stream, StreamShape};
 pub(crate) use way::Way;
 

@@ -232,7 +232,7 @@ impl<'a> Candidate<'a> {
             let steps = inner_hops + outer_hops;
             let step_s = transfer_s / steps;
             // The first slice is read, and the last one written, with nothing on the wire.
-            lead_s += step_s / self.slice_ring(step_s);
+            lead_s += step_s / self.slice_ring();
             pause_us = hop_us.inner.min(hop_us.outer);
             // Of two slices, one travels while the other waits.
             latency_s = (latency_s - transfer_s / 2.0).max(steps * pause_us * 1e-6);
@@ -431,29 +431,14 @@ impl<'a> Candidate<'a> {
 
     /// Sets a ring's loops and slices. Returns how many slices of a channel's block NCCL itself
     /// would send.
-    fn slice_ring(&mut self, step_s: f64) -> f64 {
+    fn slice_ring(&mut self) -> f64 {
         let is_simple = self.protocol == Protocol::Simple;
         let slots_per_chunk = if is_simple { 4.0 } else { 1.0 };
         let block = self.call.size as f64 / f64::from(self.layout.members());
         let bytes_per_loop = self.real_channels() * slots_per_chunk * self.table.slot_bytes;
         let loops = (block / bytes_per_loop).ceil().clamp(1.0, MOST_PIECES);
-        // Where a slice outlasts every delay, the other slice keeps the link busy, however many
-        // loops there are.
-        let scenario = self.fabric.scenario;
-        let longest_wait_s = self.fabric.limits.round_trip.seconds() + self.hop_us().outer * 1e-6;
-        let hides_delays = is_simple && longest_wait_s < step_s / loops / 2.0;
-        self.choice.is_merged = loops > 1.0
-            && scenario.engine.shortcuts
-            && self.fabric.level == crate::scenario::Level::Chunk
-            && hides_delays
-            && !self.call.barrier
-            && !scenario.can_lose();
         self.choice.slices = if is_simple { 2 } else { 1 };
-        self.choice.loops = if self.choice.is_merged {
-            1
-        } else {
-            loops as u32
-        };
+        self.choice.loops = loops as u32;
         loops * 2.0
     }
 }

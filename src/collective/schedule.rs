@@ -5,7 +5,6 @@
 
 use super::Choice;
 use super::span::{Cut, Span};
-use crate::event::Key;
 use crate::topology::DeviceId;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -79,9 +78,8 @@ pub(crate) enum Pieces {
         first_block: u32,
         ring: Rc<RingBlocks>,
     },
-    /// One message to every other member, `stride` members further on each time.
+    /// One message to every other member, starting with the next.
     Everyone {
-        stride: u32,
         part: Part,
         buffer: Span,
         merge: Merge,
@@ -177,11 +175,6 @@ impl Need {
         }
     }
 
-    /// The same wait on another counter.
-    pub(super) fn on(self, counter: u32) -> Self {
-        Self { counter, ..self }
-    }
-
     #[inline]
     pub(crate) fn is_met(&self, message: u32, counters: &[u32]) -> bool {
         let needed = i64::from(self.first) + i64::from(message) * i64::from(self.per_message);
@@ -198,8 +191,8 @@ pub(crate) enum StreamShape {
     Ring { slices: u32 },
     /// One stage of a pipeline that has `depth` stages.
     Pipeline { slices: u32, depth: u32 },
-    /// One message to each of `peers` receivers, with `at_once` of them under way.
-    FanOut { peers: u32, at_once: u32 },
+    /// One message to each of `peers` receivers, all at once.
+    FanOut { peers: u32 },
 }
 
 /// The messages that one actor sends in order, by one rule.
@@ -246,16 +239,6 @@ impl Stream {
             return false;
         };
         index < ring.steps * ring.slices && index.is_multiple_of(ring.slices)
-    }
-
-    /// A hash that is equal for streams of slices that send like messages by like lanes.
-    pub(crate) fn likeness(&self) -> Key {
-        let Pieces::Slices { cut, merge, .. } = self.pieces else {
-            return Key(0).with(self.from);
-        };
-        Key(cut.span.len << 1 | merge as u64)
-            .with_pair(cut.part, cut.parts)
-            .with_pair(self.count, self.lane.number())
     }
 
     /// The receiver, if all messages have the same one.
@@ -370,12 +353,11 @@ impl Schedule {
                 ref ring,
             } => ring.piece(to, first_block, index),
             Pieces::Everyone {
-                stride,
                 part,
                 buffer,
                 merge,
             } => {
-                let distance = u64::from(index + 1) * u64::from(stride);
+                let distance = u64::from(index + 1);
                 let to = ((u64::from(stream.from) + distance) % u64::from(self.members)) as u32;
                 let span = match part {
                     Part::Senders => buffer.part(stream.from, self.members),

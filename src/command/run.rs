@@ -182,9 +182,7 @@ impl Request {
 
 /// Whether a shortcut accounted for some messages without simulating them.
 fn omits_messages(run: &Run) -> bool {
-    run.jobs
-        .iter()
-        .any(|job| job.reused.calls > 0 || job.reused.islands.is_some())
+    run.jobs.iter().any(|job| job.reused.calls > 0)
 }
 
 fn default_interval(summary: &Summary<'_>) -> Duration {

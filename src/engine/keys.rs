@@ -1,7 +1,7 @@
 //! The addresses of the random draws that all engines share, so that they can be compared on one
 //! draw.
 
-use super::{Flow, JobId, Plan};
+use super::{Flow, JobId};
 use crate::collective::{Lane, Layout};
 use crate::event::{Key, Purpose};
 use crate::topology::{Ends, Topology};
@@ -43,9 +43,8 @@ impl ConnectionName {
 
 /// Names message `index` of a stream, in the operation with that key.
 #[inline]
-pub(super) fn message_in_stream(plan: &Plan, operation: Key, stream: u32, index: u32) -> Key {
-    let number = plan.stream_numbers.get(stream as usize).copied();
-    operation.with_pair(number.unwrap_or(stream), index)
+pub(super) fn message_in_stream(operation: Key, stream: u32, index: u32) -> Key {
+    operation.with_pair(stream, index)
 }
 
 /// Names the one message of a flow.

@@ -61,8 +61,6 @@ pub(crate) struct Plan {
     pub(crate) call: Call,
     pub(crate) choice: Choice,
     pub(crate) schedule: Schedule,
-    /// If the schedule is a sample of a larger one, each stream's number in that. Otherwise empty.
-    pub(crate) stream_numbers: Vec<u32>,
 }
 
 /// One plain transfer, on a connection of its own and with no library in between.

@@ -75,8 +75,6 @@ impl Fabric<'_> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) window: Bytes,
-    /// Whether the window is so small that the round trip may set a connection's rate.
-    pub(crate) is_window_tight: bool,
     pub(crate) timeout: Duration,
     /// The round trip of the longest path, without queues but with rare jitter.
     pub(crate) round_trip: Duration,
@@ -110,7 +108,6 @@ impl Limits {
         let window = transport.window.fixed().unwrap_or(automatic_window);
         Self {
             window,
-            is_window_tight: window < automatic_window,
             timeout: transport.timeout.fixed().unwrap_or(automatic_timeout),
             round_trip,
         }

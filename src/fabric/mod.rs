@@ -22,7 +22,6 @@ use crate::scenario::{CongestionControl, FlowControl, Impairment, Level, Routing
 use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::units::{Duration, Instant, Rate};
 use impairments::LinkImpairments;
-use jitter::RARE_ONCE_IN;
 use pools::Pools;
 use smallvec::SmallVec;
 
@@ -81,25 +80,6 @@ impl<'a> Fabric<'a> {
     /// or other NICs.
     pub(crate) fn is_steady(&self) -> bool {
         !self.has_outages() && !self.has_buffers && !self.topology.nics_forward
-    }
-
-    /// About the most that jitter adds beyond its mean to a chain of `stages` messages, among
-    /// `draws` in all.
-    pub(crate) fn jitter_reach(&self, stages: u32, draws: f64) -> Duration {
-        let mut reach = Duration::ZERO;
-        for (impairment, delays) in self.scenario.impairments.iter().zip(&self.delays) {
-            if let Some(jitter) = impairment.jitter()
-                && let Some(delays) = delays
-            {
-                // A very skewed distribution can have its mean above its rare delays.
-                let rare_excess = delays.rare().saturating_sub(jitter.mean());
-                // For an exponential delay, a sixth of that excess is its mean.
-                let spread = Duration(rare_excess.0 / 6);
-                let longest = delays.exceeded_once_in(draws.max(RARE_ONCE_IN));
-                reach += spread * u64::from(stages) + longest.saturating_sub(jitter.mean());
-            }
-        }
-        reach
     }
 
     /// The jitter that an impairment gives a message on the hop with that number.

@@ -31,9 +31,6 @@ pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
     if let Some(tuning) = tuning_phrase(scenario) {
         lines.push(tuning);
     }
-    if let Some(sampling) = sampling_phrase(summary) {
-        lines.push(sampling);
-    }
     lines.push(engine_phrase(summary));
     lines
 }
@@ -83,20 +80,6 @@ fn buffer_phrase(summary: &Summary<'_>) -> String {
     }
     let queue_pairs = counted(summary.first.traffic.queue_pairs_per_nic, "queue pair");
     format!("{phrase}; up to {queue_pairs} on a NIC")
-}
-
-/// How many nodes stood for the rest, if the `sampled-nodes` shortcut was taken.
-fn sampling_phrase(summary: &Summary<'_>) -> Option<String> {
-    let [simulated, all] = summary.first.jobs[0].reused.islands?;
-    let noun = if summary.fabric.scenario.fabric.scale_up_nodes > 1 {
-        "scale-up domain"
-    } else {
-        "node"
-    };
-    let all = counted(all, noun);
-    Some(format!(
-        "{simulated} of {all} were simulated, and stand for those like them"
-    ))
 }
 
 /// How finely the traffic was simulated, and how many events that took.

@@ -61,15 +61,8 @@ impl Engine {
         if run.traffic.sent_whole_messages {
             shortcuts.push("whole-messages");
         }
-        let mut choices = run.jobs.iter().filter_map(|job| job.choice);
-        if choices.any(|choice| choice.is_merged) {
-            shortcuts.push("merged-slices");
-        }
         if run.jobs.iter().any(|job| job.reused.calls > 0) {
             shortcuts.push("reused-collectives");
-        }
-        if run.jobs.iter().any(|job| job.reused.islands.is_some()) {
-            shortcuts.push("sampled-nodes");
         }
         Self {
             level: summary.fabric.level,

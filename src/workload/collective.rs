@@ -1,6 +1,5 @@
 //! A workload of one collective.
 
-use super::sampling::{self, Sampled};
 use super::{Job, JobOutcome, Runtime, Setting, Topic};
 use crate::collective::{Call, Choice};
 use crate::engine::{OperationId, PlanId, Signal};
@@ -14,7 +13,6 @@ pub(super) struct CollectiveJob<'a> {
     /// These two are known once the job has started.
     operation: Option<OperationId>,
     choice: Option<Choice>,
-    sampled: Option<Sampled>,
     finishes: Vec<Instant>,
     unfinished: usize,
 }
@@ -27,22 +25,18 @@ impl<'a> CollectiveJob<'a> {
             call: Call::of(collective),
             operation: None,
             choice: None,
-            sampled: None,
             finishes: vec![Instant::START; members],
             unfinished: members,
         }
     }
 
-    fn plan(&mut self, runtime: &mut Runtime<'_>) -> Result<PlanId> {
+    fn plan(&self, runtime: &mut Runtime<'_>) -> Result<PlanId> {
         let group = runtime.group(self.setting.job, self.setting.ranks.clone())?;
-        if !self.setting.is_alone() {
-            return runtime.plan(group, self.call);
+        let plan = runtime.plan(group, self.call)?;
+        if self.setting.is_alone() {
+            runtime.engine.promise_no_other_plans();
         }
-        let mut plan = runtime.draw_up(group, self.call)?;
-        self.sampled = sampling::cut_down(runtime.fabric, &self.setting, &mut plan)?;
-        let id = runtime.prepare(plan)?;
-        runtime.engine.promise_no_other_plans();
-        Ok(id)
+        Ok(plan)
     }
 }
 
@@ -85,15 +79,9 @@ impl Job for CollectiveJob<'_> {
     }
 
     fn outcome(&mut self) -> JobOutcome {
-        let mut rank_finishes = std::mem::take(&mut self.finishes);
-        let sampled = self.sampled.take().unwrap_or_default();
-        for (member, &stand_in) in sampled.stand_ins.iter().enumerate() {
-            rank_finishes[member] = rank_finishes[member].max(rank_finishes[stand_in as usize]);
-        }
         JobOutcome {
-            rank_finishes,
+            rank_finishes: std::mem::take(&mut self.finishes),
             choice: self.choice,
-            reused: sampled.reused,
             ..JobOutcome::default()
         }
     }

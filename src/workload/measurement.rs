@@ -2,270 +2,154 @@
 
 use super::{Runtime, Step, Topic};
 use crate::collective::Call;
-use crate::engine::{self, JobId, PlanId, Signal};
+use crate::engine::{self, JobId, Signal};
 use crate::error::{Error, Result};
 use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::topology::LinkId;
 use crate::units::Duration;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-/// One call, made by several groups at once. Its numbers are means over the trials.
-#[derive(Debug, Clone, Default)]
+/// One call by one group within a scale-up domain.
+#[derive(Clone)]
 pub(super) struct Measurement {
-    /// For each group, the time until its last member is done.
-    pub(super) times: Vec<Duration>,
-    /// The most by which the trials of one group differ.
-    pub(super) spread: Duration,
-    /// The index of each link that carried anything, with its bytes.
-    pub(super) link_bytes: Vec<(usize, f64)>,
-    pub(super) packet_hops: f64,
-    /// Whether the call stayed inside healthy nodes, where nothing is random.
-    pub(super) is_deterministic: bool,
+    /// Like groups share this.
+    result: Rc<Measured>,
+    /// The index of the first link of the group's first node.
+    first_link: usize,
+}
+
+struct Measured {
+    time: Duration,
+    /// The links that carried anything, counted from the first node's first, with their bytes.
+    link_bytes: Vec<(usize, f64)>,
+    packet_hops: u64,
 }
 
 impl Measurement {
-    /// Takes in the measurement of the groups at `indices`, whose links count from `first_link`.
-    fn merge(&mut self, part: &Self, indices: &[usize], first_link: usize) {
-        for (&index, &time) in indices.iter().zip(&part.times) {
-            self.times[index] = time;
-        }
-        for &(link, bytes) in &part.link_bytes {
-            self.link_bytes.push((first_link + link, bytes));
-        }
-        self.packet_hops += part.packet_hops;
-        self.spread = self.spread.max(part.spread);
+    /// The time until the last member is done, if all enter together.
+    pub(super) fn time(&self) -> Duration {
+        self.result.time
+    }
+
+    pub(super) fn packet_hops(&self) -> u64 {
+        self.result.packet_hops
+    }
+
+    pub(super) fn link_bytes(&self) -> impl Iterator<Item = (LinkId, f64)> {
+        let links = self.result.link_bytes.iter();
+        links.map(|&(link, bytes)| (LinkId::new(self.first_link + link), bytes))
     }
 }
 
-/// The longest of some times less the shortest.
-pub(super) fn spread_of(times: &[Duration]) -> Duration {
-    let longest = times.iter().copied().max().unwrap_or_default();
-    let shortest = times.iter().copied().min().unwrap_or_default();
-    longest - shortest
-}
-
-/// All that decides how long a call takes inside a healthy node.
+/// All that decides how long a call takes inside a scale-up domain.
 #[derive(PartialEq, Eq, Hash)]
-struct CallInNode {
+struct Case {
     call: Call,
-    /// For each group, the places of its GPUs in the node.
-    places: Vec<Vec<u32>>,
+    /// The group's GPUs, counted from the first of its first node.
+    gpus: Vec<u32>,
+    /// The impairments inside each of its nodes, as a link of the node and the impairment's index.
+    impairments: Vec<Vec<(usize, u32)>>,
 }
 
 pub(super) struct Measurer<'a> {
     fabric: &'a Fabric<'a>,
     job: JobId,
-    /// With the run's own key, connections take the paths that they would take in the run.
-    run_key: Key,
     links_per_node: usize,
-    impaired_nodes: FxHashSet<u32>,
-    /// Links are counted from the node's first. A call that leaves the node's links has `None`.
-    in_healthy_nodes: FxHashMap<CallInNode, Option<Rc<Measurement>>>,
+    known: FxHashMap<Case, Rc<Measured>>,
 }
 
 impl<'a> Measurer<'a> {
-    pub(super) fn new(fabric: &'a Fabric<'a>, job: JobId, run_key: Key) -> Self {
-        let graph = &fabric.topology.graph;
-        let nodes_of = |link: LinkId| {
-            let (from, to) = fabric.topology.ends(link);
-            [graph[from].node, graph[to].node]
-        };
-        let links_per_node = graph
-            .edge_indices()
-            .take_while(|&link| nodes_of(link) == [Some(0); 2])
-            .count();
-        let impaired_nodes = graph
-            .edge_indices()
-            .filter(|&link| !graph[link].kind.is_fabric())
-            .filter(|&link| fabric.impairments(link).next().is_some())
-            .flat_map(nodes_of)
-            .flatten()
-            .collect();
+    pub(super) fn new(fabric: &'a Fabric<'a>, job: JobId) -> Self {
+        let topology = &fabric.topology;
+        let inner_links = topology.graph.edge_count() - topology.fabric_links().count();
         Self {
             fabric,
             job,
-            run_key,
-            links_per_node,
-            impaired_nodes,
-            in_healthy_nodes: FxHashMap::default(),
+            links_per_node: inner_links / topology.nodes as usize,
+            known: FxHashMap::default(),
         }
     }
 
-    /// Measures a call by groups of the cluster's GPUs.
+    /// Measures a call by GPUs of one scale-up domain. One group stands for all that are like it.
     ///
-    /// If each group lies within one node, one healthy node stands for all that are like it.
-    pub(super) fn measure(
-        &mut self,
-        groups: &[&[u32]],
-        call: Call,
-        trials: u32,
-    ) -> Result<Measurement> {
+    /// There is no answer if a link of their nodes has jitter or changes, since calls then differ.
+    pub(super) fn measure(&mut self, gpus: &[u32], call: Call) -> Result<Option<Measurement>> {
         let topology = &self.fabric.topology;
-        let mut groups_by_node: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
-        for (index, group) in groups.iter().enumerate() {
-            let node = topology.node_of(group[0]);
-            if group.iter().any(|&gpu| topology.node_of(gpu) != node) {
-                return self.simulate(groups, call, trials);
-            }
-            groups_by_node.entry(node).or_default().push(index);
-        }
-
-        let pick = |indices: &[usize]| -> Vec<&[u32]> {
-            indices.iter().map(|&index| groups[index]).collect()
-        };
-        let mut whole = Measurement {
-            times: vec![Duration::ZERO; groups.len()],
-            ..Measurement::default()
-        };
-        let mut remaining = Vec::new();
-        for (node, indices) in groups_by_node {
-            match self.in_healthy_node(node, &pick(&indices), call)? {
-                Some(part) => whole.merge(&part, &indices, self.first_link_of(node)),
-                None => remaining.extend(indices),
-            }
-        }
-        if remaining.is_empty() {
-            whole.is_deterministic = true;
-        } else {
-            let part = self.simulate(&pick(&remaining), call, trials)?;
-            whole.merge(&part, &remaining, 0);
-        }
-        Ok(whole)
-    }
-
-    fn first_link_of(&self, node: u32) -> usize {
-        node as usize * self.links_per_node
-    }
-
-    /// There is no answer if the node is impaired, or if the call uses links outside it.
-    fn in_healthy_node(
-        &mut self,
-        node: u32,
-        groups: &[&[u32]],
-        call: Call,
-    ) -> Result<Option<Rc<Measurement>>> {
-        if self.impaired_nodes.contains(&node) {
+        let mut nodes: Vec<u32> = gpus.iter().map(|&gpu| topology.node_of(gpu)).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        let impairments = nodes.iter().map(|&node| self.steady_impairments_in(node));
+        let Some(impairments) = impairments.collect() else {
             return Ok(None);
-        }
-        let gpus_per_node = self.fabric.topology.gpus_per_node;
-        let places = groups
-            .iter()
-            .map(|group| group.iter().map(|gpu| gpu % gpus_per_node).collect())
-            .collect();
-        let call_in_node = CallInNode { call, places };
-        if let Some(known) = self.in_healthy_nodes.get(&call_in_node) {
-            return Ok(known.clone());
-        }
-
-        let mut measurement = self.simulate(groups, call, 1)?;
-        let mut stays_inside = true;
-        for (link, _) in &mut measurement.link_bytes {
-            // A link of an earlier node wraps round to a large index.
-            *link = link.wrapping_sub(self.first_link_of(node));
-            stays_inside &= *link < self.links_per_node;
-        }
-        let answer = if stays_inside {
-            Some(Rc::new(measurement))
-        } else {
-            None
         };
-        self.in_healthy_nodes.insert(call_in_node, answer.clone());
-        Ok(answer)
+        let first_gpu = nodes[0] * topology.gpus_per_node;
+        let first_link = nodes[0] as usize * self.links_per_node;
+        let case = Case {
+            call,
+            gpus: gpus.iter().map(|gpu| gpu - first_gpu).collect(),
+            impairments,
+        };
+        let result = match self.known.get(&case) {
+            Some(known) => Rc::clone(known),
+            None => Rc::new(self.simulate(gpus, call, first_link)?),
+        };
+        self.known.insert(case, Rc::clone(&result));
+        Ok(Some(Measurement { result, first_link }))
     }
 
-    /// Runs the trials one after another on a new engine.
-    fn simulate(&self, groups: &[&[u32]], call: Call, trials: u32) -> Result<Measurement> {
+    fn steady_impairments_in(&self, node: u32) -> Option<Vec<(usize, u32)>> {
+        let mut found = Vec::new();
+        for place in 0..self.links_per_node {
+            let link = LinkId::new(node as usize * self.links_per_node + place);
+            for (index, impairment) in self.fabric.impairments(link) {
+                if impairment.is_timed() || impairment.jitter().is_some() {
+                    return None;
+                }
+                found.push((place, index));
+            }
+        }
+        Some(found)
+    }
+
+    fn simulate(&self, gpus: &[u32], call: Call, first_link: usize) -> Result<Measured> {
+        // Nothing inside a steady node is random, so the keys do not matter.
         let records_messages = false;
-        let engine = engine::start(self.fabric, self.run_key, records_messages);
+        let engine = engine::start(self.fabric, Key::default(), records_messages);
         let mut runtime = Runtime::new(self.fabric, engine);
-        let mut plans = Vec::new();
-        for gpus in groups {
-            let group = runtime.group(self.job, gpus.to_vec())?;
-            plans.push(runtime.plan(group, call)?);
-        }
+        let group = runtime.group(self.job, gpus.to_vec())?;
+        let plan = runtime.plan(group, call)?;
         runtime.engine.promise_no_other_plans();
-
-        let mut times_by_group = vec![Vec::new(); groups.len()];
-        for trial in 0..trials {
-            let times = self.run_trial(&mut runtime, groups, &plans, call, trial)?;
-            for (group_times, time) in times_by_group.iter_mut().zip(times) {
-                group_times.push(time);
-            }
+        let operation = runtime.launch(self.job, plan, Key::default(), Topic::Collective);
+        for member in 0..gpus.len() as u32 {
+            runtime.enter(operation, member)?;
         }
 
-        let is_cut_short = false;
-        let traffic = runtime.engine.finish(is_cut_short)?;
-        let mean = |times: &[Duration]| {
-            let total: Duration = times.iter().copied().sum();
-            Duration(total.0 / u64::from(trials))
-        };
-        let spreads = times_by_group.iter().map(|times| spread_of(times));
-        let link_bytes = traffic
-            .link_bytes
-            .into_iter()
-            .enumerate()
-            .filter(|&(_, bytes)| bytes > 0.0)
-            .map(|(link, bytes)| (link, bytes / f64::from(trials)))
-            .collect();
-        Ok(Measurement {
-            times: times_by_group.iter().map(|times| mean(times)).collect(),
-            spread: spreads.max().unwrap_or_default(),
-            link_bytes,
-            packet_hops: traffic.counters.packet_hops as f64 / f64::from(trials),
-            is_deterministic: false,
-        })
-    }
-
-    /// Starts all groups together, and returns the time that each takes.
-    fn run_trial(
-        &self,
-        runtime: &mut Runtime<'_>,
-        groups: &[&[u32]],
-        plans: &[PlanId],
-        call: Call,
-        trial: u32,
-    ) -> Result<Vec<Duration>> {
-        let start = runtime.now();
-        let mut unfinished = 0;
-        for (group, (&plan, gpus)) in (0..).zip(plans.iter().zip(groups)) {
-            let key = Key(call.size).with(gpus[0]).with(trial);
-            let operation = runtime.launch(self.job, plan, key, Topic::Measured { group });
-            for member in 0..gpus.len() as u32 {
-                runtime.enter(operation, member)?;
-            }
-            unfinished += gpus.len();
-        }
-
-        let mut times = vec![Duration::ZERO; groups.len()];
+        let mut unfinished = gpus.len();
         while unfinished > 0 {
             match runtime.advance()? {
-                Step::Signal {
-                    topic: Topic::Measured { group },
-                    signal: Signal::Finished { .. },
-                    ..
-                } => {
-                    times[group as usize] = runtime.now() - start;
+                Step::Signal { signal, .. } => {
+                    debug_assert!(matches!(signal, Signal::Finished { .. }));
                     unfinished -= 1;
-                }
-                Step::Signal { topic, signal, .. } => {
-                    unreachable!("a measurement does not wait for {signal:?} about {topic:?}")
                 }
                 Step::Tick => {}
                 Step::Stuck => {
-                    let wait = runtime
-                        .engine
-                        .waits()
-                        .into_iter()
-                        .next()
-                        .unwrap_or_default();
-                    let message = format!("deadlock in the first {}: {wait}", call.op);
+                    let waits = runtime.engine.waits().join("; ");
+                    let message = format!("deadlock in the first {}: {waits}", call.op);
                     return Err(Error::job_failed(message));
                 }
             }
         }
-        Ok(times)
+
+        let time = runtime.now().elapsed();
+        let is_cut_short = false;
+        let traffic = runtime.engine.finish(is_cut_short)?;
+        let links = traffic.link_bytes.into_iter().skip(first_link).enumerate();
+        Ok(Measured {
+            time,
+            link_bytes: links.filter(|&(_, bytes)| bytes > 0.0).collect(),
+            packet_hops: traffic.counters.packet_hops,
+        })
     }
 }

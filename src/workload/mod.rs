@@ -5,7 +5,6 @@ mod flows;
 mod measurement;
 mod reused;
 mod runtime;
-mod sampling;
 mod trace;
 mod training;
 

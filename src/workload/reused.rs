@@ -1,4 +1,4 @@
-//! The traffic that the two shortcuts, reused collectives and sampled nodes, did not simulate.
+//! The traffic of reused collectives, which was not simulated.
 
 use super::measurement::Measurement;
 use crate::engine::Traffic;
@@ -8,23 +8,22 @@ use crate::fabric::Fabric;
 pub(crate) struct Reused {
     /// The calls that took a measured time, counted once for each group.
     pub(crate) calls: u64,
-    /// If a tree was sampled, the number of islands in the sample and the number in all.
-    pub(crate) islands: Option<[u32; 2]>,
-    pub(super) packet_hops: f64,
+    packet_hops: u64,
     /// The bytes on each link. It is empty if everything was simulated.
-    pub(super) link_bytes: Vec<f64>,
+    link_bytes: Vec<f64>,
 }
 
 impl Reused {
-    /// Counts `calls` calls by each of the groups that were measured.
+    /// Counts `calls` calls by the group that was measured.
     pub(super) fn add_calls(&mut self, fabric: &Fabric<'_>, measurement: &Measurement, calls: u64) {
         self.link_bytes
             .resize(fabric.topology.graph.edge_count(), 0.0);
-        for &(link, bytes) in &measurement.link_bytes {
-            self.link_bytes[link] += bytes * calls as f64;
+        for (link, bytes) in measurement.link_bytes() {
+            self.link_bytes[link.index()] += bytes * calls as f64;
         }
-        self.packet_hops += measurement.packet_hops * calls as f64;
-        self.calls += calls * measurement.times.len() as u64;
+        let packet_hops = measurement.packet_hops().saturating_mul(calls);
+        self.packet_hops = self.packet_hops.saturating_add(packet_hops);
+        self.calls += calls;
     }
 
     /// Moves the bytes and packets into a run's totals.
@@ -33,6 +32,7 @@ impl Reused {
         for (total, bytes) in traffic.link_bytes.iter_mut().zip(link_bytes) {
             *total += bytes;
         }
-        traffic.counters.packet_hops += std::mem::take(&mut self.packet_hops).round() as u64;
+        let packet_hops = &mut traffic.counters.packet_hops;
+        *packet_hops = packet_hops.saturating_add(std::mem::take(&mut self.packet_hops));
     }
 }

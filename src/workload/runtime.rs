@@ -25,10 +25,6 @@ pub(crate) enum Topic {
     Member(u32),
     /// The flow with that number.
     Flow(u32),
-    /// The operation of one of the groups whose call is being measured for reuse.
-    Measured {
-        group: u32,
-    },
     Training(training::Topic),
     Trace(trace::Topic),
 }
@@ -182,7 +178,7 @@ impl<'a> Runtime<'a> {
     }
 
     /// Chooses an algorithm for a call, and builds its schedule.
-    pub(super) fn draw_up(&self, group: GroupId, call: Call) -> Result<Plan> {
+    fn draw_up(&self, group: GroupId, call: Call) -> Result<Plan> {
         let Group { job, layout } = &self.groups[group];
         let choice = collective::choose(self.fabric, layout, call)?;
         check_schedule_fits(layout, choice)?;
@@ -193,12 +189,11 @@ impl<'a> Runtime<'a> {
             call,
             choice,
             schedule: collective::schedule(&self.fabric.topology, layout, call, choice)?,
-            stream_numbers: Vec::new(),
         })
     }
 
     /// Hands a plan to the engine.
-    pub(super) fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
+    fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
         let summary = PlanSummary {
             layout: Rc::clone(&plan.layout),
             op: plan.call.op,

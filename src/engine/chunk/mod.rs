@@ -258,7 +258,7 @@ impl Network for ChunkNetwork<'_> {
         if self.shortcuts.whole_messages && !is_contended && !shares_nic {
             Bytes(self.mtu * MOST_PACKETS)
         } else {
-            Bytes(self.mtu * self.sizes.largest(shape))
+            Bytes(self.mtu * self.sizes.largest(shape, self.fabric.limits.window))
         }
     }
 

@@ -1,13 +1,15 @@
 //! How many packets go in a chunk. Every rule for that is here.
 //!
 //! A chunk takes a port whole, so its error is about its share of whatever it is measured against:
-//! the message, the window, or a buffer's threshold.
+//! the message, the window, a buffer's threshold, or a shorter message that has to wait behind it.
 
 use super::connection::Pacer;
+use super::port::{Port, ShortMessage};
 use crate::collective::StreamShape;
+use crate::engine::messages::Outgoing;
 use crate::fabric::Fabric;
 use crate::scenario::{CongestionControl, Routing};
-use crate::units::Duration;
+use crate::units::{Bytes, Duration, Instant};
 
 /// Keeps a train's packet count within 32 bits, and its bytes exact as a float.
 pub(super) const MOST_PACKETS: u64 = 1 << 30;
@@ -16,6 +18,8 @@ pub(super) const MOST_PACKETS: u64 = 1 << 30;
 const CHUNKS_PER_MESSAGE: u64 = 64;
 const CHUNKS_PER_WINDOW: u64 = 16;
 const CHUNKS_PER_THRESHOLD: f64 = 32.0;
+/// A chunk lasts no more than one part in this many of what it may hold up.
+const CHUNKS_PER_WAITER: f64 = 32.0;
 /// A sender that feeds many connections needs only this many chunks in all their windows together.
 const CHUNKS_PER_SENDER: u64 = 64;
 /// One round of everybody's chunks at a port must not look like silence to a timer.
@@ -44,30 +48,45 @@ const FINER_AFTER_LOSS: u64 = 4;
 pub(crate) struct Conditions {
     /// The number of its routes, if it spreads its packets over several.
     pub(super) spread_over: Option<usize>,
-    pub(super) can_lose: bool,
+    pub(super) window_packets: u64,
 }
 
 pub(crate) struct ChunkSizes {
     mtu: u64,
-    window_packets: u64,
     /// The user's `engine.chunk`, in packets.
     fixed: Option<u64>,
     /// The longest chunk that does not blur the buffers' thresholds.
     beside_buffers: u64,
     is_sprayed_torus: bool,
+    /// When workloads start, in order. It is empty if there is only one.
+    workload_starts: Vec<Instant>,
+    /// The picoseconds of the longest chunk and of the shortest message so far. While they are
+    /// not far apart, nothing needs to be looked up at the ports.
+    longest_chunk: f64,
+    shortest_message: f64,
 }
 
 impl ChunkSizes {
     pub(super) fn new(fabric: &Fabric<'_>) -> Self {
         let scenario = fabric.scenario;
         let mtu = scenario.transport.mtu.0;
-        let window_packets = fabric.limits.window.0 / mtu;
         let fixed = scenario.engine.chunk.fixed();
-        let fixed = fixed.map(|chunk| (chunk.0 / mtu).min(window_packets).clamp(1, MOST_PACKETS));
+        let fixed = fixed.map(|chunk| (chunk.0 / mtu).clamp(1, MOST_PACKETS));
+        let mut workload_starts = Vec::new();
+        if scenario.workloads.len() > 1 {
+            let starts = scenario
+                .workloads
+                .iter()
+                .map(|workload| Instant::START + workload.start);
+            workload_starts.extend(starts);
+            workload_starts.sort_unstable();
+        }
         let is_sprayed = matches!(scenario.fabric.routing, Routing::Spray | Routing::Adaptive);
         Self {
             mtu,
-            window_packets,
+            workload_starts,
+            longest_chunk: 0.0,
+            shortest_message: f64::INFINITY,
             fixed,
             beside_buffers: fixed.unwrap_or_else(|| packets_beside_buffers(fabric)),
             is_sprayed_torus: is_sprayed && fabric.topology.nics_forward,
@@ -81,15 +100,80 @@ impl ChunkSizes {
             Some(routes) => FINER_PER_ROUTE * routes.min(MOST_ROUTES_COUNTED) as u64,
             None => 1,
         };
-        let is_plain = finer == 1 && !on.can_lose;
-        let sharers = if is_plain { sends_at_once(shape) } else { 1 };
+        let sharers = if finer == 1 { sends_at_once(shape) } else { 1 };
         let bytes_as_one = bytes.saturating_mul(messages_as_one(shape).into());
-        self.packets(bytes_as_one / finer, sharers) as u32
+        self.packets(bytes_as_one / finer, sharers, on.window_packets) as u32
     }
 
     /// The packets in a chunk of an endless message.
-    pub(super) fn largest(&self, shape: StreamShape) -> u64 {
-        self.packets(u64::MAX, sends_at_once(shape))
+    pub(super) fn largest(&self, shape: StreamShape, window: Bytes) -> u64 {
+        self.packets(u64::MAX, sends_at_once(shape), window.0 / self.mtu)
+    }
+
+    /// Takes note of a message that is sent in chunks of that many packets. Returns what its ports
+    /// must remember of it, if it is short beside the chunks of some other message.
+    ///
+    /// `latency` is the time that it takes besides that on the wire.
+    #[inline]
+    pub(super) fn note_message(
+        &mut self,
+        message: &Outgoing,
+        chunk: u32,
+        line_time: f64,
+        latency: Duration,
+        now: Instant,
+    ) -> Option<ShortMessage> {
+        let bytes = message
+            .transfer_bytes
+            .saturating_mul(messages_as_one(message.shape).into());
+        let short = ShortMessage {
+            sent_at: now,
+            packets: bytes.div_ceil(self.mtu) as f64,
+            line_time,
+            latency,
+        };
+        let length = short.packets * line_time + latency.picos();
+        self.longest_chunk = self.longest_chunk.max(f64::from(chunk) * line_time);
+        if length >= CHUNKS_PER_WAITER * self.longest_chunk {
+            return None;
+        }
+        self.shortest_message = self.shortest_message.min(length);
+        Some(short)
+    }
+
+    /// Whether a chunk that lasts that many picoseconds could be too long for some message.
+    #[inline]
+    pub(super) fn may_hold_up_short_messages(&self, chunk_picos: f64) -> bool {
+        self.fixed.is_none() && CHUNKS_PER_WAITER * chunk_picos > self.shortest_message
+    }
+
+    /// Keeps a chunk small beside a message that has used the same port.
+    ///
+    /// The longer ago that was, the less a wait matters to whoever sends the next such message.
+    pub(super) fn beside(chunk: u64, short: &ShortMessage, port: &Port, now: Instant) -> u64 {
+        let packet_time = port.packet_time();
+        let most = short.picos_until(now, packet_time) / CHUNKS_PER_WAITER / packet_time;
+        chunk.min(most as u64).max(1)
+    }
+
+    /// Keeps chunks small around a workload's start, since its first messages are not known yet.
+    #[inline]
+    pub(super) fn near_workload_starts(&self, chunk: u64, line_time: f64, now: Instant) -> u64 {
+        let starts = &self.workload_starts;
+        if starts.is_empty() || self.fixed.is_some() {
+            return chunk;
+        }
+        let started = starts.partition_point(|&start| start <= now);
+        let since_last = starts[..started].last().map(|&start| now - start);
+        let until_next = starts.get(started).map(|&start| start - now);
+        let distance = since_last
+            .into_iter()
+            .chain(until_next)
+            .min()
+            .unwrap_or_default();
+        chunk
+            .min((distance.picos() / CHUNKS_PER_WAITER / line_time) as u64)
+            .max(1)
     }
 
     /// The longest chunk that a switch's buffer can meet.
@@ -116,13 +200,13 @@ impl ChunkSizes {
         (u64::from(chunk) / FINER_AFTER_LOSS).max(1)
     }
 
-    fn packets(&self, bytes: u64, sharers: u32) -> u64 {
+    fn packets(&self, bytes: u64, sharers: u32, window_packets: u64) -> u64 {
         if let Some(fixed) = self.fixed {
-            return fixed;
+            return fixed.min(window_packets);
         }
         let per_window = (CHUNKS_PER_SENDER / u64::from(sharers)).clamp(2, CHUNKS_PER_WINDOW);
         (bytes / CHUNKS_PER_MESSAGE / self.mtu)
-            .min(self.window_packets / per_window)
+            .min(window_packets / per_window)
             .min(self.beside_buffers)
             .clamp(1, MOST_PACKETS)
     }
@@ -136,16 +220,14 @@ fn messages_as_one(shape: StreamShape) -> u32 {
         StreamShape::Pipeline { slices, depth } => {
             (slices.saturating_mul(SLICES_PER_STAGE) / depth.max(1)).clamp(1, MOST_SLICES_AS_ONE)
         }
-        StreamShape::FanOut { peers, .. } => {
-            (peers / PEERS_PER_MESSAGE).clamp(1, MOST_PEERS_AS_ONE)
-        }
+        StreamShape::FanOut { peers } => (peers / PEERS_PER_MESSAGE).clamp(1, MOST_PEERS_AS_ONE),
     }
 }
 
 /// How many connections the sender of such a stream feeds at once.
 pub(super) fn sends_at_once(shape: StreamShape) -> u32 {
     match shape {
-        StreamShape::FanOut { at_once, .. } => at_once,
+        StreamShape::FanOut { peers } => peers,
         _ => 1,
     }
 }

@@ -40,7 +40,6 @@ pub(super) fn check_memory(plan: &Plan) -> Result<()> {
     }
     crate::engine::check_memory(
         streams_at_once * RUNNING_STREAM_BYTES,
-        "use fewer ranks, or leave out what keeps a few nodes from standing for all: loss, \
-         buffers, faults, large jitter, crowded uplinks, a second workload",
+        "use fewer ranks, or --level flow",
     )
 }

@@ -96,7 +96,7 @@ impl<N: Network> MessageEngine<'_, N> {
         let plan = &prepared.plan;
         let stream = &plan.schedule.streams[stream_id as usize];
         let piece = plan.schedule.piece(stream, index);
-        let key = keys::message_in_stream(plan, self.operations[operation].key, stream_id, index);
+        let key = keys::message_in_stream(self.operations[operation].key, stream_id, index);
         let legs = match prepared.legs[stream_id as usize] {
             Some(legs) => legs,
             None => {

@@ -5,7 +5,7 @@ use super::teams::Teams;
 use crate::collective::place;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Impairment, Jitter, Op, Parallelism, ScaleUp, Training};
+use crate::scenario::{Op, Parallelism, ScaleUp, Training};
 use crate::transformer::{Direction, PerKind, Program, Stage};
 use crate::workload::Setting;
 
@@ -33,8 +33,6 @@ pub(super) struct Interference<'a> {
     program: &'a Program,
     /// For each node, whether another workload runs there.
     is_shared: Vec<bool>,
-    has_unsteady_nodes: bool,
-    has_unsteady_fabric: bool,
     syncs_beside_compute: bool,
     /// The cost of each exchange in its worst group.
     exchange_costs: Vec<Cost>,
@@ -50,57 +48,20 @@ impl<'a> Interference<'a> {
         program: &'a Program,
         teams: &Teams,
     ) -> Result<Self> {
-        let mut interference = Self {
+        Ok(Self {
             fabric,
             program,
             is_shared: shared_nodes(fabric, setting)?,
-            has_unsteady_nodes: false,
-            has_unsteady_fabric: false,
             syncs_beside_compute: training.overlap || training.staleness > 0,
             exchange_costs: exchange_costs(fabric, program, teams),
             message_cost: message_cost(fabric, program, &setting.ranks),
-        };
-        interference.find_unsteady_links();
-        Ok(interference)
+        })
     }
 
-    fn find_unsteady_links(&mut self) {
-        let fabric = self.fabric;
-        let steady: Vec<bool> = fabric.scenario.impairments.iter().map(is_steady).collect();
-        if !steady.contains(&false) {
-            return;
-        }
-        let graph = &fabric.topology.graph;
-        for link in graph.edge_indices() {
-            if fabric
-                .impairments(link)
-                .all(|(index, _)| steady[index as usize])
-            {
-                continue;
-            }
-            if graph[link].kind.is_fabric() {
-                self.has_unsteady_fabric = true;
-            } else {
-                self.has_unsteady_nodes = true;
-            }
-        }
-    }
-
-    /// Whether another workload, or an impairment that is not steady, can touch the groups' links.
-    pub(super) fn may_disturb(&self, groups: &[&[u32]]) -> bool {
-        if self.has_unsteady_nodes {
-            return true;
-        }
-        let node_of = |gpu: u32| self.fabric.topology.node_of(gpu);
-        let is_in_one_node =
-            |gpus: &[u32]| gpus.iter().all(|&gpu| node_of(gpu) == node_of(gpus[0]));
-        if groups.iter().all(|gpus| is_in_one_node(gpus)) {
-            groups
-                .iter()
-                .any(|gpus| self.is_shared[node_of(gpus[0]) as usize])
-        } else {
-            self.has_unsteady_fabric || self.fabric.scenario.workloads.len() > 1
-        }
+    /// Whether another workload runs on the node of any of these GPUs.
+    pub(super) fn meets_other_workloads(&self, gpus: &[u32]) -> bool {
+        let mut nodes = gpus.iter().map(|&gpu| self.fabric.topology.node_of(gpu));
+        nodes.any(|node| self.is_shared[node as usize])
     }
 
     /// Whether the job's other traffic would meet this kind too often on the same links.
@@ -152,7 +113,7 @@ impl<'a> Interference<'a> {
 }
 
 /// No step is shorter than the compute of its busiest stage.
-pub(super) fn least_step_s(program: &Program) -> f64 {
+fn least_step_s(program: &Program) -> f64 {
     program
         .stages
         .iter()
@@ -174,29 +135,6 @@ fn shared_nodes(fabric: &Fabric<'_>, setting: &Setting<'_>) -> Result<Vec<bool>>
         }
     }
     Ok(is_shared)
-}
-
-/// Whether it is always there, loses nothing, and has no tail that a few trials would miss.
-fn is_steady(impairment: &Impairment) -> bool {
-    let Impairment {
-        on,
-        jitter,
-        latency,
-        bandwidth_share,
-        ..
-    } = impairment.clone();
-    let has_light_tail = matches!(
-        jitter,
-        None | Some(Jitter::Exponential { .. } | Jitter::Uniform { .. } | Jitter::Normal { .. })
-    );
-    let steady_part = Impairment {
-        on,
-        jitter,
-        latency,
-        bandwidth_share,
-        ..Impairment::default()
-    };
-    has_light_tail && *impairment == steady_part
 }
 
 fn exchange_costs(fabric: &Fabric<'_>, program: &Program, teams: &Teams) -> Vec<Cost> {

@@ -23,8 +23,9 @@ use super::train::{Owner, Train};
 use crate::engine::messages::ConnectionId;
 use crate::engine::traffic::{Observation, Tally};
 use crate::event::{Arena, Key};
+use crate::fabric::ConnectionLimits;
 use crate::topology::Ends;
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 
 pub(crate) type Connections = Arena<ConnectionId, Connection>;
 
@@ -48,6 +49,7 @@ pub(crate) struct Connection {
     pub(super) receiver: Receiver,
     pub(super) sender: Sender,
     pub(super) routes: Routes,
+    pub(super) timeout: Duration,
     pub(super) tally: Tally,
     pub(super) ends: Ends,
     /// What ECMP hashes.
@@ -78,11 +80,17 @@ impl Connection {
             receiver: Receiver::default(),
             sender,
             routes: Routes::default(),
+            timeout: Duration::ZERO,
             tally: Tally::default(),
             ends,
             routing_hash,
             loss_key,
         }
+    }
+
+    pub(super) fn set_limits(&mut self, limits: ConnectionLimits, mtu: u64) {
+        self.sender.set_window(limits.window.0 / mtu);
+        self.timeout = limits.timeout;
     }
 
     /// Whether all its messages have been delivered.

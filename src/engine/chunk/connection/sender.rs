@@ -58,13 +58,14 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(crate) fn new(pacer: Pacer, window_packets: u64) -> Self {
+    /// A sender with a window of one packet.
+    pub(crate) fn new(pacer: Pacer) -> Self {
         Self {
             acks: VecDeque::new(),
             pacer,
             wakes_at: Instant::NEVER,
             in_flight: 0,
-            window_packets,
+            window_packets: 1,
             next_psn: 0,
             fresh_psn: 0,
             message: None,
@@ -75,6 +76,11 @@ impl Sender {
             controller: None,
             end_psn: 0,
         }
+    }
+
+    pub(crate) fn set_window(&mut self, packets: u64) {
+        debug_assert!(packets > 0);
+        self.window_packets = packets;
     }
 
     pub(crate) fn prepare_for_loss(&mut self, kind: Recovery, timeout: Duration) {
@@ -335,7 +341,7 @@ mod tests {
 
     /// A sender that has sent packets 0 to 7 of a message of ten.
     fn sender(kind: Recovery) -> (Sender, Messages, MessageId) {
-        let mut sender = Sender::new(Pacer::new(1000, 0), 100);
+        let mut sender = Sender::new(Pacer::new(1000, 0));
         sender.prepare_for_loss(kind, Duration(1000));
         let mut messages = Messages::default();
         let id = messages.next_id();

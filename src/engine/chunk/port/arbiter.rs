@@ -43,8 +43,10 @@ pub(crate) struct Arbiter {
     turns: VecDeque<Turn>,
     pub(crate) busy_until: Instant,
     pub(crate) port: PortId,
-    /// The packets that each turn is worth: the longest train since the port was last idle.
+    /// The packets that each turn is worth: the longest train of this round and the last.
     quantum: u32,
+    longest_in_round: u32,
+    turns_left_in_round: u32,
     /// The packets left of the passing traffic's turn.
     transit_deficit: i32,
     /// Whether it is being served, or has an event for that.
@@ -64,6 +66,8 @@ impl Arbiter {
             busy_until: Instant::START,
             port,
             quantum: 0,
+            longest_in_round: 0,
+            turns_left_in_round: 0,
             transit_deficit: 0,
             is_scheduled: false,
             is_paused: false,
@@ -101,6 +105,7 @@ impl Arbiter {
     pub(crate) fn request(&mut self, turn: Turn, now: Instant) -> Grant {
         if self.turns.is_empty() && self.busy_until < now {
             self.quantum = 0;
+            self.longest_in_round = 0;
             self.transit_deficit = 0;
         }
         if self.is_scheduled {
@@ -132,6 +137,7 @@ impl Arbiter {
     pub(crate) fn occupy(&mut self, until: Instant, packets: u32) {
         self.busy_until = until;
         self.quantum = self.quantum.max(packets);
+        self.longest_in_round = self.longest_in_round.max(packets);
     }
 
     /// Queues the next turn of one who has just sent `packets`, and returns their new deficit.
@@ -146,6 +152,11 @@ impl Arbiter {
             return left;
         }
         self.turns.push_back(turn);
+        if self.turns_left_in_round == 0 {
+            self.quantum = std::mem::take(&mut self.longest_in_round).max(packets);
+            self.turns_left_in_round = self.turns.len() as u32;
+        }
+        self.turns_left_in_round -= 1;
         (left + self.quantum as i32).max(0)
     }
 

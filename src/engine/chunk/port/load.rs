@@ -2,6 +2,7 @@
 
 use crate::engine::chunk::route::HopId;
 use crate::engine::messages::ConnectionId;
+use crate::units::{Duration, Instant};
 use smallvec::SmallVec;
 
 /// The load of a port that is exactly full.
@@ -16,6 +17,25 @@ pub(crate) struct Claim {
     pub(crate) load: u32,
 }
 
+/// A message that another's chunks could hold up for a good part of its time.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ShortMessage {
+    pub(crate) sent_at: Instant,
+    pub(crate) packets: f64,
+    /// The picoseconds per packet at its sender.
+    pub(crate) line_time: f64,
+    /// The time that it takes besides that on the wire.
+    pub(crate) latency: Duration,
+}
+
+impl ShortMessage {
+    /// Its own time through a port with that time per packet, and the time since it was sent.
+    pub(crate) fn picos_until(&self, now: Instant, packet_time: f64) -> f64 {
+        let on_wire = self.packets * self.line_time.max(packet_time);
+        on_wire + (self.latency + (now - self.sent_at)).picos()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct PortLoad {
     claims: SmallVec<[Claim; 2]>,
@@ -23,11 +43,28 @@ pub(crate) struct PortLoad {
     is_contended: bool,
     /// Whether it is paused, stalled or down, which counts as contended whatever the load.
     pub(super) is_hindered: bool,
+    /// The message that limits the chunks here the most.
+    short_message: Option<ShortMessage>,
 }
 
 impl PortLoad {
     pub(crate) fn claims(&self) -> &[Claim] {
         &self.claims
+    }
+
+    pub(crate) fn short_message(&self) -> Option<&ShortMessage> {
+        self.short_message.as_ref()
+    }
+
+    /// Remembers a message that is sent now, unless an earlier one is still stricter.
+    pub(crate) fn note_short_message(&mut self, message: ShortMessage, packet_time: f64) {
+        let picos = |short: &ShortMessage| short.picos_until(message.sent_at, packet_time);
+        if self
+            .short_message
+            .is_none_or(|known| picos(&message) < picos(&known))
+        {
+            self.short_message = Some(message);
+        }
     }
 
     /// As of the last `review`.

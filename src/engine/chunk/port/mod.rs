@@ -9,6 +9,6 @@ mod table;
 mod timing;
 
 pub(super) use arbiter::{ArbiterId, Grant, Next, Turn};
-pub(super) use load::{Claim, FULL_LOAD};
+pub(super) use load::{Claim, FULL_LOAD, ShortMessage};
 pub(super) use table::{PortId, Ports};
 pub(super) use timing::Port;

@@ -26,7 +26,7 @@ impl ChunkNetwork<'_> {
             0
         };
         let pacer = Pacer::new(self.mtu as u32, header as u32);
-        let sender = Sender::new(pacer, self.fabric.limits.window.0 / self.mtu);
+        let sender = Sender::new(pacer);
         let id = self.connections.next_id();
         let routing_hash = name.routing_hash(self.key);
         let loss_key = name.loss_key(self.key, opening);
@@ -52,6 +52,7 @@ impl ChunkNetwork<'_> {
         let hops = &mut self.hops;
         let ports = &mut self.ports;
         let Some((from, to)) = ends.nics else {
+            connection.set_limits(self.fabric.connection_limits(ends, &[]), self.mtu);
             let wire = self.fabric.inner_links(ends.from, ends.to)?;
             if !wire.is_empty() {
                 let legs = Legs {
@@ -74,6 +75,9 @@ impl ChunkNetwork<'_> {
         if paths.is_empty() {
             return None;
         }
+        let limits = self.fabric.connection_limits(ends, &paths);
+        connection.set_limits(limits, self.mtu);
+        self.traffic.note_limits(limits);
         connection
             .routes
             .take_paths(&paths, ends, connection.loss_key, hops, ports, now)
@@ -84,15 +88,13 @@ impl ChunkNetwork<'_> {
         let fabric = self.fabric;
         let transport = &fabric.scenario.transport;
         let connection = &mut self.connections[id];
-        self.traffic
-            .note_limits(fabric.connection_limits(connection.ends, &[]));
         let loss = connection.routes.loss();
         self.traffic.worst_path_loss = self.traffic.worst_path_loss.max(loss);
         // After a reroute any connection may find itself on any link.
         if loss > 0.0 || fabric.buffers_drop || fabric.has_outages() {
             connection
                 .sender
-                .prepare_for_loss(transport.recovery, fabric.limits.timeout);
+                .prepare_for_loss(transport.recovery, connection.timeout);
             connection.receiver.prepare_for_loss(transport.recovery);
         }
         let pacer = &connection.sender.pacer;
@@ -162,17 +164,18 @@ impl ChunkNetwork<'_> {
         }
         let conditions = Conditions {
             spread_over: connection.routes.is_spread().then_some(routes),
-            can_lose: connection.can_lose(),
+            window_packets: connection.sender.window_packets(),
         };
         let packets = outgoing.packets(self.mtu);
+        let chunk = self
+            .sizes
+            .of_message(outgoing.transfer_bytes, outgoing.shape, conditions);
         let message_id = self.messages.next_id();
         self.messages.insert(Message {
             connection: id,
             next: None,
             psns: connection.sender.accept(message_id, packets),
-            chunk: self
-                .sizes
-                .of_message(outgoing.transfer_bytes, outgoing.shape, conditions),
+            chunk,
             last_payload: outgoing.last_payload(self.mtu),
             awaits_pause: outgoing.pause > Duration::ZERO,
             missing_packets: packets,
@@ -187,9 +190,31 @@ impl ChunkNetwork<'_> {
             connection.tally.begin_busy_period(now);
         }
         connection.messages.push(message_id, &mut self.messages);
-        if !connection.has_claim {
+        let has_claim = connection.has_claim;
+        self.protect_if_short(id, &outgoing, chunk);
+        if !has_claim {
             self.claim_ports(id);
         }
         self.try_to_send(id);
+    }
+
+    /// Tells a short message's ports of it, so that other connections' chunks shrink there.
+    #[inline]
+    fn protect_if_short(&mut self, id: ConnectionId, message: &Outgoing, chunk: u32) {
+        let now = self.now();
+        let connection = &self.connections[id];
+        let line_time = connection.sender.pacer.line_time;
+        let latency = connection.routes.main().one_way() + message.delay;
+        let Some(short) = self
+            .sizes
+            .note_message(message, chunk, line_time, latency, now)
+        else {
+            return;
+        };
+        for hop in connection.routes.in_use().flat_map(Route::hops) {
+            let port = self.hops[hop].port;
+            let packet_time = self.ports[port].packet_time();
+            self.ports.loads[port].note_short_message(short, packet_time);
+        }
     }
 }

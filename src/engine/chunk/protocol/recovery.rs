@@ -105,7 +105,7 @@ impl ChunkNetwork<'_> {
             topology.name(from),
             topology.name(to),
             self.fabric.scenario.transport.retries.max(1),
-            self.fabric.limits.timeout,
+            self.connections[id].timeout,
             topology.name(ends.to),
             self.likely_cause_of_timeouts(id),
         ))
@@ -128,7 +128,7 @@ impl ChunkNetwork<'_> {
             );
         }
         let round_trip = route.wire_time + route.return_time;
-        if self.fabric.limits.timeout < round_trip {
+        if self.connections[id].timeout < round_trip {
             return format!("the round trip is {round_trip}; raise transport.timeout");
         }
         let loss = Share(route.losses.end_to_end());

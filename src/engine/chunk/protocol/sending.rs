@@ -126,7 +126,7 @@ impl ChunkNetwork<'_> {
             return None;
         }
         connection.sender.follow_controller(now);
-        let chunk = self.chunk_packets(id, &run);
+        let chunk = self.chunk_packets(id, self.messages[run.message].chunk);
         let connection = &mut self.connections[id];
         // What is sent after a loss is wasted up to the window's very end, so that is filled too.
         let needed = if connection.has_unreported_loss() {
@@ -145,11 +145,26 @@ impl ChunkNetwork<'_> {
         Some(train)
     }
 
+    /// The packets in the connection's next chunk, if its message alone would have `usual`.
     #[inline]
-    fn chunk_packets(&self, id: ConnectionId, run: &Run) -> u64 {
+    pub(crate) fn chunk_packets(&self, id: ConnectionId, usual: u32) -> u64 {
+        let now = self.now();
         let connection = &self.connections[id];
-        let chunk = self.messages[run.message].chunk.into();
-        let chunk = self.sizes.at_pace(chunk, &connection.sender.pacer);
+        let pacer = &connection.sender.pacer;
+        let mut chunk = self.sizes.at_pace(usual.into(), pacer);
+        chunk = self.sizes.near_workload_starts(chunk, pacer.line_time, now);
+        if chunk > 1
+            && self
+                .sizes
+                .may_hold_up_short_messages(chunk as f64 * pacer.line_time)
+        {
+            for hop in connection.routes.next().hops() {
+                let port = self.hops[hop].port;
+                if let Some(short) = self.ports.loads[port].short_message() {
+                    chunk = ChunkSizes::beside(chunk, short, &self.ports[port], now);
+                }
+            }
+        }
         if !connection.can_lose() || !self.has_fixed_timeout() {
             return chunk;
         }
@@ -161,11 +176,7 @@ impl ChunkNetwork<'_> {
             .next()
             .wire_hops()
             .map(|hop| round_at(self.hops[hop].port));
-        ChunkSizes::within_timeout(
-            chunk,
-            self.fabric.limits.timeout,
-            rounds.fold(1.0, f64::max),
-        )
+        ChunkSizes::within_timeout(chunk, connection.timeout, rounds.fold(1.0, f64::max))
     }
 
     /// Fetches a chunk from the GPU and puts it on the wire. Returns when the port is free again.
@@ -186,7 +197,6 @@ impl ChunkNetwork<'_> {
         }
         let wire = route.wire;
         let fetch_time = route.fetch_time;
-        let must_not_run_ahead = connection.can_lose() || self.fabric.has_buffers;
 
         let mut head = now;
         while train.hop < wire {
@@ -199,12 +209,9 @@ impl ChunkNetwork<'_> {
         }
         busy_until += self.cache_miss_time(hop.port, train.packets);
         self.forward(hop, head, train);
-        if must_not_run_ahead {
-            // Data that queues on the host's side must not count as sent, or going back would
-            // repeat it and a pause would miss it.
-            busy_until = busy_until.max(self.ports[hop.port].free_at.saturating_sub(fetch_time));
-        }
-        busy_until
+        // A NIC fetches only as far ahead as keeps its wire busy, so the next turn waits for a
+        // chunk that has been held up on the host's side.
+        busy_until.max(self.ports[hop.port].free_at.saturating_sub(fetch_time))
     }
 
     /// With more busy queue pairs than a NIC keeps on chip, each packet misses with the share that

@@ -116,10 +116,11 @@ impl ChunkNetwork<'_> {
     /// Makes chunks of the packets from `place` on that have left. Returns the end of those.
     fn replace_part_under_way(&mut self, whole: &Flight, mut place: u32) -> u32 {
         let now = self.now();
-        let chunk = self
+        let usual = self
             .messages
             .get(whole.message)
             .map_or(1, |message| message.chunk);
+        let chunk = self.chunk_packets(whole.connection, usual) as u32;
         // Taking back a packet that shows a gap, or a flight's only one, would change what the
         // sender has been told to expect. So that counts as gone from its very start.
         let first_stays = whole.follows_loss || whole.packets == 1;

@@ -17,9 +17,7 @@ pub(crate) struct Shortcuts {
     pub(super) whole_messages: bool,
     /// Once all connections are known, a port that never has a queue gets no events.
     pub(super) skipped_events: bool,
-    /// A few nodes of a large tree are simulated for all.
-    pub(crate) sampled_nodes: bool,
-    /// A training step's equal collectives are simulated once.
+    /// A training step's equal collectives are simulated once, where a group's links are its own.
     pub(crate) reused_collectives: bool,
 }
 
@@ -29,17 +27,12 @@ impl Shortcuts {
         let transport = &scenario.transport;
         let are_wanted = scenario.engine.shortcuts && fabric.level != Level::Packet;
         let has_fixed_chunk = scenario.engine.chunk.fixed().is_some();
-        let cache = transport.queue_pair_cache;
-        let one_connection_fits_cache = cache.is_none_or(|size| size >= transport.queue_pairs);
+        let has_cache_misses = transport.queue_pair_cache.is_some();
         let links_change = scenario.impairments.iter().any(Impairment::is_timed);
         Self {
-            whole_messages: are_wanted && !has_fixed_chunk && one_connection_fits_cache,
+            whole_messages: are_wanted && !has_fixed_chunk && !has_cache_misses,
             // This one changes no time at all, so it cannot be turned off.
             skipped_events: fabric.is_steady() && !scenario.can_lose() && !links_change,
-            sampled_nodes: are_wanted
-                && fabric.level == Level::Chunk
-                && fabric.is_steady()
-                && !fabric.limits.is_window_tight,
             reused_collectives: are_wanted,
         }
     }

@@ -29,13 +29,13 @@ impl ChunkNetwork<'_> {
         }
         let route = connection.routes.main();
         let has_queue = |hop| self.ports[self.hops[hop].port].free_at > now + route.one_way();
-        if connection.sent_chunk_last && route.hops().any(has_queue) {
+        if route.hops().any(has_queue) {
             return false;
         }
         let key = self.messages[run.message].key;
         let round_trip =
             route.round_trip() + route.draw_jitter(self.fabric, &mut self.hops, key, now);
-        let could_time_out = connection.can_lose() && round_trip >= self.fabric.limits.timeout;
+        let could_time_out = connection.can_lose() && round_trip >= connection.timeout;
         round_trip < connection.sender.window_time() && !could_time_out
     }
 

@@ -8,6 +8,7 @@ mod chunk;
 mod keys;
 mod memory;
 mod messages;
+mod packet;
 mod traffic;
 
 pub(crate) use chunk::Shortcuts;
@@ -154,7 +155,11 @@ pub(crate) fn start<'a>(
     records_messages: bool,
 ) -> Box<dyn Engine + 'a> {
     match fabric.level {
-        Level::Packet | Level::Chunk | Level::Flow => {
+        Level::Packet => {
+            let network = packet::PacketNetwork::new(fabric, key);
+            Box::new(MessageEngine::new(fabric, network, records_messages))
+        }
+        Level::Chunk | Level::Flow => {
             let network = chunk::ChunkNetwork::new(fabric, key);
             Box::new(MessageEngine::new(fabric, network, records_messages))
         }

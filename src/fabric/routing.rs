@@ -151,6 +151,22 @@ impl<'a> Router<'a> {
         }
     }
 
+    /// The links that begin a shortest path from a switch or NIC to another NIC, if there is one.
+    pub(crate) fn next_links(&mut self, at: DeviceId, to: DeviceId) -> Vec<LinkId> {
+        let pools = &self.fabric.pools;
+        let (Some(source), Some(target)) = (pools.class_of(at), pools.class_of(to)) else {
+            return Vec::new();
+        };
+        let distances = self.distances_to(target, source);
+        let destination = Destination {
+            pools,
+            down: &self.down,
+            class: target,
+            distances,
+        };
+        self.ways_on(&destination, at, source).into_vec()
+    }
+
     /// The latency between two NICs as built, without impairments.
     pub(crate) fn nominal_latency(&mut self, from: DeviceId, to: DeviceId) -> Option<Duration> {
         let paths = self.paths(from, to, Key::default());
@@ -205,6 +221,34 @@ impl<'a> Router<'a> {
         Some(Rc::clone(distances))
     }
 
+    /// The real links that begin a shortest path from a device of that class.
+    fn ways_on(
+        &self,
+        destination: &Destination<'_>,
+        at: DeviceId,
+        class: ClassId,
+    ) -> SmallVec<[LinkId; 64]> {
+        let pools = destination.pools;
+        let next = destination.next_pools(class);
+        if let [only] = next[..]
+            && pools.pools[only].link_count == 1
+        {
+            return smallvec![pools.pools[only].first_link];
+        }
+        let mut ways: SmallVec<_> = self
+            .fabric
+            .topology
+            .graph
+            .edges(at)
+            .filter(|edge| edge.weight().kind.is_fabric())
+            .map(|edge| edge.id())
+            .filter(|&link| next.contains(&pools.id_of(link)))
+            .collect();
+        // The graph lists a device's newest link first.
+        ways.reverse();
+        ways
+    }
+
     /// Follows real links. `choose` is given the hop's number and how many ways lead on.
     fn walk(
         &self,
@@ -218,21 +262,7 @@ impl<'a> Router<'a> {
         while let Some(class) = pools.class_of(at)
             && class != destination.class
         {
-            let next = destination.next_pools(class);
-            let mut ways: SmallVec<[LinkId; 64]> = match next[..] {
-                [only] if pools.pools[only].link_count == 1 => {
-                    smallvec![pools.pools[only].first_link]
-                }
-                _ => topology
-                    .graph
-                    .edges(at)
-                    .filter(|edge| edge.weight().kind.is_fabric())
-                    .map(|edge| edge.id())
-                    .filter(|&link| next.contains(&pools.id_of(link)))
-                    .collect(),
-            };
-            // The graph lists a device's newest link first.
-            ways.reverse();
+            let ways = self.ways_on(destination, at, class);
             let link = ways[choose(links.len(), ways.len())];
             links.push(link);
             at = topology.ends(link).1;

@@ -1,0 +1,69 @@
+//! How far ahead of the wire a NIC reads from its GPU.
+
+use crate::engine::packet::header::Psn;
+use crate::fabric::Fabric;
+use crate::topology::LinkId;
+use crate::units::{Bytes, Instant, Rate};
+use smallvec::SmallVec;
+
+/// Beyond those that cover the way from the GPU, one packet is leaving and one is ready to.
+const SPARE_PACKETS: u64 = 2;
+
+pub(crate) struct Fetcher {
+    /// From the GPU to the NIC. There is at least one.
+    pub(crate) links: SmallVec<[LinkId; 4]>,
+    /// The packets ahead of the wire that keep it busy while those links have no queues.
+    usual_lead: u64,
+    /// The most packets ahead of the wire, while queues on those links starve it.
+    longest_lead: u64,
+    requested: Psn,
+    arrived: Psn,
+    pub(crate) is_in_line: bool,
+}
+
+impl Fetcher {
+    pub(super) fn new(
+        fabric: &Fabric<'_>,
+        links: SmallVec<[LinkId; 4]>,
+        line_rate: Rate,
+        window: Bytes,
+    ) -> Self {
+        let mtu = fabric.scenario.transport.mtu.0;
+        let crossing_s = |&link: &LinkId| {
+            fabric.latency(link, Instant::START).seconds() + mtu as f64 / fabric.rate(link).0
+        };
+        let way_s: f64 = links.iter().map(crossing_s).sum();
+        let covering = (way_s * line_rate.0 / mtu as f64).ceil() as u64;
+        Self {
+            links,
+            usual_lead: covering.saturating_add(SPARE_PACKETS),
+            longest_lead: window.0 / mtu,
+            requested: 0,
+            arrived: 0,
+            is_in_line: false,
+        }
+    }
+
+    /// Whether to read another packet, when those before `sent` have left and `end` is the last.
+    pub(super) fn wants_more(&self, sent: Psn, end: Psn) -> bool {
+        let lead = self.requested - sent;
+        let is_starving = self.arrived == sent;
+        self.requested < end
+            && (lead < self.usual_lead || (is_starving && lead < self.longest_lead))
+    }
+
+    pub(super) fn request(&mut self) -> Psn {
+        self.requested += 1;
+        self.requested - 1
+    }
+
+    pub(crate) fn arrive(&mut self, psn: Psn) {
+        debug_assert_eq!(psn, self.arrived, "links keep a connection's order");
+        self.arrived += 1;
+    }
+
+    /// One past the last packet that has reached the NIC.
+    pub(super) fn arrived(&self) -> Psn {
+        self.arrived
+    }
+}

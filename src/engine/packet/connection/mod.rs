@@ -1,0 +1,251 @@
+//! A reliable connection: its two ends, and the rules that join their parts.
+
+mod fetcher;
+mod messages;
+mod opening;
+mod receiver;
+mod sender;
+mod timer;
+mod wires;
+
+pub(super) use receiver::Reception;
+pub(super) use wires::Crossing;
+
+use super::congestion::Controller;
+use super::header::{Data, Feedback, FeedbackKind, Psn, Transmission};
+use super::link::Outage;
+use super::routing::Route;
+use crate::engine::traffic::{Observation, Tally};
+use crate::fabric::ConnectionLimits;
+use crate::topology::{Ends, LinkId};
+use crate::units::{Duration, Instant, Rate};
+use smallvec::SmallVec;
+
+/// Where and why a packet was lost.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Loss {
+    Random,
+    Outage(LinkId, Outage),
+    FullBuffer(LinkId),
+}
+
+/// The way that feedback takes: back along that of the latest packet to arrive.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct WayBack {
+    pub(super) path: u16,
+    pub(super) latency: Duration,
+}
+
+/// The packet that a sender would send next.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct NextPacket {
+    psn: Psn,
+    payload: u16,
+    pub(super) is_resend: bool,
+    pub(super) not_before: Instant,
+}
+
+pub(super) struct Connection {
+    pub(super) ends: Ends,
+    pub(super) limits: ConnectionLimits,
+    pub(super) messages: messages::Messages,
+    /// `None` if the data is at the sender from the start.
+    pub(super) fetcher: Option<fetcher::Fetcher>,
+    pub(super) sender: sender::Sender,
+    pub(super) timer: timer::RetransmitTimer,
+    controller: Box<dyn Controller>,
+    pub(super) route: Route,
+    pub(super) wires: wires::Wires,
+    pub(super) receiver: receiver::Receiver,
+    pub(super) way_back: WayBack,
+    /// From the receiving NIC to its GPU.
+    pub(super) store_links: SmallVec<[LinkId; 4]>,
+
+    /// Whether no link lies between its ends.
+    pub(super) is_direct: bool,
+    header: u32,
+    /// In a ring or torus a connection gets one cable's rate, however many it is sprayed over.
+    rate_limit: Option<Rate>,
+    paced_until: Instant,
+    /// When its latest packet had left the sender.
+    last_departure: Option<Instant>,
+    /// Messages are delivered in order, so the next is no earlier than this.
+    pub(super) last_delivery: Instant,
+
+    /// Whether the sender waits for its turn at a port, or for the time to line up.
+    pub(super) is_waiting_to_send: bool,
+    /// The data and feedback between its sender and its receiver.
+    pub(super) packets_under_way: u64,
+    pub(super) is_closed: bool,
+
+    pub(super) tally: Tally,
+    /// `None` inside a node.
+    pub(super) observation: Option<Box<Observation>>,
+    /// The share of packets that its worst path loses.
+    pub(super) path_loss: f64,
+    pub(super) last_loss: Option<Loss>,
+}
+
+impl Connection {
+    /// Whether it has packets to send, or waits to hear of some.
+    pub(super) fn is_busy(&self) -> bool {
+        self.sender.has_unacknowledged() || self.sender.next_new() < self.messages.end()
+    }
+
+    /// Whether nothing will ever refer to it again, but for an alarm.
+    pub(super) fn is_over(&self) -> bool {
+        self.is_closed && self.packets_under_way == 0 && !self.is_waiting_to_send && !self.is_busy()
+    }
+
+    /// The port at which the fetcher should line up, if it should.
+    pub(super) fn wants_to_fetch(&self) -> Option<LinkId> {
+        let fetcher = self.fetcher.as_ref()?;
+        if fetcher.is_in_line || !fetcher.wants_more(self.sender.next_new(), self.messages.end()) {
+            return None;
+        }
+        fetcher.links.first().copied()
+    }
+
+    /// The fetcher's turn has come. Returns the packet that it reads, with its payload.
+    pub(super) fn fetch(&mut self) -> Option<(Psn, u16)> {
+        let fetcher = self.fetcher.as_mut()?;
+        fetcher.is_in_line = false;
+        let psn = fetcher.request();
+        let (_, payload) = self.messages.packet(psn);
+        Some((psn, payload))
+    }
+
+    /// `None` if there is nothing to send, or no room for it in the window.
+    pub(super) fn next_packet(&mut self, now: Instant) -> Option<NextPacket> {
+        let next = match self.sender.next_resend() {
+            Some((psn, payload)) => NextPacket {
+                psn,
+                payload,
+                is_resend: true,
+                not_before: self.paced_until,
+            },
+            None => self.next_new_packet()?,
+        };
+        self.controller.run_timers(now);
+        let in_flight = self.sender.bytes_in_flight();
+        if in_flight > 0 && in_flight + u64::from(next.payload) > self.controller.window().0 {
+            return None;
+        }
+        Some(next)
+    }
+
+    fn next_new_packet(&self) -> Option<NextPacket> {
+        let psn = self.sender.next_new();
+        let at_hand = match &self.fetcher {
+            Some(fetcher) => fetcher.arrived(),
+            None => self.messages.end(),
+        };
+        if psn >= at_hand {
+            return None;
+        }
+        let (message, payload) = self.messages.packet(psn);
+        let mut not_before = self.paced_until;
+        if psn == message.first
+            && message.outgoing.pause > Duration::ZERO
+            && let Some(departure) = self.last_departure
+        {
+            not_before = not_before.max(departure + message.outgoing.pause);
+        }
+        Some(NextPacket {
+            psn,
+            payload,
+            is_resend: false,
+            not_before,
+        })
+    }
+
+    /// Makes the packet, and returns it with its size on the link.
+    pub(super) fn send(&mut self, now: Instant, next: NextPacket) -> (Data, u32) {
+        if !self.sender.has_unacknowledged() {
+            self.timer.restart(now);
+        }
+        let sent = self.sender.send(next.psn, next.payload);
+        if next.is_resend {
+            self.receiver.note_resent(sent);
+        } else {
+            self.tally.packets += 1;
+        }
+        let bytes = u32::from(next.payload) + self.header;
+        self.controller.on_send(now, bytes);
+        if let Some(rate) = self.controller.rate().or(self.rate_limit) {
+            self.paced_until = now + Duration::from_picos(f64::from(bytes) * rate.picos_per_byte());
+        }
+        self.packets_under_way += 1;
+        let data = Data {
+            sent,
+            payload: next.payload,
+            return_latency: Duration::ZERO,
+            is_marked: false,
+        };
+        (data, bytes)
+    }
+
+    pub(super) fn note_departure(&mut self, at: Instant) {
+        self.last_departure = self.last_departure.max(Some(at));
+    }
+
+    pub(super) fn take_feedback(&mut self, now: Instant, feedback: &Feedback) {
+        self.controller.run_timers(now);
+        self.controller.on_feedback(now, feedback);
+        let selected = match feedback.kind {
+            FeedbackKind::Ack => Some(feedback.about.psn),
+            FeedbackKind::Nak | FeedbackKind::CongestionNotice => None,
+        };
+        let mut is_news = self.sender.acknowledge(feedback.cumulative, selected);
+        if feedback.kind == FeedbackKind::Nak && self.sender.take_nak(feedback.about) {
+            self.controller.on_loss(now);
+            self.tally.recoveries += 1;
+            is_news = true;
+        }
+        if is_news {
+            self.timer.restart(now);
+        }
+    }
+
+    /// A data packet was dropped on its way.
+    pub(super) fn note_dropped(&mut self, sent: Transmission) {
+        if self.sender.note_lost(sent) {
+            self.receiver.note_dropped(sent);
+        }
+    }
+
+    /// A data packet reached the receiver, but was discarded or its acknowledgement was lost.
+    pub(super) fn note_unanswered(&mut self, sent: Transmission) {
+        self.sender.note_lost(sent);
+    }
+
+    fn can_time_out(&self) -> bool {
+        if self.timer.is_automatic {
+            self.sender.has_lost()
+        } else {
+            self.sender.has_unacknowledged()
+        }
+    }
+
+    /// The time of an alarm to schedule, if the timer needs one and has none.
+    pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
+        if !self.can_time_out() {
+            return None;
+        }
+        self.timer.set_alarm(now)
+    }
+
+    /// An alarm rings. Returns whether it is a timeout.
+    pub(super) fn ring_alarm(&mut self, now: Instant) -> bool {
+        self.timer.ring(now) && self.can_time_out()
+    }
+
+    pub(super) fn time_out(&mut self, now: Instant) {
+        self.timer.expire(now);
+        self.sender.time_out(self.timer.is_automatic);
+        self.wires.end_bursts();
+        self.controller.run_timers(now);
+        self.controller.on_loss(now);
+        self.tally.recoveries += 1;
+    }
+}

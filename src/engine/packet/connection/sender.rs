@@ -1,0 +1,235 @@
+//! The sender's record of what is in flight, and of what it must send again.
+
+use crate::engine::packet::header::{Psn, Transmission};
+use crate::scenario::Recovery;
+use std::collections::{BTreeSet, VecDeque};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    InFlight,
+    /// In flight for all that the sender knows. Only the automatic timeout may tell the two apart.
+    Lost,
+    ToResend,
+    Acknowledged,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Record {
+    /// That of its latest transmission.
+    serial: u64,
+    payload: u16,
+    state: State,
+}
+
+pub(crate) struct Sender {
+    recovery: Recovery,
+    /// The first packet that is not acknowledged.
+    oldest: Psn,
+    /// Every packet that was sent, from `oldest` on.
+    records: VecDeque<Record>,
+    to_resend: BTreeSet<Psn>,
+    next_serial: u64,
+    bytes_in_flight: u64,
+    lost_packets: u64,
+}
+
+impl Sender {
+    pub(super) fn new(recovery: Recovery) -> Self {
+        Self {
+            recovery,
+            oldest: 0,
+            records: VecDeque::new(),
+            to_resend: BTreeSet::new(),
+            next_serial: 0,
+            bytes_in_flight: 0,
+            lost_packets: 0,
+        }
+    }
+
+    /// The first packet that was never sent.
+    pub(super) fn next_new(&self) -> Psn {
+        self.oldest + self.records.len() as u64
+    }
+
+    /// The first packet to send again, with its payload.
+    pub(super) fn next_resend(&self) -> Option<(Psn, u16)> {
+        let &psn = self.to_resend.first()?;
+        Some((psn, self.record(psn)?.payload))
+    }
+
+    pub(super) fn bytes_in_flight(&self) -> u64 {
+        self.bytes_in_flight
+    }
+
+    pub(super) fn has_unacknowledged(&self) -> bool {
+        !self.records.is_empty()
+    }
+
+    pub(crate) fn has_lost(&self) -> bool {
+        self.lost_packets > 0
+    }
+
+    /// Sends `next_new` or `next_resend`.
+    pub(super) fn send(&mut self, psn: Psn, payload: u16) -> Transmission {
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        self.bytes_in_flight += u64::from(payload);
+        let record = Record {
+            serial,
+            payload,
+            state: State::InFlight,
+        };
+        if psn == self.next_new() {
+            self.records.push_back(record);
+        } else {
+            self.to_resend.remove(&psn);
+            self.records[(psn - self.oldest) as usize] = record;
+        }
+        Transmission { psn, serial }
+    }
+
+    /// Acknowledges all packets before `cumulative`, and perhaps one more. Returns whether any was news.
+    pub(super) fn acknowledge(&mut self, cumulative: Psn, selected: Option<Psn>) -> bool {
+        let mut is_news = false;
+        for psn in (self.oldest..cumulative).chain(selected) {
+            is_news |= self.change(psn, State::Acknowledged);
+        }
+        while self
+            .records
+            .front()
+            .is_some_and(|record| record.state == State::Acknowledged)
+        {
+            self.records.pop_front();
+            self.oldest += 1;
+        }
+        is_news
+    }
+
+    /// Returns whether the NAK was news. It is not if the packet has been sent again since.
+    pub(super) fn take_nak(&mut self, about: Transmission) -> bool {
+        if !self.is_awaited(about) {
+            return false;
+        }
+        let end = match self.recovery {
+            Recovery::Selective => about.psn + 1,
+            Recovery::GoBackN => self.next_new(),
+        };
+        for psn in about.psn..end {
+            self.change(psn, State::ToResend);
+        }
+        true
+    }
+
+    /// After a timeout. An automatic one spares what is only late, under selective repeat.
+    pub(super) fn time_out(&mut self, is_automatic: bool) {
+        let spares_the_late = is_automatic && self.recovery == Recovery::Selective;
+        for psn in self.oldest..self.next_new() {
+            let is_lost = self
+                .record(psn)
+                .is_some_and(|record| record.state == State::Lost);
+            if is_lost || !spares_the_late {
+                self.change(psn, State::ToResend);
+            }
+        }
+    }
+
+    /// A transmission will never be acknowledged. Returns whether it was its packet's latest.
+    pub(super) fn note_lost(&mut self, sent: Transmission) -> bool {
+        let is_latest = self
+            .record(sent.psn)
+            .is_some_and(|record| record.serial == sent.serial);
+        if self.is_awaited(sent) {
+            self.change(sent.psn, State::Lost);
+        }
+        is_latest
+    }
+
+    fn is_awaited(&self, sent: Transmission) -> bool {
+        self.record(sent.psn).is_some_and(|record| {
+            record.serial == sent.serial && matches!(record.state, State::InFlight | State::Lost)
+        })
+    }
+
+    fn record(&self, psn: Psn) -> Option<&Record> {
+        self.records.get(psn.checked_sub(self.oldest)? as usize)
+    }
+
+    /// Moves a packet to a state, unless it is acknowledged. Returns whether it moved.
+    fn change(&mut self, psn: Psn, state: State) -> bool {
+        let Some(&record) = self.record(psn) else {
+            return false;
+        };
+        let payload = u64::from(record.payload);
+        match record.state {
+            State::Acknowledged => return false,
+            old if old == state => return false,
+            State::InFlight => self.bytes_in_flight -= payload,
+            State::Lost => {
+                self.bytes_in_flight -= payload;
+                self.lost_packets -= 1;
+            }
+            State::ToResend => {
+                self.to_resend.remove(&psn);
+            }
+        }
+        match state {
+            State::Acknowledged => {}
+            State::InFlight => self.bytes_in_flight += payload,
+            State::Lost => {
+                self.bytes_in_flight += payload;
+                self.lost_packets += 1;
+            }
+            State::ToResend => {
+                self.to_resend.insert(psn);
+            }
+        }
+        self.records[(psn - self.oldest) as usize].state = state;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_five_packets(recovery: Recovery) -> (Sender, [Transmission; 5]) {
+        let mut sender = Sender::new(recovery);
+        let sent = [0, 1, 2, 3, 4].map(|psn| sender.send(psn, 100));
+        (sender, sent)
+    }
+
+    fn resend_all(sender: &mut Sender) -> Vec<Psn> {
+        let mut resent = Vec::new();
+        while let Some((psn, payload)) = sender.next_resend() {
+            resent.push(sender.send(psn, payload).psn);
+        }
+        resent
+    }
+
+    #[test]
+    fn a_nak_resends_one_packet_or_all_from_it_and_only_once() {
+        for (recovery, resent) in [
+            (Recovery::Selective, vec![2]),
+            (Recovery::GoBackN, vec![2, 3, 4]),
+        ] {
+            let (mut sender, sent) = after_five_packets(recovery);
+            assert!(sender.acknowledge(2, None));
+            assert!(sender.take_nak(sent[2]));
+            assert_eq!(resend_all(&mut sender), resent);
+            assert!(!sender.take_nak(sent[2]));
+            assert_eq!(sender.bytes_in_flight(), 300);
+        }
+    }
+
+    #[test]
+    fn a_selective_timeout_resends_what_is_missing() {
+        for (is_automatic, resent) in [(true, vec![1]), (false, vec![1, 3, 4])] {
+            let (mut sender, sent) = after_five_packets(Recovery::Selective);
+            sender.note_lost(sent[1]);
+            sender.acknowledge(1, Some(2));
+            sender.time_out(is_automatic);
+            assert_eq!(resend_all(&mut sender), resent);
+            assert!(!sender.has_lost());
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The retransmission timer.
+//!
+//! It restarts far more often than it expires, so a restart only moves the deadline. The one alarm
+//! in the event queue is set again if it rings early.
+
+use crate::units::{Duration, Instant};
+
+pub(crate) struct RetransmitTimer {
+    pub(crate) timeout: Duration,
+    /// An automatic timer runs out only if a packet is really lost.
+    pub(super) is_automatic: bool,
+    deadline: Instant,
+    alarm: Option<Instant>,
+    pub(crate) timeouts_in_a_row: u32,
+}
+
+impl RetransmitTimer {
+    pub(super) fn new(timeout: Duration, is_automatic: bool) -> Self {
+        Self {
+            timeout,
+            is_automatic,
+            deadline: Instant::START,
+            alarm: None,
+            timeouts_in_a_row: 0,
+        }
+    }
+
+    /// The sender has begun to wait, or has heard something new.
+    pub(super) fn restart(&mut self, now: Instant) {
+        self.deadline = now + self.timeout;
+        self.timeouts_in_a_row = 0;
+    }
+
+    /// The time of the alarm to schedule, unless there is one.
+    pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
+        if self.alarm.is_some() {
+            return None;
+        }
+        if self.deadline < now {
+            // It passed while nothing was lost.
+            self.deadline = now + self.timeout;
+        }
+        self.alarm = Some(self.deadline);
+        self.alarm
+    }
+
+    /// An alarm rings, which may be that of an earlier connection with this id. Returns whether the
+    /// deadline has come.
+    pub(super) fn ring(&mut self, now: Instant) -> bool {
+        self.alarm.take_if(|alarm| *alarm == now).is_some() && self.deadline <= now
+    }
+
+    pub(super) fn expire(&mut self, now: Instant) {
+        self.deadline = now + self.timeout;
+        self.timeouts_in_a_row += 1;
+    }
+}

@@ -1,0 +1,174 @@
+//! One direction of a cable: its port, its buffer, and the state that faults have left it in.
+
+mod buffer;
+mod port;
+
+pub(super) use buffer::{Admission, Buffer, Frame};
+pub(super) use port::{Port, Source, Turn};
+
+use crate::event::{Key, Purpose};
+use crate::fabric::Fabric;
+use crate::scenario::{FlowControl, Impairment};
+use crate::topology::{LinkId, Topology};
+use crate::units::{Duration, Instant};
+use std::ops::{Index, IndexMut};
+
+/// What a link is like until an impairment on its cable next begins or ends.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Conditions {
+    pub(super) valid_until: Instant,
+    pub(super) picos_per_byte: f64,
+    pub(super) latency: Duration,
+    pub(super) return_latency: Duration,
+    pub(super) outage: Option<Outage>,
+    /// Whether loss, jitter or a changing latency can treat one packet unlike the next.
+    pub(super) is_erratic: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outage {
+    Down,
+    /// The NIC at the far end is stalled, and drops what comes.
+    NicDrops,
+    /// The NIC at the far end is stalled, and pauses the link.
+    NicPauses,
+}
+
+impl Conditions {
+    #[cold]
+    fn at(fabric: &Fabric<'_>, link: LinkId, now: Instant) -> Self {
+        let reverse = Topology::reverse(link);
+        let both_ways = fabric.impairments(link).chain(fabric.impairments(reverse));
+        let changes = both_ways.filter_map(|(_, impairment)| impairment.next_change(now));
+        let outage = if fabric.is_down(link, now) {
+            Some(Outage::Down)
+        } else if !fabric.is_stalled(link, now) {
+            None
+        } else if fabric.scenario.transport.flow_control == FlowControl::None {
+            Some(Outage::NicDrops)
+        } else {
+            Some(Outage::NicPauses)
+        };
+        Self {
+            valid_until: changes.min().unwrap_or(Instant::NEVER),
+            picos_per_byte: fabric.rate_at(link, now).picos_per_byte(),
+            latency: fabric.latency(link, now),
+            return_latency: fabric.latency(reverse, now),
+            outage,
+            is_erratic: fabric
+                .impairments(link)
+                .any(|(_, impairment)| is_erratic(impairment)),
+        }
+    }
+}
+
+fn is_erratic(impairment: &Impairment) -> bool {
+    let changes_latency = impairment.is_timed() && impairment.latency > Duration::ZERO;
+    impairment.loss.0 > 0.0 || impairment.jitter().is_some() || changes_latency
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    pub(super) port: Port,
+    pub(super) conditions: Conditions,
+    /// `None` inside a node, and where queues are unbounded and unwatched.
+    pub(super) buffer: Option<Box<Buffer>>,
+    /// Whether an event is on its way that gives the port its next turn.
+    pub(super) has_turn_scheduled: bool,
+}
+
+impl Link {
+    /// Whether the far end has used up its buffer.
+    pub(super) fn is_flow_controlled(&self) -> bool {
+        self.buffer
+            .as_ref()
+            .is_some_and(|buffer| buffer.stops_port())
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.is_flow_controlled() || self.conditions.outage == Some(Outage::NicPauses)
+    }
+
+    /// Whether a packet that comes now leaves at once.
+    pub(super) fn is_idle(&self, now: Instant) -> bool {
+        self.port.free_at() <= now && !self.port.has_work() && !self.is_paused()
+    }
+
+    /// The bytes that would leave before a packet that came now.
+    pub(super) fn backlog(&self, now: Instant, packet_bytes: u64) -> u64 {
+        let busy_for = self.port.free_at().saturating_since(now);
+        let leaving = if busy_for > Duration::ZERO {
+            (busy_for.picos() / self.conditions.picos_per_byte) as u64
+        } else {
+            0
+        };
+        leaving + self.port.queued_bytes() + self.port.waiting_sources() as u64 * packet_bytes
+    }
+}
+
+/// Every link of the cluster.
+pub(super) struct Links<'a> {
+    fabric: &'a Fabric<'a>,
+    links: Vec<Link>,
+}
+
+impl<'a> Links<'a> {
+    pub(super) fn new(fabric: &'a Fabric<'a>, run: Key) -> Self {
+        let topology = &fabric.topology;
+        let mut links = Vec::new();
+        links.resize_with(topology.graph.edge_count(), Link::default);
+        if fabric.has_buffers {
+            for id in topology.fabric_links() {
+                let key = run.purpose(Purpose::Marking).with(id.index() as u64);
+                let buffer = Buffer::new(&fabric.scenario.transport, fabric.thresholds(id), key);
+                links[id.index()].buffer = Some(Box::new(buffer));
+            }
+        }
+        Self { fabric, links }
+    }
+
+    /// A link, with its conditions brought up to date.
+    #[inline]
+    pub(super) fn at(&mut self, id: LinkId, now: Instant) -> &mut Link {
+        let link = &mut self.links[id.index()];
+        if now >= link.conditions.valid_until {
+            let was_stalled = link.conditions.outage == Some(Outage::NicPauses);
+            link.conditions = Conditions::at(self.fabric, id, now);
+            let is_stalled = link.conditions.outage == Some(Outage::NicPauses);
+            if is_stalled
+                && !was_stalled
+                && let Some(buffer) = &mut link.buffer
+            {
+                buffer.pauses += 1;
+            }
+        }
+        link
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (LinkId, &Link)> {
+        (0..).map(LinkId::new).zip(&self.links)
+    }
+
+    /// Whether the link leads to a NIC that is stalled and will stay so.
+    pub(super) fn is_stalled_for_good(&self, id: LinkId, now: Instant) -> bool {
+        let lasts = |impairment: &Impairment| {
+            impairment.stalled && impairment.is_active(now) && impairment.end.is_none()
+        };
+        let mut impairments = self.fabric.impairments(id);
+        self.fabric.is_stalled(id, now) && impairments.any(|(_, impairment)| lasts(impairment))
+    }
+}
+
+impl Index<LinkId> for Links<'_> {
+    type Output = Link;
+
+    fn index(&self, id: LinkId) -> &Link {
+        &self.links[id.index()]
+    }
+}
+
+impl IndexMut<LinkId> for Links<'_> {
+    fn index_mut(&mut self, id: LinkId) -> &mut Link {
+        &mut self.links[id.index()]
+    }
+}

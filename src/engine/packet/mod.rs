@@ -1,0 +1,219 @@
+//! The packet level: every packet and acknowledgement on every link, with no shortcuts.
+//!
+//! It is the referee of the other levels, and shares with them only the fabric and the keys of the
+//! random draws. A packet is fetched from its GPU and sent ([`sending`]), is stored and forwarded
+//! at each port ([`switching`]), and is acknowledged and written to the other GPU ([`receiving`]).
+//! Those three files pass packets between the parts that own the state: a [`link`] for each
+//! direction of a cable, a [`connection`] for each pair of ends, and the [`routing`] tables.
+
+mod books;
+mod congestion;
+mod connection;
+mod diagnosis;
+mod header;
+mod link;
+mod path_chooser;
+mod queue_pair_cache;
+mod receiving;
+mod routing;
+mod sending;
+mod switching;
+
+use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::traffic::{check_clock, self_check_failed};
+use super::{ConnectionName, Traffic};
+use crate::collective::StreamShape;
+use crate::error::Result;
+use crate::event::{Arena, EventQueue, Key};
+use crate::fabric::Fabric;
+use crate::scenario::FlowControl;
+use crate::topology::{Ends, LinkId};
+use crate::units::{Bytes, Duration, Instant};
+use books::Books;
+use connection::Connection;
+use header::{Feedback, Packet};
+use link::{Frame, Links, Source};
+use queue_pair_cache::QueuePairCache;
+use routing::Tables;
+
+/// Some milliseconds of work, after which the caller may report progress or cancel.
+const EVENTS_PER_TICK: u64 = 1 << 17;
+/// A search for a pause cycle reads every paused queue, so it is rarer than a tick.
+const EVENTS_PER_CYCLE_SEARCH: u64 = EVENTS_PER_TICK * 32;
+
+#[derive(Debug, Clone, Copy)]
+enum Event {
+    /// The last byte of a packet has reached the far end of its link.
+    Arrival(Packet),
+    /// A port is free to start its next packet.
+    Turn(LinkId),
+    /// A sender that was paced or paused may send again.
+    LineUp {
+        link: LinkId,
+        source: Source,
+    },
+    /// A packet that came in by this link has left the buffer at its far end.
+    Release {
+        link: LinkId,
+        bytes: u32,
+    },
+    /// A frame of flow control has reached the link's port.
+    Frame {
+        link: LinkId,
+        frame: Frame,
+    },
+    /// Feedback that has no size has reached the sender.
+    Feedback(ConnectionId, Feedback),
+    Loss(Packet),
+    /// A retransmission timer may have run out.
+    Alarm(ConnectionId),
+    Report(Report),
+}
+
+pub(super) struct PacketNetwork<'a> {
+    fabric: &'a Fabric<'a>,
+    /// Addresses all random draws of the run.
+    key: Key,
+    has_flow_control: bool,
+    events: EventQueue<Event>,
+    links: Links<'a>,
+    tables: Tables<'a>,
+    connections: Arena<ConnectionId, Connection>,
+    cache: QueuePairCache<'a>,
+    books: Books<'a>,
+    next_tick: u64,
+}
+
+impl<'a> PacketNetwork<'a> {
+    pub(super) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
+        let flow_control = fabric.scenario.transport.flow_control;
+        Self {
+            fabric,
+            key,
+            has_flow_control: fabric.has_buffers && flow_control != FlowControl::None,
+            events: EventQueue::new(),
+            links: Links::new(fabric, key),
+            tables: Tables::new(fabric, key),
+            connections: Arena::default(),
+            cache: QueuePairCache::new(fabric),
+            books: Books::new(fabric),
+            next_tick: EVENTS_PER_TICK,
+        }
+    }
+
+    /// A closed connection stays until its last acknowledgement and its last duplicate have ended.
+    fn free_if_over(&mut self, id: ConnectionId) {
+        if self.connections[id].is_over() {
+            self.books.note_ended(self.connections.remove(id));
+        }
+    }
+
+    fn check_for_pause_cycle(&self) -> Result<()> {
+        if !self.has_flow_control {
+            return Ok(());
+        }
+        diagnosis::check_for_pause_cycle(self.fabric, &self.links, self.now())
+    }
+
+    /// The links whose traffic waits for a NIC that will never drain.
+    fn links_stalled_for_good(&self) -> impl Iterator<Item = LinkId> {
+        self.fabric.topology.fabric_links().filter(|&link| {
+            self.links[link].port.has_work() && self.links.is_stalled_for_good(link, self.now())
+        })
+    }
+}
+
+impl Network for PacketNetwork<'_> {
+    fn now(&self) -> Instant {
+        self.events.now()
+    }
+
+    fn set_timer(&mut self, at: Instant, timer: Timer) {
+        self.events.push(at, Event::Report(Report::Timer(timer)));
+    }
+
+    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId> {
+        self.tables.update(self.now());
+        let hash = name.routing_hash(self.key);
+        let loss_key = name.loss_key(self.key, opening);
+        let connection = Connection::open(self.fabric, &mut self.tables, ends, hash, loss_key)?;
+        self.books.note_opened(name, &connection);
+        Ok(self.connections.insert(connection))
+    }
+
+    fn close(&mut self, connection: ConnectionId) {
+        self.connections[connection].is_closed = true;
+        self.free_if_over(connection);
+    }
+
+    fn send(&mut self, connection: ConnectionId, message: Outgoing) {
+        self.submit(connection, message);
+    }
+
+    fn advance(&mut self) -> Result<Option<Report>> {
+        while self.books.traffic.counters.events < self.next_tick {
+            let Some(event) = self.events.pop_previewing(|_| {}) else {
+                self.check_for_pause_cycle()?;
+                return Ok(None);
+            };
+            let now = self.now();
+            check_clock(now)?;
+            self.books.traffic.counters.events += 1;
+            self.books.sample_until(now, &self.links)?;
+            self.tables.update(now);
+            match event {
+                Event::Arrival(packet) => self.arrive(packet)?,
+                Event::Turn(link) => self.take_turn(link),
+                Event::LineUp { link, source } => self.line_up(link, source),
+                Event::Release { link, bytes } => self.release(link, bytes),
+                Event::Frame { link, frame } => self.take_frame(link, frame),
+                Event::Feedback(connection, feedback) => self.take_feedback(connection, &feedback),
+                Event::Loss(packet) => self.note_loss(packet),
+                Event::Alarm(connection) => self.ring_alarm(connection)?,
+                Event::Report(report) => return Ok(Some(report)),
+            }
+        }
+        if self.next_tick.is_multiple_of(EVENTS_PER_CYCLE_SEARCH) {
+            self.check_for_pause_cycle()?;
+        }
+        self.next_tick += EVENTS_PER_TICK;
+        Ok(Some(Report::Tick))
+    }
+
+    fn delivered_bytes(&self) -> u64 {
+        self.books.traffic.delivered_bytes
+    }
+
+    fn sample_queues(&mut self, every: Duration) {
+        self.books.start_sampling(self.now(), every);
+    }
+
+    fn is_stalled_for_good(&self) -> bool {
+        self.fabric.has_outages()
+            && self.has_flow_control
+            && self.links_stalled_for_good().next().is_some()
+    }
+
+    fn waits(&self) -> Vec<String> {
+        let names = self
+            .links_stalled_for_good()
+            .map(|link| self.fabric.topology.link_name(link));
+        names
+            .map(|name| format!("{name} is paused by a NIC that does not drain"))
+            .collect()
+    }
+
+    fn finish(mut self, is_cut_short: bool) -> Result<Traffic> {
+        if self.events.went_back() {
+            return Err(self_check_failed("an event was scheduled in the past"));
+        }
+        for id in self.connections.ids() {
+            self.books.note_ended(self.connections.remove(id));
+        }
+        self.books.close(&self.links, is_cut_short)
+    }
+
+    fn largest_unit(&self, _: StreamShape, _: bool) -> Bytes {
+        self.fabric.scenario.transport.mtu
+    }
+}

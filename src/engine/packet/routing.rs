@@ -1,0 +1,331 @@
+//! Which link a packet takes next.
+
+use super::link::Links;
+use super::path_chooser::{PathChooser, RoundRobin};
+use crate::event::{Key, Purpose};
+use crate::fabric::{Fabric, Paths, Router};
+use crate::scenario;
+use crate::topology::{DeviceId, LinkId, Topology};
+use crate::units::Instant;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use std::rc::Rc;
+
+/// The cache of next links is emptied at this size, which is some hundreds of megabytes.
+const MOST_CACHED_CHOICES: usize = 1 << 22;
+
+type PathLinks = SmallVec<[LinkId; 8]>;
+
+/// The fabric's routing tables, which learn of faults `fabric.reroute_after` late.
+pub(super) struct Tables<'a> {
+    fabric: &'a Fabric<'a>,
+    run: Key,
+    current: Router<'a>,
+    /// Where `current` knows no way, packets keep to the one that there was.
+    as_built: Router<'a>,
+    /// Rises whenever the tables change.
+    version: u64,
+    valid_until: Instant,
+    /// By the device that a packet is at, and the one that it is for.
+    next_links: FxHashMap<(DeviceId, DeviceId), Rc<[LinkId]>>,
+    /// The turn at which each switch starts its next new connection.
+    first_turns: FxHashMap<DeviceId, u32>,
+}
+
+impl<'a> Tables<'a> {
+    pub(super) fn new(fabric: &'a Fabric<'a>, run: Key) -> Self {
+        let goes_down = fabric
+            .scenario
+            .impairments
+            .iter()
+            .any(|impairment| impairment.down);
+        Self {
+            fabric,
+            run,
+            current: Router::new(fabric),
+            as_built: Router::new(fabric),
+            version: 0,
+            valid_until: if goes_down {
+                Instant::START
+            } else {
+                Instant::NEVER
+            },
+            next_links: FxHashMap::default(),
+            first_turns: FxHashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn update(&mut self, now: Instant) {
+        if now < self.valid_until {
+            return;
+        }
+        let scenario = self.fabric.scenario;
+        let known_at = now.saturating_sub(scenario.fabric.reroute_after);
+        self.current.avoid_links_down_at(known_at);
+        self.next_links.clear();
+        self.version += 1;
+        let outages = scenario
+            .impairments
+            .iter()
+            .filter(|impairment| impairment.down);
+        let next_change = outages
+            .filter_map(|outage| outage.next_change(known_at))
+            .min();
+        self.valid_until = next_change.unwrap_or(Instant::NEVER) + scenario.fabric.reroute_after;
+    }
+
+    /// The paths of a connection that opens now. There are none if the fabric never joins its ends.
+    pub(super) fn paths(&mut self, from: DeviceId, to: DeviceId, hash: Key) -> Paths {
+        let paths = self.current.paths(from, to, hash);
+        if paths.is_empty() {
+            return self.as_built.paths(from, to, hash);
+        }
+        paths
+    }
+
+    fn fork(&mut self, at: DeviceId, to: DeviceId) -> Fork {
+        if self.next_links.len() >= MOST_CACHED_CHOICES {
+            self.next_links.clear();
+        }
+        let links = self.next_links.entry((at, to)).or_insert_with(|| {
+            let mut links = self.current.next_links(at, to);
+            if links.is_empty() {
+                links = self.as_built.next_links(at, to);
+            }
+            links.into()
+        });
+        let mut turn = 0;
+        if links.len() > 1 {
+            let key = self
+                .run
+                .purpose(Purpose::Routing)
+                .with(self.fabric.topology.identity(at));
+            let first_turn = self.first_turns.entry(at).or_insert(key.0 as u32);
+            *first_turn = first_turn.wrapping_add(1);
+            turn = *first_turn as usize % links.len();
+        }
+        Fork {
+            links: Rc::clone(links),
+            turn,
+        }
+    }
+}
+
+/// The links that lead on from one switch, for one connection.
+///
+/// Each connection has a turn of its own, since with one turn for the switch, connections that
+/// arrive in step would each keep to one link.
+struct Fork {
+    links: Rc<[LinkId]>,
+    turn: usize,
+}
+
+impl Fork {
+    fn deal(&mut self) -> LinkId {
+        let link = self.links[self.turn];
+        self.turn = (self.turn + 1) % self.links.len();
+        link
+    }
+
+    /// Among links with equal backlogs, takes the next in turn.
+    fn least(&mut self, backlog: impl Fn(LinkId) -> u64) -> LinkId {
+        let in_turn = (self.turn..self.links.len()).chain(0..self.turn);
+        let best = in_turn.min_by_key(|&index| backlog(self.links[index]));
+        self.turn = best.unwrap_or(self.turn);
+        self.deal()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    ToReceiver,
+    ToSender,
+}
+
+/// The way between one connection's sender and its receiver.
+pub(super) struct Route {
+    pub(super) sender: DeviceId,
+    pub(super) receiver: DeviceId,
+    /// What ECMP hashes. `None` inside a node, where routes never change.
+    hash: Option<Key>,
+    /// The version of the tables that it follows.
+    version: u64,
+    choice: Choice,
+}
+
+enum Choice {
+    /// The sender picks one of some whole paths.
+    BySender {
+        /// Old paths stay, since packets may still be on them.
+        distinct: SmallVec<[PathLinks; 1]>,
+        /// For each queue pair and plane, an index into `distinct`.
+        in_use: SmallVec<[u16; 4]>,
+        chooser: Box<dyn PathChooser>,
+    },
+    /// Every switch picks among the links that begin a shortest path.
+    BySwitch(FxHashMap<(DeviceId, DeviceId), Fork>),
+}
+
+impl Route {
+    pub(super) fn in_node(sender: DeviceId, receiver: DeviceId, links: &[LinkId]) -> Self {
+        Self {
+            sender,
+            receiver,
+            hash: None,
+            version: 0,
+            choice: Choice::BySender {
+                distinct: smallvec![links.into()],
+                in_use: smallvec![0],
+                chooser: Box::new(RoundRobin::new(Key::default(), 1)),
+            },
+        }
+    }
+
+    pub(super) fn over_fabric(
+        tables: &Tables<'_>,
+        [sender, receiver]: [DeviceId; 2],
+        hash: Key,
+        paths: &Paths,
+    ) -> Self {
+        let graph = &tables.fabric.topology.graph;
+        let is_sprayed = matches!(
+            tables.fabric.scenario.fabric.routing,
+            scenario::Routing::Spray | scenario::Routing::Adaptive
+        );
+        // A switch that sums has one link to each device that it talks to.
+        let joins_nics = graph[sender].node.is_some() && graph[receiver].node.is_some();
+        let choice = if is_sprayed && joins_nics {
+            Choice::BySwitch(FxHashMap::default())
+        } else {
+            Choice::BySender {
+                distinct: SmallVec::new(),
+                in_use: SmallVec::new(),
+                chooser: Box::new(RoundRobin::new(hash, paths.len())),
+            }
+        };
+        let mut route = Self {
+            sender,
+            receiver,
+            hash: Some(hash),
+            version: tables.version,
+            choice,
+        };
+        route.take_paths(paths);
+        route
+    }
+
+    fn take_paths(&mut self, paths: &Paths) {
+        let Choice::BySender {
+            distinct, in_use, ..
+        } = &mut self.choice
+        else {
+            return;
+        };
+        in_use.clear();
+        for path in paths {
+            let known = distinct.iter().position(|links| *links == path.links);
+            in_use.push(known.unwrap_or(distinct.len()) as u16);
+            if known.is_none() {
+                distinct.push(path.links.clone());
+            }
+        }
+    }
+
+    #[cold]
+    fn reroute(&mut self, tables: &mut Tables<'_>) {
+        self.version = tables.version;
+        if let Choice::BySwitch(forks) = &mut self.choice {
+            forks.clear();
+        } else if let Some(hash) = self.hash {
+            let paths = tables.current.paths(self.sender, self.receiver, hash);
+            if !paths.is_empty() {
+                self.take_paths(&paths);
+            }
+        }
+    }
+
+    /// The path of the sender's next packet.
+    pub(super) fn next_path(&mut self, tables: &mut Tables<'_>) -> u16 {
+        if self.version != tables.version {
+            self.reroute(tables);
+        }
+        match &mut self.choice {
+            Choice::BySender {
+                in_use, chooser, ..
+            } => in_use[chooser.next_path(in_use.len())],
+            Choice::BySwitch(_) => 0,
+        }
+    }
+
+    /// The link by which a packet goes on, or `None` if it has reached the end.
+    #[inline]
+    pub(super) fn next_link(
+        &mut self,
+        tables: &mut Tables<'_>,
+        links: &Links<'_>,
+        now: Instant,
+        place: Place,
+    ) -> Option<LinkId> {
+        if self.version != tables.version {
+            self.reroute(tables);
+        }
+        let forks = match &mut self.choice {
+            Choice::BySender { distinct, .. } => {
+                return place.on(&distinct[usize::from(place.path)]);
+            }
+            Choice::BySwitch(forks) => forks,
+        };
+        let [start, end] = match place.direction {
+            Direction::ToReceiver => [self.sender, self.receiver],
+            Direction::ToSender => [self.receiver, self.sender],
+        };
+        let fabric = tables.fabric;
+        let at = place
+            .came_by
+            .map_or(start, |link| fabric.topology.ends(link).1);
+        if at == end {
+            return None;
+        }
+        let fork = forks
+            .entry((at, end))
+            .or_insert_with(|| tables.fork(at, end));
+        if fabric.scenario.fabric.routing == scenario::Routing::Spray {
+            return Some(fork.deal());
+        }
+        let packet_bytes = fabric.scenario.transport.mtu.0;
+        Some(fork.least(|link| links[link].backlog(now, packet_bytes)))
+    }
+}
+
+/// How far along a route a packet is.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Place {
+    pub(super) direction: Direction,
+    pub(super) path: u16,
+    pub(super) hop: u16,
+    pub(super) came_by: Option<LinkId>,
+}
+
+impl Place {
+    pub(super) fn start(direction: Direction, path: u16) -> Self {
+        Self {
+            direction,
+            path,
+            hop: 0,
+            came_by: None,
+        }
+    }
+
+    fn on(self, path: &[LinkId]) -> Option<LinkId> {
+        let hop = usize::from(self.hop);
+        match self.direction {
+            Direction::ToReceiver => path.get(hop).copied(),
+            Direction::ToSender => path
+                .iter()
+                .rev()
+                .nth(hop)
+                .map(|&link| Topology::reverse(link)),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What happens at a connection's sender: fetching, sending, feedback and timeouts.
+
+use super::header::{Feedback, Leg, Packet};
+use super::link::Source;
+use super::routing::{Direction, Place};
+use super::{Event, PacketNetwork, diagnosis};
+use crate::engine::messages::{ConnectionId, Outgoing};
+use crate::error::Result;
+use crate::topology::LinkId;
+
+impl PacketNetwork<'_> {
+    pub(super) fn submit(&mut self, id: ConnectionId, message: Outgoing) {
+        let connection = &mut self.connections[id];
+        self.books.traffic.submit(message.bytes);
+        if connection.is_direct {
+            self.books.traffic.deliver(message.bytes);
+            self.deliver(id, &message);
+            return;
+        }
+        if connection.messages.is_empty() {
+            connection.tally.begin_busy_period(self.events.now());
+        }
+        if !connection.is_busy() {
+            self.cache.add_busy(connection.ends);
+        }
+        connection.messages.push(message);
+        self.line_up_fetcher(id);
+        self.line_up_sender(id);
+    }
+
+    pub(super) fn line_up_fetcher(&mut self, id: ConnectionId) {
+        let connection = &mut self.connections[id];
+        if let Some(link) = connection.wants_to_fetch()
+            && let Some(fetcher) = &mut connection.fetcher
+        {
+            fetcher.is_in_line = true;
+            self.links[link].port.line_up(Source::Fetcher(id));
+            self.schedule_turn(link);
+        }
+    }
+
+    /// It is the fetcher's turn at the GPU's port.
+    pub(super) fn fetch(&mut self, link: LinkId, id: ConnectionId) {
+        let Some((psn, payload)) = self.connections[id].fetch() else {
+            return;
+        };
+        let packet = Packet {
+            connection: id,
+            bytes: payload.into(),
+            link,
+            hop: 0,
+            path: 0,
+            leg: Leg::Fetch { psn },
+        };
+        self.transmit(link, packet, self.events.now());
+        self.line_up_fetcher(id);
+    }
+
+    /// Puts a sender that has a packet to send in line at the port for it.
+    pub(super) fn line_up_sender(&mut self, id: ConnectionId) {
+        let now = self.events.now();
+        let connection = &mut self.connections[id];
+        if connection.is_waiting_to_send {
+            return;
+        }
+        let Some(next) = connection.next_packet(now) else {
+            return;
+        };
+        let path = connection.route.next_path(&mut self.tables);
+        let start = Place::start(Direction::ToReceiver, path);
+        let Some(link) = connection
+            .route
+            .next_link(&mut self.tables, &self.links, now, start)
+        else {
+            return;
+        };
+        connection.is_waiting_to_send = true;
+        let source = Source::Sender {
+            connection: id,
+            path,
+        };
+        if next.not_before > now.max(self.links[link].port.free_at()) {
+            self.events
+                .push(next.not_before, Event::LineUp { link, source });
+        } else {
+            self.line_up(link, source);
+        }
+    }
+
+    pub(super) fn line_up(&mut self, link: LinkId, source: Source) {
+        self.links[link].port.line_up(source);
+        self.schedule_turn(link);
+    }
+
+    /// It is a sender's turn at its port.
+    pub(super) fn send_data(&mut self, link: LinkId, id: ConnectionId, path: u16) {
+        let now = self.events.now();
+        let connection = &mut self.connections[id];
+        connection.is_waiting_to_send = false;
+        // While it waited, an acknowledgement may have made its resend needless.
+        if let Some(next) = connection.next_packet(now)
+            && next.not_before <= now
+        {
+            let (data, bytes) = connection.send(now, next);
+            let start = now + self.cache.delay_per_packet(connection.ends);
+            self.books.traffic.counters.resent_packets += u64::from(next.is_resend);
+            let packet = Packet {
+                connection: id,
+                bytes,
+                link,
+                hop: 0,
+                path,
+                leg: Leg::Data(data),
+            };
+            let left = self.transmit(link, packet, start);
+            self.connections[id].note_departure(left);
+            self.set_alarm(id);
+            self.line_up_fetcher(id);
+        }
+        self.line_up_sender(id);
+        self.free_if_over(id);
+    }
+
+    /// Feedback has reached the sender.
+    pub(super) fn take_feedback(&mut self, id: ConnectionId, feedback: &Feedback) {
+        let connection = &mut self.connections[id];
+        connection.packets_under_way -= 1;
+        let was_busy = connection.is_busy();
+        connection.take_feedback(self.events.now(), feedback);
+        if was_busy && !connection.is_busy() {
+            self.cache.remove_busy(connection.ends);
+        }
+        self.line_up_sender(id);
+        self.free_if_over(id);
+    }
+
+    pub(super) fn set_alarm(&mut self, id: ConnectionId) {
+        if let Some(at) = self.connections[id].set_alarm(self.events.now()) {
+            self.events.push(at, Event::Alarm(id));
+        }
+    }
+
+    pub(super) fn ring_alarm(&mut self, id: ConnectionId) -> Result<()> {
+        let now = self.events.now();
+        let Some(connection) = self.connections.get_mut(id) else {
+            return Ok(());
+        };
+        if connection.ring_alarm(now) {
+            let has_lost = connection.sender.has_lost();
+            connection.time_out(now);
+            self.books.traffic.counters.timeouts += 1;
+            if connection.timer.timeouts_in_a_row >= self.fabric.scenario.transport.retries {
+                let loss = connection.last_loss.filter(|_| has_lost);
+                return Err(diagnosis::gave_up(self.fabric, connection, loss, now));
+            }
+            self.line_up_sender(id);
+        }
+        self.set_alarm(id);
+        Ok(())
+    }
+}

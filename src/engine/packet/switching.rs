@@ -1,0 +1,252 @@
+//! What ports and links do with a packet: queue it, send it, lose it, and hand it on.
+
+use super::connection::{Crossing, Loss};
+use super::header::{Leg, Packet};
+use super::link::{Admission, Frame, Outage, Source, Turn};
+use super::routing::{Direction, Place};
+use super::{Event, PacketNetwork};
+use crate::engine::keys;
+use crate::error::Result;
+use crate::topology::LinkId;
+use crate::units::Instant;
+
+impl PacketNetwork<'_> {
+    /// A packet has reached the far end of its link.
+    #[inline]
+    pub(super) fn arrive(&mut self, mut packet: Packet) -> Result<()> {
+        if let Some(buffer) = &mut self.links[packet.link].buffer {
+            match buffer.admit(packet.bytes) {
+                Admission::Kept => {}
+                Admission::Pause => self.send_frame(packet.link, Frame::Pause),
+                Admission::Dropped => {
+                    self.lose(packet, Loss::FullBuffer(packet.link));
+                    return Ok(());
+                }
+            }
+        }
+        packet.hop = packet.hop.saturating_add(1);
+        match self.next_link(&packet) {
+            Some(link) => self.forward(link, packet),
+            None => self.end_leg(packet)?,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn next_link(&mut self, packet: &Packet) -> Option<LinkId> {
+        let connection = &mut self.connections[packet.connection];
+        let hop = usize::from(packet.hop);
+        let direction = match packet.leg {
+            Leg::Fetch { .. } => return connection.fetcher.as_ref()?.links.get(hop).copied(),
+            Leg::Store { .. } => return connection.store_links.get(hop).copied(),
+            Leg::Data(_) => Direction::ToReceiver,
+            Leg::Feedback(_) => Direction::ToSender,
+        };
+        let place = Place {
+            direction,
+            path: packet.path,
+            hop: packet.hop,
+            came_by: Some(packet.link),
+        };
+        connection
+            .route
+            .next_link(&mut self.tables, &self.links, self.events.now(), place)
+    }
+
+    /// Hands a packet to a port.
+    #[inline]
+    pub(super) fn forward(&mut self, id: LinkId, packet: Packet) {
+        let now = self.events.now();
+        let link = self.links.at(id, now);
+        if link.is_idle(now) {
+            self.transmit(id, packet, now);
+            return;
+        }
+        if let Some(buffer) = &mut link.buffer
+            && !buffer.admit_to_queue(link.port.queued_bytes() + u64::from(packet.bytes))
+        {
+            self.lose(packet, Loss::FullBuffer(id));
+            return;
+        }
+        link.port.enqueue(packet);
+        self.schedule_turn(id);
+    }
+
+    /// Sees to it that a port with work gets its next turn, as soon as it is free.
+    #[inline]
+    pub(super) fn schedule_turn(&mut self, id: LinkId) {
+        let link = &mut self.links[id];
+        if link.has_turn_scheduled || !link.port.has_work() || link.is_flow_controlled() {
+            return;
+        }
+        link.has_turn_scheduled = true;
+        self.events
+            .push(link.port.free_at().max(self.events.now()), Event::Turn(id));
+    }
+
+    /// A free port starts its next packet.
+    #[inline]
+    pub(super) fn take_turn(&mut self, id: LinkId) {
+        let now = self.events.now();
+        let link = self.links.at(id, now);
+        if link.conditions.outage == Some(Outage::NicPauses) && !link.is_flow_controlled() {
+            let next_change = link.conditions.valid_until;
+            if !self.links.is_stalled_for_good(id, now) {
+                self.events.push(next_change, Event::Turn(id));
+            }
+            return;
+        }
+        if !link.is_flow_controlled() {
+            match link.port.next_turn() {
+                Some(Turn::Queued(packet)) => self.send_queued(id, packet),
+                Some(Turn::Source(Source::Sender { connection, path })) => {
+                    self.send_data(id, connection, path);
+                }
+                Some(Turn::Source(Source::Fetcher(connection))) => self.fetch(id, connection),
+                None => {}
+            }
+        }
+        self.links[id].has_turn_scheduled = false;
+        self.schedule_turn(id);
+    }
+
+    #[inline]
+    fn send_queued(&mut self, id: LinkId, mut packet: Packet) {
+        let link = &mut self.links[id];
+        if let Some(buffer) = &mut link.buffer
+            && let Leg::Data(data) = &mut packet.leg
+            && !data.is_marked
+            && buffer.draw_mark(link.port.queued_bytes())
+        {
+            data.is_marked = true;
+            self.books.traffic.counters.ecn_marks += 1;
+        }
+        self.transmit(id, packet, self.events.now());
+    }
+
+    /// Sends a packet from `start`, on a link whose conditions are up to date. Returns when it has left.
+    #[inline]
+    pub(super) fn transmit(&mut self, id: LinkId, mut packet: Packet, start: Instant) -> Instant {
+        let link = &mut self.links[id];
+        let conditions = link.conditions;
+        let left = link
+            .port
+            .transmit(start, packet.bytes, conditions.picos_per_byte);
+        if self.has_flow_control {
+            self.schedule_release(&packet, left);
+        }
+        packet.link = id;
+        if let Leg::Data(data) = &mut packet.leg {
+            data.return_latency += conditions.return_latency;
+        }
+        if !matches!(packet.leg, Leg::Feedback(_)) {
+            self.books.traffic.counters.packet_hops += 1;
+        }
+
+        let due = left + conditions.latency;
+        let outcome = match conditions.outage {
+            Some(outage) => Err(Loss::Outage(id, outage)),
+            None if conditions.is_erratic => self.cross_erratic_link(&packet, due),
+            None => Ok(due),
+        };
+        match outcome {
+            Ok(arrival) => {
+                if let Some(buffer) = &mut self.links[id].buffer {
+                    buffer.spend_credit(packet.bytes);
+                }
+                self.events.push(arrival, Event::Arrival(packet));
+            }
+            Err(loss) => {
+                self.books.traffic.counters.link_losses += 1;
+                self.lose(packet, loss);
+            }
+        }
+        left
+    }
+
+    /// Draws a packet's loss and jitter, and returns when it arrives.
+    fn cross_erratic_link(&mut self, packet: &Packet, mut due: Instant) -> Result<Instant, Loss> {
+        let now = self.events.now();
+        let connection = &mut self.connections[packet.connection];
+        let mut hop = u32::from(packet.hop);
+        let psn = match packet.leg {
+            Leg::Fetch { psn } => {
+                let links = connection
+                    .fetcher
+                    .as_ref()
+                    .map_or(0, |fetcher| fetcher.links.len());
+                hop = hop.wrapping_sub(links as u32);
+                Some(psn)
+            }
+            Leg::Data(data) => Some(data.sent.psn),
+            Leg::Store { psn, wire_hops, .. } => {
+                hop += u32::from(wire_hops);
+                Some(psn)
+            }
+            Leg::Feedback(_) => None,
+        };
+        let crossing = Crossing {
+            path: packet.path,
+            hop,
+            is_feedback: psn.is_none(),
+        };
+        if connection
+            .wires
+            .draw_loss(self.fabric, packet.link, crossing, now)
+        {
+            return Err(Loss::Random);
+        }
+        // Jitter belongs to messages, so feedback has none, nor has a copy of one that has arrived.
+        if let Some(message) = psn.and_then(|psn| connection.messages.find(psn)) {
+            let key = keys::jitter_key(self.key, message.outgoing.key);
+            for (index, impairment) in self.fabric.impairments(packet.link) {
+                if impairment.is_active(now) {
+                    due += self.fabric.draw_delay(index, hop, key);
+                }
+            }
+        }
+        Ok(connection.wires.keep_order(packet.link, due))
+    }
+
+    /// A packet that leaves a switch frees its place in the buffer of the link that it came in by.
+    fn schedule_release(&mut self, packet: &Packet, left: Instant) {
+        let Some(link) = packet.ingress() else {
+            return;
+        };
+        let mut bytes = packet.bytes;
+        if let Leg::Store { .. } = packet.leg {
+            // It fills the NIC's buffer wherever it waits on the way to the GPU.
+            if usize::from(packet.hop) + 1 < self.connections[packet.connection].store_links.len() {
+                return;
+            }
+            bytes += self.fabric.scenario.transport.header.0 as u32;
+        }
+        if self.links[link].buffer.is_some() {
+            self.events.push(left, Event::Release { link, bytes });
+        }
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self, id: LinkId, bytes: u32) {
+        if let Some(buffer) = &mut self.links[id].buffer
+            && let Some(frame) = buffer.release(bytes)
+        {
+            self.send_frame(id, frame);
+        }
+    }
+
+    /// Frames take the latency of the way back, and no bandwidth.
+    fn send_frame(&mut self, link: LinkId, frame: Frame) {
+        let now = self.events.now();
+        let latency = self.links.at(link, now).conditions.return_latency;
+        self.events
+            .push(now + latency, Event::Frame { link, frame });
+    }
+
+    pub(super) fn take_frame(&mut self, id: LinkId, frame: Frame) {
+        if let Some(buffer) = &mut self.links[id].buffer {
+            buffer.take_frame(frame);
+        }
+        self.schedule_turn(id);
+    }
+}

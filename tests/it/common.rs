@@ -58,6 +58,15 @@ pub(crate) fn seconds(scenario: &str, settings: &[&str]) -> f64 {
     number(&run(scenario, settings)["time_s"])
 }
 
+/// Whether the run took the shortcut of this name.
+pub(crate) fn uses(result: &Value, shortcut: &str) -> bool {
+    result["engine"]["shortcuts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|name| name == shortcut)
+}
+
 #[track_caller]
 pub(crate) fn number(value: &Value) -> f64 {
     value.as_f64().expect("a number")

@@ -114,6 +114,10 @@ fn automatic_chunks_are_within_five_percent_of_packets() {
                 run(scenario, &settings),
                 run(scenario, &[settings[0], settings[1], "engine.chunk=4096"]),
             );
+            assert!(
+                number(&chunks["engine"]["chunk_bytes"]) > 4096.0,
+                "{control}"
+            );
             assert_near(number(&chunks["time_s"]), number(&packets["time_s"]), 0.05);
         }
     }

@@ -103,12 +103,20 @@ proptest! {
         ];
         let result = run(&scenario, &settings);
         let (time, counters) = (number(&result["time_s"]), &result["counters"]);
-        let busiest_nic = result["links"].as_array().unwrap().iter().filter(|link| link["name"].as_str().unwrap().contains("nic"));
+        let lost = number(&counters["link_losses"]);
+        let resent = number(&counters["resent_packets"]);
         // A needless resend may still be on the wire at the end.
-        for link in busiest_nic.filter(|_| counters["resent_packets"] == 0.0) {
-            prop_assert!(number(&link["bytes"]) / 63.02e9 <= time, "{link} in {time}");
+        if resent == 0.0 {
+            let links = result["links"].as_array().unwrap().iter();
+            for link in links.filter(|link| link["name"].as_str().unwrap().contains("nic")) {
+                prop_assert!(number(&link["bytes"]) / 63.02e9 <= time, "{link} in {time}");
+            }
         }
-        prop_assert!(number(&counters["resent_packets"]) >= 0.0 && (counters["link_losses"] == 0.0 || timeout != "auto" || number(&counters["resent_packets"]) >= 1.0));
+        // Each packet arrives once at least, so each loss takes one more transmission.
+        prop_assert!(resent >= lost, "{resent} resent for {lost} lost");
+        if loss == "loss = 0" {
+            prop_assert_eq!(lost, 0.0);
+        }
     }
 }
 

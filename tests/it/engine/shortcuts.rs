@@ -9,14 +9,6 @@ use serde_json::Value;
 const TREE: &str =
     "include = 'dgx-h100'\nnode.gpus = 2\nworkload = { algorithm = 'tree', size = '64MiB' }";
 
-fn uses(result: &Value, shortcut: &str) -> bool {
-    result["engine"]["shortcuts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .any(|name| name == shortcut)
-}
-
 fn with_all_links(scenario: &str, settings: &[&str]) -> Value {
     let flags: Vec<&str> = settings
         .iter()
@@ -111,9 +103,12 @@ fn a_short_last_packet_waits_for_the_one_before_it_on_faster_links() {
     // Ten full packets and 100 bytes over one wire; a full packet more on the other wire and on four PCIe links; and
     // the short one behind it on the last link, in place of its time on the wire.
     let by_hand = (40_960.0 + 4096.0) / 50e9 + (4.0 * 4096.0 + 100.0) / 100e9;
-    for chunk in ["engine.chunk=auto", "engine.chunk=4096"] {
-        assert_near(seconds(scenario, &[&flows, chunk]), by_hand, 1e-4);
-    }
+    let whole = run(scenario, &[&flows]);
+    let packets = run(scenario, &[&flows, "engine.chunk=4096"]);
+    assert!(uses(&whole, "whole-messages"));
+    assert!(!uses(&packets, "whole-messages"));
+    assert_near(number(&whole["time_s"]), by_hand, 1e-4);
+    assert_near(number(&packets["time_s"]), by_hand, 1e-4);
 }
 
 #[test]
@@ -122,8 +117,12 @@ fn whole_messages_that_break_on_a_shared_port_keep_their_order() {
         fabric = { kind = 'fat-tree', nodes = 16, leaf_downlinks = 8, oversubscription = 2, latency = '1us' }
         impairment = { on = 'uplinks', latency = '100us' }";
     let flows = super::flows((0..5).map(|from| (from, from + 8, "16MiB")));
-    let [whole, packets] =
-        ["engine.chunk=auto", "engine.chunk=4096"].map(|chunk| run(scenario, &[&flows, chunk]));
+    let whole = run(scenario, &[&flows]);
+    let packets = run(scenario, &[&flows, "engine.chunk=4096"]);
+    assert!(uses(&whole, "whole-messages"));
+    assert!(!uses(&packets, "whole-messages"));
+    // Only a message that was broken up has chunks.
+    assert!(number(&whole["engine"]["chunk_bytes"]) > 0.0);
     for flow in 0..5 {
         assert_near(
             number(&whole["flows"][flow]["finish_s"]),
@@ -138,7 +137,7 @@ proptest! {
 
     /// A fault that is due on a spare node, long after the end, makes the engine keep every event and record.
     #[test]
-    fn skipping_events_on_a_sealed_network_changes_nothing(
+    fn skipping_events_on_an_unchanging_network_changes_nothing(
         kind in select(vec!["switch", "fat-tree", "rail"]),
         work in select(vec!["algorithm = 'ring'", "op = 'all-gather'", "kind = 'flows', pattern = 'permutation'"]),
         (nodes, gpus, seed) in (3..12u32, 1..3u32, 0..1000u32),
@@ -152,12 +151,15 @@ proptest! {
             workload = {{ {work}, size = '6MB', ranks = '0-{}' }}", nodes * gpus - 1
         );
         let jitter = format!("{{ jitter = '{jitter}' }}");
-        let sealed = run(&scenario, &[&format!("impairment=[{jitter}]")]);
-        let open = run(&scenario, &[&format!("impairment=[{jitter}, {{ on = 'node11/nic0', bandwidth_share = 0.5, start = '9s' }}]")]);
-        prop_assert!(number(&sealed["counters"]["events"]) <= number(&open["counters"]["events"]));
-        prop_assert_eq!(&sealed["counters"]["packet_hops"], &open["counters"]["packet_hops"]);
+        let skipping = run(&scenario, &[&format!("impairment=[{jitter}]")]);
+        let keeping = run(&scenario, &[&format!("impairment=[{jitter}, {{ on = 'node11/nic0', bandwidth_share = 0.5, start = '9s' }}]")]);
+        let skipped = number(&keeping["counters"]["events"]) - number(&skipping["counters"]["events"]);
+        // A whole message is one event either way, but packets always have events to skip.
+        let fewest_skipped = if chunk == "4096" { 1.0 } else { 0.0 };
+        prop_assert!(skipped >= fewest_skipped, "{skipped} events were skipped");
+        prop_assert_eq!(&skipping["counters"]["packet_hops"], &keeping["counters"]["packet_hops"]);
         // Events of the same picosecond may run in another order.
-        assert_near(number(&sealed["time_s"]), number(&open["time_s"]), 1e-3);
+        assert_near(number(&skipping["time_s"]), number(&keeping["time_s"]), 1e-3);
     }
 }
 

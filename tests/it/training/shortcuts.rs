@@ -1,7 +1,7 @@
 //! Reused collectives against simulating every one.
 
 use super::{flags, result, step_s, words};
-use crate::common::{ask, assert_near, number};
+use crate::common::{ask, assert_near, number, uses};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -29,6 +29,9 @@ proptest! {
             let flags = flags(&format!("{layout} {sync} {fault} engine.shortcuts={on}"));
             ask("run", SMALL, &[words(&flags), vec!["--links"]].concat())
         });
+        // Jitter between nodes can make every call differ, which leaves none to reuse.
+        prop_assert!(uses(&both[0], "reused-collectives") || (layout == "tp=8" && fault.contains("jitter")));
+        prop_assert!(!uses(&both[1], "reused-collectives"));
         let bytes = both.each_ref().map(|run| run["links"].as_array().unwrap().iter().map(|link| number(&link["bytes"])).sum::<f64>());
         let [quick, slow] = both.each_ref().map(|run| number(&run["training"]["step_s"]));
         prop_assert!((quick / slow - 1.0).abs() <= 0.02 && (bytes[0] / bytes[1] - 1.0).abs() <= 1e-3, "{quick} {slow} {bytes:?}");
@@ -44,6 +47,7 @@ fn reuse_saves_events_and_one_slow_link_still_shows() {
     let events = |settings: &str| number(&result(SMALL, settings)["counters"]["events"]);
     assert!(events("tp=4") * 10.0 < events("tp=4 engine.shortcuts=false"));
     let slow = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=5%";
+    assert!(uses(&result(SMALL, slow), "reused-collectives"));
     assert!(step_s(SMALL, slow) > 1.2 * step_s(SMALL, "tp=4"));
     assert_near(
         step_s(SMALL, slow),
@@ -55,5 +59,7 @@ fn reuse_saves_events_and_one_slow_link_still_shows() {
 #[test]
 fn a_fault_that_starts_late_is_not_missed() {
     let late = "tp=8 impairment.on=node1/nic0 impairment.bandwidth_share=10% impairment.start=5ms";
+    // Without the fault, the calls after its start would be copies of those before.
+    assert!(uses(&result(SMALL, "tp=8"), "reused-collectives"));
     assert!(step_s(SMALL, late) > 1.2 * step_s(SMALL, "tp=8"));
 }

@@ -90,7 +90,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         {
             scenario.set(key, value)?;
         }
-        let (mut best_s, mut json) = (f64::INFINITY, String::new());
+        let mut best_s = f64::INFINITY;
+        let mut json = String::new();
         for _ in 0..RUNS {
             let started = Instant::now();
             json = scenario.simulate()?.to_json();
@@ -99,7 +100,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let result: serde_json::Value = serde_json::from_str(&json)?;
         let per_second =
             |counter: &str| result["counters"][counter].as_f64().unwrap_or(f64::NAN) / best_s / 1e6;
-        let (events, hops) = (per_second("events"), per_second("packet_hops"));
+        let events = per_second("events");
+        let hops = per_second("packet_hops");
         println!("{name:<30} {best_s:>6.2} s {events:>6.1} M events/s {hops:>8.1} M packet hops/s");
     }
     Ok(())

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::units::{Bytes, Share};
 use std::path::PathBuf;
 
-/// Does the measured cluster deliver its design? Judges nccl-tests logs, and ranks the causes of a miss
+/// Does the measured cluster deliver its design? Checks nccl-tests logs, and ranks the causes of a miss
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fabricsim accept dgx-h100 all_reduce.log --nodes 16 --html verdict.html"
@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// How far below the simulated bandwidth a row may be
     #[arg(long, value_name = "SHARE", default_value = "20%", help_heading = None)]
     tolerance: Share,
-    /// Judge rows of this size and more
+    /// Check rows of this size and more
     #[arg(long, value_name = "SIZE", default_value = "64MiB", help_heading = None)]
     min_size: Bytes,
     #[command(flatten)]

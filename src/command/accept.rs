@@ -16,7 +16,7 @@ pub(crate) struct Request {
     /// The output of nccl-tests.
     pub(crate) logs: Vec<Input>,
     pub(crate) tolerance: Tolerance,
-    /// Smaller rows are shown but not judged.
+    /// Smaller rows are shown but not checked.
     pub(crate) min_size: Bytes,
     pub(crate) page: Option<Destination>,
 }

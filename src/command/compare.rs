@@ -5,7 +5,7 @@ use super::observer::{announce, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::Draft;
-use crate::report::studies::compare::Compared;
+use crate::report::studies::compare::ComparisonView;
 use crate::study::compare::{Comparison, common_repeats, simulate_both};
 
 pub(crate) struct Request {
@@ -68,20 +68,20 @@ impl Request {
             warnings.push(format!("B: {warning}"));
         }
         if comparison.is_random && a.scenario.seed != b.scenario.seed {
-            let warning = "the seeds differ, so the two do not share their luck; \
+            let warning = "the seeds differ, so the two do not share their random draws; \
                            --seed gives a narrower interval";
             warnings.push(warning.to_owned());
         }
 
-        let compared = Compared {
+        let view = ComparisonView {
             comparison,
             summaries: &summaries,
             names: [self.a.name, self.b.name],
         };
-        let report = Report::new(&warnings, &compared.json(), compared.text());
+        let report = Report::new(&warnings, &view.json(), view.text());
         announce(observer, &report)?;
         if let Some(place) = &page_place {
-            documents.write_page(place, compared.page(), &warnings)?;
+            documents.write_page(place, view.page(), &warnings)?;
         }
         Ok(Output {
             report,

@@ -8,7 +8,7 @@ use crate::load::{Draft, Resolved};
 use crate::report::training::plan::{Answer, Planned};
 use crate::scenario::Scenario;
 use crate::study::Progress;
-use crate::study::plan::{Examiner, Target, least_network, tolerance};
+use crate::study::plan::{Evaluator, Target, least_network, tolerance};
 use crate::units::{Duration, Share};
 
 pub(crate) struct Request {
@@ -89,17 +89,17 @@ impl Request {
         target: Target,
         progress: Progress<'_>,
     ) -> Result<Planned<'a>> {
-        let examiner = Examiner::new(scenario, target, progress)?;
+        let evaluator = Evaluator::new(scenario, target, progress)?;
         let answer = match &self.varied_key {
             Some(key) => {
-                let found = tolerance(&self.scenario, scenario, key, &examiner)?;
+                let found = tolerance(&self.scenario, scenario, key, &evaluator)?;
                 Answer::Tolerance(Box::new(found))
             }
-            None => Answer::Network(Box::new(least_network(scenario, &examiner)?)),
+            None => Answer::Network(Box::new(least_network(scenario, &evaluator)?)),
         };
         Ok(Planned {
             scenario,
-            baseline: examiner.baseline,
+            baseline: evaluator.baseline,
             answer,
         })
     }

@@ -23,7 +23,7 @@ pub(super) fn paces(summary: &Summary<'_>) -> Vec<Option<f64>> {
 }
 
 /// What reports call the time that is compared.
-pub(crate) fn judged_name(scenario: &Scenario) -> &'static str {
+pub(crate) fn pace_name(scenario: &Scenario) -> &'static str {
     if scenario.workloads[0].kind() == WorkloadKind::Training {
         "step time"
     } else {
@@ -78,7 +78,7 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn of([a, b]: &[Summary<'_>; 2]) -> Result<Self> {
         let scenarios = [a.fabric.scenario, b.fabric.scenario];
-        if judged_name(scenarios[0]) != judged_name(scenarios[1]) {
+        if pace_name(scenarios[0]) != pace_name(scenarios[1]) {
             return Err(Error::input(
                 "only one of the two is a training job; compare like with like",
             ));

@@ -69,7 +69,7 @@ mod tests {
     use crate::load::Draft;
     use crate::simulation::Recording;
     use crate::study::explain::explain;
-    use crate::study::plan::{Examiner, Target, least_network};
+    use crate::study::plan::{Evaluator, Target, least_network};
     use crate::study::repeats::simulate;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -107,8 +107,8 @@ mod tests {
             explain(&whole, progress).map(drop)
         });
         assert_always_cancels(|progress| {
-            let examiner = Examiner::new(&scenario, Target::Slowdown(0.1), progress)?;
-            least_network(&scenario, &examiner).map(drop)
+            let evaluator = Evaluator::new(&scenario, Target::Slowdown(0.1), progress)?;
+            least_network(&scenario, &evaluator).map(drop)
         });
     }
 }

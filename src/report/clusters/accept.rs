@@ -109,7 +109,7 @@ fn rows(trial: &Trial<'_>, criteria: Criteria) -> Vec<Vec<String>> {
             "WRONG"
         } else if criteria.is_too_slow(compared) {
             "SLOW"
-        } else if criteria.judges(compared.row) {
+        } else if criteria.covers(compared.row) {
             "ok"
         } else {
             ""
@@ -166,7 +166,7 @@ fn figure(trial: &Trial<'_>, criteria: Criteria) -> Figure {
         let expected = simulated_busbw(trial, compared);
         measured.push((size, measured_busbw(trial, compared)));
         simulated.push((size, expected));
-        if criteria.judges(compared.row) {
+        if criteria.covers(compared.row) {
             limit.push((size, expected * (1.0 - criteria.tolerance.0)));
         }
     }
@@ -214,18 +214,18 @@ fn verdict(result: &Acceptance<'_>) -> String {
 fn bandwidth_sentence(result: &Acceptance<'_>) -> Option<String> {
     let criteria = result.criteria;
     let worst = result
-        .judged()
+        .checked()
         .min_by(|a, b| a.delivered().total_cmp(&b.delivered()))?;
     let from = criteria.min_size;
     let least = Share(1.0 - criteria.tolerance.0);
     let slow = result
-        .judged()
+        .checked()
         .filter(|row| criteria.is_too_slow(row))
         .count();
     let finding = if slow == 0 {
         format!("Every row from {from} up delivers at least {least}")
     } else {
-        let all = counted(result.judged().count() as u32, "row");
+        let all = counted(result.checked().count() as u32, "row");
         format!("{slow} of {all} from {from} up fell below {least}")
     };
     let share = percent(worst.delivered());
@@ -294,7 +294,7 @@ fn conclusion(diagnosis: &Diagnosis) -> String {
     let seen = diagnosis.findings.iter().find(|finding| finding.is_in_log);
     let first = seen.map(|finding| {
         format!(
-            "NCCL's debug lines show {}; mend that first, or the scenario if it is by design. ",
+            "NCCL's debug lines show {}; fix that first, or the scenario if it is by design. ",
             finding.name
         )
     });

@@ -91,7 +91,7 @@ fn table<'a>(trial: &'a Trial<'_>, criteria: Criteria) -> TableReport<'a> {
         size_bytes: compared.row.size.0,
         measured_s: compared.row.time_s,
         simulated_s: compared.simulated_s,
-        judged: criteria.judges(compared.row),
+        judged: criteria.covers(compared.row),
         passed: criteria.passes(compared),
     };
     let rows = trial.rows.iter().map(row).collect();

@@ -6,7 +6,7 @@ use crate::report::figure::{Axis, Bar, Colour, Figure, Series, Stroke, Unit, bar
 use crate::report::html::{Page, Section, table};
 use crate::report::words::{counted, headline};
 use crate::scenario::Scenario;
-use crate::study::compare::{Comparison, judged_name};
+use crate::study::compare::{Comparison, pace_name};
 use crate::study::{repeats::Summary, sweep::Scalars};
 use crate::units::{Duration, Share};
 use serde::Serialize;
@@ -37,13 +37,13 @@ struct Side {
     ci95_s: [f64; 2],
 }
 
-pub(crate) struct Compared<'a> {
+pub(crate) struct ComparisonView<'a> {
     pub(crate) comparison: Comparison,
     pub(crate) summaries: &'a [Summary<'a>; 2],
     pub(crate) names: [String; 2],
 }
 
-impl Compared<'_> {
+impl ComparisonView<'_> {
     pub(crate) fn json(&self) -> CompareReport {
         let Comparison {
             ratio,
@@ -128,7 +128,7 @@ impl Compared<'_> {
             .map(|summary| Duration::readable(summary.analytic_pace_s()));
         let mut rows = vec![
             row("scenario", self.names.clone()),
-            row(judged_name(self.scenarios()[0]), times),
+            row(pace_name(self.scenarios()[0]), times),
             row("formula", formulas),
         ];
         let measured = self.summaries.each_ref().map(measure);
@@ -194,7 +194,7 @@ impl Compared<'_> {
     }
 
     fn time_axis(&self) -> Axis {
-        Axis::linear(judged_name(self.scenarios()[0]), Unit::Seconds)
+        Axis::linear(pace_name(self.scenarios()[0]), Unit::Seconds)
     }
 
     fn means_figure(&self) -> Figure {

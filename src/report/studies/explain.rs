@@ -5,7 +5,7 @@ use crate::report::figure::{Axis, Unit, waterfall};
 use crate::report::html::{Page, Section, table};
 use crate::report::words::headline;
 use crate::scenario::Scenario;
-use crate::study::compare::judged_name;
+use crate::study::compare::pace_name;
 use crate::study::explain::{Explanation, Part};
 use crate::units::Duration;
 use serde::Serialize;
@@ -157,7 +157,7 @@ fn caveat(scenario: &Scenario) -> &'static str {
 
 pub(crate) fn text(explanation: &Explanation, scenario: &Scenario) -> String {
     let mut header = HEADER;
-    header[1] = judged_name(scenario);
+    header[1] = pace_name(scenario);
     let table = table::plain(&header, &rows(explanation, true));
     format!(
         "{}\n\n{}{}\n\n{table}\n{ORDER}\n",
@@ -173,7 +173,7 @@ pub(super) fn section(explanation: &Explanation, scenario: &Scenario) -> Section
         .collect();
     let figure = waterfall(
         "From the formula to the simulation",
-        Axis::linear(judged_name(scenario), Unit::Seconds),
+        Axis::linear(pace_name(scenario), Unit::Seconds),
         &steps,
         "simulated",
     );

@@ -6,7 +6,7 @@ use crate::report::html::{Page, Section};
 use crate::report::words::{headline, workload_name};
 use crate::report::{links, run::BUSIEST_LINKS, run_text, training};
 use crate::simulation::Run;
-use crate::study::{compare::judged_name, explain::Explanation, repeats::Summary};
+use crate::study::{compare::pace_name, explain::Explanation, repeats::Summary};
 use crate::topology::LinkId;
 use crate::units::{Bytes, Duration, Rate, Share};
 use crate::workload::JobOutcome;
@@ -78,7 +78,7 @@ fn repeats(summary: &Summary<'_>) -> Option<Section> {
         level("formula", summary.analytic_pace_s(), None).colour(Colour::GREY),
     ];
     let x = Axis::linear("share of repeats", Unit::Share);
-    let y = Axis::linear(judged_name(summary.fabric.scenario), Unit::Seconds);
+    let y = Axis::linear(pace_name(summary.fabric.scenario), Unit::Seconds);
     let figure = lines("The time of each repeat", x, y, &series);
     Some(Section::new("From repeat to repeat").figure(&figure))
 }

@@ -110,7 +110,7 @@ pub(super) fn tolerance_lines(tolerance: &Tolerance) -> Vec<(&'static str, Strin
             "that is the mean of {draws} draws, with a 95% interval of {low} to {high}; \
              more --repeats narrow it"
         );
-        lines.push(("luck", phrase));
+        lines.push(("noise", phrase));
     }
     let scenario = &tolerance.at_limit.scenario;
     let mut assumed: Vec<String> = impairment_phrases(scenario).collect();

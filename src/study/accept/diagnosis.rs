@@ -127,7 +127,7 @@ impl<'a> Evidence<'a> {
             trial,
             rows: rows.iter().map(|compared| compared.row).collect(),
         };
-        let mut rows: Vec<Compared<'a>> = criteria.judged_rows(trial).copied().collect();
+        let mut rows: Vec<Compared<'a>> = criteria.checked_rows(trial).copied().collect();
 
         let anchor = rows
             .iter()

@@ -27,35 +27,35 @@ pub(crate) const P90_MODEL_ERROR: Share = Share(0.13);
 pub(crate) struct Criteria {
     /// How far below the simulated bandwidth a row may be.
     pub(crate) tolerance: Share,
-    /// Smaller rows are shown but not judged, since software sets their time.
+    /// Smaller rows are shown but not checked, since software sets their time.
     pub(crate) min_size: Bytes,
 }
 
 impl Criteria {
-    pub(crate) fn judges(&self, row: &Row) -> bool {
+    pub(crate) fn covers(&self, row: &Row) -> bool {
         row.size >= self.min_size && row.size.0 > 0
     }
 
     pub(crate) fn is_too_slow(&self, compared: &Compared<'_>) -> bool {
-        self.judges(compared.row) && compared.delivered() < 1.0 - self.tolerance.0
+        self.covers(compared.row) && compared.delivered() < 1.0 - self.tolerance.0
     }
 
     pub(crate) fn passes(&self, compared: &Compared<'_>) -> bool {
         compared.row.wrong == 0.0 && !self.is_too_slow(compared)
     }
 
-    fn judged_rows<'t, 'a>(self, trial: &'t Trial<'a>) -> impl Iterator<Item = &'t Compared<'a>> {
+    fn checked_rows<'t, 'a>(self, trial: &'t Trial<'a>) -> impl Iterator<Item = &'t Compared<'a>> {
         trial
             .rows
             .iter()
-            .filter(move |compared| self.judges(compared.row))
+            .filter(move |compared| self.covers(compared.row))
     }
 
-    /// The best judged row's share of the simulated bandwidth, if it is faster than the simulation
+    /// The best checked row's share of the simulated bandwidth, if it is faster than the simulation
     /// by more than the tolerance.
     fn excess(&self, trial: &Trial<'_>) -> Option<f64> {
         let best = self
-            .judged_rows(trial)
+            .checked_rows(trial)
             .map(Compared::delivered)
             .reduce(f64::max)?;
         if best * (1.0 - self.tolerance.0) > 1.0 {
@@ -78,15 +78,15 @@ pub(crate) struct Acceptance<'a> {
 }
 
 impl<'a> Acceptance<'a> {
-    /// The rows of all tables that are large enough to be judged.
-    pub(crate) fn judged(&self) -> impl Iterator<Item = &Compared<'a>> {
+    /// The rows of all tables that are large enough to be checked.
+    pub(crate) fn checked(&self) -> impl Iterator<Item = &Compared<'a>> {
         self.trials
             .iter()
-            .flat_map(|trial| self.criteria.judged_rows(trial))
+            .flat_map(|trial| self.criteria.checked_rows(trial))
     }
 
     fn too_slow(&self) -> impl Iterator<Item = &Compared<'a>> {
-        self.judged()
+        self.checked()
             .filter(|compared| self.criteria.is_too_slow(compared))
     }
 
@@ -101,7 +101,7 @@ impl<'a> Acceptance<'a> {
             return None;
         }
         let last_slow = self.too_slow().map(|compared| compared.row.size).max()?;
-        self.judged()
+        self.checked()
             .map(|compared| compared.row.size)
             .filter(|&size| size > last_slow)
             .min()
@@ -116,7 +116,10 @@ impl<'a> Acceptance<'a> {
     }
 
     pub(crate) fn passed(&self) -> bool {
-        self.faults.is_empty() && self.judged().all(|compared| self.criteria.passes(compared))
+        self.faults.is_empty()
+            && self
+                .checked()
+                .all(|compared| self.criteria.passes(compared))
     }
 }
 
@@ -149,9 +152,9 @@ pub(crate) fn accept<'a>(
         diagnosis: None,
         warnings,
     };
-    if acceptance.faults.is_empty() && acceptance.judged().next().is_none() {
+    if acceptance.faults.is_empty() && acceptance.checked().next().is_none() {
         let message = format!(
-            "no row of {} or more can be judged; run the test with a larger -e, or lower \
+            "no row of {} or more can be checked; run the test with a larger -e, or lower \
              --min-size",
             criteria.min_size
         );
@@ -170,9 +173,9 @@ fn trial_warnings(trial: &Trial<'_>, criteria: Criteria) -> Vec<String> {
     if let Some(warning) = other_gpu_warning(trial) {
         warnings.push(warning);
     }
-    if criteria.judged_rows(trial).next().is_none() {
+    if criteria.checked_rows(trial).next().is_none() {
         warnings.push(format!(
-            "{}: no row reaches {}, so none is judged",
+            "{}: no row reaches {}, so none is checked",
             trial.place, criteria.min_size
         ));
     } else if let Some(best) = criteria.excess(trial) {

@@ -112,13 +112,13 @@ pub(crate) struct Baseline {
 }
 
 /// Tries scenarios against a target.
-pub(crate) struct Examiner<'a> {
+pub(crate) struct Evaluator<'a> {
     pub(crate) baseline: Baseline,
     trials_started: AtomicU32,
     progress: Progress<'a>,
 }
 
-impl<'a> Examiner<'a> {
+impl<'a> Evaluator<'a> {
     /// Simulates the scenario as it is given.
     pub(crate) fn new(scenario: &Scenario, target: Target, progress: Progress<'a>) -> Result<Self> {
         let summary = simulate(scenario, Recording::default(), &|_| progress(0.0))?;

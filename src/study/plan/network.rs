@@ -1,6 +1,6 @@
 //! The least NIC rate, the most oversubscription, and what to measure at acceptance.
 
-use super::Examiner;
+use super::Evaluator;
 use super::search::{Found, Point, Range, find};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -60,22 +60,22 @@ pub(crate) struct Demand {
     pub(crate) busbw: Rate,
 }
 
-pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Result<NetworkPlan> {
+pub(crate) fn least_network(scenario: &Scenario, evaluator: &Evaluator<'_>) -> Result<NetworkPlan> {
     let fabric = Fabric::new(scenario)?;
     let variants = Variants::of(&fabric)?;
     let given_rate = variants.given_rate;
     let given = Point {
         value: given_rate.0,
-        trial: examiner.baseline.given.clone(),
+        trial: evaluator.baseline.given.clone(),
     };
-    let try_rate = |rate: f64| examiner.try_if_valid(&variants.at_rate(Rate(rate)));
+    let try_rate = |rate: f64| evaluator.try_if_valid(&variants.at_rate(Rate(rate)));
     let nic = find(given, RATES, &try_rate)?;
     let least_rate = Rate(nic.point().value);
     let usual_rate = USUAL_GBPS
         .into_iter()
         .map(|gbps| Rate(gbps * BYTES_PER_GIGABIT))
         .find(|rate| rate.0 >= least_rate.0);
-    let tier_rate = if examiner.baseline.given.is_met() {
+    let tier_rate = if evaluator.baseline.given.is_met() {
         given_rate
     } else {
         usual_rate.unwrap_or(least_rate)
@@ -95,7 +95,7 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
         return Ok(plan);
     }
 
-    plan.tiers = most_oversubscription(&variants, tier_rate, examiner)?;
+    plan.tiers = most_oversubscription(&variants, tier_rate, evaluator)?;
     let with_least_nic = variants.at_rate(least_rate);
     plan.add_costs_and_bisection(&variants, &with_least_nic);
     if matches!(plan.nic, Found::Limit(_))
@@ -103,7 +103,7 @@ pub(crate) fn least_network(scenario: &Scenario, examiner: &Examiner<'_>) -> Res
     {
         for transfer in training.transfers {
             plan.demands
-                .push(demand(&with_least_nic, transfer, examiner)?);
+                .push(demand(&with_least_nic, transfer, evaluator)?);
         }
     }
     Ok(plan)
@@ -198,17 +198,17 @@ impl<'a> Variants<'a> {
 fn most_oversubscription(
     variants: &Variants<'_>,
     nic_rate: Rate,
-    examiner: &Examiner<'_>,
+    evaluator: &Evaluator<'_>,
 ) -> Result<Vec<Found>> {
     if variants.uplink_tiers == 0 {
         return Ok(Vec::new());
     }
     let start = Point {
         value: 1.0,
-        trial: examiner.try_out(&variants.at_ratio(nic_rate, 0, 1.0))?,
+        trial: evaluator.try_out(&variants.at_ratio(nic_rate, 0, 1.0))?,
     };
     let search = |tier: usize| {
-        let try_ratio = |ratio| examiner.try_if_valid(&variants.at_ratio(nic_rate, tier, ratio));
+        let try_ratio = |ratio| evaluator.try_if_valid(&variants.at_ratio(nic_rate, tier, ratio));
         find(start.clone(), RATIOS, &try_ratio)
     };
     (0..variants.uplink_tiers)
@@ -218,7 +218,7 @@ fn most_oversubscription(
 }
 
 /// Simulates one transfer alone, as a benchmark would run it.
-fn demand(scenario: &Scenario, transfer: Transfer, examiner: &Examiner<'_>) -> Result<Demand> {
+fn demand(scenario: &Scenario, transfer: Transfer, evaluator: &Evaluator<'_>) -> Result<Demand> {
     let call = transfer.call;
     let mut workload = Workload::new(Work::Collective(Collective {
         op: call.op,
@@ -230,7 +230,7 @@ fn demand(scenario: &Scenario, transfer: Transfer, examiner: &Examiner<'_>) -> R
     let mut scenario = scenario.clone();
     scenario.workloads = vec![workload];
     scenario.stragglers.clear();
-    let summary = simulate(&scenario, Recording::default(), &|_| examiner.poll())?;
+    let summary = simulate(&scenario, Recording::default(), &|_| evaluator.poll())?;
 
     let per_node = scenario.node.gpus;
     let nodes = transfer

@@ -2,7 +2,7 @@
 
 use super::quantity::{QUANTITIES, Quantity};
 use super::search::{Found, Point, Range, find};
-use super::{Examiner, Trial};
+use super::{Evaluator, Trial};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
@@ -33,14 +33,14 @@ pub(crate) fn tolerance(
     draft: &Draft,
     scenario: &Scenario,
     key: &str,
-    examiner: &Examiner<'_>,
+    evaluator: &Evaluator<'_>,
 ) -> Result<Tolerance> {
     let variable = Variable::identify(draft, scenario, key)?;
     let given = Point {
         value: variable.given,
-        trial: examiner.baseline.given.clone(),
+        trial: evaluator.baseline.given.clone(),
     };
-    let try_value = |value| variable.try_value(value, None, examiner);
+    let try_value = |value| variable.try_value(value, None, evaluator);
     let mut range = variable.likely_range();
     let mut found = find(given.clone(), range, &try_value)?;
     if went_wrong_way(&found, &given.trial) {
@@ -57,7 +57,7 @@ pub(crate) fn tolerance(
         && draws == 1
     {
         draws = CHECKING_DRAWS;
-        found = variable.check_on_more_draws(limit.clone(), range, examiner)?;
+        found = variable.check_on_more_draws(limit.clone(), range, evaluator)?;
     }
     Ok(Tolerance {
         key: key.to_owned(),
@@ -132,7 +132,7 @@ impl<'a> Variable<'a> {
         &self,
         value: f64,
         repeats: Option<u32>,
-        examiner: &Examiner<'_>,
+        evaluator: &Evaluator<'_>,
     ) -> Result<Option<Trial>> {
         let Ok(Resolved { mut scenario, .. }) = self.at(value) else {
             return Ok(None);
@@ -140,7 +140,7 @@ impl<'a> Variable<'a> {
         if let Some(repeats) = repeats {
             scenario.repeats = repeats;
         }
-        examiner.try_if_valid(&scenario)
+        evaluator.try_if_valid(&scenario)
     }
 
     /// Tries a limit again on `CHECKING_DRAWS` repeats, and searches on if it does not hold.
@@ -148,9 +148,9 @@ impl<'a> Variable<'a> {
         &self,
         mut limit: Point,
         range: Range,
-        examiner: &Examiner<'_>,
+        evaluator: &Evaluator<'_>,
     ) -> Result<Found> {
-        let try_value = |value| self.try_value(value, Some(CHECKING_DRAWS), examiner);
+        let try_value = |value| self.try_value(value, Some(CHECKING_DRAWS), evaluator);
         if let Some(trial) = try_value(limit.value)? {
             limit.trial = trial;
         }

@@ -1,6 +1,6 @@
 //! A fault is planted in a simulated cluster, and `accept` must find it from the log alone.
 
-use super::{TWO_BY_TWO, column, fixture, judge, printed, simulated_log, with_files};
+use super::{TWO_BY_TWO, acceptance, column, fixture, printed, simulated_log, with_files};
 use crate::common::{assert_near, number};
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ fn likely(result: &Value) -> Vec<&str> {
 
 #[test]
 fn a_cluster_passes_its_own_log() {
-    let result = judge(FOUR_NODES, &simulated_log(FOUR_NODES, &[]), &[]);
+    let result = acceptance(FOUR_NODES, &simulated_log(FOUR_NODES, &[]), &[]);
     assert_eq!(
         (
             &result["passed"],
@@ -42,7 +42,7 @@ fn a_cluster_passes_its_own_log() {
 #[test]
 fn half_the_rate_fails_and_one_log_cannot_say_where_it_is_lost() {
     let log = simulated_log(FOUR_NODES, &["node.nic_bandwidth=100Gbps"]);
-    let result = judge(FOUR_NODES, &log, &[]);
+    let result = acceptance(FOUR_NODES, &log, &[]);
     let suspects = likely(&result);
     assert!(
         ["slow-nics", "one-slow-nic", "oversubscription"]
@@ -64,7 +64,7 @@ fn half_the_rate_fails_and_one_log_cannot_say_where_it_is_lost() {
         .find_map(|word| word.strip_suffix('%'));
     assert_near(share.unwrap().parse().unwrap(), 50.0, 0.02);
     assert_eq!(
-        judge(FOUR_NODES, &log, &["--tolerance", "60%"])["passed"],
+        acceptance(FOUR_NODES, &log, &["--tolerance", "60%"])["passed"],
         true
     );
 }
@@ -76,7 +76,7 @@ fn debug_lines_confirm_one_cause_and_rule_out_another() {
         let log = format!(
             "gpu1:7:9 [0] NCCL INFO Channel 00/0 : 7[7] -> 8[0] [send] via NET/{transport}\n{log}"
         );
-        judge(FOUR_NODES, &log, &[])["causes"].take()
+        acceptance(FOUR_NODES, &log, &[])["causes"].take()
     };
     let shown = causes("IB/0");
     assert!(
@@ -93,7 +93,7 @@ fn debug_lines_confirm_one_cause_and_rule_out_another() {
 
 #[test]
 fn one_node_has_only_causes_inside_it() {
-    let result = judge(
+    let result = acceptance(
         ONE_NODE,
         &simulated_log(ONE_NODE, &["library.nvls=false"]),
         &["--tolerance", "10%"],
@@ -134,7 +134,7 @@ fn the_report_has_the_verdict_the_models_error_and_a_plot() {
 #[test]
 fn links_are_not_blamed_when_the_largest_size_runs_at_full_rate() {
     let slow_start = simulated_log(FOUR_NODES, &["straggler={ ranks = [0], delay = '400us' }"]);
-    let result = judge(FOUR_NODES, &slow_start, &["--min-size", "16MiB"]);
+    let result = acceptance(FOUR_NODES, &slow_start, &["--min-size", "16MiB"]);
     assert_eq!(result["passed"], false);
     assert!(
         column(&result["causes"], "name")
@@ -158,7 +158,7 @@ fn links_are_not_blamed_when_the_largest_size_runs_at_full_rate() {
 #[test]
 fn a_scenario_of_another_gpu_or_a_slower_cluster_is_pointed_out() {
     let warnings =
-        |scenario: &str| judge(scenario, &fixture("mpirun.log"), &[])["warnings"].to_string();
+        |scenario: &str| acceptance(scenario, &fixture("mpirun.log"), &[])["warnings"].to_string();
     assert!(warnings(&TWO_BY_TWO.replace("a100", "h100")).contains("include the `a100` preset"));
     assert!(!warnings(TWO_BY_TWO).contains("another GPU"));
     let slower = format!("{FOUR_NODES}node.nic_bandwidth = '50Gbps'");

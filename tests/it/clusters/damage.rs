@@ -34,10 +34,8 @@ const SPLINTERS: [&str; 18] = [
 fn damaged(text: &str, seed: u64) -> String {
     let mut random = Random::seed_from_u64(seed);
     let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
-    let (line, at) = (
-        random.random_range(0..lines.len()),
-        random.random_range(0..text.len()),
-    );
+    let line = random.random_range(0..lines.len());
+    let at = random.random_range(0..text.len());
     let splinter = SPLINTERS.choose(&mut random).unwrap();
     match seed % 6 {
         0 => return text[..at].to_owned(),

@@ -226,7 +226,8 @@ fn the_port_list_keeps_a_narrow_link_and_says_so() {
 
 #[test]
 fn simulators_topologies_run_at_their_own_rates() {
-    let (simai, hpcc) = (import(&["simai.txt"], &[]), import(&["hpcc.txt"], &[]));
+    let simai = import(&["simai.txt"], &[]);
+    let hpcc = import(&["hpcc.txt"], &[]);
     assert_eq!(
         [counts(&simai), counts(&hpcc)],
         [[2, 4, 4, 1, 4], [3, 3, 3, 2, 4]]
@@ -307,7 +308,8 @@ fn a_malformed_file_is_refused_with_its_line() {
 
 #[test]
 fn two_node_files_and_flags_that_do_nothing_are_refused() {
-    let (xml, matrix) = (fixture("node.xml"), fixture("matrix.txt"));
+    let xml = fixture("node.xml");
+    let matrix = fixture("matrix.txt");
     assert_fails(
         &with_files("import", &[&xml, &matrix], &[]),
         2,

@@ -1,6 +1,6 @@
 //! Logs as launchers leave them.
 
-use super::{TWO_BY_TWO, column, fixture, judge, printed, with_files};
+use super::{TWO_BY_TWO, acceptance, column, fixture, printed, with_files};
 use crate::common::{assert_fails, fabricsim};
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ fn a_row_cut_in_three_by_debug_lines_is_put_together() {
         "2026-03-01T10:15:00.25Z ",
         "[2026-03-01 10:15:00] gpu01: ",
     ] {
-        let result = judge(TWO_BY_TWO, &log.replace("[1,0]<stdout>:", prefix), &LENIENT);
+        let result = acceptance(TWO_BY_TWO, &log.replace("[1,0]<stdout>:", prefix), &LENIENT);
         assert_eq!(times(&result), [90.0, 1100.0, 34000.0], "{prefix}");
         assert_eq!(
             (&result["unreadable_rows"], &result["warnings"]),
@@ -37,7 +37,7 @@ fn a_row_cut_in_three_by_debug_lines_is_put_together() {
 
 #[test]
 fn old_tables_are_told_apart_by_their_columns() {
-    let result = judge(TWO_BY_TWO, &fixture("old.log"), &LENIENT);
+    let result = acceptance(TWO_BY_TWO, &fixture("old.log"), &LENIENT);
     assert_eq!(
         column(&result["tables"], "op"),
         ["all-gather", "broadcast", "reduce-scatter"]
@@ -75,7 +75,7 @@ fn bare_rows_with_exponents_come_from_standard_input() {
 
 #[test]
 fn a_row_that_does_not_add_up_is_counted_and_not_used() {
-    let result = judge(
+    let result = acceptance(
         TWO_BY_TWO,
         &fixture("mpirun.log").replace("   90.0", "    9.0"),
         &LENIENT,
@@ -110,7 +110,7 @@ fn wrong_values_and_runs_that_died_fail_whatever_their_speed() {
         ),
         (start, "file1:9: the run died or the log is cut off"),
     ] {
-        let result = judge(TWO_BY_TWO, &log, &LENIENT);
+        let result = acceptance(TWO_BY_TWO, &log, &LENIENT);
         assert_eq!(result["passed"], false, "{fault}");
         assert!(
             result["faults"][0].as_str().unwrap().starts_with(fault),
@@ -167,7 +167,7 @@ fn a_log_is_simulated_on_the_hosts_that_it_names() {
         let scenario = format!(
             "{named}workload.gpus = 4\nimpairment = {{ on = '{slow_host}', bandwidth_share = 0.5 }}"
         );
-        judge(&scenario, &log, &LENIENT)["tables"][0]["rows"][2]["simulated_s"]
+        acceptance(&scenario, &log, &LENIENT)["tables"][0]["rows"][2]["simulated_s"]
             .as_f64()
             .unwrap()
     };

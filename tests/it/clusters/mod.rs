@@ -1,4 +1,4 @@
-//! Importing a cluster's files, judging its logs, and calibrating to them.
+//! Importing a cluster's files, checking its logs, and calibrating to them.
 
 mod accept;
 mod calibrate;
@@ -54,7 +54,7 @@ fn printed(output: Output) -> String {
 
 /// The JSON of `accept`, whose exit status must agree with its verdict.
 #[track_caller]
-fn judge(scenario: &str, log: &str, args: &[&str]) -> Value {
+fn acceptance(scenario: &str, log: &str, args: &[&str]) -> Value {
     let output = with_files("accept", &[scenario, log], &[args, &["--json"]].concat());
     let Ok(result) = serde_json::from_slice::<Value>(&output.stdout) else {
         panic!("{}", String::from_utf8_lossy(&output.stderr));

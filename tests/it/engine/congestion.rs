@@ -110,10 +110,8 @@ fn automatic_chunks_are_within_five_percent_of_packets() {
                     "repeats=1"
                 },
             ];
-            let (chunks, packets) = (
-                run(scenario, &settings),
-                run(scenario, &[settings[0], settings[1], "engine.chunk=4096"]),
-            );
+            let chunks = run(scenario, &settings);
+            let packets = run(scenario, &[settings[0], settings[1], "engine.chunk=4096"]);
             assert!(
                 number(&chunks["engine"]["chunk_bytes"]) > 4096.0,
                 "{control}"
@@ -238,10 +236,8 @@ fn suspects_are_found_from_counters_and_a_healthy_run_has_none() {
     let scenario = LEAVES.split("workload").next().unwrap().to_owned()
         + "workload = { op = 'all-to-all', size = '128MiB' }";
     let first = |settings: &[&str]| run(&scenario, settings)["suspects"][0]["name"].clone();
-    let (lossy, ecmp) = (
-        "impairment={ on = 'leaf2->spine5', loss = '1%' }",
-        "fabric.routing=ecmp",
-    );
+    let lossy = "impairment={ on = 'leaf2->spine5', loss = '1%' }";
+    let ecmp = "fabric.routing=ecmp";
     assert_eq!(first(&[lossy, ecmp]), "leaf2->spine5");
     assert_eq!(first(&[lossy]), "leaf2->spine*");
     assert_eq!(

@@ -56,10 +56,8 @@ fn oversubscription_hurts_only_what_crosses_it() {
 
 #[test]
 fn ecmp_collides_like_balls_in_bins_and_static_routes_do_not() {
-    let (across, even) = (
-        flows((0..8).map(|rank| (rank, rank + 8, "5MB"))),
-        "fabric.oversubscription=1",
-    );
+    let across = flows((0..8).map(|rank| (rank, rank + 8, "5MB")));
+    let even = "fabric.oversubscription=1";
     assert_near(
         seconds(
             LEAVES,

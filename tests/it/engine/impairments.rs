@@ -32,7 +32,7 @@ fn a_barrier_pays_the_expected_maximum_and_a_pipeline_less() {
 }
 
 #[test]
-fn jitter_adds_up_per_hop_and_is_the_same_luck_for_any_chunk() {
+fn jitter_adds_up_per_hop_and_draws_the_same_delays_for_any_chunk() {
     let flow = flows([(0, 63, "1MiB")]);
     let jittery = [&flow, "impairment.jitter=10us", "repeats=1000"];
     assert_near(
@@ -49,7 +49,8 @@ fn jitter_adds_up_per_hop_and_is_the_same_luck_for_any_chunk() {
 
 #[test]
 fn go_back_n_matches_its_closed_form() {
-    let (packets, packet_s) = (262_144.0, 4096.0 / 50e9);
+    let packets = 262_144.0;
+    let packet_s = 4096.0 / 50e9;
     let form =
         |p: f64| packets * (packet_s + p * (2.0 * packet_s + 10e-6) + p * p * 1e-3 / (1.0 - p));
     assert_near(seconds(LOSSY_LINK, &[]), form(1e-3), 0.03);

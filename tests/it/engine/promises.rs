@@ -19,7 +19,8 @@ fn the_public_items_keep_their_signatures() {
         outcome.algbw_bytes_per_s,
         outcome.busbw_bytes_per_s,
     ];
-    let (warnings, json): (&Vec<String>, String) = (&outcome.warnings, outcome.to_json());
+    let warnings: &Vec<String> = &outcome.warnings;
+    let json: String = outcome.to_json();
     assert!(
         numbers.iter().all(|number| *number > 0.0)
             && warnings.is_empty()
@@ -91,10 +92,8 @@ fn the_schema_and_completions_come_from_the_types() {
 /// Runs a page's `sh` blocks in order in an empty folder, after saving its blocks marked `file=NAME` there.
 #[cfg(unix)]
 fn follow(page: &Path) -> usize {
-    let (folder, text) = (
-        tempfile::tempdir().unwrap(),
-        std::fs::read_to_string(page).unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let text = std::fs::read_to_string(page).unwrap();
     let binaries = Path::new(env!("CARGO_BIN_EXE_fabricsim")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     let mut commands = 0;
@@ -148,10 +147,8 @@ fn every_command_in_the_manual_runs() {
 
 #[test]
 fn a_module_imports_only_from_the_rows_below_it_on_the_architecture_page() {
-    let (root, page) = (
-        Path::new(env!("CARGO_MANIFEST_DIR")),
-        include_str!("../../../docs/architecture.md"),
-    );
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = include_str!("../../../docs/architecture.md");
     let rows = page
         .lines()
         .filter(|line| line.starts_with("| `"))

@@ -102,7 +102,8 @@ proptest! {
             &format!("library.model={library}"),
         ];
         let result = run(&scenario, &settings);
-        let (time, counters) = (number(&result["time_s"]), &result["counters"]);
+        let time = number(&result["time_s"]);
+        let counters = &result["counters"];
         let lost = number(&counters["link_losses"]);
         let resent = number(&counters["resent_packets"]);
         // A needless resend may still be on the wire at the end.

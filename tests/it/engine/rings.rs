@@ -21,7 +21,8 @@ fn latency_sets_the_floor() {
         "node.nic_bandwidth=300GB/s",
         "fabric.latency=20us",
     ];
-    let (result, want) = (run(RING, &small), 46.0 * (20e-6 + 1000.0 / 300e9));
+    let result = run(RING, &small);
+    let want = 46.0 * (20e-6 + 1000.0 / 300e9);
     assert_near(number(&result["time_s"]), want, 1e-6);
     assert_near(number(&result["analytic"]["time_s"]), want, 1e-9);
 }

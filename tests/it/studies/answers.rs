@@ -37,7 +37,8 @@ fn pairing_finds_a_difference_far_below_the_noise() {
         "node.nic_bandwidth = '1GB/s'\nfabric.nodes = 4\nimpairment.jitter = '1ms'\nworkload.size = '4MB'",
     );
     let result = desk.ask("compare scenario.toml --with transport.header=8");
-    let (a, b) = (&result["a"], &result["b"]);
+    let a = &result["a"];
+    let b = &result["b"];
     assert!(number(&b["time_s"]) < number(&a["ci95_s"][1]) && result["pairs"] == 10);
     // Six steps of 1 ms, each longer by 8 in 4096.
     assert_near(

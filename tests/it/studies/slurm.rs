@@ -8,7 +8,8 @@ use std::io::{BufRead, BufReader, Read};
 #[ignore = "needs Slurm"]
 fn an_array_gives_the_same_table() {
     let desk = Desk::new(&grid());
-    let (folder, name) = ("it's;$HOME%j", "--set workload.name=$(false)'\"`x`");
+    let folder = "it's;$HOME%j";
+    let name = "--set workload.name=$(false)'\"`x`";
     desk.ask(&format!(
         "sweep scenario.toml {name} --out {folder} --slurm -- --time 5"
     ));
@@ -35,7 +36,8 @@ fn tasks_that_die_are_reported_and_the_rest_is_merged() {
     let desk = Desk::new(&grid());
     desk.ask("sweep scenario.toml --out out --shard 1/4");
     let mut child = desk.spawn("sweep scenario.toml --out out --slurm -- --hold");
-    let (mut errors, mut message) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+    let mut errors = BufReader::new(child.stderr.take().unwrap());
+    let mut message = String::new();
     errors.read_line(&mut message).unwrap();
     let job = message
         .split(|letter: char| !letter.is_ascii_digit())

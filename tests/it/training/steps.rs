@@ -111,7 +111,9 @@ fn the_pipeline_bubble_emerges() {
 
 #[test]
 fn each_parallelism_sends_what_its_formula_says() {
-    let (layers, passes, others) = (32.0, 8.0, 0.75);
+    let layers = 32.0;
+    let passes = 8.0;
+    let others = 0.75;
     // The embedding and the head add one all-reduce each, and the head gathers its input again.
     assert_near(
         sent(GPT, "tp=4", "tp"),
@@ -181,7 +183,8 @@ fn skew_slows_the_busiest_expert() {
 fn the_order_of_ranks_decides_which_tier_carries_what() {
     let cluster = "node.gpus=2 node.scale_up_bandwidth=300GB/s fabric.nodes=2 tp=2 model.layers=2";
     let tiers = |order: &str| step(GPT, &format!("{cluster} {order}"))["tier_shares"].take();
-    let (usual, swapped) = (tiers(""), tiers(r#"order=["dp","cp","tp","pp"]"#));
+    let usual = tiers("");
+    let swapped = tiers(r#"order=["dp","cp","tp","pp"]"#);
     assert_eq!(
         [&usual["tp"], &swapped["dp"]],
         [&serde_json::json!({ "scale-up": 1.0 }); 2]
@@ -255,7 +258,8 @@ fn groups_on_one_nic_divide_its_rate_by_simulation_and_by_formula() {
         let on = |nics: u32| step(GPT, &format!("{nodes} node.nics={nics} {layout}"));
         let own_s = number(&on(4)["communication_s"][kind]);
         for nics in [1, 2] {
-            let (step, sharers) = (on(nics), 4.0 / f64::from(nics));
+            let step = on(nics);
+            let sharers = 4.0 / f64::from(nics);
             assert_near(
                 number(&step["communication_s"][kind]),
                 own_s * sharers,

@@ -4,7 +4,7 @@ use crate::command::observer::Unobserved;
 use crate::command::run;
 use crate::error::Error;
 use crate::load::Draft;
-use crate::report::{self, run::RunReport};
+use crate::report::{self, html::distinct, run::RunReport};
 use std::path::Path;
 
 /// A cluster, what is wrong with it, and the work that it runs.
@@ -57,7 +57,7 @@ impl Scenario {
             analytic_time_s: report.analytic.time_s,
             algbw_bytes_per_s: report.algbw_bytes_per_s,
             busbw_bytes_per_s: report.busbw_bytes_per_s,
-            warnings: response.output.report.warnings,
+            warnings: distinct(&response.output.report.warnings),
             report,
         })
     }

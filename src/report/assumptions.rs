@@ -150,12 +150,18 @@ pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Dura
 }
 
 pub(crate) fn impairment_phrases(scenario: &Scenario) -> impl Iterator<Item = String> {
-    scenario
+    let mut phrases: Vec<String> = scenario
         .impairments
         .iter()
         .filter(|impairment| !impairment.is_harmless())
-        .take(MOST_IMPAIRMENTS)
         .map(impairment_phrase)
+        .collect();
+    if phrases.len() > MOST_IMPAIRMENTS {
+        let left_out = counted((phrases.len() - MOST_IMPAIRMENTS) as u32, "more impairment");
+        phrases.truncate(MOST_IMPAIRMENTS);
+        phrases.push(format!("and {left_out}"));
+    }
+    phrases.into_iter()
 }
 
 fn impairment_phrase(impairment: &Impairment) -> String {

@@ -198,11 +198,18 @@ fn ports_phrase(topology: &Topology, counts: &[(LinkId, u64)]) -> String {
 }
 
 fn likely_faults(sheet: &mut Sheet, summary: &Summary<'_>) {
-    let lines: Vec<String> = suspects(&summary.fabric, &summary.first)
+    let suspects = suspects(&summary.fabric, &summary.first);
+    let mut lines: Vec<String> = suspects
         .iter()
         .take(MOST_SUSPECTS)
         .map(|suspect| format!("{}: {}", suspect.name, suspect.evidence))
         .collect();
+    if suspects.len() > MOST_SUSPECTS {
+        // The list itself is capped, so its length is no count of all suspects.
+        lines.push(format!(
+            "these are the first {MOST_SUSPECTS}; --json lists more"
+        ));
+    }
     sheet.line("suspects", lines.join("\n"));
 }
 

@@ -138,3 +138,22 @@ fn an_estimate_says_that_it_ignores_oversubscription() {
             && !warnings("1").contains("ignores")
     );
 }
+
+#[test]
+fn the_summary_says_when_it_leaves_out_impairments_or_suspects() {
+    let with_slow_nics = |count: u32| {
+        let mut scenario = "node.nic_bandwidth = '400Gbps'\nfabric.nodes = 32
+            workload = { kind = 'flows', pattern = 'shift', stride = 1, size = '64MiB' }\n"
+            .to_owned();
+        for node in 0..count {
+            let link = format!("node{}/nic0->leaf0", 2 * node);
+            scenario += &format!("[[impairment]]\non = '{link}'\nbandwidth_share = 0.1\n");
+        }
+        text("run", &scenario, &[])
+    };
+    let long = with_slow_nics(6);
+    assert!(long.contains("and 2 more impairments"), "{long}");
+    assert!(long.contains("these are the first 4"), "{long}");
+    assert!(!with_slow_nics(4).contains("more impairment"));
+    assert!(!with_slow_nics(1).contains("these are the first"));
+}

@@ -167,7 +167,7 @@ fn explain_has_a_step_for_software_buffers_faults_and_real_switches() {
 }
 
 #[test]
-fn training_is_judged_by_its_step() {
+fn training_is_compared_by_its_step() {
     let desk = Desk::new(
         "node.nic_bandwidth = '200Gbps'\nfabric = { kind = 'ring', nodes = 8 }\n\
  workload = { kind = 'training', parameters = '7B', compute_time = '1s', steps = 3 }",

@@ -205,3 +205,21 @@ fn faults_in_a_trace_are_named() {
         &["deadlock", "rank 0 waits at node 0 for rank 1 to send"],
     );
 }
+
+#[test]
+fn the_library_gives_once_a_warning_that_two_workloads_share() {
+    let folder = tempfile::tempdir().unwrap();
+    let unknown_kind = 99;
+    let nodes = [compute(0, &[], 1), node(1, unknown_kind, &[], 0, &[])];
+    let trace = [framed(&[]), nodes.concat()].concat();
+    std::fs::write(folder.path().join("job.0.et"), trace).unwrap();
+    let path = folder.path().join("s.toml");
+    let scenario = "node.nic_bandwidth = '1GB/s'\nfabric.nodes = 2
+        [[workload]]\nkind = 'trace'\npath = 'job'\nranks = '0'
+        [[workload]]\nkind = 'trace'\npath = 'job'\nranks = '1'";
+    std::fs::write(&path, scenario).unwrap();
+
+    let outcome = fabricsim::Scenario::load(path).unwrap().simulate().unwrap();
+    assert_eq!(outcome.warnings.len(), 1, "{:?}", outcome.warnings);
+    assert_eq!(outcome.to_json().matches("unknown type 99").count(), 1);
+}

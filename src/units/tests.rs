@@ -77,8 +77,15 @@ fn a_replaced_byte_is_micro_before_s_and_a_space_before_other_units() {
 #[test]
 fn time_saturates() {
     assert_eq!(Duration(u64::MAX) + Duration(1), Duration(u64::MAX));
-    assert_eq!(Duration(1) - Duration(2), Duration::ZERO);
+    assert_eq!(Duration(1).saturating_sub(Duration(2)), Duration::ZERO);
     assert!(Duration::from_seconds(1e30) > Duration::LIMIT);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "is longer than")]
+fn a_negative_duration_is_a_bug() {
+    let _ = Duration(1) - Duration(2);
 }
 
 proptest! {

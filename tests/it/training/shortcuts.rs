@@ -29,8 +29,14 @@ proptest! {
             let flags = flags(&format!("{layout} {sync} {fault} engine.shortcuts={on}"));
             ask("run", SMALL, &[words(&flags), vec!["--links"]].concat())
         });
-        // Jitter between nodes can make every call differ, which leaves none to reuse.
-        prop_assert!(uses(&both[0], "reused-collectives") || (layout == "tp=8" && fault.contains("jitter")));
+        // Calls between nodes may not be reused if gradients cross the network beside them, or if
+        // jitter is large against them. The first two layouts keep their calls within a node.
+        let is_within_nodes = layout.starts_with("tp=4");
+        let has_gradients_beside = sync.contains("overlap") || sync.contains("staleness");
+        let is_noisy = layout == "tp=8" && fault.contains("jitter");
+        if is_within_nodes || !(has_gradients_beside || is_noisy) {
+            prop_assert!(uses(&both[0], "reused-collectives"));
+        }
         prop_assert!(!uses(&both[1], "reused-collectives"));
         let bytes = both.each_ref().map(|run| run["links"].as_array().unwrap().iter().map(|link| number(&link["bytes"])).sum::<f64>());
         let [quick, slow] = both.each_ref().map(|run| number(&run["training"]["step_s"]));

@@ -3,7 +3,7 @@
 use super::cycles::{self, Cycles};
 use crate::error::Result;
 use crate::scenario::{FabricKind, Scenario};
-use crate::topology::{DeviceId, Topology};
+use crate::topology::{DeviceId, OwnNics, Topology};
 use crate::units::Rate;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -69,7 +69,7 @@ pub(crate) struct Layout {
     pub(crate) outer_rate: Rate,
     island_of: Vec<u32>,
     /// Each member's NICs. The lists are empty if there is only one island.
-    pub(super) own_nics: Vec<Vec<DeviceId>>,
+    pub(super) own_nics: Vec<OwnNics>,
     /// Whether direct sends move to the receiver's rail before they leave the node.
     pub(super) keeps_rails: bool,
 }
@@ -84,13 +84,13 @@ impl Layout {
             }
         }
         let needs_nics = groups.len() > 1;
-        let own_nics: Vec<Vec<DeviceId>> = if needs_nics {
+        let own_nics: Vec<OwnNics> = if needs_nics {
             ranks
                 .iter()
                 .map(|&rank| topology.own_nics(rank))
                 .collect::<Result<_>>()?
         } else {
-            vec![Vec::new(); ranks.len()]
+            vec![OwnNics::new(); ranks.len()]
         };
         let islands = build_islands(topology, &ranks, groups, &own_nics);
 
@@ -216,7 +216,7 @@ fn build_islands(
     topology: &Topology,
     ranks: &[u32],
     groups: Vec<Vec<u32>>,
-    own_nics: &[Vec<DeviceId>],
+    own_nics: &[OwnNics],
 ) -> Vec<Island> {
     // Islands whose GPUs sit in the same places share one search for cycles.
     let mut cycles_by_shape = FxHashMap::default();
@@ -246,7 +246,7 @@ fn build_islands(
 }
 
 /// A gate for each of the members' NICs, at the first member that owns it.
-fn gates_of(members: &[u32], own_nics: &[Vec<DeviceId>]) -> Vec<Gate> {
+fn gates_of(members: &[u32], own_nics: &[OwnNics]) -> Vec<Gate> {
     let mut gates: Vec<Gate> = Vec::new();
     for &member in members {
         let earlier = gates.len();

@@ -1,6 +1,8 @@
 //! The compiled cluster: the links, their impairments, their pools and the limits. All of it stays
 //! the same over the repeats of a scenario.
 
+mod branches;
+mod exits;
 mod impairments;
 mod jitter;
 mod limits;
@@ -21,9 +23,12 @@ use crate::event::Key;
 use crate::scenario::{CongestionControl, FlowControl, Impairment, Level, Routing, Scenario};
 use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::units::{Duration, Instant, Rate};
+use branches::Branches;
+use exits::Exits;
 use impairments::LinkImpairments;
 use pools::Pools;
 use smallvec::SmallVec;
+use std::sync::OnceLock;
 
 /// A cluster, compiled for simulation.
 pub(crate) struct Fabric<'a> {
@@ -42,6 +47,9 @@ pub(crate) struct Fabric<'a> {
     rare_delays: Vec<Duration>,
     link_impairments: LinkImpairments,
     pools: Pools,
+    branches: Branches,
+    /// Found on first use, since spraying needs none.
+    exits: OnceLock<Exits>,
 }
 
 impl<'a> Fabric<'a> {
@@ -68,7 +76,9 @@ impl<'a> Fabric<'a> {
                 .collect(),
             delays,
             link_impairments,
+            branches: Branches::new(&pools),
             pools,
+            exits: OnceLock::new(),
         };
         fabric.buffers_drop = fabric.find_whether_buffers_drop();
         let warnings = fabric.warnings();

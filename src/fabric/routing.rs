@@ -1,12 +1,13 @@
 //! Shortest paths between NICs, found on demand.
 
 use super::Fabric;
+use super::branches::Classes;
+use super::exits::Exits;
 use super::pools::{ClassId, PoolId, Pools};
 use crate::event::Key;
 use crate::scenario::Routing;
 use crate::topology::{DeviceId, LinkId};
 use crate::units::{Duration, Instant};
-use petgraph::visit::EdgeRef;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::{collections::VecDeque, num::NonZeroU32, rc::Rc};
@@ -32,7 +33,7 @@ type Distances = TiVec<ClassId, Option<NonZeroU32>>;
 /// The pools that routes must avoid.
 #[derive(Default)]
 struct DownPools {
-    /// This stays empty until routes are first told to avoid links.
+    /// This is empty if none is down.
     is_down: TiVec<PoolId, bool>,
 }
 
@@ -55,8 +56,16 @@ struct Destination<'a> {
     pools: &'a Pools,
     down: &'a DownPools,
     class: ClassId,
-    /// This is `None` if the source has a link straight to the NIC, which needs no search.
-    distances: Option<Rc<Distances>>,
+    guide: Guide,
+}
+
+/// What shows a route the way to its last link.
+enum Guide {
+    /// The source has a link straight to the NIC.
+    Neighbour,
+    /// There is only this way.
+    Tree(Classes),
+    Distances(Rc<Distances>),
 }
 
 impl Destination<'_> {
@@ -69,9 +78,35 @@ impl Destination<'_> {
         if !last_hops.is_empty() {
             return last_hops;
         }
-        let Some(distances) = &self.distances else {
-            return SmallVec::new();
+        match &self.guide {
+            Guide::Neighbour => SmallVec::new(),
+            Guide::Tree(way) => self.next_in_tree(from, way),
+            Guide::Distances(distances) => self.next_by_distance(from, distances),
+        }
+    }
+
+    fn next_in_tree(&self, from: ClassId, way: &[ClassId]) -> SmallVec<[PoolId; 4]> {
+        let Pools { pools, classes, .. } = self.pools;
+        let exits = &classes[from].exits;
+        let Some(place) = way.iter().position(|&class| class == from) else {
+            // All links of the source lead to the first class.
+            return SmallVec::from_slice(exits);
         };
+        let to = way[place + 1];
+        // Both lists hold these pools in the same order, and the upper class's may be very long.
+        let entries = &classes[to].entries;
+        let shorter = if exits.len() < entries.len() {
+            exits
+        } else {
+            entries
+        };
+        let joins = |&pool: &PoolId| pools[pool].from == from && pools[pool].to == to;
+        shorter.iter().copied().filter(joins).collect()
+    }
+
+    fn next_by_distance(&self, from: ClassId, distances: &Distances) -> SmallVec<[PoolId; 4]> {
+        let Pools { pools, classes, .. } = self.pools;
+        let is_up = |&pool: &PoolId| self.down.is_up(pool);
         let distance_after = |pool: PoolId| distances[pools[pool].to];
         let exits = classes[from].exits.iter().copied().filter(is_up);
         let Some(least) = exits.clone().filter_map(distance_after).min() else {
@@ -97,6 +132,9 @@ impl<'a> Router<'a> {
         self.down.is_down = pools
             .map(|pool| self.fabric.is_down(pool.first_link, time))
             .collect();
+        if !self.down.is_down.contains(&true) {
+            self.down.is_down.clear();
+        }
         self.distances.clear();
     }
 
@@ -125,12 +163,12 @@ impl<'a> Router<'a> {
         let Some(target) = pools.class_of(to) else {
             return Paths::new();
         };
-        let distances = self.distances_to(target, source);
+        let guide = self.guide(source, target);
         let destination = Destination {
             pools,
             down: &self.down,
             class: target,
-            distances,
+            guide,
         };
         if destination.next_pools(source).is_empty() {
             return Paths::new();
@@ -157,12 +195,12 @@ impl<'a> Router<'a> {
         let (Some(source), Some(target)) = (pools.class_of(at), pools.class_of(to)) else {
             return Vec::new();
         };
-        let distances = self.distances_to(target, source);
+        let guide = self.guide(source, target);
         let destination = Destination {
             pools,
             down: &self.down,
             class: target,
-            distances,
+            guide,
         };
         self.ways_on(&destination, at, source).into_vec()
     }
@@ -173,6 +211,19 @@ impl<'a> Router<'a> {
         let graph = &self.fabric.topology.graph;
         let links = &paths.first()?.links;
         Some(links.iter().map(|&link| graph[link].latency).sum())
+    }
+
+    fn guide(&mut self, source: ClassId, target: ClassId) -> Guide {
+        let fabric = self.fabric;
+        if self.down.is_down.is_empty()
+            && let Some(way) = fabric.branches.way(&fabric.pools, source, target)
+        {
+            return Guide::Tree(way);
+        }
+        match self.distances_to(target, source) {
+            Some(distances) => Guide::Distances(distances),
+            None => Guide::Neighbour,
+        }
     }
 
     /// Searches breadth first, backwards from the target, unless the source is its neighbour.
@@ -235,17 +286,17 @@ impl<'a> Router<'a> {
         {
             return smallvec![pools.pools[only].first_link];
         }
-        let mut ways: SmallVec<_> = self
-            .fabric
-            .topology
-            .graph
-            .edges(at)
-            .filter(|edge| edge.weight().kind.is_fabric())
-            .map(|edge| edge.id())
-            .filter(|&link| next.contains(&pools.id_of(link)))
-            .collect();
-        // The graph lists a device's newest link first.
-        ways.reverse();
+        let fabric = self.fabric;
+        let exits = fabric
+            .exits
+            .get_or_init(|| Exits::new(&fabric.topology, pools));
+        let mut ways = SmallVec::new();
+        for &pool in &next {
+            ways.extend(exits.of(at, pool).iter().map(|&(_, link)| link));
+        }
+        if next.len() > 1 {
+            ways.sort_unstable();
+        }
         ways
     }
 

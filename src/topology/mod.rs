@@ -13,6 +13,7 @@ mod torus;
 mod wiring;
 
 pub(crate) use inventory::Inventory;
+pub(crate) use paths::OwnNics;
 
 use crate::error::Result;
 use crate::scenario::{Cost, FabricKind, Scenario};
@@ -102,6 +103,8 @@ pub(crate) struct Topology {
     /// Set by a builder that knows a narrower cut than that between the halves of the node numbers.
     known_bisection: Option<Rate>,
     cost: Cost,
+    /// What each NIC can send, node by node.
+    nic_rates: Vec<Rate>,
     plan: NodePlan,
     hosts: Vec<String>,
     switch_names: Vec<String>,
@@ -186,17 +189,36 @@ impl Topology {
 
     /// The most that a NIC sends into the fabric; zero if it has no cable.
     pub(crate) fn nic_rate(&self, nic: DeviceId) -> Rate {
-        let rates = self
-            .graph
-            .edges(nic)
-            .map(|edge| edge.weight())
-            .filter(|link| link.kind.is_fabric())
-            .map(|link| link.rate.0);
-        if self.nics_forward {
-            // The cables of a ring or torus lead to different neighbours.
-            Rate(rates.fold(0.0, f64::max))
-        } else {
-            Rate(rates.sum())
+        match self.graph[nic].node {
+            Some(node) => self.nic_rates_of(node)[self.rail_of(nic) as usize],
+            // A switch that sums takes a NIC's place at its end of a connection.
+            None => Rate(self.graph.edges(nic).map(|edge| edge.weight().rate.0).sum()),
+        }
+    }
+
+    fn nic_rates_of(&self, node: u32) -> &[Rate] {
+        let nics = self.plan.nics as usize;
+        &self.nic_rates[node as usize * nics..][..nics]
+    }
+
+    /// Works out `nic_rates`, once all cables are laid.
+    fn add_up_nic_rates(&mut self) {
+        let nics = self.plan.nics as usize;
+        self.nic_rates = vec![Rate(0.0); self.nodes as usize * nics];
+        for link in self.fabric_links() {
+            let (source, _) = self.ends(link);
+            let Some(node) = self.graph[source].node else {
+                continue;
+            };
+            let index = node as usize * nics + self.rail_of(source) as usize;
+            let total = &mut self.nic_rates[index].0;
+            let rate = self.graph[link].rate.0;
+            if self.nics_forward {
+                // The cables of a ring or torus lead to different neighbours.
+                *total = total.max(rate);
+            } else {
+                *total += rate;
+            }
         }
     }
 }

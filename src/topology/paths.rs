@@ -5,19 +5,23 @@ use crate::error::{Error, Result};
 use crate::units::Rate;
 use smallvec::SmallVec;
 
+/// A GPU seldom has more than two NICs to itself.
+pub(crate) type OwnNics = SmallVec<[DeviceId; 2]>;
+
 impl Topology {
     /// The cabled NICs that this GPU sends through, which are its even share of its nearest ones.
-    pub(crate) fn own_nics(&self, rank: u32) -> Result<Vec<DeviceId>> {
+    pub(crate) fn own_nics(&self, rank: u32) -> Result<OwnNics> {
         let node = self.node_of(rank);
-        let is_cabled = |index| self.nic_rate(self.nic(node, index)).0 > 0.0;
-        let own = self.plan.own_nics(rank % self.gpus_per_node, is_cabled);
+        let own = self
+            .plan
+            .own_nics(rank % self.gpus_per_node, self.nic_rates_of(node));
         if own.is_empty() {
             let gpu = self.name(self.gpu(rank));
             return Err(Error::input(format!(
                 "no route from {gpu}: it reaches no NIC with a cable; add one, or leave it out"
             )));
         }
-        Ok(own.into_iter().map(|index| self.nic(node, index)).collect())
+        Ok(own.iter().map(|&index| self.nic(node, index)).collect())
     }
 
     /// The way between two GPUs through their own NICs.

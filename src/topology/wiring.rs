@@ -46,6 +46,7 @@ impl<'a> Wiring<'a> {
             domain_nodes,
             known_bisection: None,
             cost: scenario.cost.clone(),
+            nic_rates: Vec::new(),
             plan,
             hosts: hosts.cloned().collect(),
             switch_names: Vec::new(),
@@ -79,7 +80,8 @@ impl<'a> Wiring<'a> {
 
     /// Checks that no switch has more cables than ports, and hands the topology over.
     pub(super) fn finish(self) -> Result<Topology> {
-        let topology = self.topology;
+        let mut topology = self.topology;
+        topology.add_up_nic_rates();
         let Some(ports) = self.scenario.fabric.switch_ports else {
             return Ok(topology);
         };

@@ -7,6 +7,8 @@ mod standard;
 use super::{DeviceKind, Link};
 use crate::error::Result;
 use crate::scenario::Node;
+use crate::units::Rate;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -119,14 +121,17 @@ impl NodePlan {
     }
 
     /// The indices of the NICs that a GPU sends through, of those that have a fabric cable.
-    pub(super) fn own_nics(&self, gpu: Place, is_cabled: impl Fn(u32) -> bool) -> Vec<u32> {
-        let cabled: Vec<u32> = (0..self.nics).filter(|&index| is_cabled(index)).collect();
-        if cabled.len() < self.nics as usize {
-            return self.share_nics(gpu, &cabled);
+    pub(super) fn own_nics(&self, gpu: Place, nic_rates: &[Rate]) -> Cow<'_, [u32]> {
+        let is_cabled = |&index: &u32| nic_rates[index as usize].0 > 0.0;
+        let share = || {
+            let cabled: Vec<u32> = (0..self.nics).filter(is_cabled).collect();
+            self.share_nics(gpu, &cabled)
+        };
+        if (0..self.nics).all(|index| is_cabled(&index)) {
+            Cow::Borrowed(self.usual_nics[gpu as usize].get_or_init(share))
+        } else {
+            Cow::Owned(share())
         }
-        self.usual_nics[gpu as usize]
-            .get_or_init(|| self.share_nics(gpu, &cabled))
-            .clone()
     }
 
     /// GPUs with the same nearest NICs divide them among themselves, in order.

@@ -1,26 +1,34 @@
 //! A progress bar for long work, and an early warning of very long work.
 
 use super::output::note;
+use crate::scenario::Level;
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Once, OnceLock};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// Work that is quicker than this shows no bar.
 const QUIET_FOR: Duration = Duration::from_millis(700);
+const REDRAW_EVERY: Duration = Duration::from_millis(500);
 const BAR_STEPS: f64 = 10_000.0;
 /// The pace is trusted once it has been measured for this long.
 const PACE_KNOWN_AFTER: Duration = Duration::from_secs(3);
 /// A warning is given if more than this many seconds are left.
 const LONG_WAIT_S: f64 = 300.0;
+const QUICKER: &str = "Fewer nodes, bytes, steps or repeats are quicker, and so is a coarser \
+                       --level; `estimate` is instant";
 
 /// The bar of one stage of work, which is cleared when dropped.
 /// The bar appears only on a terminal, and the warning anywhere.
 pub(super) struct StageBar {
     bar: ProgressBar,
-    started: Instant,
+    /// There is none if nobody would see the bar, or if no thread could be started.
+    painter: Option<Painter>,
     /// The pace is measured from here, so that the time of setting up does not count.
     first_reading: OnceLock<Reading>,
-    reveal: Once,
+    leave_set_up: Once,
     warn: Once,
 }
 
@@ -30,27 +38,81 @@ struct Reading {
     share: f64,
 }
 
+/// A thread that shows the bar and keeps it fresh, also while the work reports nothing.
+struct Painter {
+    /// Dropping this ends the thread.
+    running: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Painter {
+    fn start(bar: ProgressBar) -> Option<Self> {
+        if !std::io::stderr().is_terminal() {
+            return None;
+        }
+        let (running, stopped) = mpsc::channel();
+        let paint = move || {
+            let lasts = |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            if lasts(QUIET_FOR) {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.tick();
+                while lasts(REDRAW_EVERY) {
+                    bar.tick();
+                }
+            }
+        };
+        let thread = thread::Builder::new().spawn(paint).ok()?;
+        Some(Self { running, thread })
+    }
+
+    fn stop(self) {
+        drop(self.running);
+        // A painter that has panicked has only failed to draw.
+        let _ = self.thread.join();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar())
+}
+
 impl StageBar {
     pub(super) fn new() -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")
-            .unwrap_or(ProgressStyle::default_bar());
         let bar = ProgressBar::hidden();
         bar.set_length(BAR_STEPS as u64);
-        bar.set_style(style);
+        bar.set_style(style("setting up, {elapsed}{msg}"));
         Self {
+            painter: Painter::start(bar.clone()),
             bar,
-            started: Instant::now(),
             first_reading: OnceLock::new(),
-            reveal: Once::new(),
+            leave_set_up: Once::new(),
             warn: Once::new(),
         }
     }
 
-    pub(super) fn advance_to(&self, share: f64) {
-        if self.started.elapsed() > QUIET_FOR {
-            self.reveal
-                .call_once(|| self.bar.set_draw_target(ProgressDrawTarget::stderr()));
+    /// Takes the time that is predicted before there is any pace to go by.
+    pub(super) fn forecast(&self, seconds: f64, level: Level) {
+        let Ok(time) = Duration::try_from_secs_f64(seconds) else {
+            return;
+        };
+        let time = HumanDuration(time);
+        self.bar
+            .set_message(format!("; the {level} level may take {time}"));
+        if seconds > LONG_WAIT_S {
+            let warning = format!("the {level} level is predicted to take about {time}. {QUICKER}");
+            self.bar.suspend(|| note("warning", &warning));
         }
+    }
+
+    pub(super) fn advance_to(&self, share: f64) {
+        if share <= 0.0 {
+            return;
+        }
+        self.leave_set_up.call_once(|| {
+            self.bar.reset_eta();
+            self.bar
+                .set_style(style("{wide_bar} {percent:>3}%, {eta} left"));
+        });
         self.bar.set_position((share * BAR_STEPS) as u64);
         let first = self.first_reading.get_or_init(|| Reading {
             time: Instant::now(),
@@ -65,6 +127,9 @@ impl StageBar {
 
 impl Drop for StageBar {
     fn drop(&mut self) {
+        if let Some(painter) = self.painter.take() {
+            painter.stop();
+        }
         self.bar.finish_and_clear();
     }
 }
@@ -78,8 +143,7 @@ fn long_wait(spent: Duration, share_done: f64, share_left: f64) -> Option<String
     // Without any progress the time left is not finite, and nothing can be said.
     let left = Duration::try_from_secs_f64(left_s).ok()?;
     Some(format!(
-        "at this pace the rest takes about {}. Fewer nodes, bytes, steps or repeats are quicker, \
-         and so are the defaults of [engine], no loss and unbounded buffers; `estimate` is instant",
+        "at this pace the rest takes about {}. {QUICKER}",
         HumanDuration(left)
     ))
 }

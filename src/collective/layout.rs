@@ -107,11 +107,10 @@ impl Layout {
         );
         let keeps_rails = (pxn || topology.nics_forward) && needs_nics && has_rails;
         let inner_rate = slowest(islands.iter().map(|island| island.cycles.rate.0));
-        let outer_rate = slowest(
-            islands
-                .iter()
-                .map(|island| outward_rate(topology, &ranks, island, channels)),
-        );
+        let outer_rate = slowest(islands.iter().map(|island| {
+            let used = island.gates.len().min(channels as usize);
+            outward_rate(topology, &ranks, &island.gates[..used])
+        }));
         Ok(Self {
             ranks,
             islands,
@@ -123,6 +122,22 @@ impl Layout {
             own_nics,
             keeps_rails,
         })
+    }
+
+    /// Like `outer_rate`, for a call in which everyone sends to everyone. That uses all the
+    /// members' NICs, whatever the channels are. The rate is that which the largest island would
+    /// need in order to take as long as the slowest does.
+    pub(crate) fn direct_outer_rate(&self, topology: &Topology) -> Rate {
+        if self.islands.len() == 1 {
+            return self.outer_rate;
+        }
+        let outer_pairs = |width: usize| (width * (self.ranks.len() - width)) as f64;
+        let largest = outer_pairs(self.largest_island() as usize);
+        slowest(self.islands.iter().map(|island| {
+            let gates = gates_of(&island.members, &self.own_nics);
+            outward_rate(topology, &self.ranks, &gates)
+                * (largest / outer_pairs(island.members.len()))
+        }))
     }
 
     pub(super) fn largest_island(&self) -> u32 {
@@ -269,9 +284,8 @@ fn shared_switch(topology: &Topology, ranks: &[u32]) -> Option<DeviceId> {
     if is_shared { switch } else { None }
 }
 
-/// What an island can send through the NICs that the channels use.
-fn outward_rate(topology: &Topology, ranks: &[u32], island: &Island, channels: u32) -> f64 {
-    let used = &island.gates[..island.gates.len().min(channels as usize)];
+/// What an island can send through these gates, if each carries an equal share.
+fn outward_rate(topology: &Topology, ranks: &[u32], used: &[Gate]) -> f64 {
     // The gates of one GPU share its PCIe link.
     let rate_per_gate = |gates: &[Gate]| {
         let gpu = topology.gpu(ranks[gates[0].member as usize]);
@@ -279,7 +293,7 @@ fn outward_rate(topology: &Topology, ranks: &[u32], island: &Island, channels: u
         let nics: f64 = gates.iter().map(|gate| topology.nic_rate(gate.nic).0).sum();
         nics.min(pcie.0) / gates.len() as f64
     };
-    // Channels carry equal shares, so the slowest sets the pace.
+    // The slowest sets the pace.
     let pace = slowest(
         used.chunk_by(|a, b| a.member == b.member)
             .map(rate_per_gate),

@@ -33,6 +33,7 @@ pub(crate) use pattern::list_flows;
 pub(crate) use placement::place;
 pub(crate) use ring::order as ring_order;
 pub(crate) use schedule::{Actor, Lane, Merge, Schedule, Stream, StreamShape};
+pub(crate) use tree::parent as tree_parent;
 pub(crate) use way::Way;
 
 use crate::error::Result;

@@ -18,7 +18,7 @@ pub(super) type Waits = FxHashMap<Actor, SmallVec<[Need; 3]>>;
 
 /// The parent of `node` in one of NCCL's two binary trees. Every node is a leaf in one of them, or
 /// nearly.
-pub(super) fn parent(tree: u32, node: u32, nodes: u32) -> Option<u32> {
+pub(crate) fn parent(tree: u32, node: u32, nodes: u32) -> Option<u32> {
     if tree == 0 {
         parent_in_first_tree(node, nodes)
     } else if nodes.is_multiple_of(2) {

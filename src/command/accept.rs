@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::report::clusters::accept::{page, text};
 use crate::report::clusters::accept_json::AcceptReport;
+use crate::report::fidelity::section;
 use crate::study::accept::{Criteria, accept};
 use crate::units::{Bytes, Share};
 
@@ -56,11 +57,13 @@ impl Request {
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(acceptance.warnings.iter().cloned());
 
+        let fidelity = acceptance.fidelity();
         if let Some(place) = &page_place {
-            documents.write_page(place, page(&scenario, &acceptance), &warnings)?;
+            let page = page(&scenario, &acceptance).section(section(&fidelity));
+            documents.write_page(place, page, &warnings)?;
         }
         let body = AcceptReport::new(&acceptance);
-        let report = Report::new(&warnings, &body, text(&scenario, &acceptance));
+        let report = Report::of_study(&warnings, &body, text(&scenario, &acceptance), &fidelity);
         announce(observer, &report)?;
         Ok(Output {
             report,

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::report::bench::{BenchReport, text};
 use crate::study::bench::bench;
+use crate::study::level::Fidelity;
 use crate::units::Bytes;
 
 const MOST_SIZES: usize = 10_000;
@@ -49,7 +50,10 @@ impl Request {
             warnings.extend(row.warnings.iter().cloned());
         }
 
-        let report = Report::new(&warnings, &BenchReport::new(&rows), text(&scenario, &rows));
+        let fidelity = Fidelity::of_all(rows.iter().map(|row| &row.fidelity));
+        let body = BenchReport::new(&rows);
+        let report =
+            Report::of_commented_study(&warnings, &body, text(&scenario, &rows), &fidelity);
         announce(observer, &report)?;
         Ok(Output::of(report))
     }

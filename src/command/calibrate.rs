@@ -33,7 +33,8 @@ impl Request {
         warnings.extend(calibration.warnings.iter().cloned());
 
         let body = CalibrateReport::new(&calibration);
-        let report = Report::new(&warnings, &body, overlay(&calibration));
+        let text = overlay(&calibration);
+        let report = Report::of_commented_study(&warnings, &body, text, &calibration.fidelity);
         announce(observer, &report)?;
         Ok(Response {
             output: Output::of(report),

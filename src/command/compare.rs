@@ -5,8 +5,11 @@ use super::observer::{announce, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::Draft;
+use crate::report::fidelity::section;
 use crate::report::studies::compare::ComparisonView;
 use crate::study::compare::{Comparison, common_repeats, simulate_both};
+use crate::study::level::{Fidelity, at_level, common_level};
+use rayon::prelude::*;
 
 pub(crate) struct Request {
     pub(crate) a: Side,
@@ -52,6 +55,13 @@ impl Request {
             b.scenario.repeats = repeats;
         }
 
+        let level = stage(observer, |progress| {
+            let scenarios = [&a.scenario, &b.scenario].into_par_iter().cloned();
+            common_level(scenarios, progress)
+        })?;
+        a.scenario = at_level(a.scenario, level);
+        b.scenario = at_level(b.scenario, level);
+
         let summaries = stage(observer, |progress| {
             let [result_a, result_b] = simulate_both([&a.scenario, &b.scenario], progress);
             let summary_a = result_a.map_err(|error| self.a.locate(error))?;
@@ -73,15 +83,16 @@ impl Request {
             warnings.push(warning.to_owned());
         }
 
+        let fidelity = Fidelity::of_all(&summaries.each_ref().map(Fidelity::of));
         let view = ComparisonView {
             comparison,
             summaries: &summaries,
             names: [self.a.name, self.b.name],
         };
-        let report = Report::new(&warnings, &view.json(), view.text());
+        let report = Report::of_study(&warnings, &view.json(), view.text(), &fidelity);
         announce(observer, &report)?;
         if let Some(place) = &page_place {
-            documents.write_page(place, view.page(), &warnings)?;
+            documents.write_page(place, view.page().section(section(&fidelity)), &warnings)?;
         }
         Ok(Output {
             report,

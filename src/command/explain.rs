@@ -1,14 +1,14 @@
 //! `explain`: where the time beyond the formula goes.
 
 use super::documents::{Destination, Documents};
-use super::observer::{announce, stage};
+use super::observer::{announce, simulate_with_forecast, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::{Draft, Resolved};
+use crate::report::fidelity::section;
 use crate::report::studies::explain::{ExplainReport, page, text};
 use crate::simulation::Recording;
 use crate::study::explain::{explain, simulations};
-use crate::study::repeats::simulate;
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
@@ -27,9 +27,10 @@ impl Request {
         // The scenario as given is simulated first, and is this share of the work.
         let first_share = 1.0 / (simulations(&scenario) + 1) as f64;
         let explanation = stage(observer, |progress| {
-            let summary = simulate(&scenario, Recording::default(), &|share| {
-                progress(share * first_share)
-            })?;
+            let summary =
+                simulate_with_forecast(observer, &scenario, Recording::default(), &|share| {
+                    progress(share * first_share)
+                })?;
             warnings.extend(summary.warnings.iter().cloned());
             explain(&summary, &|share| {
                 progress(first_share + share * (1.0 - first_share))
@@ -39,10 +40,12 @@ impl Request {
         warnings.extend(explanation.warnings.iter().cloned());
 
         let body = ExplainReport::new(&explanation);
-        let report = Report::new(&warnings, &body, text(&explanation, &scenario));
+        let fidelity = &explanation.fidelity;
+        let report = Report::of_study(&warnings, &body, text(&explanation, &scenario), fidelity);
         announce(observer, &report)?;
         if let Some(place) = &page_place {
-            documents.write_page(place, page(&explanation, &scenario), &warnings)?;
+            let page = page(&explanation, &scenario).section(section(fidelity));
+            documents.write_page(place, page, &warnings)?;
         }
         Ok(Output {
             report,

@@ -25,7 +25,9 @@ pub(crate) mod observer;
 #[cfg(test)]
 mod tests;
 
+use crate::report::fidelity::{self, WithEngine};
 use crate::report::{self, html::distinct};
+use crate::study::level::Fidelity;
 use documents::Document;
 use serde::Serialize;
 
@@ -48,6 +50,27 @@ impl Report {
             json: report::json(body, &distinct(warnings)),
             text,
         }
+    }
+
+    /// The report of many runs, whose text ends by naming their level.
+    fn of_study(
+        warnings: &[String],
+        body: &impl Serialize,
+        text: String,
+        fidelity: &Fidelity,
+    ) -> Self {
+        let text = format!("{text}{}\n", fidelity::sentence(fidelity));
+        Self::new(warnings, &WithEngine::new(body, fidelity), text)
+    }
+
+    /// The same for a text that programs read too, in which the level is a comment.
+    fn of_commented_study(
+        warnings: &[String],
+        body: &impl Serialize,
+        text: String,
+        fidelity: &Fidelity,
+    ) -> Self {
+        Self::of_study(warnings, body, text + "# ", fidelity)
     }
 }
 

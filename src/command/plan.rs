@@ -5,10 +5,13 @@ use super::observer::{announce, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
+use crate::report::fidelity::section;
 use crate::report::training::plan::{Answer, Planned};
 use crate::scenario::Scenario;
 use crate::study::Progress;
-use crate::study::plan::{Evaluator, Target, least_network, tolerance};
+use crate::study::plan::{
+    Evaluator, Target, least_network, poorer_network, tolerance, typical_variant,
+};
 use crate::units::{Duration, Share};
 
 pub(crate) struct Request {
@@ -68,11 +71,13 @@ impl Request {
             warnings.clone_from(&tolerance.at_limit.warnings);
         }
         warnings.extend(planned.baseline.warnings.iter().cloned());
+        let fidelity = planned.fidelity();
+        warnings.extend_from_slice(&fidelity.caveats);
 
-        let report = Report::new(&warnings, &planned.json(), planned.text());
+        let report = Report::of_study(&warnings, &planned.json(), planned.text(), &fidelity);
         announce(observer, &report)?;
         if let Some(place) = &page_place {
-            documents.write_page(place, planned.page(), &warnings)?;
+            documents.write_page(place, planned.page().section(section(&fidelity)), &warnings)?;
         }
         let obstacle = planned.obstacle();
         let output = Output {
@@ -89,7 +94,11 @@ impl Request {
         target: Target,
         progress: Progress<'_>,
     ) -> Result<Planned<'a>> {
-        let evaluator = Evaluator::new(scenario, target, progress)?;
+        let variant = match &self.varied_key {
+            Some(key) => typical_variant(&self.scenario, scenario, key),
+            None => poorer_network(scenario),
+        };
+        let evaluator = Evaluator::new(scenario, variant, target, progress)?;
         let answer = match &self.varied_key {
             Some(key) => {
                 let found = tolerance(&self.scenario, scenario, key, &evaluator)?;

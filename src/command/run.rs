@@ -1,7 +1,7 @@
 //! `run`: simulates a scenario, and writes its tables, timeline and page.
 
 use super::documents::{Destination, Documents, Reserved};
-use super::observer::{announce, stage, stop_if_cancelled};
+use super::observer::{announce, simulate_with_forecast, stage, stop_if_cancelled};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::file::cannot_write;
@@ -12,7 +12,7 @@ use crate::report::studies::tables::{RUN_TABLES, Table};
 use crate::report::studies::{replay, run_page, timeline};
 use crate::simulation::{self, Recording, Run};
 use crate::study::explain::explain;
-use crate::study::repeats::{Summary, simulate};
+use crate::study::repeats::Summary;
 use crate::units::Duration;
 use std::fs::{self, File};
 use std::io::Read;
@@ -77,7 +77,7 @@ impl Request {
 
         let recording = self.recording();
         let summary = stage(observer, |progress| {
-            simulate(&scenario, recording, progress)
+            simulate_with_forecast(observer, &scenario, recording, progress)
         })
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(summary.warnings.iter().cloned());

@@ -6,10 +6,11 @@ use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::Draft;
 use crate::load::grid::Grid;
+use crate::report::fidelity::section;
 use crate::report::html::Page;
 use crate::report::studies::sweep::{Results, is_output, measure};
 use crate::study::sweep::slurm::Submission;
-use crate::study::sweep::{Shard, Store, Sweep};
+use crate::study::sweep::{CheckedGrid, Shard, Store, Sweep};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Request {
@@ -50,7 +51,7 @@ impl Request {
     }
 
     fn run_and_merge(&self, observer: &dyn Observer) -> Result<Output> {
-        let sweep = Sweep::new(Grid::of(&self.scenario)?)?;
+        let grid = CheckedGrid::new(Grid::of(&self.scenario)?)?;
         let store = Store::open(&self.folder, is_output)?;
         let mut documents = Documents::default();
         let page_place = self.reserve_page(&store, &mut documents)?;
@@ -60,6 +61,7 @@ impl Request {
             store.remove_abandoned_files();
         }
 
+        let sweep = stage(observer, |progress| grid.into_sweep(&store, progress))?;
         let shard = self.shard().unwrap_or(Shard::WHOLE);
         let missing = sweep.missing(&store, shard);
         let mut warnings = sweep.warnings.clone();
@@ -88,7 +90,7 @@ impl Request {
             }
         }
         let text = results.text(&self.folder, is_final);
-        let report = Report::new(&warnings, &results.json(), text);
+        let report = Report::of_study(&warnings, &results.json(), text, &results.fidelity());
         announce(observer, &report)?;
         Ok(Output {
             report,
@@ -144,7 +146,9 @@ impl Request {
         let path = Path::new(self.scenario.name());
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let title = first.description.as_deref().unwrap_or(&file_name);
-        Ok(results.page(title, &first))
+        Ok(results
+            .page(title, &first)
+            .section(section(&results.fidelity())))
     }
 }
 

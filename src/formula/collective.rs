@@ -1,10 +1,11 @@
 //! A collective's time is the bytes through the busiest link over its rate, plus the hops of the
 //! longest chain times their latency.
 
-use super::{Estimate, latency};
-use crate::collective::{Call, Lane, Layout, Load, choose};
+use super::hops::Hops;
+use super::{Estimate, sends};
+use crate::collective::{Call, Layout, Load, choose};
 use crate::error::Result;
-use crate::fabric::{Fabric, Router};
+use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Op};
 use crate::units::{Duration, Rate, significant};
 
@@ -32,13 +33,25 @@ pub(super) fn at_outer_rate(
             ..Estimate::default()
         });
     }
+    let mut outer_rate = outer_rate;
+    if choice.algorithm == Algorithm::Direct {
+        let nic_share = if outer_rate.0 < layout.outer_rate.0 {
+            outer_rate.0 / layout.outer_rate.0
+        } else {
+            1.0
+        };
+        if let Some(pairs) = sends::pairs(call.op, layout.members()) {
+            return sends::estimate(fabric, layout, call, &pairs, nic_share);
+        }
+        outer_rate = Rate(layout.direct_outer_rate(&fabric.topology).0 * nic_share);
+    }
     let load = Load::of(layout, call, choice.algorithm, choice.reduces_in_hubs);
     let size = call.size as f64;
     let bandwidth_s = load.transfer_s(size / layout.inner_rate.0, size / outer_rate.0);
 
-    let mut router = Router::new(fabric);
-    let inner_s = inner_hop_s(fabric, &mut router, layout)?;
-    let outer_s = outer_hop_s(fabric, &mut router, layout, choice.algorithm)?;
+    let mut paths = Hops::new(fabric, layout);
+    let inner_s = paths.inner_s()?;
+    let outer_s = paths.outer_s(call, choice.algorithm, &load)?;
     let latency_s = load.inner_hops * inner_s + load.outer_hops * outer_s;
 
     let hops = load.inner_hops + load.outer_hops;
@@ -84,62 +97,4 @@ fn bandwidth_formula(load: &Load, inner_rate: Rate, outer_rate: Rate) -> String 
     } else {
         format!("max({})", terms.join(", "))
     }
-}
-
-/// The latency of a hop within an island, or zero if no island has two members.
-fn inner_hop_s(fabric: &Fabric<'_>, router: &mut Router<'_>, layout: &Layout) -> Result<f64> {
-    for island in &layout.islands {
-        if let [from, to, ..] = island.members[..] {
-            return hop_s(fabric, router, layout, from, to, Lane::Direct);
-        }
-    }
-    Ok(0.0)
-}
-
-/// The latency of a hop between islands: the mean round a ring, and for other algorithms the
-/// longest to the first island.
-fn outer_hop_s(
-    fabric: &Fabric<'_>,
-    router: &mut Router<'_>,
-    layout: &Layout,
-    algorithm: Algorithm,
-) -> Result<f64> {
-    let islands = &layout.islands;
-    if islands.len() == 1 {
-        return Ok(0.0);
-    }
-    let mut between = |from: usize, to: usize| {
-        let from = islands[from].entry(0);
-        let to = islands[to].entry(0);
-        hop_s(fabric, router, layout, from, to, Lane::Channel(0))
-    };
-    let mut latency_s = 0.0f64;
-    if matches!(algorithm, Algorithm::Ring | Algorithm::Hierarchical) {
-        for island in 0..islands.len() {
-            let next = (island + 1) % islands.len();
-            latency_s += between(island, next)? / islands.len() as f64;
-        }
-    } else {
-        for island in 1..islands.len() {
-            latency_s = latency_s.max(between(island, 0)?);
-        }
-    }
-    Ok(latency_s)
-}
-
-/// The latency from one member to another, through a relaying GPU if there is one.
-fn hop_s(
-    fabric: &Fabric<'_>,
-    router: &mut Router<'_>,
-    layout: &Layout,
-    from: u32,
-    to: u32,
-    lane: Lane,
-) -> Result<f64> {
-    let way = layout.way(&fabric.topology, from, to, lane);
-    let relay_s = match way.relay {
-        Some(relay) => latency(fabric, router, relay)?,
-        None => 0.0,
-    };
-    Ok(relay_s + latency(fabric, router, way.main)?)
 }

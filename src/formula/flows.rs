@@ -1,5 +1,6 @@
 //! Plain flows: each takes its size at its own rate, and no GPU or NIC moves more than its rate.
 
+use super::hops::sampling_stride;
 use super::{Estimate, latency};
 use crate::collective::list_flows;
 use crate::error::Result;
@@ -8,7 +9,7 @@ use crate::fabric::{Fabric, Router};
 use crate::scenario::Flows;
 use crate::topology::{DeviceId, Ends, Topology};
 use crate::units::Rate;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Side {
@@ -63,20 +64,28 @@ pub(super) fn flows(
         .zip(list_flows(flows, gpus.len() as u32, key))
         .collect();
     by_start.sort_by_key(|(_, flow)| flow.start);
-    let mut busy_until_s: HashMap<(DeviceId, Side), f64> = HashMap::new();
+    let mut busy_until_s: FxHashMap<(DeviceId, Side), f64> = FxHashMap::default();
     let mut slowest = Estimate::default();
-    for (index, flow) in by_start {
+    let stride = sampling_stride(fabric, by_start.len(), 1);
+    for (turn, (index, flow)) in by_start.into_iter().enumerate() {
         let ends = topology.flow_ends([gpus[flow.from as usize], gpus[flow.to as usize]], index)?;
-        let latency_s = latency(fabric, &mut router, ends)?;
         let bytes = flow.size.unwrap_or(flows.size).0 as f64;
+        let mut sent_s = 0.0f64;
         for side in [Side::Sending, Side::Receiving] {
             let Bottleneck { device, rate } = Bottleneck::at(topology, ends, side);
             let until_s = busy_until_s.entry((device, side)).or_default();
             *until_s = until_s.max(flow.start.seconds()) + bytes / rate.0;
-            if *until_s + latency_s > slowest.time_s() {
-                slowest.bandwidth_s = *until_s;
-                slowest.latency_s = latency_s;
-            }
+            sent_s = sent_s.max(*until_s);
+        }
+        // Of very many flows, only a sample is routed. The others are given the latency so far.
+        let latency_s = if turn.is_multiple_of(stride) {
+            latency(fabric, &mut router, ends)?
+        } else {
+            slowest.latency_s
+        };
+        if sent_s + latency_s > slowest.time_s() {
+            slowest.bandwidth_s = sent_s;
+            slowest.latency_s = latency_s;
         }
     }
     Ok(Estimate {

@@ -3,7 +3,9 @@
 
 mod collective;
 mod flows;
+mod hops;
 pub(crate) mod oracles;
+mod sends;
 mod trace;
 mod training;
 

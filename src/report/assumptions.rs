@@ -59,7 +59,7 @@ fn routing_phrase(summary: &Summary<'_>) -> String {
         ""
     };
     let routing = &scenario.fabric.routing;
-    let window = summary.fabric.limits.window;
+    let window = summary.limits().window;
     let mtu = scenario.transport.mtu.0;
     let header = scenario.transport.header.0;
     format!("{placement}{routing} routing, window {window}, packets of {mtu} + {header} B")

@@ -35,7 +35,7 @@ impl EstimateReport {
 /// names the ratio, so a reader would otherwise take it to be counted.
 pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
     let settings = &fabric.scenario.fabric;
-    let upper_tiers = fabric.topology.inventory().tiers.saturating_sub(1);
+    let upper_tiers = fabric.topology.tier_count().saturating_sub(1);
     let ratio: f64 = (0..upper_tiers)
         .map(|tier| settings.oversubscription(tier))
         .product();

@@ -4,6 +4,7 @@ pub(crate) mod assumptions;
 pub(crate) mod bench;
 pub(crate) mod clusters;
 pub(crate) mod estimate;
+pub(crate) mod fidelity;
 pub(crate) mod figure;
 pub(crate) mod html;
 pub(crate) mod links;

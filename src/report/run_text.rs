@@ -162,7 +162,7 @@ fn losses(sheet: &mut Sheet, summary: &Summary<'_>) {
     let lost = counted(counters.link_losses, "packet");
     let resent = grouped(counters.resent_packets);
     let timeouts = counted(counters.timeouts, "timeout");
-    let recovery = recovery_phrase(fabric.scenario, path_loss, fabric.limits.timeout);
+    let recovery = recovery_phrase(fabric.scenario, path_loss, summary.limits().timeout);
     sheet.line(
         "losses",
         format!("{lost} lost, {resent} resent, {timeouts}\n{recovery}"),

@@ -37,7 +37,8 @@ pub(crate) fn text(fabric: &Fabric<'_>) -> String {
     }
     let limits = fabric.limits;
     text += &format!(
-        "# Longest round trip {}; window {}; timeout {}\n",
+        "# On the longest path, with every impairment: round trip {}; window {}; timeout {}\n\
+         # Each connection gets the window and timeout of its own route.\n",
         limits.round_trip, limits.window, limits.timeout
     );
     text

@@ -35,12 +35,15 @@ impl Default for Engine {
 impl Engine {
     /// The level that the user has asked for, by name or by steering the chunk level.
     pub(crate) fn requested_level(&self) -> Option<Level> {
-        let steers_chunks = self.chunk != Auto::Auto || !self.shortcuts;
         match self.level {
             Auto::Fixed(level) => Some(level),
-            Auto::Auto if steers_chunks => Some(Level::Chunk),
+            Auto::Auto if self.steers_chunks() => Some(Level::Chunk),
             Auto::Auto => None,
         }
+    }
+
+    pub(crate) fn steers_chunks(&self) -> bool {
+        self.chunk != Auto::Auto || !self.shortcuts
     }
 
     pub(super) fn idle_keys(&self, idle: &mut IdleKeys) {

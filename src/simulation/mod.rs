@@ -1,8 +1,10 @@
 //! One run: a compiled scenario and a repeat number go in, and an outcome comes out.
 
 mod level;
+mod work;
 
-pub(crate) use level::compile;
+pub(crate) use level::{Compiled, Needs, compile};
+pub(crate) use work::MOST_WORKLOADS_RUN_ALONE;
 
 use crate::collective::place;
 use crate::engine::{self, JobId, MessageRecord, Signal, Traffic};

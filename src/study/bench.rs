@@ -1,10 +1,11 @@
 //! One collective over a range of sizes.
 
+use super::level::{Fidelity, at_level, common_level};
 use super::repeats::{Bandwidths, simulate};
 use super::{Parts, Progress, unless_cancelled};
 use crate::collective::Choice;
 use crate::error::{Error, Result};
-use crate::scenario::{Collective, Scenario, Work};
+use crate::scenario::{Scenario, Work};
 use crate::simulation::Recording;
 use crate::units::Bytes;
 use rayon::prelude::*;
@@ -17,6 +18,7 @@ pub(crate) struct Row {
     pub(crate) analytic_time_s: f64,
     pub(crate) bandwidths: Bandwidths,
     pub(crate) choice: Option<Choice>,
+    pub(crate) fidelity: Fidelity,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -26,16 +28,17 @@ pub(crate) fn bench(
     sizes: &[Bytes],
     progress: Progress<'_>,
 ) -> Result<Vec<Row>> {
-    let Work::Collective(collective) = scenario.workloads[0].work else {
+    if scenario.workloads[0].collective().is_none() {
         return Err(Error::setting(
             "workload.0.kind",
             "a range of sizes needs a collective; use `run` for this workload",
         ));
-    };
+    }
+    let scenarios = sizes.par_iter().map(|&size| at_size(scenario, size));
+    let level = common_level(scenarios, progress)?;
     let parts = Parts::new(progress, sizes.len());
     let row = |(index, &size): (usize, &Bytes)| {
-        let mut scenario = scenario.clone();
-        scenario.workloads[0].work = Work::Collective(Collective { size, ..collective });
+        let scenario = at_level(at_size(scenario, size), level);
         let report = |share| parts.report(index, share);
         let summary = simulate(&scenario, Recording::default(), &report)?;
         Ok(Row {
@@ -44,6 +47,7 @@ pub(crate) fn bench(
             analytic_time_s: summary.estimates[0].time_s(),
             bandwidths: summary.bandwidths(),
             choice: summary.first.jobs[0].choice,
+            fidelity: Fidelity::of(&summary),
             warnings: summary.warnings,
         })
     };
@@ -57,4 +61,13 @@ pub(crate) fn bench(
         .map(unless_cancelled)
         .collect::<Result<_>>()?;
     rows.into_iter().rev().collect()
+}
+
+/// The scenario with another size for its first workload, which is a collective.
+pub(super) fn at_size(scenario: &Scenario, size: Bytes) -> Scenario {
+    let mut scenario = scenario.clone();
+    if let Work::Collective(collective) = &mut scenario.workloads[0].work {
+        collective.size = size;
+    }
+    scenario
 }

@@ -107,7 +107,7 @@ mod tests {
             explain(&whole, progress).map(drop)
         });
         assert_always_cancels(|progress| {
-            let evaluator = Evaluator::new(&scenario, Target::Slowdown(0.1), progress)?;
+            let evaluator = Evaluator::new(&scenario, None, Target::Slowdown(0.1), progress)?;
             least_network(&scenario, &evaluator).map(drop)
         });
     }

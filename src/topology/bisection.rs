@@ -2,7 +2,8 @@
 
 use super::{DeviceId, Topology};
 use crate::units::Rate;
-use petgraph::{algo::dinics, graph::DiGraph, graphmap::DiGraphMap};
+use petgraph::{Directed, algo::dinics, graph::DiGraph, graphmap::GraphMap};
+use rustc_hash::FxBuildHasher;
 
 /// Capacities are whole bytes per millisecond, so that their sums are exact.
 const MILLIS_PER_SECOND: f64 = 1e3;
@@ -23,7 +24,7 @@ impl Topology {
         if let Some(rate) = self.known_bisection {
             return rate;
         }
-        let mut merged = DiGraphMap::<Vertex, u64>::new();
+        let mut merged = GraphMap::<Vertex, u64, Directed, FxBuildHasher>::default();
         merged.add_node(Vertex::FirstHalf);
         merged.add_node(Vertex::SecondHalf);
         for link in self.fabric_links() {

@@ -1,6 +1,6 @@
 //! Counts a cluster's switches, NICs and cables, and prices them.
 
-use super::{DeviceId, DeviceKind, Topology};
+use super::{Device, DeviceId, DeviceKind, Topology};
 use serde::Serialize;
 
 #[derive(Debug, Clone, Serialize)]
@@ -58,6 +58,16 @@ impl Topology {
             network_cost,
             per_tier,
         }
+    }
+
+    /// The number of tiers of switches. It takes far less work than a whole inventory.
+    pub(crate) fn tier_count(&self) -> usize {
+        let tiers_up_to = |device: &Device| match device.kind {
+            DeviceKind::Switch { tier } => usize::from(tier) + 1,
+            _ => 0,
+        };
+        let devices = self.graph.node_weights();
+        devices.map(tiers_up_to).max().unwrap_or(0)
     }
 
     /// A NIC counts if it is cabled to the fabric or, where there is no fabric, to its node.

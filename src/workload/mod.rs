@@ -10,7 +10,7 @@ mod training;
 
 pub(crate) use flows::FlowOutcome;
 pub(crate) use runtime::{Runtime, Step, Topic};
-pub(crate) use training::{Activity, TrainingOutcome};
+pub(crate) use training::{Activity, TrainingOutcome, undisturbed_teams};
 
 use crate::collective::Choice;
 use crate::engine::{JobId, Signal};

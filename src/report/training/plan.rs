@@ -5,6 +5,7 @@ use super::limits::{network_lines, outcome, tolerance_lines};
 use crate::report::html::{Page, Section, table};
 use crate::report::words::{Sheet, grouped, headline};
 use crate::scenario::{Op, Parallelism, Scenario};
+use crate::study::level::Fidelity;
 use crate::study::plan::{Baseline, Found, NetworkPlan, Target, Tolerance, Trial};
 use crate::units::{Bytes, Duration, Rate, Share};
 use serde::Serialize;
@@ -111,6 +112,19 @@ fn parts_phrase(trial: &Trial) -> String {
 }
 
 impl Planned<'_> {
+    /// That of the trials which the answer rests on.
+    pub(crate) fn fidelity(&self) -> Fidelity {
+        let found: Vec<&Found> = match &self.answer {
+            Answer::Network(plan) => std::iter::once(&plan.nic).chain(&plan.tiers).collect(),
+            Answer::Tolerance(tolerance) => vec![&tolerance.found],
+        };
+        let mut fidelity = self.baseline.given.fidelity.clone();
+        for found in found {
+            fidelity.add(&found.point().trial.fidelity);
+        }
+        fidelity
+    }
+
     fn found(&self) -> &Found {
         match &self.answer {
             Answer::Network(plan) => &plan.nic,

@@ -8,6 +8,7 @@ pub(crate) mod trial;
 
 pub(crate) use diagnosis::{Diagnosis, Finding};
 
+use super::level::Fidelity;
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
 use crate::import::cluster::GPUS;
@@ -83,6 +84,10 @@ impl<'a> Acceptance<'a> {
         self.trials
             .iter()
             .flat_map(|trial| self.criteria.checked_rows(trial))
+    }
+
+    pub(crate) fn fidelity(&self) -> Fidelity {
+        Fidelity::of_all(self.trials.iter().map(|trial| &trial.fidelity))
     }
 
     fn too_slow(&self) -> impl Iterator<Item = &Compared<'a>> {

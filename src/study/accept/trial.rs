@@ -4,6 +4,7 @@ use super::matching::{nodes_of, scenario_for};
 use crate::error::{Error, Result};
 use crate::import::nccl_log::{Log, Row, Table};
 use crate::scenario::{Algorithm, Op, Scenario};
+use crate::study::level::{Fidelity, at_level, common_level};
 use crate::study::{Parts, Progress, bench, unless_cancelled};
 use crate::units::Bytes;
 use rayon::prelude::*;
@@ -24,6 +25,7 @@ pub(crate) struct Trial<'a> {
     /// The scenario, with the table's collective as its first workload.
     pub(crate) scenario: Scenario,
     pub(crate) rows: Vec<Compared<'a>>,
+    pub(crate) fidelity: Fidelity,
 }
 
 /// One measured row, with its simulation.
@@ -70,6 +72,7 @@ impl Trial<'_> {
 
 pub(super) struct ComparedRows<'a> {
     pub(super) rows: Vec<Compared<'a>>,
+    pub(super) fidelity: Fidelity,
     /// The warnings of the simulations.
     pub(super) warnings: Vec<String>,
 }
@@ -94,11 +97,13 @@ pub(super) fn compare<'a>(
     };
     Ok(ComparedRows {
         rows: rows.iter().map(compared).collect(),
+        fidelity: Fidelity::of_all(by_size.iter().map(|row| &row.fidelity)),
         warnings: by_size.into_iter().flat_map(|row| row.warnings).collect(),
     })
 }
 
-/// Simulates every table that has rows and whose collective can be simulated.
+/// Simulates every table that has rows and whose collective can be simulated. The trials' scenarios
+/// all name one level, which whatever is tried on them later keeps.
 pub(crate) fn run_all<'a>(
     scenario: &Scenario,
     logs: &'a [Log],
@@ -107,6 +112,17 @@ pub(crate) fn run_all<'a>(
     progress: Progress<'_>,
 ) -> Result<Vec<Trial<'a>>> {
     let mut trials = prepare(scenario, logs, ranks, warnings)?;
+    let scenarios = trials.par_iter().flat_map_iter(|trial| {
+        let sizes: BTreeSet<Bytes> = trial.table.rows.iter().map(|row| row.size).collect();
+        sizes
+            .into_iter()
+            .map(|size| bench::at_size(&trial.scenario, size))
+    });
+    let level = common_level(scenarios, progress)?;
+    for trial in &mut trials {
+        trial.scenario = at_level(trial.scenario.clone(), level);
+    }
+
     let parts = Parts::new(progress, trials.len());
     let run = |(index, trial): (usize, &Trial<'a>)| {
         let rows: Vec<&Row> = trial.table.rows.iter().collect();
@@ -117,6 +133,7 @@ pub(crate) fn run_all<'a>(
     for (trial, outcome) in trials.iter_mut().zip(outcomes?) {
         let compared = outcome?;
         trial.rows = compared.rows;
+        trial.fidelity = compared.fidelity;
         warnings.extend(compared.warnings);
     }
     Ok(trials)
@@ -157,6 +174,7 @@ fn prepare<'a>(
                 table,
                 scenario,
                 rows: Vec::new(),
+                fidelity: Fidelity::default(),
             });
         }
     }

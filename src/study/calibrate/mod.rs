@@ -10,6 +10,7 @@ pub(crate) use parameters::LARGE;
 
 use super::accept::fit::{Gaps, Probe, solve};
 use super::accept::trial::{self, Ranks, Trial};
+use super::level::{Fidelity, at_level};
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
 use crate::import::nccl_log::{Log, Row};
@@ -71,6 +72,7 @@ pub(crate) struct Calibration {
     pub(crate) rows: usize,
     pub(crate) before: Errors,
     pub(crate) after: Errors,
+    pub(crate) fidelity: Fidelity,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -95,7 +97,11 @@ pub(crate) fn calibrate(
         return Err(Error::input(message).at(&logs[0].name));
     }
 
+    let fidelity = Fidelity::of_all(trials.iter().map(|trial| &trial.fidelity));
     let mut tuned = scenario.clone();
+    if let Some(level) = fidelity.level() {
+        tuned = at_level(tuned, level);
+    }
     let mut fitted = Vec::new();
     let poll = |_| stages.poll();
     for (index, parameter) in PARAMETERS.iter().enumerate() {
@@ -125,6 +131,7 @@ pub(crate) fn calibrate(
         rows: trials.iter().map(|trial| trial.rows.len()).sum(),
         before,
         after,
+        fidelity,
         warnings,
     })
 }

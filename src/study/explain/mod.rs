@@ -4,6 +4,7 @@
 mod features;
 
 use super::compare::{paces, pairs};
+use super::level::{Fidelity, at_level};
 use super::repeats::{Summary, simulate};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
@@ -13,8 +14,12 @@ use crate::simulation::Recording;
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
 
-/// The time of each repeat, or `None` for one that failed.
-type Times = Vec<Option<f64>>;
+/// What the scenario gives without some of its features.
+struct Outcome {
+    /// The time of each repeat, or `None` for one that failed.
+    times: Vec<Option<f64>>,
+    fidelity: Fidelity,
+}
 
 /// The time that one cause adds.
 #[derive(Debug, Clone)]
@@ -68,21 +73,26 @@ pub(crate) struct Explanation {
     pub(crate) time_s: f64,
     /// Every cause, in order. Their times add up to `time_s`.
     pub(crate) parts: Vec<Part>,
+    pub(crate) fidelity: Fidelity,
     pub(crate) warnings: Vec<String>,
 }
 
 /// Explains `whole`, the result of the scenario as it is. An error is a cancellation.
 pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
-    let outcomes = run_stages(stages(&with_chosen_algorithms(whole)), progress)?;
+    let scenario = at_level(with_chosen_algorithms(whole), whole.fabric.level);
+    let outcomes = run_stages(stages(&scenario), progress)?;
 
     // The parts are found last to first, from the whole scenario down to the formula.
     let mut after = paces(whole);
     let time_s = mean(&after);
     let mut parts = Vec::new();
     let mut warnings = Vec::new();
+    let mut fidelity = Fidelity::of(whole);
     for (feature, outcome) in FEATURES.iter().zip(outcomes).rev() {
         match outcome {
-            Some(Ok(before)) => {
+            Some(Ok(stage)) => {
+                let before = stage.times;
+                fidelity.add(&stage.fidelity);
                 parts.push(Part::between(
                     feature.cause,
                     feature.meaning,
@@ -116,9 +126,11 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
         &formula,
     ));
     parts.reverse();
+    warnings.extend_from_slice(&fidelity.caveats);
     Ok(Explanation {
         time_s,
         parts,
+        fidelity,
         warnings,
     })
 }
@@ -163,7 +175,7 @@ fn stages(scenario: &Scenario) -> Vec<Option<Scenario>> {
 fn run_stages(
     stages: Vec<Option<Scenario>>,
     progress: Progress<'_>,
-) -> Result<Vec<Option<Result<Times>>>> {
+) -> Result<Vec<Option<Result<Outcome>>>> {
     let present_before = |index: usize| stages[..index].iter().flatten().count();
     let parts = Parts::new(progress, present_before(stages.len()));
     let run = |(index, stage): (usize, &Option<Scenario>)| {
@@ -171,20 +183,23 @@ fn run_stages(
             return Ok(None);
         };
         let part = present_before(index);
-        let times = run_stage(scenario.clone(), &|share| parts.report(part, share));
-        unless_cancelled(times).map(Some)
+        let outcome = run_stage(scenario.clone(), &|share| parts.report(part, share));
+        unless_cancelled(outcome).map(Some)
     };
     stages.par_iter().enumerate().map(run).collect()
 }
 
 /// A stage with nothing random is simulated once, and that time stands for every repeat.
-fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Times> {
+fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Outcome> {
     let repeats = scenario.repeats as usize;
     if !scenario.is_random() {
         scenario.repeats = 1;
     }
     let summary = simulate(&scenario, Recording::default(), progress)?;
-    Ok(paces(&summary).into_iter().cycle().take(repeats).collect())
+    Ok(Outcome {
+        times: paces(&summary).into_iter().cycle().take(repeats).collect(),
+        fidelity: Fidelity::of(&summary),
+    })
 }
 
 /// The mean over the repeats that finished.

@@ -2,11 +2,13 @@
 
 mod topics;
 
+use super::level::{Fidelity, at_level, common_level};
 use super::repeats::simulate;
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
 use crate::error::Result;
 use crate::load::Draft;
+use crate::scenario::{Level, Scenario};
 use crate::simulation::Recording;
 use rayon::prelude::*;
 
@@ -45,11 +47,12 @@ pub(crate) enum Finding {
 }
 
 /// The result of one case.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Trial {
     pub(crate) formula_s: f64,
     pub(crate) simulated: TimeStats,
     pub(crate) finding: Finding,
+    pub(crate) fidelity: Fidelity,
 }
 
 impl Trial {
@@ -60,14 +63,18 @@ impl Trial {
 }
 
 impl Topic {
-    fn try_case(&self, case: &Case, progress: Progress<'_>) -> Result<Trial> {
+    fn scenario_of(&self, case: &Case) -> Result<Scenario> {
         let mut draft = Draft::from_text(self.name, self.scenario)?;
         for change in case.changes.split(' ') {
             if let Some((key, value)) = change.split_once('=') {
                 draft.set(key, value)?;
             }
         }
-        let scenario = draft.resolve()?.scenario;
+        Ok(draft.resolve()?.scenario)
+    }
+
+    fn try_case(&self, case: &Case, level: Level, progress: Progress<'_>) -> Result<Trial> {
+        let scenario = at_level(self.scenario_of(case)?, level);
         let summary = simulate(&scenario, Recording::default(), progress)
             .map_err(|error| error.at(self.name))?;
         let formula_s = case.formula_s.unwrap_or(summary.analytic_time_s());
@@ -86,6 +93,7 @@ impl Topic {
             formula_s,
             simulated,
             finding,
+            fidelity: Fidelity::of(&summary),
         })
     }
 }
@@ -97,11 +105,17 @@ pub(crate) fn check(progress: Progress<'_>) -> Result<Vec<(Topic, Vec<Trial>)>> 
         .iter()
         .flat_map(|topic| topic.cases.iter().map(move |case| (topic, case)))
         .collect();
+    let scenarios = cases
+        .par_iter()
+        .flat_map(|(topic, case)| topic.scenario_of(case));
+    let level = common_level(scenarios, progress)?;
     let parts = Parts::new(progress, cases.len());
     let trials: Result<Vec<Trial>> = cases
         .par_iter()
         .enumerate()
-        .map(|(index, (topic, case))| topic.try_case(case, &|share| parts.report(index, share)))
+        .map(|(index, (topic, case))| {
+            topic.try_case(case, level, &|share| parts.report(index, share))
+        })
         .collect();
 
     let mut trials = trials?.into_iter();
@@ -127,7 +141,10 @@ mod tests {
                 formula_s: Some(formula_s),
                 departure,
             };
-            topic.try_case(&case, &|_| Ok(())).unwrap().finding
+            topic
+                .try_case(&case, Level::Chunk, &|_| Ok(()))
+                .unwrap()
+                .finding
         };
         assert_eq!(finding(0.98, None), Finding::Holds);
         assert_eq!(finding(0.97, None), Finding::Fails);

@@ -5,17 +5,19 @@ mod quantity;
 mod search;
 mod vary;
 
-pub(crate) use network::{NetworkPlan, least_network};
+pub(crate) use network::{NetworkPlan, least_network, poorer_network};
 pub(crate) use search::Found;
-pub(crate) use vary::{Tolerance, tolerance};
+pub(crate) use vary::{Tolerance, tolerance, typical_variant};
 
+use super::level::{Fidelity, at_level, common_level};
 use super::repeats::{Summary, first_failure, simulate};
 use super::{Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
-use crate::scenario::Scenario;
+use crate::scenario::{Level, Scenario};
 use crate::simulation::Recording;
 use crate::transformer::Timing;
 use crate::units::Duration;
+use rayon::prelude::*;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Rounding must not make a scenario miss a target that is its own time.
@@ -52,8 +54,9 @@ pub(crate) struct Trial {
     pub(crate) interval_s: Option<[f64; 2]>,
     /// The worst end-to-end loss.
     pub(crate) path_loss: f64,
-    /// The retransmission timeout.
+    /// The longest retransmission timeout of any connection.
     pub(crate) timeout: Duration,
+    pub(crate) fidelity: Fidelity,
 }
 
 impl Trial {
@@ -86,7 +89,8 @@ impl Trial {
             is_random,
             interval_s,
             path_loss: summary.first.traffic.worst_path_loss,
-            timeout: summary.fabric.limits.timeout,
+            timeout: summary.limits().timeout,
+            fidelity: Fidelity::of(summary),
         }
     }
 
@@ -114,14 +118,25 @@ pub(crate) struct Baseline {
 /// Tries scenarios against a target.
 pub(crate) struct Evaluator<'a> {
     pub(crate) baseline: Baseline,
+    /// The level of every trial.
+    level: Level,
     trials_started: AtomicU32,
     progress: Progress<'a>,
 }
 
 impl<'a> Evaluator<'a> {
-    /// Simulates the scenario as it is given.
-    pub(crate) fn new(scenario: &Scenario, target: Target, progress: Progress<'a>) -> Result<Self> {
-        let summary = simulate(scenario, Recording::default(), &|_| progress(0.0))?;
+    /// Simulates the scenario as it is given. `variant` stands for those that the search will try,
+    /// and has a say in the level.
+    pub(crate) fn new(
+        scenario: &Scenario,
+        variant: Option<Scenario>,
+        target: Target,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
+        let scenarios = rayon::iter::once(scenario.clone()).chain(variant);
+        let level = common_level(scenarios, progress)?;
+        let scenario = at_level(scenario.clone(), level);
+        let summary = simulate(&scenario, Recording::default(), &|_| progress(0.0))?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {
             return Err(Error::input(
                 "--max-overhead needs a training workload; use --step-time or --max-slowdown",
@@ -139,6 +154,7 @@ impl<'a> Evaluator<'a> {
         };
         Ok(Self {
             baseline,
+            level,
             trials_started: AtomicU32::new(0),
             progress,
         })
@@ -149,7 +165,8 @@ impl<'a> Evaluator<'a> {
         self.trials_started.fetch_add(1, Ordering::Relaxed);
         self.poll()?;
         let given = &self.baseline.given;
-        match simulate(scenario, Recording::default(), &|_| self.poll()) {
+        let scenario = at_level(scenario.clone(), self.level);
+        match simulate(&scenario, Recording::default(), &|_| self.poll()) {
             Ok(summary) => Ok(Trial::of(
                 &summary,
                 self.baseline.target,

@@ -7,6 +7,7 @@ use crate::fabric::Fabric;
 use crate::formula::{self, Transfer};
 use crate::scenario::{Collective, Indices, Scenario, Work, Workload};
 use crate::simulation::Recording;
+use crate::study::level::at_level;
 use crate::study::repeats::simulate;
 use crate::topology::Topology;
 use crate::units::{Bytes, Rate, Ratio};
@@ -26,6 +27,8 @@ const RATIOS: Range = Range {
     small: 1.0,
     is_whole: false,
 };
+/// The oversubscription that stands for those which a search tries.
+const TYPICAL_RATIO: f64 = 4.0;
 /// The rates of the NICs on sale.
 const USUAL_GBPS: [f64; 10] = [
     1.0, 10.0, 25.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0,
@@ -58,6 +61,16 @@ pub(crate) struct Demand {
     pub(crate) transfer: Transfer,
     pub(crate) nodes: usize,
     pub(crate) busbw: Rate,
+}
+
+/// A scenario like those that `least_network` tries, if they can have more contention than this.
+pub(crate) fn poorer_network(scenario: &Scenario) -> Option<Scenario> {
+    let fabric = Fabric::new(scenario).ok()?;
+    let variants = Variants::of(&fabric).ok()?;
+    if variants.uplink_tiers == 0 {
+        return None;
+    }
+    Some(variants.at_ratio(variants.given_rate, 0, TYPICAL_RATIO))
 }
 
 pub(crate) fn least_network(scenario: &Scenario, evaluator: &Evaluator<'_>) -> Result<NetworkPlan> {
@@ -155,7 +168,7 @@ impl<'a> Variants<'a> {
             ));
         }
         let uplink_tiers = if scenario.fabric.has_tiers() {
-            topology.inventory().tiers.saturating_sub(1)
+            topology.tier_count().saturating_sub(1)
         } else {
             0
         };
@@ -227,7 +240,7 @@ fn demand(scenario: &Scenario, transfer: Transfer, evaluator: &Evaluator<'_>) ->
         ..Collective::default()
     }));
     workload.ranks = Some(Indices(transfer.gpus.clone()));
-    let mut scenario = scenario.clone();
+    let mut scenario = at_level(scenario.clone(), evaluator.level);
     scenario.workloads = vec![workload];
     scenario.stragglers.clear();
     let summary = simulate(&scenario, Recording::default(), &|_| evaluator.poll())?;

@@ -70,7 +70,7 @@ impl Range {
         }
     }
 
-    fn rounded(&self, value: f64) -> f64 {
+    pub(super) fn rounded(&self, value: f64) -> f64 {
         if self.is_whole { value.round() } else { value }
     }
 

@@ -14,6 +14,9 @@ const CHECKING_DRAWS: u32 = 6;
 /// A share above this is taken for an efficiency or the like, which hurts by falling.
 const HIGH_SHARE: f64 = 0.3;
 
+/// A search's values are taken to lie about this factor from a given one that is not zero.
+const TYPICAL_FACTOR: f64 = 2.0;
+
 pub(crate) struct Tolerance {
     pub(crate) key: String,
     /// The key's value in the scenario as it is given.
@@ -26,6 +29,21 @@ pub(crate) struct Tolerance {
     pub(crate) at_limit: Resolved,
     /// How many repeats went into the time at the limit.
     pub(crate) draws: u32,
+}
+
+/// A scenario like those that `tolerance` tries. Above all, it has the feature that the key turns
+/// on.
+pub(crate) fn typical_variant(draft: &Draft, scenario: &Scenario, key: &str) -> Option<Scenario> {
+    let variable = Variable::identify(draft, scenario, key).ok()?;
+    let range = variable.likely_range();
+    let value = if variable.given == 0.0 {
+        range.small
+    } else if range.worst > range.best {
+        (variable.given * TYPICAL_FACTOR).min(range.worst)
+    } else {
+        (variable.given / TYPICAL_FACTOR).max(range.worst)
+    };
+    Some(variable.at(range.rounded(value)).ok()?.scenario)
 }
 
 /// Finds the limit of `key`. `scenario` is what `draft` resolves to.

@@ -8,6 +8,7 @@ use crate::event::{Key, Purpose};
 use crate::fabric::Fabric;
 use crate::scenario::{Indices, LongTime, Placement, Reliability, Scenario};
 use crate::topology::{DeviceId, LinkKind};
+use crate::units::Duration;
 use history::{FailureRates, Process};
 use rand::seq::SliceRandom;
 use serde::Serialize;
@@ -41,13 +42,15 @@ pub(super) struct Healthy<'a> {
     pub(super) fabric: &'a Fabric<'a>,
     pub(super) ranks: &'a [u32],
     pub(super) pace_s: f64,
+    /// The longest retransmission timeout of any connection.
+    pub(super) timeout: Duration,
     /// Simulates the pace of another scenario.
     pub(super) pace_of: &'a dyn Fn(&Scenario) -> Result<f64>,
 }
 
 pub(super) fn long_run(healthy: &Healthy<'_>, settings: &Reliability) -> Result<LongRun> {
     let nodes = healthy.nodes();
-    let rates = failure_rates(healthy.fabric, settings, &nodes);
+    let rates = failure_rates(healthy, settings, &nodes);
     let expected = rates.total() * settings.duration.0;
     if expected > MOST_FAILURES {
         let message = format!(
@@ -77,7 +80,8 @@ pub(super) fn long_run(healthy: &Healthy<'_>, settings: &Reliability) -> Result<
 }
 
 /// How often a job on these nodes, which are sorted, is stopped.
-fn failure_rates(fabric: &Fabric<'_>, settings: &Reliability, nodes: &[u32]) -> FailureRates {
+fn failure_rates(healthy: &Healthy<'_>, settings: &Reliability, nodes: &[u32]) -> FailureRates {
+    let fabric = healthy.fabric;
     let scenario = fabric.scenario;
     let topology = &fabric.topology;
     let is_in_job = |device: DeviceId| {
@@ -102,7 +106,7 @@ fn failure_rates(fabric: &Fabric<'_>, settings: &Reliability, nodes: &[u32]) -> 
     // A NIC's cable takes its node with it.
     let node = rate(nodes.len(), settings.node_mtbf) + rate(own_cables, settings.link_mtbf);
     // An uplink stops the job only if rerouting takes longer than the retries last.
-    let retries_last = fabric.limits.timeout * scenario.transport.retries.into();
+    let retries_last = healthy.timeout * scenario.transport.retries.into();
     let uplink = if scenario.fabric.reroute_after > retries_last {
         rate(uplinks, settings.link_mtbf)
     } else {

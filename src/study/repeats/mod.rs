@@ -5,6 +5,7 @@ mod summary;
 
 pub(crate) use summary::{Bandwidths, Repeat, Summary};
 
+use super::level::at_level;
 use super::reliability::{self, Healthy, LongRun};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
@@ -13,15 +14,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
 use crate::formula;
 use crate::scenario::Scenario;
-use crate::simulation::{self, Recording, Run};
+use crate::simulation::{self, Compiled, MOST_WORKLOADS_RUN_ALONE, Recording, Run};
 use means::Sums;
 use rayon::prelude::*;
 
 /// Repeats are summed in order, in batches of this size, so that neither memory nor rounding
 /// depends on the number of threads.
 const BATCH_SIZE: usize = 32;
-/// With more workloads than this, none is simulated alone.
-const MOST_WORKLOADS_RUN_ALONE: usize = 64;
 
 /// Simulates every repeat. If none finishes, the error is that of the first.
 ///
@@ -31,7 +30,17 @@ pub(crate) fn simulate<'a>(
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let fabric = simulation::compile(scenario)?;
+    simulate_compiled(simulation::compile(scenario)?, recording, progress)
+}
+
+/// The same, for a caller that has compiled the scenario in order to learn its work.
+pub(crate) fn simulate_compiled<'a>(
+    compiled: Compiled<'a>,
+    recording: Recording,
+    progress: Progress<'_>,
+) -> Result<Summary<'a>> {
+    let fabric = compiled.fabric;
+    let scenario = fabric.scenario;
     let estimates = formula::estimate(&fabric)?;
     let runner = Runner {
         fabric: &fabric,
@@ -194,13 +203,15 @@ impl Runner<'_> {
             return Ok(None);
         };
         let pace_of = |other: &Scenario| {
-            let summary = simulate(other, Recording::default(), &|_| self.parts.poll())?;
+            let other = at_level(other.clone(), self.fabric.level);
+            let summary = simulate(&other, Recording::default(), &|_| self.parts.poll())?;
             Ok(summary.pace.mean_s)
         };
         let healthy = Healthy {
             fabric: self.fabric,
             ranks: &first.jobs[0].ranks,
             pace_s,
+            timeout: summary::limits_of(self.fabric, first).timeout,
             pace_of: &pace_of,
         };
         reliability::long_run(&healthy, settings).map(Some)

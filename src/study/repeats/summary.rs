@@ -2,7 +2,7 @@
 
 use crate::engine::Counters;
 use crate::error::Result;
-use crate::fabric::Fabric;
+use crate::fabric::{ConnectionLimits, Fabric};
 use crate::formula::{self, Estimate};
 use crate::scenario::{Scenario, Work};
 use crate::simulation::Run;
@@ -72,6 +72,12 @@ impl Summary<'_> {
         Bandwidths::of(self.fabric.scenario, self.job_times_s[0])
     }
 
+    /// The largest window and the longest timeout of any connection between NICs. If none left its
+    /// node, they are those of the fabric's longest path.
+    pub(crate) fn limits(&self) -> ConnectionLimits {
+        limits_of(&self.fabric, &self.first)
+    }
+
     /// When the last workload would end by the closed forms.
     pub(crate) fn analytic_time_s(&self) -> f64 {
         formula::end_s(self.fabric.scenario, &self.estimates)
@@ -92,6 +98,17 @@ impl Summary<'_> {
         } else {
             0.0
         }
+    }
+}
+
+pub(super) fn limits_of(fabric: &Fabric<'_>, run: &Run) -> ConnectionLimits {
+    if run.traffic.limits == ConnectionLimits::default() {
+        ConnectionLimits {
+            window: fabric.limits.window,
+            timeout: fabric.limits.timeout,
+        }
+    } else {
+        run.traffic.limits
     }
 }
 

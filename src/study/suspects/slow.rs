@@ -9,7 +9,6 @@ use crate::simulation::Run;
 use crate::topology::LinkId;
 use crate::units::Rate;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 /// A connection is slow if it gets less than this share of its fair rate.
 const SLOW_SHARE: f64 = 0.75;
@@ -84,15 +83,15 @@ fn drop_explained(slow: &mut Vec<Crossing>, connection_count: usize) {
 struct Rates<'a> {
     fabric: &'a Fabric<'a>,
     /// How many connections cross each link.
-    sharers: HashMap<LinkId, f64>,
+    sharers: Vec<f64>,
 }
 
 impl<'a> Rates<'a> {
     fn new(fabric: &'a Fabric<'a>, observations: &[Observation]) -> Self {
-        let mut sharers = HashMap::new();
+        let mut sharers = vec![0.0; fabric.topology.graph.edge_count()];
         for observation in observations {
             for &(link, _) in &observation.links {
-                *sharers.entry(link).or_default() += 1.0;
+                sharers[link.index()] += 1.0;
             }
         }
         Self { fabric, sharers }
@@ -114,7 +113,7 @@ impl<'a> Rates<'a> {
         let on_link = |&(link, share): &(LinkId, f32)| {
             let (_, pooled_links) = self.fabric.port_of(link);
             let capacity = self.fabric.healthy_rate(link).0 * f64::from(pooled_links);
-            capacity / self.sharers[&link] / f64::from(share)
+            capacity / self.sharers[link.index()] / f64::from(share)
         };
         observation
             .links

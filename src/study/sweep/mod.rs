@@ -6,10 +6,12 @@ mod unfinished;
 
 pub(crate) use store::{Record, Scalars, Store};
 
+use super::level::{at_level, common_level};
 use super::repeats::{Summary, simulate};
 use super::{Parts, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::load::{grid::Grid, text};
+use crate::scenario::{Level, Scenario};
 use crate::simulation::Recording;
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -42,28 +44,57 @@ impl std::str::FromStr for Shard {
 }
 
 /// A grid whose points have all been checked.
+pub(crate) struct CheckedGrid {
+    grid: Grid,
+    points: Vec<CheckedPoint>,
+    warnings: Vec<String>,
+}
+
+/// What is known of a point before it runs.
+struct CheckedPoint {
+    /// The hash of its settings as they are written.
+    key: String,
+    /// Whether it leaves the choice of its level to the sweep.
+    is_automatic: bool,
+    warnings: Vec<String>,
+}
+
+impl CheckedPoint {
+    fn new(scenario: Scenario, warnings: Vec<String>) -> Self {
+        Self {
+            is_automatic: scenario.engine.requested_level().is_none(),
+            key: store::key(scenario),
+            warnings,
+        }
+    }
+
+    /// The name of its record. A point that was run at another level, as part of another grid, has
+    /// another name and so runs again.
+    fn key_at(&self, level: Level) -> String {
+        if self.is_automatic {
+            store::hash(&format!("{} {level}", self.key))
+        } else {
+            self.key.clone()
+        }
+    }
+}
+
+/// A checked grid, and the level that its points run at.
 pub(crate) struct Sweep {
     pub(crate) grid: Grid,
+    /// What `auto` stands for at every point.
+    level: Level,
     /// The name of each point's record.
     keys: Vec<String>,
     /// The warnings about the settings that hold at every point.
     pub(crate) warnings: Vec<String>,
 }
 
-/// What is known of a point before it runs.
-struct CheckedPoint {
-    key: String,
-    warnings: Vec<String>,
-}
-
-impl Sweep {
+impl CheckedGrid {
     pub(crate) fn new(grid: Grid) -> Result<Self> {
         let check = |point| {
             let resolved = grid.draft(point)?.resolve()?;
-            Ok(CheckedPoint {
-                key: store::key(resolved.scenario),
-                warnings: resolved.warnings,
-            })
+            Ok(CheckedPoint::new(resolved.scenario, resolved.warnings))
         };
         // Collecting in two steps gives the first point's error, and not the quickest thread's.
         let results: Vec<Result<CheckedPoint>> =
@@ -82,14 +113,41 @@ impl Sweep {
                 warnings.push(warning.clone());
             }
         }
-        let keys = points.into_iter().map(|point| point.key).collect();
         Ok(Self {
             grid,
-            keys,
+            points,
             warnings,
         })
     }
 
+    /// Chooses the level by all points of the grid, so that every shard comes to the same.
+    pub(crate) fn into_sweep(self, store: &Store, progress: Progress<'_>) -> Result<Sweep> {
+        let all_keys: String = self.points.iter().map(|point| &point.key[..]).collect();
+        let grid_key = store::hash(&all_keys);
+        let level = match store.load_level(&grid_key) {
+            Some(level) => level,
+            None => {
+                let resolve = |point| self.grid.draft(point)?.resolve();
+                let resolved = (0..self.grid.len()).into_par_iter().flat_map(resolve);
+                let level = common_level(resolved.map(|point| point.scenario), progress)?;
+                store.save_level(&grid_key, level)?;
+                level
+            }
+        };
+        Ok(Sweep {
+            keys: self
+                .points
+                .iter()
+                .map(|point| point.key_at(level))
+                .collect(),
+            grid: self.grid,
+            level,
+            warnings: self.warnings,
+        })
+    }
+}
+
+impl Sweep {
     pub(crate) fn points(&self, shard: Shard) -> impl Iterator<Item = usize> + use<> {
         (shard.index..self.keys.len()).step_by(shard.count)
     }
@@ -153,7 +211,7 @@ impl Sweep {
 
     fn try_first_point(&self, progress: Progress<'_>) -> Result<()> {
         let draft = self.grid.draft(0)?;
-        let scenario = draft.resolve()?.scenario;
+        let scenario = at_level(draft.resolve()?.scenario, self.level);
         simulate(&scenario, Recording::default(), progress).map_err(|error| draft.locate(error))?;
         Ok(())
     }
@@ -165,14 +223,17 @@ impl Sweep {
         progress: Progress<'_>,
     ) -> Result<Record> {
         let scenario = self.grid.draft(point)?.resolve()?.scenario;
-        if store::key(scenario.clone()) != self.keys[point] {
+        if CheckedPoint::new(scenario.clone(), Vec::new()).key_at(self.level) != self.keys[point] {
             return Err(Error::input(
                 "a file that the scenario names changed during the sweep; start it again",
             ));
         }
+        let scenario = at_level(scenario, self.level);
         match simulate(&scenario, Recording::default(), progress) {
             Ok(summary) => Ok(Record {
                 scalars: measure(&summary),
+                level: Some(summary.fabric.level),
+                caveats: summary.caveats,
                 warnings: summary.warnings,
                 ..Record::default()
             }),

@@ -1,12 +1,13 @@
 //! A sweep's folder. Every later release must open it, and several processes may use it at once.
 //!
 //! `points/format` holds the version of this layout, and `points/KEY.json` a finished point.
+//! `points/KEY.level` holds the engine level of a grid, so that shards need not each choose it.
 //! `points/NAME.owned` is a receipt, which says that a sweep wrote the file `NAME` beside `points`.
 
 use super::unfinished::{self, SWEEP_UNFINISHED};
 use crate::error::{Error, Result};
 use crate::load::file::{OutputFile, UNFINISHED, cannot_write, canonical};
-use crate::scenario::Scenario;
+use crate::scenario::{Level, Scenario};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs;
@@ -27,6 +28,11 @@ pub(crate) struct Record {
     pub(crate) is_bad_input: bool,
     pub(crate) scalars: Scalars,
     pub(crate) warnings: Vec<String>,
+    /// Records of earlier releases lack these two.
+    #[serde(default)]
+    pub(crate) level: Option<Level>,
+    #[serde(default)]
+    pub(crate) caveats: Vec<String>,
 }
 
 impl Record {
@@ -39,7 +45,10 @@ impl Record {
 /// The settings' debug form also covers what was read from the files that they name.
 pub(super) fn key(mut scenario: Scenario) -> String {
     scenario.description = None;
-    let text = format!("{} {scenario:?}", env!("CARGO_PKG_VERSION"));
+    hash(&format!("{} {scenario:?}", env!("CARGO_PKG_VERSION")))
+}
+
+pub(super) fn hash(text: &str) -> String {
     Sha256::digest(text)[..KEY_BYTES]
         .iter()
         .map(|byte| format!("{byte:02x}"))
@@ -141,6 +150,17 @@ impl Store {
         unfinished::write(&self.record_path(key), &json)
     }
 
+    /// A damaged file counts as missing.
+    pub(super) fn load_level(&self, grid_key: &str) -> Option<Level> {
+        let json = fs::read(self.level_path(grid_key)).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    pub(super) fn save_level(&self, grid_key: &str, level: Level) -> Result<()> {
+        let json = serde_json::to_vec(&level).expect("a level is a string");
+        unfinished::write(&self.level_path(grid_key), &json)
+    }
+
     /// How many files `points` has, as a cheap measure of other processes' progress.
     pub(super) fn file_count(&self) -> usize {
         names_in(&self.points).len()
@@ -188,6 +208,10 @@ impl Store {
 
     fn record_path(&self, key: &str) -> PathBuf {
         self.points.join(format!("{key}.json"))
+    }
+
+    fn level_path(&self, grid_key: &str) -> PathBuf {
+        self.points.join(format!("{grid_key}.level"))
     }
 
     fn receipt_path(&self, name: &str) -> PathBuf {

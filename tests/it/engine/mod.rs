@@ -1,6 +1,7 @@
 //! Collectives, fabrics, impairments and the command line.
 
 mod algorithms;
+mod auto;
 mod command_line;
 mod congestion;
 mod fabrics;

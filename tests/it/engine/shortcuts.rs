@@ -182,19 +182,3 @@ proptest! {
         assert_near(number(&long["time_s"]), seconds(&scenario, &["engine.chunk=4096"]), 0.02);
     }
 }
-
-#[test]
-fn hours_of_work_and_too_much_memory_are_refused_at_once() {
-    let incast = "node.nic_bandwidth = '400Gbps'\nfabric.nodes = 64\nworkload = { kind = 'flows', pattern = 'incast' }";
-    assert_fails(
-        &call("run", incast, &["--size", "100TiB"]),
-        2,
-        &["chunks or more", "hours", "smaller size"],
-    );
-    let wide = "node = { gpus = 512, nic_bandwidth = '400Gbps', scale_up_bandwidth = '1TB/s' }\nfabric.nodes = 128";
-    assert_fails(
-        &call("run", wide, &["--algorithm", "tree"]),
-        2,
-        &["GiB of memory", "fewer ranks"],
-    );
-}

@@ -1,6 +1,7 @@
 //! The warnings of a sweep's points, merged so that each is given once.
 
 use super::Results;
+use crate::study::level::Fidelity;
 
 const MOST_WARNINGS: usize = 10;
 
@@ -38,6 +39,28 @@ fn add<'a>(groups: &mut Vec<Group<'a>>, point: usize, text: &'a str) {
 }
 
 impl Results<'_> {
+    /// The levels of the points that have finished, and their caveats with the points that they
+    /// apply to.
+    pub(crate) fn fidelity(&self) -> Fidelity {
+        let mut fidelity = Fidelity::default();
+        let mut groups = Vec::new();
+        for (point, record) in self.records.iter().enumerate() {
+            let Some(record) = record else {
+                continue;
+            };
+            if let Some(level) = record.level
+                && !fidelity.levels.contains(&level)
+            {
+                fidelity.levels.push(level);
+            }
+            for text in &record.caveats {
+                add(&mut groups, point, text);
+            }
+        }
+        fidelity.caveats = groups.iter().map(|group| self.warning(group)).collect();
+        fidelity
+    }
+
     /// What the runs warned of, and why the settings of some points cannot be simulated.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut groups = Vec::new();
@@ -46,7 +69,9 @@ impl Results<'_> {
                 continue;
             };
             for text in &record.warnings {
-                add(&mut groups, point, text);
+                if !record.caveats.contains(text) {
+                    add(&mut groups, point, text);
+                }
             }
             if let Some(failure) = &record.failure
                 && record.is_bad_input
@@ -55,7 +80,9 @@ impl Results<'_> {
             }
         }
         let shown = groups.iter().take(MOST_WARNINGS);
-        let mut warnings: Vec<String> = shown.map(|group| self.warning(group)).collect();
+        // Caveats have a limit of their own, so that other warnings cannot crowd them out.
+        let mut warnings = self.fidelity().caveats;
+        warnings.extend(shown.map(|group| self.warning(group)));
         if groups.len() > MOST_WARNINGS {
             let more = "more points have warnings; `fabricsim run` shows those of one";
             warnings.push(more.to_owned());

@@ -1,0 +1,51 @@
+//! Roughly what an algorithm's schedule holds, for calls that are too wide to build one.
+
+use crate::collective::{Call, Choice, Layout, StreamShape};
+use crate::scenario::Algorithm;
+use crate::scenario::Op::{AllReduce, Broadcast, Reduce, SendRecv};
+
+pub(super) struct Outline {
+    pub(super) streams_per_member: f64,
+    pub(super) messages_per_stream: f64,
+    pub(super) shape: StreamShape,
+}
+
+impl Outline {
+    pub(super) fn of(layout: &Layout, call: Call, choice: Choice) -> Self {
+        let members = f64::from(layout.members());
+        let passes = if call.op == AllReduce { 2.0 } else { 1.0 };
+        let channels = f64::from(choice.channels);
+        let Choice { slices, depth, .. } = choice;
+        let single = |streams_per_member| Self {
+            streams_per_member,
+            messages_per_stream: 1.0,
+            shape: StreamShape::Single,
+        };
+        let ring = |streams_per_member, ring_members: f64| Self {
+            streams_per_member,
+            messages_per_stream: passes
+                * ring_members
+                * f64::from(choice.loops)
+                * f64::from(slices),
+            shape: StreamShape::Ring { slices },
+        };
+        let pipeline = |streams_per_member| Self {
+            streams_per_member,
+            messages_per_stream: f64::from(slices),
+            shape: StreamShape::Pipeline { slices, depth },
+        };
+        match (choice.algorithm, call.op) {
+            (Algorithm::Direct, Broadcast | Reduce | SendRecv) => single(1.0),
+            (Algorithm::Direct, _) => single(passes * members),
+            (Algorithm::HalvingDoubling, _) => single(passes * members.log2()),
+            (Algorithm::Hierarchical, _) => ring(1.0, layout.islands.len() as f64),
+            (Algorithm::Auto | Algorithm::Ring, Broadcast | Reduce) => pipeline(channels),
+            (Algorithm::Auto | Algorithm::Ring, _) => ring(channels, members),
+            // Each edge of two trees has a stream up and a stream down.
+            (Algorithm::Tree, _) => pipeline(4.0 * channels),
+            (Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp, _) => {
+                pipeline(2.0 * channels)
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! One study uses one engine level, so that no curve has a step where the level changes.
+
+use super::Progress;
+use super::repeats::Summary;
+use crate::error::Result;
+use crate::fabric::Fabric;
+use crate::scenario::{Auto, Level, Scenario};
+use crate::simulation::Needs;
+use rayon::prelude::*;
+
+/// The level that `auto` stands for in all these scenarios. Those that name a level have no say,
+/// and nor have those that cannot be built, whose runs will tell why. An error is a cancellation.
+pub(crate) fn common_level(
+    scenarios: impl ParallelIterator<Item = Scenario>,
+    progress: Progress<'_>,
+) -> Result<Level> {
+    let needs_of = |scenario: Scenario| {
+        progress(0.0)?;
+        if scenario.engine.level != Auto::Auto {
+            return Ok(Needs::default());
+        }
+        let fabric = Fabric::new(&scenario);
+        Ok(fabric.map_or(Needs::default(), |fabric| Needs::of(&fabric)))
+    };
+    let needs = scenarios
+        .map(needs_of)
+        .try_reduce(Needs::default, |a, b| Ok(a.with(b)))?;
+    Ok(needs.level())
+}
+
+/// The scenario with `level` in place of `auto`.
+pub(crate) fn at_level(mut scenario: Scenario, level: Level) -> Scenario {
+    if scenario.engine.level == Auto::Auto {
+        scenario.engine.level = Auto::Fixed(level);
+    }
+    scenario
+}
+
+/// The levels that a study's runs used, and the reasons why they may be off.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fidelity {
+    /// Each stands once. There are several only if the user named them.
+    pub(crate) levels: Vec<Level>,
+    pub(crate) caveats: Vec<String>,
+}
+
+impl Fidelity {
+    pub(crate) fn of(summary: &Summary<'_>) -> Self {
+        Self {
+            levels: vec![summary.fabric.level],
+            caveats: summary.caveats.clone(),
+        }
+    }
+
+    pub(crate) fn of_all<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut whole = Self::default();
+        for part in parts {
+            whole.add(part);
+        }
+        whole
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        for level in &other.levels {
+            if !self.levels.contains(level) {
+                self.levels.push(*level);
+            }
+        }
+        for caveat in &other.caveats {
+            if !self.caveats.contains(caveat) {
+                self.caveats.push(caveat.clone());
+            }
+        }
+    }
+
+    /// The level of all runs, if they had the same.
+    pub(crate) fn level(&self) -> Option<Level> {
+        match self.levels[..] {
+            [level] => Some(level),
+            _ => None,
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Says why a run cannot go on: a sender that gave up, or links that pause each other.
 
 use super::connection::{Connection, Loss};
+use super::header::Packets;
 use super::link::{Links, Outage};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -54,9 +55,10 @@ pub(super) fn gave_up(
 pub(super) fn check_for_pause_cycle(
     fabric: &Fabric<'_>,
     links: &Links<'_>,
+    packets: &Packets,
     now: Instant,
 ) -> Result<()> {
-    let waits = lasting_waits(links);
+    let waits = lasting_waits(links, packets);
     let Some(mut link) = waits.keys().next().copied() else {
         return Ok(());
     };
@@ -80,13 +82,14 @@ pub(super) fn check_for_pause_cycle(
 ///
 /// It starts from all stopped links, and strikes out those that would be let go if the ports that
 /// are not in the set drained.
-fn lasting_waits(links: &Links<'_>) -> BTreeMap<LinkId, LinkId> {
+fn lasting_waits(links: &Links<'_>, packets: &Packets) -> BTreeMap<LinkId, LinkId> {
     let stopped = links.iter().filter(|(_, link)| link.is_flow_controlled());
     let mut stuck: BTreeSet<LinkId> = stopped.map(|(id, _)| id).collect();
     // By the link that they came in by, the bytes that wait at each stopped port.
     let mut held: BTreeMap<LinkId, BTreeMap<LinkId, u64>> = BTreeMap::new();
     for &port in &stuck {
-        for packet in links[port].port.queue() {
+        for &id in links[port].port.queue() {
+            let packet = &packets[id];
             if let Some(ingress) = packet.ingress() {
                 *held.entry(ingress).or_default().entry(port).or_default() +=
                     u64::from(packet.bytes);

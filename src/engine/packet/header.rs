@@ -1,8 +1,16 @@
 //! Packets, and what their headers say.
 
 use crate::engine::messages::ConnectionId;
+use crate::event::{Arena, id_type};
 use crate::topology::LinkId;
 use crate::units::Duration;
+
+id_type! {
+    /// A packet that is under way. Events and queues hold only this, so that they are small.
+    pub(super) struct PacketId;
+}
+
+pub(super) type Packets = Arena<PacketId, Packet>;
 
 /// A packet sequence number. It counts a connection's packets over all its messages.
 pub(super) type Psn = u64;
@@ -15,12 +23,14 @@ pub(super) struct Transmission {
     pub(super) serial: u64,
 }
 
+/// It is aligned to lie in one cache line.
 #[derive(Debug, Clone, Copy)]
+#[repr(align(64))]
 pub(super) struct Packet {
     pub(super) connection: ConnectionId,
     /// Its size on the link, with any header.
     pub(super) bytes: u32,
-    /// The link that it entered last, or its first if it has entered none.
+    /// The link that it entered last. It means nothing until the leg's first link is entered.
     pub(super) link: LinkId,
     /// How many links it has crossed on this leg.
     pub(super) hop: u16,

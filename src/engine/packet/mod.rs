@@ -13,6 +13,7 @@ mod diagnosis;
 mod header;
 mod link;
 mod path_chooser;
+mod prefetch;
 mod queue_pair_cache;
 mod receiving;
 mod routing;
@@ -24,14 +25,14 @@ use super::traffic::{check_clock, self_check_failed};
 use super::{ConnectionName, Traffic};
 use crate::collective::StreamShape;
 use crate::error::Result;
-use crate::event::{Arena, EventQueue, Key};
+use crate::event::{Arena, EventQueue, Key, id_type};
 use crate::fabric::Fabric;
 use crate::scenario::FlowControl;
 use crate::topology::{Ends, LinkId};
 use crate::units::{Bytes, Duration, Instant};
 use books::Books;
 use connection::Connection;
-use header::{Feedback, Packet};
+use header::{PacketId, Packets};
 use link::{Frame, Links, Source};
 use queue_pair_cache::QueuePairCache;
 use routing::Tables;
@@ -41,12 +42,28 @@ const EVENTS_PER_TICK: u64 = 1 << 17;
 /// A search for a pause cycle reads every paused queue, so it is rarer than a tick.
 const EVENTS_PER_CYCLE_SEARCH: u64 = EVENTS_PER_TICK * 32;
 
+id_type! {
+    struct TaskId;
+}
+
+/// Each kind holds one id, so that an event fits in two registers and the queue stays small.
 #[derive(Debug, Clone, Copy)]
 enum Event {
     /// The last byte of a packet has reached the far end of its link.
-    Arrival(Packet),
+    Arrival(PacketId),
     /// A port is free to start its next packet.
     Turn(LinkId),
+    /// Feedback that has no size has reached the sender.
+    Feedback(PacketId),
+    Loss(PacketId),
+    /// A retransmission timer may have run out.
+    Alarm(ConnectionId),
+    Task(TaskId),
+}
+
+/// An event that has more to say than one id.
+#[derive(Debug, Clone, Copy)]
+enum Task {
     /// A sender that was paced or paused may send again.
     LineUp {
         link: LinkId,
@@ -62,11 +79,6 @@ enum Event {
         link: LinkId,
         frame: Frame,
     },
-    /// Feedback that has no size has reached the sender.
-    Feedback(ConnectionId, Feedback),
-    Loss(Packet),
-    /// A retransmission timer may have run out.
-    Alarm(ConnectionId),
     Report(Report),
 }
 
@@ -76,6 +88,8 @@ pub(super) struct PacketNetwork<'a> {
     key: Key,
     has_flow_control: bool,
     events: EventQueue<Event>,
+    tasks: Arena<TaskId, Task>,
+    packets: Packets,
     links: Links<'a>,
     tables: Tables<'a>,
     connections: Arena<ConnectionId, Connection>,
@@ -92,6 +106,8 @@ impl<'a> PacketNetwork<'a> {
             key,
             has_flow_control: fabric.has_buffers && flow_control != FlowControl::None,
             events: EventQueue::new(),
+            tasks: Arena::default(),
+            packets: Packets::default(),
             links: Links::new(fabric, key),
             tables: Tables::new(fabric, key),
             connections: Arena::default(),
@@ -101,7 +117,13 @@ impl<'a> PacketNetwork<'a> {
         }
     }
 
+    #[inline]
+    fn schedule(&mut self, at: Instant, task: Task) {
+        self.events.push(at, Event::Task(self.tasks.insert(task)));
+    }
+
     /// A closed connection stays until its last acknowledgement and its last duplicate have ended.
+    #[inline]
     fn free_if_over(&mut self, id: ConnectionId) {
         if self.connections[id].is_over() {
             self.books.note_ended(self.connections.remove(id));
@@ -112,7 +134,7 @@ impl<'a> PacketNetwork<'a> {
         if !self.has_flow_control {
             return Ok(());
         }
-        diagnosis::check_for_pause_cycle(self.fabric, &self.links, self.now())
+        diagnosis::check_for_pause_cycle(self.fabric, &self.links, &self.packets, self.now())
     }
 
     /// The links whose traffic waits for a NIC that will never drain.
@@ -129,7 +151,7 @@ impl Network for PacketNetwork<'_> {
     }
 
     fn set_timer(&mut self, at: Instant, timer: Timer) {
-        self.events.push(at, Event::Report(Report::Timer(timer)));
+        self.schedule(at, Task::Report(Report::Timer(timer)));
     }
 
     fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId> {
@@ -152,7 +174,10 @@ impl Network for PacketNetwork<'_> {
 
     fn advance(&mut self) -> Result<Option<Report>> {
         while self.books.traffic.counters.events < self.next_tick {
-            let Some(event) = self.events.pop_previewing(|_| {}) else {
+            let preview = |events: &[_]| {
+                prefetch::prefetch(events, &self.packets, &self.links, &self.connections)
+            };
+            let Some(event) = self.events.pop_previewing(preview) else {
                 self.check_for_pause_cycle()?;
                 return Ok(None);
             };
@@ -164,13 +189,15 @@ impl Network for PacketNetwork<'_> {
             match event {
                 Event::Arrival(packet) => self.arrive(packet)?,
                 Event::Turn(link) => self.take_turn(link),
-                Event::LineUp { link, source } => self.line_up(link, source),
-                Event::Release { link, bytes } => self.release(link, bytes),
-                Event::Frame { link, frame } => self.take_frame(link, frame),
-                Event::Feedback(connection, feedback) => self.take_feedback(connection, &feedback),
+                Event::Feedback(packet) => self.take_feedback(packet),
                 Event::Loss(packet) => self.note_loss(packet),
                 Event::Alarm(connection) => self.ring_alarm(connection)?,
-                Event::Report(report) => return Ok(Some(report)),
+                Event::Task(task) => match self.tasks.remove(task) {
+                    Task::LineUp { link, source } => self.line_up(link, source),
+                    Task::Release { link, bytes } => self.release(link, bytes),
+                    Task::Frame { link, frame } => self.take_frame(link, frame),
+                    Task::Report(report) => return Ok(Some(report)),
+                },
             }
         }
         if self.next_tick.is_multiple_of(EVENTS_PER_CYCLE_SEARCH) {

@@ -24,8 +24,10 @@ impl RoundRobin {
 
 impl PathChooser for RoundRobin {
     fn next_path(&mut self, paths: usize) -> usize {
-        let path = self.turn % paths;
-        self.turn = path + 1;
-        path
+        if self.turn >= paths {
+            self.turn = 0;
+        }
+        self.turn += 1;
+        self.turn - 1
     }
 }

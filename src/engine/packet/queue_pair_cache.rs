@@ -20,6 +20,7 @@ impl<'a> QueuePairCache<'a> {
     }
 
     /// The NIC that sends for a connection, if it has a cache to miss.
+    #[inline]
     fn nic(&self, ends: Ends) -> Option<DeviceId> {
         self.fabric.scenario.transport.queue_pair_cache?;
         let (sender, _) = ends.nics?;
@@ -39,6 +40,7 @@ impl<'a> QueuePairCache<'a> {
     }
 
     /// The cost of a miss, times the share of busy queue pairs that do not fit.
+    #[inline]
     pub(super) fn delay_per_packet(&self, ends: Ends) -> Duration {
         let transport = &self.fabric.scenario.transport;
         let (Some(nic), Some(capacity)) = (self.nic(ends), transport.queue_pair_cache) else {

@@ -1,39 +1,53 @@
 //! What happens where a packet ends: it is answered, stored and delivered, or it is lost.
 
 use super::connection::{Loss, Reception, WayBack};
-use super::header::{Data, Feedback, FeedbackKind, Leg, Packet, Psn, Transmission};
+use super::header::{Data, Feedback, FeedbackKind, Leg, Packet, PacketId, Psn, Transmission};
 use super::routing::{Direction, Place};
-use super::{Event, PacketNetwork};
+use super::{Event, PacketNetwork, Task};
 use crate::engine::messages::{ConnectionId, Outgoing, Report};
 use crate::engine::traffic::self_check_failed;
 use crate::error::Result;
 
 impl PacketNetwork<'_> {
     /// A packet has crossed the last link of its leg.
-    pub(super) fn end_leg(&mut self, packet: Packet) -> Result<()> {
-        let id = packet.connection;
-        match packet.leg {
+    pub(super) fn end_leg(&mut self, id: PacketId) -> Result<()> {
+        let Packet {
+            connection,
+            bytes,
+            link,
+            ..
+        } = self.packets[id];
+        match self.packets[id].leg {
             Leg::Fetch { psn } => {
-                if let Some(fetcher) = &mut self.connections[id].fetcher {
+                self.packets.remove(id);
+                if let Some(fetcher) = &mut self.connections[connection].fetcher {
                     fetcher.arrive(psn);
                 }
-                self.line_up_sender(id);
+                self.line_up_sender(connection);
             }
-            Leg::Data(data) => self.receive(packet, data)?,
-            Leg::Store { psn, .. } => self.store(id, psn, packet.bytes)?,
-            Leg::Feedback(feedback) => {
-                self.release(packet.link, packet.bytes);
-                self.take_feedback(id, &feedback);
+            Leg::Data(data) => {
+                let packet = self.packets.remove(id);
+                self.receive(&packet, data)?;
+            }
+            Leg::Store { psn, .. } => {
+                self.packets.remove(id);
+                self.store(connection, psn, bytes)?;
+            }
+            Leg::Feedback(_) => {
+                self.release(link, bytes);
+                self.take_feedback(id);
             }
         }
         Ok(())
     }
 
-    fn receive(&mut self, packet: Packet, data: Data) -> Result<()> {
+    #[inline]
+    fn receive(&mut self, packet: &Packet, data: Data) -> Result<()> {
         let id = packet.connection;
         let connection = &mut self.connections[id];
         connection.way_back = WayBack {
             path: packet.path,
+            came_by: packet.link,
             latency: data.return_latency,
         };
         let reception = connection.receiver.receive(data.sent);
@@ -56,13 +70,13 @@ impl PacketNetwork<'_> {
                     wire_hops: packet.hop,
                     entered_by: packet.link,
                 };
-                let payload = Packet {
+                let payload = self.packets.insert(Packet {
                     bytes: data.payload.into(),
                     link,
                     hop: 0,
                     leg,
-                    ..packet
-                };
+                    ..*packet
+                });
                 self.forward(link, payload);
             }
             (Reception::Accepted, None) => {
@@ -102,27 +116,29 @@ impl PacketNetwork<'_> {
             is_marked,
         };
         let bytes = self.fabric.scenario.transport.ack_size.0 as u32;
-        let WayBack { path, latency } = connection.way_back;
-        let start = Place::start(Direction::ToSender, path);
-        if bytes > 0
-            && connection.ends.nics.is_some()
-            && let Some(link) =
-                connection
-                    .route
-                    .next_link(&mut self.tables, &self.links, now, start)
-        {
-            let packet = Packet {
-                connection: id,
-                bytes,
-                link,
-                hop: 0,
-                path,
-                leg: Leg::Feedback(feedback),
-            };
-            self.forward(link, packet);
-        } else {
-            self.events
-                .push(now + latency, Event::Feedback(id, feedback));
+        let WayBack {
+            path,
+            came_by,
+            latency,
+        } = connection.way_back;
+        let mut first_link = None;
+        if bytes > 0 && connection.ends.nics.is_some() {
+            let start = Place::start(Direction::ToSender, path);
+            first_link = connection
+                .route
+                .next_link(&mut self.tables, &self.links, now, start);
+        }
+        let packet = self.packets.insert(Packet {
+            connection: id,
+            bytes,
+            link: came_by,
+            hop: 0,
+            path,
+            leg: Leg::Feedback(feedback),
+        });
+        match first_link {
+            Some(link) => self.forward(link, packet),
+            None => self.events.push(now + latency, Event::Feedback(packet)),
         }
     }
 
@@ -151,19 +167,19 @@ impl PacketNetwork<'_> {
             .last_delivery
             .max(self.events.now() + message.delay);
         connection.last_delivery = at;
-        self.events
-            .push(at, Event::Report(Report::Delivered(message.transfer)));
+        self.schedule(at, Task::Report(Report::Delivered(message.transfer)));
     }
 
     /// A link or a buffer has lost a packet.
     #[cold]
-    pub(super) fn lose(&mut self, packet: Packet, loss: Loss) {
-        self.connections[packet.connection].last_loss = Some(loss);
+    pub(super) fn lose(&mut self, packet: PacketId, loss: Loss) {
+        self.connections[self.packets[packet].connection].last_loss = Some(loss);
         // The packet's sender may be in the middle of its turn, so the rest has an event of its own.
         self.events.push(self.events.now(), Event::Loss(packet));
     }
 
-    pub(super) fn note_loss(&mut self, packet: Packet) {
+    pub(super) fn note_loss(&mut self, packet: PacketId) {
+        let packet = self.packets.remove(packet);
         let id = packet.connection;
         let connection = &mut self.connections[id];
         match packet.leg {

@@ -246,6 +246,7 @@ impl Route {
     }
 
     /// The path of the sender's next packet.
+    #[inline]
     pub(super) fn next_path(&mut self, tables: &mut Tables<'_>) -> u16 {
         if self.version != tables.version {
             self.reroute(tables);
@@ -255,6 +256,15 @@ impl Route {
                 in_use, chooser, ..
             } => in_use[chooser.next_path(in_use.len())],
             Choice::BySwitch(_) => 0,
+        }
+    }
+
+    /// The links of a path, if the sender chooses them.
+    #[inline]
+    pub(super) fn links(&self, path: u16) -> Option<&[LinkId]> {
+        match &self.choice {
+            Choice::BySender { distinct, .. } => Some(&distinct[usize::from(path)]),
+            Choice::BySwitch(_) => None,
         }
     }
 
@@ -308,6 +318,7 @@ pub(super) struct Place {
 }
 
 impl Place {
+    #[inline]
     pub(super) fn start(direction: Direction, path: u16) -> Self {
         Self {
             direction,
@@ -317,6 +328,7 @@ impl Place {
         }
     }
 
+    #[inline]
     fn on(self, path: &[LinkId]) -> Option<LinkId> {
         let hop = usize::from(self.hop);
         match self.direction {

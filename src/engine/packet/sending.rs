@@ -1,9 +1,9 @@
 //! What happens at a connection's sender: fetching, sending, feedback and timeouts.
 
-use super::header::{Feedback, Leg, Packet};
+use super::header::{Leg, Packet, PacketId};
 use super::link::Source;
 use super::routing::{Direction, Place};
-use super::{Event, PacketNetwork, diagnosis};
+use super::{Event, PacketNetwork, Task, diagnosis};
 use crate::engine::messages::{ConnectionId, Outgoing};
 use crate::error::Result;
 use crate::topology::LinkId;
@@ -30,7 +30,7 @@ impl PacketNetwork<'_> {
 
     pub(super) fn line_up_fetcher(&mut self, id: ConnectionId) {
         let connection = &mut self.connections[id];
-        if let Some(link) = connection.wants_to_fetch()
+        if let Some(link) = connection.wants_to_fetch(&self.links)
             && let Some(fetcher) = &mut connection.fetcher
         {
             fetcher.is_in_line = true;
@@ -44,14 +44,14 @@ impl PacketNetwork<'_> {
         let Some((psn, payload)) = self.connections[id].fetch() else {
             return;
         };
-        let packet = Packet {
+        let packet = self.packets.insert(Packet {
             connection: id,
             bytes: payload.into(),
             link,
             hop: 0,
             path: 0,
             leg: Leg::Fetch { psn },
-        };
+        });
         self.transmit(link, packet, self.events.now());
         self.line_up_fetcher(id);
     }
@@ -80,8 +80,7 @@ impl PacketNetwork<'_> {
             path,
         };
         if next.not_before > now.max(self.links[link].port.free_at()) {
-            self.events
-                .push(next.not_before, Event::LineUp { link, source });
+            self.schedule(next.not_before, Task::LineUp { link, source });
         } else {
             self.line_up(link, source);
         }
@@ -104,14 +103,14 @@ impl PacketNetwork<'_> {
             let (data, bytes) = connection.send(now, next);
             let start = now + self.cache.delay_per_packet(connection.ends);
             self.books.traffic.counters.resent_packets += u64::from(next.is_resend);
-            let packet = Packet {
+            let packet = self.packets.insert(Packet {
                 connection: id,
                 bytes,
                 link,
                 hop: 0,
                 path,
                 leg: Leg::Data(data),
-            };
+            });
             let left = self.transmit(link, packet, start);
             self.connections[id].note_departure(left);
             self.set_alarm(id);
@@ -122,11 +121,16 @@ impl PacketNetwork<'_> {
     }
 
     /// Feedback has reached the sender.
-    pub(super) fn take_feedback(&mut self, id: ConnectionId, feedback: &Feedback) {
+    pub(super) fn take_feedback(&mut self, packet_id: PacketId) {
+        let packet = &self.packets[packet_id];
+        let id = packet.connection;
         let connection = &mut self.connections[id];
         connection.packets_under_way -= 1;
         let was_busy = connection.is_busy();
-        connection.take_feedback(self.events.now(), feedback);
+        if let Leg::Feedback(feedback) = &packet.leg {
+            connection.take_feedback(self.events.now(), feedback);
+        }
+        self.packets.remove(packet_id);
         if was_busy && !connection.is_busy() {
             self.cache.remove_busy(connection.ends);
         }

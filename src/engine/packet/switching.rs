@@ -1,10 +1,10 @@
 //! What ports and links do with a packet: queue it, send it, lose it, and hand it on.
 
 use super::connection::{Crossing, Loss};
-use super::header::{Leg, Packet};
+use super::header::{Leg, Packet, PacketId};
 use super::link::{Admission, Frame, Outage, Source, Turn};
 use super::routing::{Direction, Place};
-use super::{Event, PacketNetwork};
+use super::{Event, PacketNetwork, Task};
 use crate::engine::keys;
 use crate::error::Result;
 use crate::topology::LinkId;
@@ -13,27 +13,37 @@ use crate::units::Instant;
 impl PacketNetwork<'_> {
     /// A packet has reached the far end of its link.
     #[inline]
-    pub(super) fn arrive(&mut self, mut packet: Packet) -> Result<()> {
-        if let Some(buffer) = &mut self.links[packet.link].buffer {
-            match buffer.admit(packet.bytes) {
-                Admission::Kept => {}
-                Admission::Pause => self.send_frame(packet.link, Frame::Pause),
-                Admission::Dropped => {
-                    self.lose(packet, Loss::FullBuffer(packet.link));
-                    return Ok(());
-                }
-            }
+    pub(super) fn arrive(&mut self, id: PacketId) -> Result<()> {
+        if self.has_flow_control && !self.admit(id) {
+            return Ok(());
         }
+        let packet = &mut self.packets[id];
         packet.hop = packet.hop.saturating_add(1);
-        match self.next_link(&packet) {
-            Some(link) => self.forward(link, packet),
-            None => self.end_leg(packet)?,
+        match self.next_link(id) {
+            Some(link) => self.forward(link, id),
+            None => self.end_leg(id)?,
         }
         Ok(())
     }
 
+    /// Counts a packet against the buffer of the link that it came in by. Returns whether it fits.
+    fn admit(&mut self, id: PacketId) -> bool {
+        let Packet { link, bytes, .. } = self.packets[id];
+        let Some(buffer) = &mut self.links[link].buffer else {
+            return true;
+        };
+        let admission = buffer.admit(bytes);
+        match admission {
+            Admission::Kept => {}
+            Admission::Pause => self.send_frame(link, Frame::Pause),
+            Admission::Dropped => self.lose(id, Loss::FullBuffer(link)),
+        }
+        admission != Admission::Dropped
+    }
+
     #[inline]
-    fn next_link(&mut self, packet: &Packet) -> Option<LinkId> {
+    fn next_link(&mut self, id: PacketId) -> Option<LinkId> {
+        let packet = &self.packets[id];
         let connection = &mut self.connections[packet.connection];
         let hop = usize::from(packet.hop);
         let direction = match packet.leg {
@@ -55,20 +65,21 @@ impl PacketNetwork<'_> {
 
     /// Hands a packet to a port.
     #[inline]
-    pub(super) fn forward(&mut self, id: LinkId, packet: Packet) {
+    pub(super) fn forward(&mut self, id: LinkId, packet: PacketId) {
         let now = self.events.now();
         let link = self.links.at(id, now);
         if link.is_idle(now) {
             self.transmit(id, packet, now);
             return;
         }
+        let bytes = u64::from(self.packets[packet].bytes);
         if let Some(buffer) = &mut link.buffer
-            && !buffer.admit_to_queue(link.port.queued_bytes() + u64::from(packet.bytes))
+            && !buffer.admit_to_queue(link.port.queued_bytes() + bytes)
         {
             self.lose(packet, Loss::FullBuffer(id));
             return;
         }
-        link.port.enqueue(packet);
+        link.port.enqueue(packet, &self.packets[packet]);
         self.schedule_turn(id);
     }
 
@@ -97,7 +108,7 @@ impl PacketNetwork<'_> {
             return;
         }
         if !link.is_flow_controlled() {
-            match link.port.next_turn() {
+            match link.port.next_turn(&self.packets) {
                 Some(Turn::Queued(packet)) => self.send_queued(id, packet),
                 Some(Turn::Source(Source::Sender { connection, path })) => {
                     self.send_data(id, connection, path);
@@ -111,10 +122,10 @@ impl PacketNetwork<'_> {
     }
 
     #[inline]
-    fn send_queued(&mut self, id: LinkId, mut packet: Packet) {
+    fn send_queued(&mut self, id: LinkId, packet: PacketId) {
         let link = &mut self.links[id];
         if let Some(buffer) = &mut link.buffer
-            && let Leg::Data(data) = &mut packet.leg
+            && let Leg::Data(data) = &mut self.packets[packet].leg
             && !data.is_marked
             && buffer.draw_mark(link.port.queued_bytes())
         {
@@ -126,15 +137,15 @@ impl PacketNetwork<'_> {
 
     /// Sends a packet from `start`, on a link whose conditions are up to date. Returns when it has left.
     #[inline]
-    pub(super) fn transmit(&mut self, id: LinkId, mut packet: Packet, start: Instant) -> Instant {
+    pub(super) fn transmit(&mut self, id: LinkId, packet_id: PacketId, start: Instant) -> Instant {
+        let packet = &mut self.packets[packet_id];
         let link = &mut self.links[id];
         let conditions = link.conditions;
         let left = link
             .port
             .transmit(start, packet.bytes, conditions.picos_per_byte);
-        if self.has_flow_control {
-            self.schedule_release(&packet, left);
-        }
+        let bytes = packet.bytes;
+        let ingress = packet.ingress();
         packet.link = id;
         if let Leg::Data(data) = &mut packet.leg {
             data.return_latency += conditions.return_latency;
@@ -143,29 +154,36 @@ impl PacketNetwork<'_> {
             self.books.traffic.counters.packet_hops += 1;
         }
 
+        if self.has_flow_control
+            && let Some(ingress) = ingress
+        {
+            self.schedule_release(ingress, packet_id, left);
+        }
+
         let due = left + conditions.latency;
         let outcome = match conditions.outage {
             Some(outage) => Err(Loss::Outage(id, outage)),
-            None if conditions.is_erratic => self.cross_erratic_link(&packet, due),
+            None if conditions.is_erratic => self.cross_erratic_link(packet_id, due),
             None => Ok(due),
         };
         match outcome {
             Ok(arrival) => {
                 if let Some(buffer) = &mut self.links[id].buffer {
-                    buffer.spend_credit(packet.bytes);
+                    buffer.spend_credit(bytes);
                 }
-                self.events.push(arrival, Event::Arrival(packet));
+                self.events.push(arrival, Event::Arrival(packet_id));
             }
             Err(loss) => {
                 self.books.traffic.counters.link_losses += 1;
-                self.lose(packet, loss);
+                self.lose(packet_id, loss);
             }
         }
         left
     }
 
     /// Draws a packet's loss and jitter, and returns when it arrives.
-    fn cross_erratic_link(&mut self, packet: &Packet, mut due: Instant) -> Result<Instant, Loss> {
+    fn cross_erratic_link(&mut self, id: PacketId, mut due: Instant) -> Result<Instant, Loss> {
+        let packet = &self.packets[id];
         let now = self.events.now();
         let connection = &mut self.connections[packet.connection];
         let mut hop = u32::from(packet.hop);
@@ -209,10 +227,8 @@ impl PacketNetwork<'_> {
     }
 
     /// A packet that leaves a switch frees its place in the buffer of the link that it came in by.
-    fn schedule_release(&mut self, packet: &Packet, left: Instant) {
-        let Some(link) = packet.ingress() else {
-            return;
-        };
+    fn schedule_release(&mut self, link: LinkId, id: PacketId, left: Instant) {
+        let packet = &self.packets[id];
         let mut bytes = packet.bytes;
         if let Leg::Store { .. } = packet.leg {
             // It fills the NIC's buffer wherever it waits on the way to the GPU.
@@ -222,13 +238,14 @@ impl PacketNetwork<'_> {
             bytes += self.fabric.scenario.transport.header.0 as u32;
         }
         if self.links[link].buffer.is_some() {
-            self.events.push(left, Event::Release { link, bytes });
+            self.schedule(left, Task::Release { link, bytes });
         }
     }
 
     #[inline]
     pub(super) fn release(&mut self, id: LinkId, bytes: u32) {
-        if let Some(buffer) = &mut self.links[id].buffer
+        if self.has_flow_control
+            && let Some(buffer) = &mut self.links[id].buffer
             && let Some(frame) = buffer.release(bytes)
         {
             self.send_frame(id, frame);
@@ -239,8 +256,7 @@ impl PacketNetwork<'_> {
     fn send_frame(&mut self, link: LinkId, frame: Frame) {
         let now = self.events.now();
         let latency = self.links.at(link, now).conditions.return_latency;
-        self.events
-            .push(now + latency, Event::Frame { link, frame });
+        self.schedule(now + latency, Task::Frame { link, frame });
     }
 
     pub(super) fn take_frame(&mut self, id: LinkId, frame: Frame) {

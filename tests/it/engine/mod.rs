@@ -7,6 +7,7 @@ mod congestion;
 mod fabrics;
 mod impairments;
 mod nccl;
+mod packets;
 mod promises;
 mod properties;
 mod rings;

@@ -1,6 +1,7 @@
 //! How far ahead of the wire a NIC reads from its GPU.
 
 use crate::engine::packet::header::Psn;
+use crate::engine::packet::link::Links;
 use crate::fabric::Fabric;
 use crate::topology::LinkId;
 use crate::units::{Bytes, Instant, Rate};
@@ -14,8 +15,10 @@ pub(crate) struct Fetcher {
     pub(crate) links: SmallVec<[LinkId; 4]>,
     /// The packets ahead of the wire that keep it busy while those links have no queues.
     usual_lead: u64,
-    /// The most packets ahead of the wire, while queues on those links starve it.
+    /// The most packets ahead of the wire while they have queues, which is a window's worth.
     longest_lead: u64,
+    /// The time of a full packet on the wire.
+    picos_per_packet: f64,
     requested: Psn,
     arrived: Psn,
     pub(crate) is_in_line: bool,
@@ -38,6 +41,7 @@ impl Fetcher {
             links,
             usual_lead: covering.saturating_add(SPARE_PACKETS),
             longest_lead: window.0 / mtu,
+            picos_per_packet: mtu as f64 * line_rate.picos_per_byte(),
             requested: 0,
             arrived: 0,
             is_in_line: false,
@@ -45,11 +49,24 @@ impl Fetcher {
     }
 
     /// Whether to read another packet, when those before `sent` have left and `end` is the last.
-    pub(super) fn wants_more(&self, sent: Psn, end: Psn) -> bool {
+    ///
+    /// It reads further ahead to cover the time in queues behind other kinds of traffic. A queue of
+    /// fetches does not count, since reading further ahead would only lengthen it.
+    pub(super) fn wants_more(&self, sent: Psn, end: Psn, links: &Links<'_>) -> bool {
+        if self.requested == end {
+            return false;
+        }
         let lead = self.requested - sent;
-        let is_starving = self.arrived == sent;
-        self.requested < end
-            && (lead < self.usual_lead || (is_starving && lead < self.longest_lead))
+        if lead < self.usual_lead {
+            return true;
+        }
+
+        let queueing = |&id: &LinkId| {
+            let link = &links[id];
+            link.port.queued_bytes_but_fetches() as f64 * link.conditions.picos_per_byte
+        };
+        let covering = self.links.iter().map(queueing).sum::<f64>() / self.picos_per_packet;
+        lead < self.longest_lead && ((lead - self.usual_lead) as f64) < covering
     }
 
     pub(super) fn request(&mut self) -> Psn {

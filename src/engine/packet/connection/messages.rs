@@ -2,7 +2,7 @@
 
 use crate::engine::messages::Outgoing;
 use crate::engine::packet::header::Psn;
-use std::collections::VecDeque;
+use std::{collections::VecDeque, hint::black_box};
 
 pub(crate) struct Message {
     pub(crate) outgoing: Outgoing,
@@ -41,6 +41,7 @@ impl Messages {
     }
 
     /// One past the last packet that was ever handed over.
+    #[inline]
     pub(super) fn end(&self) -> Psn {
         self.end
     }
@@ -49,7 +50,21 @@ impl Messages {
         self.open.is_empty()
     }
 
+    /// Loads the oldest message into the processor's cache.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        black_box(
+            self.open
+                .front()
+                .map(|oldest| (oldest.end, oldest.outgoing.bytes)),
+        );
+    }
+
+    #[inline]
     fn position(&self, psn: Psn) -> usize {
+        if self.open.front().is_some_and(|oldest| psn < oldest.end) {
+            return 0;
+        }
         self.open.partition_point(|message| message.end <= psn)
     }
 
@@ -61,6 +76,7 @@ impl Messages {
     }
 
     /// The message and the payload of a packet that has not reached the GPU.
+    #[inline]
     pub(super) fn packet(&self, psn: Psn) -> (&Message, u16) {
         let message = &self.open[self.position(psn)];
         let left = message.outgoing.bytes - (psn - message.first) * self.mtu;
@@ -68,6 +84,7 @@ impl Messages {
     }
 
     /// A packet has reached the GPU.
+    #[inline]
     pub(crate) fn store(&mut self, psn: Psn, payload: u32) {
         let position = self.position(psn);
         let message = &mut self.open[position];
@@ -76,6 +93,7 @@ impl Messages {
     }
 
     /// Takes the oldest message, if all its packets have reached the GPU.
+    #[inline]
     pub(crate) fn pop_complete(&mut self) -> Option<Message> {
         let oldest = self.open.front()?;
         if oldest.stored_packets < oldest.end - oldest.first {

@@ -13,13 +13,14 @@ pub(super) use wires::Crossing;
 
 use super::congestion::Controller;
 use super::header::{Data, Feedback, FeedbackKind, Psn, Transmission};
-use super::link::Outage;
+use super::link::{Links, Outage};
 use super::routing::Route;
 use crate::engine::traffic::{Observation, Tally};
 use crate::fabric::ConnectionLimits;
 use crate::topology::{Ends, LinkId};
 use crate::units::{Duration, Instant, Rate};
 use smallvec::SmallVec;
+use std::hint::black_box;
 
 /// Where and why a packet was lost.
 #[derive(Debug, Clone, Copy)]
@@ -33,6 +34,7 @@ pub(super) enum Loss {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct WayBack {
     pub(super) path: u16,
+    pub(super) came_by: LinkId,
     pub(super) latency: Duration,
 }
 
@@ -88,19 +90,24 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Whether it has packets to send, or waits to hear of some.
+    #[inline]
     pub(super) fn is_busy(&self) -> bool {
         self.sender.has_unacknowledged() || self.sender.next_new() < self.messages.end()
     }
 
     /// Whether nothing will ever refer to it again, but for an alarm.
+    #[inline]
     pub(super) fn is_over(&self) -> bool {
         self.is_closed && self.packets_under_way == 0 && !self.is_waiting_to_send && !self.is_busy()
     }
 
     /// The port at which the fetcher should line up, if it should.
-    pub(super) fn wants_to_fetch(&self) -> Option<LinkId> {
+    #[inline]
+    pub(super) fn wants_to_fetch(&self, links: &Links<'_>) -> Option<LinkId> {
         let fetcher = self.fetcher.as_ref()?;
-        if fetcher.is_in_line || !fetcher.wants_more(self.sender.next_new(), self.messages.end()) {
+        if fetcher.is_in_line
+            || !fetcher.wants_more(self.sender.next_new(), self.messages.end(), links)
+        {
             return None;
         }
         fetcher.links.first().copied()
@@ -116,6 +123,7 @@ impl Connection {
     }
 
     /// `None` if there is nothing to send, or no room for it in the window.
+    #[inline]
     pub(super) fn next_packet(&mut self, now: Instant) -> Option<NextPacket> {
         let next = match self.sender.next_resend() {
             Some((psn, payload)) => NextPacket {
@@ -134,6 +142,7 @@ impl Connection {
         Some(next)
     }
 
+    #[inline]
     fn next_new_packet(&self) -> Option<NextPacket> {
         let psn = self.sender.next_new();
         let at_hand = match &self.fetcher {
@@ -160,6 +169,7 @@ impl Connection {
     }
 
     /// Makes the packet, and returns it with its size on the link.
+    #[inline]
     pub(super) fn send(&mut self, now: Instant, next: NextPacket) -> (Data, u32) {
         if !self.sender.has_unacknowledged() {
             self.timer.restart(now);
@@ -185,10 +195,12 @@ impl Connection {
         (data, bytes)
     }
 
+    #[inline]
     pub(super) fn note_departure(&mut self, at: Instant) {
         self.last_departure = self.last_departure.max(Some(at));
     }
 
+    #[inline]
     pub(super) fn take_feedback(&mut self, now: Instant, feedback: &Feedback) {
         self.controller.run_timers(now);
         self.controller.on_feedback(now, feedback);
@@ -219,6 +231,20 @@ impl Connection {
         self.sender.note_lost(sent);
     }
 
+    /// Loads what sending and receiving read into the processor's cache.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        self.messages.prefetch();
+        self.sender.prefetch();
+        black_box(self.controller.window());
+        black_box(self.receiver.cumulative());
+        black_box(self.timer.timeout);
+        black_box(self.store_links.len());
+        black_box(self.packets_under_way);
+        black_box(self.is_closed);
+    }
+
+    #[inline]
     fn can_time_out(&self) -> bool {
         if self.timer.is_automatic {
             self.sender.has_lost()
@@ -228,6 +254,7 @@ impl Connection {
     }
 
     /// The time of an alarm to schedule, if the timer needs one and has none.
+    #[inline]
     pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
         if !self.can_time_out() {
             return None;

@@ -48,10 +48,12 @@ impl Receiver {
         }
     }
 
+    #[inline]
     pub(crate) fn cumulative(&self) -> Psn {
         self.cumulative
     }
 
+    #[inline]
     pub(crate) fn receive(&mut self, sent: Transmission) -> Reception {
         self.latest_serial = self.latest_serial.max(Some(sent.serial));
         if self.has(sent.psn) {
@@ -60,7 +62,13 @@ impl Receiver {
         if self.lies_behind_gap(sent) {
             return Reception::Discarded;
         }
-        self.gaps.remove(&sent.psn);
+        if self.recovery == Recovery::GoBackN {
+            self.gaps.remove(&sent.psn);
+        }
+        if sent.psn == self.cumulative && self.accepted.is_empty() {
+            self.cumulative += 1;
+            return Reception::Accepted;
+        }
         let index = (sent.psn - self.cumulative) as usize;
         if index >= self.accepted.len() {
             self.accepted.resize(index + 1, false);
@@ -117,6 +125,7 @@ impl Receiver {
         }
     }
 
+    #[inline]
     fn has(&self, psn: Psn) -> bool {
         match psn.checked_sub(self.cumulative) {
             Some(index) => self.accepted.get(index as usize) == Some(&true),

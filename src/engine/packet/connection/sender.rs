@@ -3,6 +3,7 @@
 use crate::engine::packet::header::{Psn, Transmission};
 use crate::scenario::Recovery;
 use std::collections::{BTreeSet, VecDeque};
+use std::hint::black_box;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -47,29 +48,35 @@ impl Sender {
     }
 
     /// The first packet that was never sent.
+    #[inline]
     pub(super) fn next_new(&self) -> Psn {
         self.oldest + self.records.len() as u64
     }
 
     /// The first packet to send again, with its payload.
+    #[inline]
     pub(super) fn next_resend(&self) -> Option<(Psn, u16)> {
         let &psn = self.to_resend.first()?;
         Some((psn, self.record(psn)?.payload))
     }
 
+    #[inline]
     pub(super) fn bytes_in_flight(&self) -> u64 {
         self.bytes_in_flight
     }
 
+    #[inline]
     pub(super) fn has_unacknowledged(&self) -> bool {
         !self.records.is_empty()
     }
 
+    #[inline]
     pub(crate) fn has_lost(&self) -> bool {
         self.lost_packets > 0
     }
 
     /// Sends `next_new` or `next_resend`.
+    #[inline]
     pub(super) fn send(&mut self, psn: Psn, payload: u16) -> Transmission {
         let serial = self.next_serial;
         self.next_serial += 1;
@@ -144,17 +151,27 @@ impl Sender {
         is_latest
     }
 
+    /// Loads the oldest and the newest record into the processor's cache.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        black_box(self.records.front().map(|record| record.serial));
+        black_box(self.records.back().map(|record| record.serial));
+        black_box(self.to_resend.len());
+    }
+
     fn is_awaited(&self, sent: Transmission) -> bool {
         self.record(sent.psn).is_some_and(|record| {
             record.serial == sent.serial && matches!(record.state, State::InFlight | State::Lost)
         })
     }
 
+    #[inline]
     fn record(&self, psn: Psn) -> Option<&Record> {
         self.records.get(psn.checked_sub(self.oldest)? as usize)
     }
 
     /// Moves a packet to a state, unless it is acknowledged. Returns whether it moved.
+    #[inline]
     fn change(&mut self, psn: Psn, state: State) -> bool {
         let Some(&record) = self.record(psn) else {
             return false;

@@ -26,6 +26,7 @@ impl RetransmitTimer {
     }
 
     /// The sender has begun to wait, or has heard something new.
+    #[inline]
     pub(super) fn restart(&mut self, now: Instant) {
         self.deadline = now + self.timeout;
         self.timeouts_in_a_row = 0;

@@ -13,6 +13,9 @@ use crate::topology::{LinkId, Topology};
 use crate::units::{Duration, Instant};
 use std::ops::{Index, IndexMut};
 
+/// With the packets on them, this many links take about a megabyte, the size of an L2 cache.
+const MOST_LINKS_IN_CACHE: usize = 512;
+
 /// What a link is like until an impairment on its cable next begins or ends.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Conditions {
@@ -79,17 +82,20 @@ pub(super) struct Link {
 
 impl Link {
     /// Whether the far end has used up its buffer.
+    #[inline]
     pub(super) fn is_flow_controlled(&self) -> bool {
         self.buffer
             .as_ref()
             .is_some_and(|buffer| buffer.stops_port())
     }
 
+    #[inline]
     pub(super) fn is_paused(&self) -> bool {
         self.is_flow_controlled() || self.conditions.outage == Some(Outage::NicPauses)
     }
 
     /// Whether a packet that comes now leaves at once.
+    #[inline]
     pub(super) fn is_idle(&self, now: Instant) -> bool {
         self.port.free_at() <= now && !self.port.has_work() && !self.is_paused()
     }
@@ -145,6 +151,11 @@ impl<'a> Links<'a> {
         link
     }
 
+    /// Whether the cluster is so small that its state stays in the processor's cache.
+    pub(super) fn fit_in_cache(&self) -> bool {
+        self.links.len() <= MOST_LINKS_IN_CACHE
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (LinkId, &Link)> {
         (0..).map(LinkId::new).zip(&self.links)
     }
@@ -162,12 +173,14 @@ impl<'a> Links<'a> {
 impl Index<LinkId> for Links<'_> {
     type Output = Link;
 
+    #[inline]
     fn index(&self, id: LinkId) -> &Link {
         &self.links[id.index()]
     }
 }
 
 impl IndexMut<LinkId> for Links<'_> {
+    #[inline]
     fn index_mut(&mut self, id: LinkId) -> &mut Link {
         &mut self.links[id.index()]
     }

@@ -1,7 +1,7 @@
 //! The sending end of a link: who goes next, and how long the link is busy.
 
 use crate::engine::messages::ConnectionId;
-use crate::engine::packet::header::Packet;
+use crate::engine::packet::header::{Leg, Packet, PacketId, Packets};
 use crate::units::{Duration, Instant};
 use std::collections::VecDeque;
 
@@ -13,18 +13,39 @@ pub(crate) enum Source {
 }
 
 pub(crate) enum Turn {
-    Queued(Packet),
+    Queued(PacketId),
     Source(Source),
+}
+
+/// The sources that wait at a port, in the order of their turns.
+#[derive(Default)]
+struct Line {
+    sources: VecDeque<Source>,
+    /// How many go before the port's queue. `None` until the round after the queue's turn begins.
+    ahead_of_queue: Option<usize>,
+}
+
+impl Line {
+    fn next(&mut self, has_queue: bool) -> Option<Source> {
+        let ahead = self.ahead_of_queue.unwrap_or(self.sources.len());
+        if ahead == 0 && has_queue {
+            self.ahead_of_queue = None;
+            return None;
+        }
+        self.ahead_of_queue = Some(ahead.saturating_sub(1));
+        self.sources.pop_front()
+    }
 }
 
 /// Serves its sources round robin by packet. The queue of passing packets takes one turn.
 #[derive(Default)]
 pub(crate) struct Port {
-    queue: VecDeque<Packet>,
+    queue: VecDeque<PacketId>,
     queued_bytes: u64,
-    sources: VecDeque<Source>,
-    /// How many sources go before the queue. `None` until the round after the queue's turn begins.
-    sources_ahead: Option<u32>,
+    /// The part of `queued_bytes` that NICs are reading from their GPUs.
+    fetched_bytes: u64,
+    /// Most ports only forward, and never have one.
+    line: Option<Box<Line>>,
     free_at: Instant,
     /// The part of a picosecond that rounding has left over, so that the rate is exact.
     remainder: f64,
@@ -32,30 +53,38 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub(crate) fn enqueue(&mut self, packet: Packet) {
+    #[inline]
+    pub(crate) fn enqueue(&mut self, id: PacketId, packet: &Packet) {
         self.queued_bytes += u64::from(packet.bytes);
-        self.queue.push_back(packet);
-    }
-
-    pub(crate) fn line_up(&mut self, source: Source) {
-        self.sources.push_back(source);
-    }
-
-    pub(crate) fn next_turn(&mut self) -> Option<Turn> {
-        let sources_ahead = self.sources_ahead.unwrap_or(self.sources.len() as u32);
-        if sources_ahead == 0
-            && let Some(packet) = self.queue.pop_front()
-        {
-            self.queued_bytes -= u64::from(packet.bytes);
-            self.sources_ahead = None;
-            return Some(Turn::Queued(packet));
+        if let Leg::Fetch { .. } = packet.leg {
+            self.fetched_bytes += u64::from(packet.bytes);
         }
-        let source = self.sources.pop_front()?;
-        self.sources_ahead = Some(sources_ahead.saturating_sub(1));
-        Some(Turn::Source(source))
+        self.queue.push_back(id);
+    }
+
+    #[inline]
+    pub(crate) fn line_up(&mut self, source: Source) {
+        self.line.get_or_insert_default().sources.push_back(source);
+    }
+
+    #[inline]
+    pub(crate) fn next_turn(&mut self, packets: &Packets) -> Option<Turn> {
+        if let Some(line) = &mut self.line
+            && let Some(source) = line.next(!self.queue.is_empty())
+        {
+            return Some(Turn::Source(source));
+        }
+        let id = self.queue.pop_front()?;
+        let packet = &packets[id];
+        self.queued_bytes -= u64::from(packet.bytes);
+        if let Leg::Fetch { .. } = packet.leg {
+            self.fetched_bytes -= u64::from(packet.bytes);
+        }
+        Some(Turn::Queued(id))
     }
 
     /// Puts bytes on the link from `start`, and returns when the last has left.
+    #[inline]
     pub(crate) fn transmit(&mut self, start: Instant, bytes: u32, picos_per_byte: f64) -> Instant {
         debug_assert!(start >= self.free_at, "a port sends one packet at a time");
         let exact = f64::from(bytes) * picos_per_byte + self.remainder;
@@ -66,27 +95,38 @@ impl Port {
         self.free_at
     }
 
+    #[inline]
     pub(crate) fn has_work(&self) -> bool {
-        !self.queue.is_empty() || !self.sources.is_empty()
+        !self.queue.is_empty() || self.waiting_sources() > 0
     }
 
+    #[inline]
     pub(crate) fn free_at(&self) -> Instant {
         self.free_at
     }
 
-    pub(crate) fn queue(&self) -> impl Iterator<Item = &Packet> {
-        self.queue.iter()
+    #[inline]
+    pub(crate) fn queue(&self) -> &VecDeque<PacketId> {
+        &self.queue
     }
 
     /// Without the packet that is leaving.
+    #[inline]
     pub(crate) fn queued_bytes(&self) -> u64 {
         self.queued_bytes
     }
 
-    pub(crate) fn waiting_sources(&self) -> usize {
-        self.sources.len()
+    /// The queued bytes that are not on their way from a GPU to its NIC.
+    pub(crate) fn queued_bytes_but_fetches(&self) -> u64 {
+        self.queued_bytes - self.fetched_bytes
     }
 
+    #[inline]
+    pub(crate) fn waiting_sources(&self) -> usize {
+        self.line.as_ref().map_or(0, |line| line.sources.len())
+    }
+
+    #[inline]
     pub(crate) fn sent_bytes(&self) -> u64 {
         self.sent_bytes
     }
@@ -95,14 +135,14 @@ impl Port {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::packet::header::Leg;
     use crate::topology::LinkId;
 
     #[test]
     fn all_passing_traffic_takes_one_turn() {
         let mut port = Port::default();
+        let mut packets = Packets::default();
         for psn in 0..3 {
-            port.enqueue(Packet {
+            let id = packets.insert(Packet {
                 connection: 9.into(),
                 bytes: 100,
                 link: LinkId::new(0),
@@ -110,12 +150,13 @@ mod tests {
                 path: 0,
                 leg: Leg::Fetch { psn },
             });
+            port.enqueue(id, &packets[id]);
         }
         port.line_up(Source::Fetcher(0.into()));
         port.line_up(Source::Fetcher(1.into()));
         let mut order = String::new();
         for _ in 0..6 {
-            match port.next_turn().unwrap() {
+            match port.next_turn(&packets).unwrap() {
                 Turn::Queued(_) => order.push('q'),
                 Turn::Source(source) => {
                     order.push('s');

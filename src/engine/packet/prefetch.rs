@@ -1,0 +1,82 @@
+//! Loads what the next events will read into the processor's cache. It changes no result.
+//!
+//! On a large fabric nearly every event misses the cache. Loads that are made together wait for
+//! memory together, where the events would wait one after another.
+
+use super::Event;
+use super::connection::Connection;
+use super::header::{Leg, Packets};
+use super::link::Links;
+use crate::engine::messages::ConnectionId;
+use crate::event::Arena;
+use crate::topology::LinkId;
+use crate::units::Instant;
+use smallvec::SmallVec;
+use std::hint::black_box;
+
+/// The event queue shows at most this many events at once.
+type Batch<T> = SmallVec<[T; 256]>;
+
+/// Ids are gathered first and followed in loops of their own, because a mispredicted branch
+/// between two loads would make the second wait for the first.
+pub(super) fn prefetch(
+    events: &[(Instant, Event)],
+    packets: &Packets,
+    links: &Links<'_>,
+    connections: &Arena<ConnectionId, Connection>,
+) {
+    if links.fit_in_cache() {
+        return;
+    }
+    let mut arriving = Batch::new();
+    let mut turns = Batch::new();
+    for &(_, event) in events {
+        match event {
+            Event::Arrival(packet) | Event::Feedback(packet) => arriving.push(packet),
+            Event::Turn(link) => turns.push(link),
+            _ => {}
+        }
+    }
+    for &packet in &arriving {
+        black_box(packets[packet].bytes);
+    }
+    prefetch_links(&turns, links);
+
+    let mut leaving = Batch::new();
+    for &link in &turns {
+        leaving.extend(links[link].port.queue().front());
+    }
+    for &&packet in &leaving {
+        black_box(packets[packet].bytes);
+    }
+
+    let mut next_links = Batch::new();
+    let mut ends = Batch::new();
+    for &packet in &arriving {
+        let packet = &packets[packet];
+        let connection = &connections[packet.connection];
+        let path = connection.route.links(packet.path);
+        match (
+            packet.leg,
+            path.map(|path| path.get(usize::from(packet.hop) + 1)),
+        ) {
+            (Leg::Data(_), Some(Some(&next))) => next_links.push(next),
+            (Leg::Data(_), None) => {}
+            _ => ends.push(connection),
+        }
+    }
+    prefetch_links(&next_links, links);
+    for connection in ends {
+        connection.prefetch();
+    }
+}
+
+fn prefetch_links(ids: &[LinkId], links: &Links<'_>) {
+    for &id in ids {
+        let link = &links[id];
+        black_box(link.conditions.valid_until);
+        black_box(link.port.queue().len());
+        black_box(link.port.sent_bytes());
+        black_box(link.has_turn_scheduled);
+    }
+}

@@ -13,6 +13,8 @@ pub(super) type Classes = SmallVec<[ClassId; 8]>;
 pub(super) struct Branches {
     /// For each class that forwards, the one through which it reaches all that is not below it.
     parents: TiVec<ClassId, Option<ClassId>>,
+    /// The pools that a search visits, or zero if all classes lie in trees and none is needed.
+    pub(super) search_steps: usize,
 }
 
 impl Branches {
@@ -40,7 +42,16 @@ impl Branches {
                 pending.push(parent);
             }
         }
-        Self { parents }
+        let has_cycles = degrees.iter().any(|&degree| degree > 1);
+        let search_steps = if has_cycles {
+            neighbours.iter().map(Vec::len).sum()
+        } else {
+            0
+        };
+        Self {
+            parents,
+            search_steps,
+        }
     }
 
     /// The only way from a NIC or switch to a NIC, from the first switches to the last, if both hang from one

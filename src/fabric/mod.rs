@@ -30,6 +30,10 @@ use pools::Pools;
 use smallvec::SmallVec;
 use std::sync::OnceLock;
 
+/// Searches for routes take about a tenth of a second for this many steps.
+const INSTANT_SEARCH_STEPS: usize = 1 << 23;
+const FEWEST_SAMPLED_ROUTES: usize = 16;
+
 /// A cluster, compiled for simulation.
 pub(crate) struct Fabric<'a> {
     pub(crate) scenario: &'a Scenario,
@@ -189,6 +193,17 @@ impl<'a> Fabric<'a> {
     pub(crate) fn has_outages(&self) -> bool {
         let mut impairments = self.scenario.impairments.iter();
         impairments.any(|impairment| impairment.down || impairment.stalled)
+    }
+
+    /// How many routes to different NICs can be found in an instant, but no more than `most`.
+    pub(crate) fn affordable_routes(&self, most: usize) -> usize {
+        let steps = if self.topology.nics_forward {
+            // Even a line of NICs is searched, since only switches form trees.
+            self.pools.pools.len()
+        } else {
+            self.branches.search_steps
+        };
+        most.min((INSTANT_SEARCH_STEPS / steps.max(1)).max(FEWEST_SAMPLED_ROUTES))
     }
 
     fn is_pooled(&self, link: LinkId) -> bool {

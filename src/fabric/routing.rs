@@ -205,12 +205,26 @@ impl<'a> Router<'a> {
         self.ways_on(&destination, at, source).into_vec()
     }
 
-    /// The latency between two NICs as built, without impairments.
+    /// The latency of a shortest path between two NICs as built, without impairments.
     pub(crate) fn nominal_latency(&mut self, from: DeviceId, to: DeviceId) -> Option<Duration> {
-        let paths = self.paths(from, to, Key::default());
-        let graph = &self.fabric.topology.graph;
-        let links = &paths.first()?.links;
-        Some(links.iter().map(|&link| graph[link].latency).sum())
+        let fabric = self.fabric;
+        let pools = &fabric.pools;
+        let mut class = pools.class_of(from)?;
+        let target = pools.class_of(to)?;
+        let guide = self.guide(class, target);
+        let destination = Destination {
+            pools,
+            down: &self.down,
+            class: target,
+            guide,
+        };
+        let mut latency = Duration::ZERO;
+        while class != target {
+            let pool = &pools.pools[*destination.next_pools(class).first()?];
+            latency += fabric.topology.graph[pool.first_link].latency;
+            class = pool.to;
+        }
+        Some(latency)
     }
 
     fn guide(&mut self, source: ClassId, target: ClassId) -> Guide {
@@ -432,10 +446,15 @@ fn spray(destination: &Destination<'_>, source: ClassId, key: Key) -> Paths {
         let link_count: u32 = next.iter().map(|&pool| pools[pool].link_count).sum();
         let rotation = key.with(usize::from(reached) as u64).below(next.len());
         next.rotate_left(rotation);
-        for id in next {
+        for (place, &id) in next.iter().enumerate() {
             let pool = &pools[id];
             let share = path.share * f64::from(pool.link_count) / f64::from(link_count);
-            let mut links = path.links.clone();
+            // Copying at every hop would take time in the square of a long path's length.
+            let mut links = if place + 1 == next.len() {
+                std::mem::take(&mut path.links)
+            } else {
+                path.links.clone()
+            };
             links.push(pool.first_link);
             pending.push(PartialPath {
                 path: Path { links, share },

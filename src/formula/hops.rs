@@ -9,8 +9,6 @@ use rustc_hash::FxHashMap;
 
 /// Of more hops than about this many, an even sample is looked at.
 const MOST_SAMPLED: usize = 2048;
-/// In a mesh each route may need a search of all nodes, so a large one gets a smaller sample.
-const MOST_SAMPLED_TIMES_NODES: usize = 1 << 22;
 /// A walk up a tree, or through the rounds of halving, has about this many hops.
 const HOPS_PER_WALK: usize = 16;
 
@@ -23,11 +21,7 @@ pub(super) struct Hops<'a> {
 /// The step between those of `count` items that are looked at, if each costs so many routes. It is
 /// odd, so that it does not fall in step with leaves and rails.
 pub(super) fn sampling_stride(fabric: &Fabric<'_>, count: usize, routes_each: usize) -> usize {
-    let mut most = MOST_SAMPLED;
-    if !fabric.scenario.fabric.has_tiers() {
-        most = most.min(MOST_SAMPLED_TIMES_NODES / fabric.topology.nodes as usize);
-    }
-    (count * routes_each / most.max(1)) | 1
+    (count * routes_each / fabric.affordable_routes(MOST_SAMPLED)) | 1
 }
 
 impl<'a> Hops<'a> {
@@ -90,7 +84,7 @@ impl<'a> Hops<'a> {
         let mut known = FxHashMap::default();
         let mut longest_s = 0.0f64;
         for tree in 0..2 {
-            for start in (0..islands as u32).step_by(stride) {
+            for start in (1..islands as u32).step_by(stride).chain([0]) {
                 let mut climb_s = 0.0;
                 let mut child = start;
                 while let Some(parent) = tree_parent(tree, child, islands as u32) {

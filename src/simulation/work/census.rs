@@ -17,8 +17,6 @@ const MOST_SAMPLED: usize = 1 << 13;
 const WIDEST_SCHEDULE: u64 = 1 << 14;
 /// This many receivers stand for all those of a stream that goes to everyone.
 const SAMPLED_PEERS: u32 = 8;
-/// A search for a route may visit every node, so large meshes get a smaller sample.
-const MOST_SAMPLED_TIMES_NODES: usize = 1 << 23;
 
 /// Messages of one size on one connection, and on those that it stands for.
 pub(super) struct Messages {
@@ -88,13 +86,7 @@ impl Taker<'_, '_> {
     /// The step between the items that are looked at, if each has that many connections. It is odd,
     /// so that it does not fall in step with the rails.
     fn stride(&self, items: usize, connections_each: usize) -> usize {
-        let topology = &self.fabric.topology;
-        let most = if self.fabric.scenario.fabric.has_tiers() {
-            MOST_SAMPLED
-        } else {
-            MOST_SAMPLED.min(MOST_SAMPLED_TIMES_NODES / topology.nodes as usize)
-        };
-        (items * connections_each / most.max(1)) | 1
+        (items * connections_each / self.fabric.affordable_routes(MOST_SAMPLED)) | 1
     }
 
     fn add_flows(&mut self, flows: &[Flow]) -> Result<()> {

@@ -9,6 +9,7 @@ mod keys;
 mod memory;
 mod messages;
 mod packet;
+mod queue_pair_cache;
 mod traffic;
 
 pub(crate) use chunk::Shortcuts;
@@ -177,7 +178,24 @@ pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
 /// Why a level may be further from the truth than it promises, as far as is known before a run.
 pub(crate) fn caveats(level: Level, fabric: &Fabric<'_>) -> Vec<String> {
     match level {
-        Level::Packet => Vec::new(),
-        Level::Chunk | Level::Flow => chunk::caveats(fabric),
+        Level::Packet | Level::Chunk | Level::Flow => {
+            let _ = fabric;
+            Vec::new()
+        }
+    }
+}
+
+/// Whether a run at that level will have a caveat, or may well end with one.
+pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
+    let is_at_risk = level == Level::Chunk && chunk::is_at_risk(fabric);
+    is_at_risk || !caveats(level, fabric).is_empty()
+}
+
+/// Adds the caveat that the time of a run's shortest workload calls for, if any.
+pub(crate) fn add_caveat_on_job(fabric: &Fabric<'_>, traffic: &mut Traffic, time: Duration) {
+    if fabric.level == Level::Chunk
+        && let Some(caveat) = chunk::caveat_on_job(fabric, traffic, time)
+    {
+        traffic.caveats.push(caveat);
     }
 }

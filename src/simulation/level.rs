@@ -60,10 +60,10 @@ impl Fit {
     fn of(level: Level, fabric: &Fabric<'_>) -> Self {
         if engine::refusal(level, fabric).is_some() {
             Self::Refused
-        } else if engine::caveats(level, fabric).is_empty() {
-            Self::Good
-        } else {
+        } else if engine::expects_caveat(level, fabric) {
             Self::HasCaveat
+        } else {
+            Self::Good
         }
     }
 }

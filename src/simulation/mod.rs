@@ -264,11 +264,17 @@ impl<'a> Simulation<'a> {
         let is_cut_short = self.slots.iter().any(|slot| slot.job.is_some());
         let mut traffic = self.runtime.engine.finish(is_cut_short)?;
         let mut jobs = Vec::new();
+        let mut shortest = end.elapsed();
         for (job, slot) in self.slots.into_iter_enumerated() {
+            let is_background = slot.is_background;
             let mut outcome = slot.into_outcome(job, end);
+            if !is_background {
+                shortest = shortest.min(outcome.time);
+            }
             outcome.reused.add_to(&mut traffic);
             jobs.push(outcome);
         }
+        engine::add_caveat_on_job(self.fabric, &mut traffic, shortest);
         Ok(Run {
             time: end.elapsed(),
             jobs,

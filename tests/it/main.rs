@@ -4,5 +4,6 @@ mod clusters;
 mod common;
 mod encodings;
 mod engine;
+mod levels;
 mod studies;
 mod training;

@@ -15,6 +15,12 @@ pub(crate) type Queue = EventQueue<Event>;
 pub(crate) enum Event {
     /// The head of a train reaches a port.
     Train(Train),
+    /// The head of a chunk that a fetcher has read reaches the NIC.
+    Fetched {
+        connection: ConnectionId,
+        packets: u32,
+        tail: Instant,
+    },
     /// A port has finished a turn, and its arbiter gives out the next.
     Serve(ArbiterId),
     /// A sender's pace or window may let it send again.

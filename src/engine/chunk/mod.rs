@@ -21,10 +21,11 @@ mod support;
 mod train;
 
 pub(crate) use shortcuts::Shortcuts;
-pub(super) use support::{caveats, refusal};
+pub(super) use support::{caveat_on_job, is_at_risk, refusal};
 
 use super::ConnectionName;
 use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{QueuePairs, Traffic, check_clock, self_check_failed};
 use crate::collective::StreamShape;
 use crate::error::{Error, Result};
@@ -65,6 +66,11 @@ pub(super) struct ChunkNetwork<'a> {
     failure: Option<Error>,
     traffic: Traffic,
     queue_pairs: QueuePairs,
+    cache: QueuePairCache<'a>,
+    /// When an impairment next begins or ends.
+    next_change: Instant,
+    /// Whether a dead link or a stalled NIC has dropped packets.
+    has_lost_to_outage: bool,
 }
 
 impl<'a> ChunkNetwork<'a> {
@@ -86,6 +92,9 @@ impl<'a> ChunkNetwork<'a> {
             failure: None,
             traffic: Traffic::default(),
             queue_pairs: QueuePairs::default(),
+            cache: QueuePairCache::new(fabric),
+            next_change: Instant::NEVER,
+            has_lost_to_outage: false,
         };
         network.schedule_faults();
         network
@@ -95,6 +104,11 @@ impl<'a> ChunkNetwork<'a> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Train(train) => self.reach_port(train),
+            Event::Fetched {
+                connection,
+                packets,
+                tail,
+            } => self.take_fetched(connection, packets, tail),
             Event::Serve(arbiter) => self.serve(arbiter),
             Event::Wake(connection) => self.wake(connection),
             Event::Idle(connection) => self.release_ports_if_idle(connection),
@@ -250,6 +264,8 @@ impl Network for ChunkNetwork<'_> {
         self.ports.check_rates(self.now())?;
         self.ports.report(&mut self.traffic);
         self.traffic.queue_pairs_per_nic = self.queue_pairs.most();
+        self.traffic.caveats =
+            support::caveats_after(self.fabric, &self.traffic, self.has_lost_to_outage);
         Ok(self.traffic)
     }
 

@@ -20,6 +20,8 @@ const CHUNKS_PER_WINDOW: u64 = 16;
 const CHUNKS_PER_THRESHOLD: f64 = 32.0;
 /// A chunk lasts no more than one part in this many of what it may hold up.
 const CHUNKS_PER_WAITER: f64 = 32.0;
+/// With more users than this, a port's queue outweighs the errors of their chunks.
+const MOST_USERS_COUNTED: usize = 4;
 /// A sender that feeds many connections needs only this many chunks in all their windows together.
 const CHUNKS_PER_SENDER: u64 = 64;
 /// One round of everybody's chunks at a port must not look like silence to a timer.
@@ -64,6 +66,8 @@ pub(crate) struct ChunkSizes {
     /// not far apart, nothing needs to be looked up at the ports.
     longest_chunk: f64,
     shortest_message: f64,
+    /// The shortest chunk of any connection whose routes leave by different ports.
+    shortest_turn: u64,
 }
 
 impl ChunkSizes {
@@ -86,6 +90,7 @@ impl ChunkSizes {
             mtu,
             workload_starts,
             longest_chunk: 0.0,
+            shortest_turn: MOST_PACKETS,
             shortest_message: f64::INFINITY,
             fixed,
             beside_buffers: fixed.unwrap_or_else(|| packets_beside_buffers(fabric)),
@@ -149,10 +154,17 @@ impl ChunkSizes {
 
     /// Keeps a chunk small beside a message that has used the same port.
     ///
-    /// The longer ago that was, the less a wait matters to whoever sends the next such message.
-    pub(super) fn beside(chunk: u64, short: &ShortMessage, port: &Port, now: Instant) -> u64 {
+    /// It waits for a chunk of each of the port's `users`. The longer ago that was, the less a wait matters to whoever sends the next such message.
+    pub(super) fn beside(
+        chunk: u64,
+        short: &ShortMessage,
+        port: &Port,
+        users: usize,
+        now: Instant,
+    ) -> u64 {
         let packet_time = port.packet_time();
-        let most = short.picos_until(now, packet_time) / CHUNKS_PER_WAITER / packet_time;
+        let chunks = CHUNKS_PER_WAITER * users.clamp(1, MOST_USERS_COUNTED) as f64;
+        let most = short.picos_until(now, packet_time) / chunks / packet_time;
         chunk.min(most as u64).max(1)
     }
 
@@ -181,9 +193,21 @@ impl ChunkSizes {
         self.beside_buffers
     }
 
+    /// Which packets a change to a link catches decides what is resent, so they go one by one.
+    pub(super) fn near_change(&self) -> u64 {
+        self.fixed.unwrap_or(1)
+    }
+
+    /// A connection whose routes leave by different ports gets one chunk for each turn, however
+    /// short. So that it still gets its share, no other chunk may be longer than its own.
+    pub(super) fn note_turn_of_one_chunk(&mut self, chunk: u32) {
+        self.shortest_turn = self.shortest_turn.min(chunk.into());
+    }
+
     /// A slowed connection's chunks last no longer than a fast one's.
     #[inline]
     pub(super) fn at_pace(&self, chunk: u64, pacer: &Pacer) -> u64 {
+        let chunk = chunk.min(self.shortest_turn);
         if pacer.packet_time <= pacer.line_time || self.fixed.is_some() {
             return chunk;
         }

@@ -1,15 +1,120 @@
 //! What the chunk level can do, and where it may be further from the packet level than it promises.
 
+use crate::engine::Traffic;
 use crate::fabric::Fabric;
+use crate::scenario::{CongestionControl, FlowControl, Impairment, Recovery, Routing, Transport};
+use crate::units::Duration;
+
+/// One packet more or less ahead of a job is then worth about 3% of its time.
+const FEWEST_PACKET_TIMES: f64 = 32.0;
+const ADVICE: &str = "check it with --level packet";
 
 /// Why the chunk level cannot run the scenario at all, if it cannot.
+///
+/// Every key and keyword that it knows is named here, so a new one does not compile until it is
+/// either listed or refused.
 pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
-    if fabric.scenario.transport.ack_size.0 > 0 {
+    let scenario = fabric.scenario;
+    let Transport {
+        ack_size,
+        recovery: Recovery::Selective | Recovery::GoBackN,
+        flow_control: FlowControl::None | FlowControl::Pfc | FlowControl::Credit,
+        congestion_control: CongestionControl::None | CongestionControl::Dcqcn,
+        mtu: _,
+        header: _,
+        timeout: _,
+        retries: _,
+        window: _,
+        queue_pairs: _,
+        queue_pair_cache: _,
+        queue_pair_miss: _,
+        pfc: _,
+        dcqcn: _,
+    } = scenario.transport;
+    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive) =
+        scenario.fabric.routing;
+    for impairment in &scenario.impairments {
+        let Impairment {
+            on: _,
+            loss: _,
+            burst: _,
+            jitter: _,
+            latency: _,
+            bandwidth_share: _,
+            down: _,
+            stalled: _,
+            start: _,
+            end: _,
+            every: _,
+        } = impairment;
+    }
+    if ack_size.0 > 0 {
         return Some("acknowledgements that take bandwidth need the packet level".to_owned());
     }
     None
 }
 
-pub(crate) fn caveats(_fabric: &Fabric<'_>) -> Vec<String> {
-    Vec::new()
+/// Whether the scenario has settings under which a run often ends with a caveat.
+pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
+    let has_controller = fabric.scenario.transport.congestion_control != CongestionControl::None;
+    fabric.buffers_drop || has_controller || fabric.has_outages()
+}
+
+/// What happened in a run that trains of packets do not get right.
+pub(super) fn caveats_after(
+    fabric: &Fabric<'_>,
+    traffic: &Traffic,
+    has_lost_to_outage: bool,
+) -> Vec<String> {
+    let counters = &traffic.counters;
+    let mut caveats = Vec::new();
+    if counters.buffer_drops > 0 {
+        caveats.push(format!(
+            "buffers overflowed, and which packets they drop decides the time; the chunk level \
+             may be far off, so {ADVICE}"
+        ));
+    } else if fabric.buffers_drop && counters.pauses > 0 {
+        caveats.push(format!(
+            "PFC pauses with too little headroom, and so on single packets; the chunk level may \
+             be off, so {ADVICE}"
+        ));
+    }
+    if has_lost_to_outage && counters.timeouts > 0 {
+        caveats.push(format!(
+            "an outage ended in timeouts, which hang on the very packets that it caught; the \
+             chunk level may be off by a timeout, so {ADVICE}"
+        ));
+    }
+    if counters.ecn_marks > 0 {
+        caveats.push(format!(
+            "DCQCN slowed senders down, and it reacts to single packets; the chunk level may be \
+             far off, so {ADVICE}"
+        ));
+    }
+    caveats
+}
+
+/// Warns of a job that shared ports, and was so short that the order of single packets shows.
+pub(crate) fn caveat_on_job(
+    fabric: &Fabric<'_>,
+    traffic: &Traffic,
+    time: Duration,
+) -> Option<String> {
+    if traffic.largest_chunk == 0 {
+        return None;
+    }
+    let packet_bytes = traffic.largest_chunk.min(fabric.scenario.transport.mtu.0);
+    let links = fabric.topology.graph.edge_indices();
+    let used = links.filter(|link| traffic.link_bytes[link.index()] > 0.0);
+    let slowest = used
+        .map(|link| fabric.rate(link).0)
+        .fold(f64::INFINITY, f64::min);
+    let packets = time.seconds() * slowest / packet_bytes as f64;
+    if packets >= FEWEST_PACKET_TIMES {
+        return None;
+    }
+    Some(format!(
+        "a workload lasts only as long as {packets:.0} packets, so their order on shared links \
+         shows; the chunk level may be off, so {ADVICE}"
+    ))
 }

@@ -25,6 +25,8 @@ pub(crate) struct Train {
 pub(crate) enum Owner {
     /// Nothing can lose the train any more, so its message only has to count it in.
     Message(MessageId),
+    /// It is on its way from the GPU to the sending NIC.
+    Fetch(MessageId),
     Flight(FlightId),
     /// A flight whose last packet will be lost on a link ahead.
     FlightWithLoss(FlightId),
@@ -43,7 +45,9 @@ impl Train {
     pub(super) fn flight(&self) -> FlightId {
         match self.owner {
             Owner::Flight(id) | Owner::FlightWithLoss(id) => id,
-            Owner::Message(_) | Owner::Nobody => unreachable!("what can be lost has a flight"),
+            Owner::Message(_) | Owner::Fetch(_) | Owner::Nobody => {
+                unreachable!("what can be lost has a flight")
+            }
         }
     }
 

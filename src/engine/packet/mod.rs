@@ -14,13 +14,13 @@ mod header;
 mod link;
 mod path_chooser;
 mod prefetch;
-mod queue_pair_cache;
 mod receiving;
 mod routing;
 mod sending;
 mod switching;
 
 use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{check_clock, self_check_failed};
 use super::{ConnectionName, Traffic};
 use crate::collective::StreamShape;
@@ -34,7 +34,6 @@ use books::Books;
 use connection::Connection;
 use header::{PacketId, Packets};
 use link::{Frame, Links, Source};
-use queue_pair_cache::QueuePairCache;
 use routing::Tables;
 
 /// Some milliseconds of work, after which the caller may report progress or cancel.

@@ -1,15 +1,18 @@
 //! A reliable connection: its sender, its receiver, and what is on the way between them.
 
 mod congestion;
+mod fetcher;
 mod flight;
 mod forecast;
 mod message;
 mod pacer;
 mod receiver;
 mod sender;
+mod short_packets;
 mod timer;
 
 pub(super) use congestion::controller;
+pub(super) use fetcher::Fetcher;
 pub(super) use flight::{Flight, FlightId, FlightList, Flights, Stage, WholePassage};
 pub(super) use message::{Message, MessageId, MessageList, Messages, Psn, Run};
 pub(super) use pacer::Pacer;
@@ -24,7 +27,7 @@ use crate::engine::messages::ConnectionId;
 use crate::engine::traffic::{Observation, Tally};
 use crate::event::{Arena, Key};
 use crate::fabric::ConnectionLimits;
-use crate::topology::Ends;
+use crate::topology::{DeviceId, Ends};
 use crate::units::{Duration, Instant};
 
 pub(crate) type Connections = Arena<ConnectionId, Connection>;
@@ -48,6 +51,8 @@ pub(crate) struct Connection {
     pub(super) flights: FlightList,
     pub(super) receiver: Receiver,
     pub(super) sender: Sender,
+    /// There is one only where the host's links can hold the connection up.
+    pub(super) fetcher: Option<Box<Fetcher>>,
     pub(super) routes: Routes,
     pub(super) timeout: Duration,
     pub(super) tally: Tally,
@@ -79,6 +84,7 @@ impl Connection {
             flights: FlightList::default(),
             receiver: Receiver::default(),
             sender,
+            fetcher: None,
             routes: Routes::default(),
             timeout: Duration::ZERO,
             tally: Tally::default(),
@@ -91,6 +97,14 @@ impl Connection {
     pub(super) fn set_limits(&mut self, limits: ConnectionLimits, mtu: u64) {
         self.sender.set_window(limits.window.0 / mtu);
         self.timeout = limits.timeout;
+    }
+
+    /// The device at whose port it takes turns to read from its GPU.
+    pub(super) fn paced_at(&self) -> DeviceId {
+        match self.ends.nics {
+            Some((exit, _)) if self.fetcher.is_none() => exit,
+            _ => self.ends.from,
+        }
     }
 
     /// Whether all its messages have been delivered.
@@ -110,6 +124,19 @@ impl Connection {
         self.sender.recovery.as_ref().is_some_and(|recovery| {
             recovery.forecast.has_unreported_loss() || self.receiver.has_unreported_loss()
         })
+    }
+
+    /// The packets that are next in line, as far as they have reached the NIC.
+    #[inline]
+    pub(super) fn next_run(&self, messages: &Messages) -> Option<Run> {
+        let mut run = self.sender.next_run(messages)?;
+        if let Some(fetcher) = &self.fetcher {
+            run.psns.end = run.psns.end.min(fetcher.arrived());
+        }
+        if run.psns.is_empty() {
+            return None;
+        }
+        Some(run)
     }
 
     /// Has the sender woken at that time, unless it will be earlier anyway.
@@ -137,7 +164,7 @@ impl Connection {
         let departure = pacer.departure(flight.left_at, flight.packets, flight.last_payload);
         let train = Train {
             tail: departure.tail,
-            hop: self.routes[flight.route].fetch,
+            hop: self.routes[flight.route].start,
             packets: flight.packets,
             last_payload: flight.last_payload,
             owner: match flight.lost_at {
@@ -196,6 +223,7 @@ impl Connection {
         let mut in_flight = self.sender.in_flight();
         if in_flight + needed > window {
             in_flight = in_flight.saturating_sub(self.partly_acknowledged(flights, queue.now()));
+            in_flight = in_flight.saturating_sub(self.sender.unused_packets(in_flight));
         }
         let room = window.saturating_sub(in_flight);
         if room >= needed {

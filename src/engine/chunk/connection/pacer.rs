@@ -38,6 +38,11 @@ impl Pacer {
         self.packet_time = picos_per_packet;
     }
 
+    #[inline]
+    pub(crate) fn mtu(&self) -> u64 {
+        self.mtu.into()
+    }
+
     /// The size of a full packet with its header.
     pub(crate) fn packet_bytes(&self) -> u32 {
         self.mtu + self.header

@@ -2,6 +2,7 @@
 
 use super::congestion::Controller;
 use super::forecast::LossForecast;
+use super::short_packets::ShortPackets;
 use super::timer::RetransmissionTimer;
 use super::{Flight, Message, MessageId, Messages, Nak, Pacer, Psn, Run};
 use crate::scenario::Recovery;
@@ -55,6 +56,7 @@ pub(crate) struct Sender {
     pub(crate) controller: Option<Box<dyn Controller>>,
     /// The end of all messages that it has been given.
     end_psn: Psn,
+    short_packets: ShortPackets,
 }
 
 impl Sender {
@@ -75,6 +77,7 @@ impl Sender {
             recovery: None,
             controller: None,
             end_psn: 0,
+            short_packets: ShortPackets::default(),
         }
     }
 
@@ -114,6 +117,11 @@ impl Sender {
     /// The packets that it has sent, without resends.
     pub(crate) fn packets_sent(&self) -> u64 {
         self.fresh_psn
+    }
+
+    /// The message that it is sending, resends under selective repeat aside.
+    pub(crate) fn message(&self) -> Option<MessageId> {
+        self.message
     }
 
     /// Takes on a new message of that many packets, and returns their numbers.
@@ -162,12 +170,31 @@ impl Sender {
             self.next_psn = psns.end;
             if psns.end == message.psns.end {
                 self.message = message.next;
+                self.note_last_packet(psns.clone(), message.last_payload);
             }
         }
         self.in_flight += psns.end - psns.start;
         let resent = psns.end.min(self.fresh_psn).saturating_sub(psns.start);
         self.fresh_psn = self.fresh_psn.max(psns.end);
         resent
+    }
+
+    /// `psns` end a message, and are about to count as in flight.
+    #[inline]
+    fn note_last_packet(&mut self, psns: Range<Psn>, payload: u16) {
+        let unused = self.pacer.mtu() - u64::from(payload);
+        if unused > 0 {
+            self.short_packets
+                .unused_bytes_from(psns.start.saturating_sub(self.in_flight));
+            self.short_packets.add(psns.end - 1, unused);
+        }
+    }
+
+    /// How many full packets would fit in what the latest `in_flight` packets leave unused.
+    pub(crate) fn unused_packets(&mut self, in_flight: u64) -> u64 {
+        self.short_packets.forget_from(self.next_psn);
+        let oldest = self.next_psn.saturating_sub(in_flight);
+        self.short_packets.unused_bytes_from(oldest) / self.pacer.mtu()
     }
 
     /// Sets the pace to what the congestion controller allows now.
@@ -377,6 +404,24 @@ mod tests {
         assert_eq!(sender.next_run(&messages), Some(gap));
         assert_eq!(sender.send(3..4, &messages[id]), 1);
         assert_eq!(sender.next_run(&messages).map(|run| run.psns), Some(8..10));
+    }
+
+    #[test]
+    fn short_packets_leave_room_in_the_window() {
+        let mut sender = Sender::new(Pacer::new(1000, 0));
+        let mut messages = Messages::default();
+        for _ in 0..5 {
+            let id = messages.next_id();
+            let psns = sender.accept(id, 1);
+            messages.insert(Message {
+                last_payload: 300,
+                ..Message::of(psns.clone())
+            });
+            sender.send(psns, &messages[id]);
+        }
+        // Five packets leave 3,500 bytes unused, and the last two 1,400.
+        assert_eq!(sender.unused_packets(5), 3);
+        assert_eq!(sender.unused_packets(2), 1);
     }
 
     #[test]

@@ -15,6 +15,8 @@ id_type! {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Turn {
     Connection(ConnectionId),
+    /// A connection that reads from the GPU whose port this is.
+    Fetcher(ConnectionId),
     /// All passing trains share one turn.
     Transit,
 }

@@ -51,18 +51,18 @@ impl Ports<'_> {
         }
     }
 
-    /// A train starts to leave a switch. Its room is free again, and the queue may mark it.
+    /// A train starts to leave a switch. The queue may mark it, and its room is free once its
+    /// first packet has left.
     pub(crate) fn leave_buffer(&mut self, at: Crossing, train: &mut Train, queue: &mut Queue) {
         let bytes = self[at.egress].wire_bytes(train);
-        match self.flow_control {
-            FlowControl::None => {}
-            FlowControl::Pfc => self.release(at.ingress, bytes, queue),
-            FlowControl::Credit => {
-                let packet_time = Duration::from_picos(self[at.egress].packet_time());
-                let credited = queue.now() + packet_time + self[at.ingress].latency;
-                let port = at.ingress;
-                queue.push(credited, Event::Release { port, bytes });
+        if self.flow_control != FlowControl::None {
+            let port = at.ingress;
+            let on_one_link = self[at.egress].packet_time_on_link();
+            let mut released = queue.now() + on_one_link;
+            if self.flow_control == FlowControl::Credit {
+                released += self[port].latency;
             }
+            queue.push(released, Event::Release { port, bytes });
         }
         let queued = self.queued_bytes(at.egress);
         let pmax = self.fabric.scenario.transport.dcqcn.pmax.0;
@@ -74,9 +74,18 @@ impl Ports<'_> {
     /// Under credits, the sender pays for the room at the next switch as it sends.
     pub(crate) fn spend_credits(&mut self, hop: Hop, train: &Train, queue: &mut Queue) {
         let port = &self[hop.port];
-        let leads_to_switch = hop.then == Then::NextHop && port.holds_queue;
+        let leads_to_switch = hop.then == Then::NextHop && port.has_buffer;
         if self.flow_control == FlowControl::Credit && leads_to_switch && !port.is_down {
             self.hold(hop.port, port.wire_bytes(train), queue);
+        }
+    }
+
+    /// A train passes a switch without entering its buffer, so its credits move to the next link.
+    pub(crate) fn pass_credits_on(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
+        if self.flow_control == FlowControl::Credit {
+            let bytes = self[at.egress].wire_bytes(train);
+            self.release(at.ingress, bytes, queue);
+            self.hold(at.egress, bytes, queue);
         }
     }
 
@@ -90,7 +99,7 @@ impl Ports<'_> {
         }
     }
 
-    /// Data that waits for a NIC's PCIe link stays in the NIC's buffer.
+    /// Data that waits on its way to the GPU stays in the NIC's buffer.
     pub(crate) fn wait_in_nic(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
         let pcie = &self[at.egress];
         if pcie.free_at > queue.now() + Duration::from_picos(pcie.packet_time()) {

@@ -2,6 +2,7 @@
 
 use crate::engine::chunk::route::HopId;
 use crate::engine::messages::ConnectionId;
+use crate::topology::DeviceId;
 use crate::units::{Duration, Instant};
 use smallvec::SmallVec;
 
@@ -43,6 +44,9 @@ pub(crate) struct PortLoad {
     is_contended: bool,
     /// Whether it is paused, stalled or down, which counts as contended whatever the load.
     pub(super) is_hindered: bool,
+    /// The NIC or GPU whose traffic came first, and whether another's has come since.
+    first_sender: Option<DeviceId>,
+    has_several_senders: bool,
     /// The message that limits the chunks here the most.
     short_message: Option<ShortMessage>,
 }
@@ -72,12 +76,18 @@ impl PortLoad {
         self.is_contended
     }
 
+    /// Whether it is contended among senders that do not take turns with each other.
+    pub(crate) fn is_fought_over(&self) -> bool {
+        self.is_contended && self.has_several_senders
+    }
+
     pub(crate) fn is_overloaded(&self) -> bool {
         self.total > FULL_LOAD
     }
 
     /// Returns the claim's place in the list.
-    pub(crate) fn add(&mut self, claim: Claim) -> u32 {
+    pub(crate) fn add(&mut self, claim: Claim, sender: DeviceId) -> u32 {
+        self.has_several_senders |= *self.first_sender.get_or_insert(sender) != sender;
         self.total += u64::from(claim.load);
         self.claims.push(claim);
         self.claims.len() as u32 - 1

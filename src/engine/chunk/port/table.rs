@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::event::{Key, id_type};
 use crate::fabric::Fabric;
 use crate::scenario::FlowControl;
-use crate::topology::{DeviceKind, LinkId};
+use crate::topology::LinkId;
 use crate::units::{Duration, Instant};
 use std::ops::{Index, IndexMut};
 use typed_index_collections::TiVec;
@@ -127,14 +127,10 @@ impl<'a> Ports<'a> {
         let transport = &fabric.scenario.transport;
         let mtu = transport.mtu.0 as u32;
         if !topology.graph[link].kind.is_fabric() {
-            let (from, _) = topology.ends(link);
-            let leaves_nic = topology.graph[from].kind == DeviceKind::Nic;
-            let is_lossless = fabric.has_buffers && self.flow_control != FlowControl::None;
-            let mut port = Port::new(mtu, 0);
-            port.drains_nic = leaves_nic && is_lossless;
-            return port;
+            return Port::new(mtu, 0);
         }
         let mut port = Port::new(mtu, transport.header.0 as u32);
+        port.has_buffer = fabric.has_buffers;
         // A queue must not be timed at a rate that changes before it drains.
         port.holds_queue = topology.nics_forward || fabric.has_buffers || self.changes(link);
         port
@@ -174,7 +170,7 @@ impl<'a> Ports<'a> {
         arbiter.is_stalled = is_stalled;
         let is_stopped = arbiter.is_stopped();
         let lacks_credits =
-            self[port].holds_queue && self.buffers.get(port).is_some_and(Buffer::lacks_credits);
+            self[port].has_buffer && self.buffers.get(port).is_some_and(Buffer::lacks_credits);
         self.loads[port].is_hindered = is_stopped || lacks_credits || self[port].is_down;
         id
     }

@@ -24,8 +24,8 @@ pub(crate) struct Port {
     pub(super) arbiter: Option<ArbiterId>,
     /// Whether passing trains wait their turn at the arbiter, rather than just behind `free_at`.
     pub(crate) holds_queue: bool,
-    /// Whether it leads from a NIC to its GPU under flow control, so that its queue fills the NIC.
-    pub(crate) drains_nic: bool,
+    /// Whether its queue and the buffer at its far end are finite, or watched.
+    pub(crate) has_buffer: bool,
     pub(crate) is_down: bool,
     /// Whether trains cross it before their time, so that `free_at` tells nothing of a queue.
     pub(crate) is_booked_ahead: bool,
@@ -44,7 +44,7 @@ impl Port {
             packet_bytes: mtu + header,
             arbiter: None,
             holds_queue: false,
-            drains_nic: false,
+            has_buffer: false,
             is_down: false,
             is_booked_ahead: false,
         }
@@ -70,6 +70,12 @@ impl Port {
     /// The picoseconds for which a full packet occupies the port.
     pub(crate) fn packet_time(&self) -> f64 {
         f64::from(self.packet_bytes) * self.per_byte
+    }
+
+    /// How long a full packet takes on one link of the pool.
+    #[inline]
+    pub(crate) fn packet_time_on_link(&self) -> Duration {
+        Duration::from_picos(f64::from(self.packet_bytes) * self.link_per_byte)
     }
 
     /// How long a train occupies the port.

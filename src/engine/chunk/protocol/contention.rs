@@ -32,6 +32,7 @@ impl ChunkNetwork<'_> {
     pub(super) fn claim_ports(&mut self, id: ConnectionId) {
         debug_assert!(!self.connections[id].has_claim);
         self.connections[id].has_claim = true;
+        let sender = self.connections[id].paced_at();
         for (hop, share) in self.hops_in_use(id) {
             let port = self.hops[hop].port;
             let claim = Claim {
@@ -40,7 +41,7 @@ impl ChunkNetwork<'_> {
                 load: self.load_on(port, id, share),
             };
             let load = &mut self.ports.loads[port];
-            self.hops.states[hop].claim_place = load.add(claim);
+            self.hops.states[hop].claim_place = load.add(claim, sender);
             if load.is_contended() {
                 self.connections[id].contended_hops += 1;
             } else if load.is_overloaded() {

@@ -1,11 +1,15 @@
 //! Impairments that start and end: links that go down, flap or degrade, and the routes round them.
 
 use crate::engine::chunk::ChunkNetwork;
+use crate::engine::chunk::connection::Connection;
 use crate::engine::chunk::event::Event;
 use crate::engine::chunk::port::PortId;
 use crate::engine::chunk::route::Route;
 use crate::engine::messages::{ConnectionId, Network};
 use crate::units::Instant;
+
+/// A packet is expected to wait behind no more than this many windows.
+const WINDOWS_BEFORE_CHANGE: u64 = 4;
 
 impl ChunkNetwork<'_> {
     /// Routing knows from the start of what is down from the start.
@@ -18,9 +22,21 @@ impl ChunkNetwork<'_> {
     }
 
     fn schedule_next_change(&mut self) {
-        if let Some(at) = self.fabric.scenario.next_change(self.now()) {
+        let next = self.fabric.scenario.next_change(self.now());
+        self.next_change = next.unwrap_or(Instant::NEVER);
+        if let Some(at) = next {
             self.queue.push(at, Event::Change);
         }
+    }
+
+    /// Whether what the connection sends now may still be under way when one of its links changes.
+    #[inline]
+    pub(crate) fn is_near_change(&self, connection: &Connection) -> bool {
+        if !connection.routes.meets_changes {
+            return false;
+        }
+        let in_queues = connection.sender.window_time() * WINDOWS_BEFORE_CHANGE;
+        self.next_change <= self.now() + connection.routes.main().round_trip() + in_queues
     }
 
     pub(crate) fn change_conditions(&mut self) {

@@ -7,6 +7,7 @@ use crate::engine::chunk::port::{ArbiterId, Grant, Next, Turn};
 use crate::engine::chunk::route::{Hop, Then};
 use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::Network;
+use crate::scenario::Routing;
 use crate::units::Instant;
 
 impl ChunkNetwork<'_> {
@@ -19,9 +20,12 @@ impl ChunkNetwork<'_> {
             self.join_queue(hop, train);
             return;
         }
-        if port.drains_nic {
-            self.ports
-                .wait_in_nic(self.hops.crossing(train.hop), &train, &mut self.queue);
+        if hop.drains_nic {
+            self.ports.wait_in_nic(
+                self.hops.crossing_of_nic(train.hop),
+                &train,
+                &mut self.queue,
+            );
         }
         self.forward(hop, self.now(), train);
     }
@@ -32,6 +36,7 @@ impl ChunkNetwork<'_> {
         loop {
             if self.ports[hop.port].is_down {
                 self.traffic.counters.link_losses += u64::from(train.packets);
+                self.has_lost_to_outage = true;
                 self.cut_short(head, 0, &mut train);
                 return;
             }
@@ -41,7 +46,17 @@ impl ChunkNetwork<'_> {
             }
             train.hop = train.hop.next();
             match (hop.then, train.owner) {
-                (Then::NextHop, _) => return self.queue.push(head, Event::Train(train)),
+                (Then::Nic, Owner::Fetch(message)) => {
+                    let fetched = Event::Fetched {
+                        connection: self.messages[message].connection,
+                        packets: train.packets,
+                        tail: train.tail,
+                    };
+                    return self.queue.push(head, fetched);
+                }
+                (Then::NextHop | Then::Nic, _) => {
+                    return self.queue.push(head, Event::Train(train));
+                }
                 (Then::NextHopAtOnce, _) => {}
                 (Then::ReceiverAndOn, Owner::Message(message)) => {
                     self.acknowledge_safe_train(message, head, &train);
@@ -74,7 +89,7 @@ impl ChunkNetwork<'_> {
             return head;
         }
         let message_key = match train.owner {
-            Owner::Message(message) => self.messages[message].key,
+            Owner::Message(message) | Owner::Fetch(message) => self.messages[message].key,
             _ => self.flights[train.flight()].key,
         };
         let state = &mut self.hops.states[train.hop];
@@ -85,7 +100,11 @@ impl ChunkNetwork<'_> {
     /// Queues a train at a port that holds a real queue, less what its buffer has no room for.
     fn join_queue(&mut self, hop: Hop, mut train: Train) {
         let now = self.now();
-        if self.fabric.has_buffers {
+        if self.ports[hop.port].is_down && self.can_go_round(hop, &train) {
+            self.go_round(hop, train);
+            return;
+        }
+        if self.ports[hop.port].has_buffer {
             let crossing = self.hops.crossing(train.hop);
             let longest = self.sizes.beside_buffers();
             if self.fabric.buffers_drop
@@ -103,6 +122,36 @@ impl ChunkNetwork<'_> {
         }
     }
 
+    /// Under spraying, a switch that knows of a dead link picks another for the packets that come.
+    #[cold]
+    fn can_go_round(&self, hop: Hop, train: &Train) -> bool {
+        let routing = self.fabric.scenario.fabric.routing;
+        let flight = &self.flights[train.flight()];
+        let route = &self.connections[flight.connection].routes[flight.route];
+        matches!(routing, Routing::Spray | Routing::Adaptive)
+            && hop.then == Then::NextHop
+            && !route.is_in_use()
+    }
+
+    /// The dead link's latency stands in for that of the other way.
+    #[cold]
+    fn go_round(&mut self, hop: Hop, mut train: Train) {
+        let port = &self.ports[hop.port];
+        let crossing_time = port.packet_time_on_link() + port.latency;
+        let head = self.now() + crossing_time;
+        train.tail += crossing_time;
+        self.traffic.counters.packet_hops += u64::from(train.packets);
+        if port.has_buffer {
+            self.ports
+                .pass_credits_on(self.hops.crossing(train.hop), &train, &mut self.queue);
+        }
+        if train.has_loss_ahead() && !self.survives_hop(hop, head, &mut train) {
+            return;
+        }
+        train.hop = train.hop.next();
+        self.send_on(head, train);
+    }
+
     /// Sends the train at the front of a port's queue.
     fn leave_queue(&mut self, arbiter: ArbiterId) {
         let now = self.now();
@@ -110,7 +159,7 @@ impl ChunkNetwork<'_> {
             return;
         };
         let hop = self.hops[train.hop];
-        if self.fabric.has_buffers {
+        if self.ports[hop.port].has_buffer {
             self.ports
                 .leave_buffer(self.hops.crossing(train.hop), &mut train, &mut self.queue);
             self.ports.spend_credits(hop, &train, &mut self.queue);
@@ -144,6 +193,7 @@ impl ChunkNetwork<'_> {
     fn give_turn(&mut self, arbiter: ArbiterId, turn: Turn) {
         match turn {
             Turn::Connection(connection) => self.take_turn(connection, arbiter),
+            Turn::Fetcher(connection) => self.take_fetch_turn(connection, arbiter),
             Turn::Transit => self.leave_queue(arbiter),
         }
     }

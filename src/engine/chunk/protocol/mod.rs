@@ -5,7 +5,8 @@
 //! 3. `forwarding` takes the chunk from port to port.
 //! 4. `receiving` acknowledges it, stores it in the GPU, and delivers complete messages in order.
 //!
-//! `contention` tracks which ports could have a queue, and `faults` the links that change.
+//! `fetching` reads from the GPU where that is the bottleneck, `contention` tracks which ports could
+//! have a queue, and `faults` the links that change.
 //!
 //! # A lost packet
 //!
@@ -24,6 +25,7 @@
 
 mod contention;
 mod faults;
+mod fetching;
 mod forwarding;
 mod opening;
 mod receiving;

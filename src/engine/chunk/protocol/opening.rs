@@ -107,9 +107,13 @@ impl ChunkNetwork<'_> {
         let now = self.now();
         let connection = &mut self.connections[id];
         debug_assert!(!connection.has_claim && connection.wholes_under_way == 0);
-        let line_time = connection
-            .routes
-            .retime(connection.ends, &self.hops, &self.ports, now);
+        let line_time = connection.routes.retime(
+            connection.ends,
+            connection.fetcher.is_some(),
+            &self.hops,
+            &self.ports,
+            now,
+        );
         connection.sender.pacer.set_line_time(line_time);
         if !connection.is_idle() {
             self.claim_ports(id);
@@ -188,6 +192,7 @@ impl ChunkNetwork<'_> {
         });
         if connection.is_idle() {
             connection.tally.begin_busy_period(now);
+            self.cache.add_busy(connection.ends);
         }
         connection.messages.push(message_id, &mut self.messages);
         let has_claim = connection.has_claim;
@@ -203,6 +208,9 @@ impl ChunkNetwork<'_> {
     fn protect_if_short(&mut self, id: ConnectionId, message: &Outgoing, chunk: u32) {
         let now = self.now();
         let connection = &self.connections[id];
+        if connection.routes.has_several_exits {
+            self.sizes.note_turn_of_one_chunk(chunk);
+        }
         let line_time = connection.sender.pacer.line_time;
         let latency = connection.routes.main().one_way() + message.delay;
         let Some(short) = self

@@ -173,6 +173,7 @@ impl ChunkNetwork<'_> {
             connection.sender.stop_sending(message_id, &message);
             if connection.is_idle() {
                 connection.tally.end_busy_period(message.stored_at);
+                self.cache.remove_busy(connection.ends);
             }
             let receiver = &mut connection.receiver;
             receiver.delivered_at = receiver.delivered_at.max(message.stored_at + message.delay);

@@ -9,7 +9,6 @@ use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::{ConnectionId, Network};
 use crate::scenario::Recovery;
 use crate::units::{Duration, Instant};
-use rustc_hash::FxHashSet;
 
 impl ChunkNetwork<'_> {
     pub(crate) fn wake(&mut self, id: ConnectionId) {
@@ -25,12 +24,13 @@ impl ChunkNetwork<'_> {
     /// Sends what may be sent whole, or else asks for a turn at the port.
     pub(super) fn try_to_send(&mut self, id: ConnectionId) {
         let now = self.now();
+        self.try_to_fetch(id);
         loop {
             let connection = &mut self.connections[id];
             if connection.sender.awaits_turn {
                 return;
             }
-            let Some(run) = connection.sender.next_run(&self.messages) else {
+            let Some(run) = connection.next_run(&self.messages) else {
                 return;
             };
             connection.take_acks(&mut self.flights, now);
@@ -44,6 +44,9 @@ impl ChunkNetwork<'_> {
                 if !self.switch_to_chunks(id) {
                     return;
                 }
+            } else if self.needs_fetcher(id) {
+                self.add_fetcher(id);
+                self.try_to_fetch(id);
             } else {
                 if let Some(arbiter) = self.get_in_line(id) {
                     self.request_turn(arbiter, Turn::Connection(id));
@@ -93,12 +96,19 @@ impl ChunkNetwork<'_> {
         let busy_until = self.launch_chunk(id, train);
         self.ports.arbiters[arbiter].occupy(busy_until, train.packets);
 
-        let sender = &mut self.connections[id].sender;
-        let deficit = std::mem::take(&mut sender.deficit);
-        if sender.awaits_turn {
+        self.try_to_fetch(id);
+        let needs_fetcher = self.needs_fetcher(id);
+        let connection = &mut self.connections[id];
+        let deficit = std::mem::take(&mut connection.sender.deficit);
+        if connection.sender.awaits_turn {
             return;
         }
-        let Some(next) = sender.next_run(&self.messages) else {
+        if needs_fetcher {
+            // That cannot be changed in the middle of a turn.
+            connection.wake_at(busy_until, &mut self.queue);
+            return;
+        }
+        let Some(next) = connection.next_run(&self.messages) else {
             return;
         };
         self.add_pause(id, next.message);
@@ -119,7 +129,7 @@ impl ChunkNetwork<'_> {
         let now = self.now();
         let connection = &mut self.connections[id];
         connection.take_acks(&mut self.flights, now);
-        let run = connection.sender.next_run(&self.messages)?;
+        let run = connection.next_run(&self.messages)?;
         if !connection.routes.next().is_in_use() {
             // It was rerouted while it waited.
             connection.wake_at(now, &mut self.queue);
@@ -151,6 +161,9 @@ impl ChunkNetwork<'_> {
         let now = self.now();
         let connection = &self.connections[id];
         let pacer = &connection.sender.pacer;
+        if self.is_near_change(connection) {
+            return self.sizes.near_change();
+        }
         let mut chunk = self.sizes.at_pace(usual.into(), pacer);
         chunk = self.sizes.near_workload_starts(chunk, pacer.line_time, now);
         if chunk > 1
@@ -161,7 +174,13 @@ impl ChunkNetwork<'_> {
             for hop in connection.routes.next().hops() {
                 let port = self.hops[hop].port;
                 if let Some(short) = self.ports.loads[port].short_message() {
-                    chunk = ChunkSizes::beside(chunk, short, &self.ports[port], now);
+                    chunk = ChunkSizes::beside(
+                        chunk,
+                        short,
+                        &self.ports[port],
+                        self.ports.loads[port].claims().len(),
+                        now,
+                    );
                 }
             }
         }
@@ -195,8 +214,13 @@ impl ChunkNetwork<'_> {
             let paced = (pacer.free_at - now).picos();
             busy_until = now + Duration::from_picos(paced * route.source_time / pacer.packet_time);
         }
+        if let Some(fetcher) = &connection.fetcher {
+            train.tail = train
+                .tail
+                .max(fetcher.ready_at(connection.sender.packets_sent()));
+        }
+        let miss = self.cache.delay_per_packet(connection.ends);
         let wire = route.wire;
-        let fetch_time = route.fetch_time;
 
         let mut head = now;
         while train.hop < wire {
@@ -207,32 +231,11 @@ impl ChunkNetwork<'_> {
         if self.fabric.has_buffers {
             self.ports.spend_credits(hop, &train, &mut self.queue);
         }
-        busy_until += self.cache_miss_time(hop.port, train.packets);
+        busy_until += miss * train.packets.into();
+        train.tail += miss * train.packets.into();
+        head += miss;
         self.forward(hop, head, train);
-        // A NIC fetches only as far ahead as keeps its wire busy, so the next turn waits for a
-        // chunk that has been held up on the host's side.
-        busy_until.max(self.ports[hop.port].free_at.saturating_sub(fetch_time))
-    }
-
-    /// With more busy queue pairs than a NIC keeps on chip, each packet misses with the share that
-    /// does not fit.
-    #[inline]
-    fn cache_miss_time(&self, port: PortId, packets: u32) -> Duration {
-        let transport = &self.fabric.scenario.transport;
-        let Some(cached) = transport.queue_pair_cache else {
-            return Duration::ZERO;
-        };
-        if !self.fabric.topology.graph[self.ports.link(port)]
-            .kind
-            .is_fabric()
-        {
-            return Duration::ZERO;
-        }
-        let claims = self.ports.loads[port].claims();
-        let connections: FxHashSet<_> = claims.iter().map(|claim| claim.connection).collect();
-        let busy = connections.len() as f64 * f64::from(transport.queue_pairs);
-        let missing = 1.0 - f64::from(cached) / busy;
-        Duration::from_picos(missing * f64::from(packets) * transport.queue_pair_miss.picos())
+        busy_until
     }
 
     /// A chunk that nothing can lose needs no record of its own.
@@ -253,7 +256,7 @@ impl ChunkNetwork<'_> {
         connection.sender.pacer.free_at = departure.end;
         Train {
             tail: departure.tail,
-            hop: connection.routes.next().fetch,
+            hop: connection.routes.next().start,
             packets: packets as u32,
             last_payload,
             owner: Owner::Message(run.message),

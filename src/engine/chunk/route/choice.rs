@@ -23,6 +23,10 @@ pub(crate) struct Routes {
     /// The route of the next chunk.
     pub(crate) next: RouteIndex,
     is_spread: bool,
+    /// Whether those in use leave by different ports.
+    pub(crate) has_several_exits: bool,
+    /// Whether an impairment on any of them begins or ends during the run.
+    pub(crate) meets_changes: bool,
     /// A route that is left after a fault stays, for the trains that are still on it.
     list: SmallVec<[Route; 1]>,
 }
@@ -166,13 +170,18 @@ impl Routes {
     pub(crate) fn retime(
         &mut self,
         ends: Ends,
+        has_fetcher: bool,
         hops: &Hops,
         ports: &Ports<'_>,
         now: Instant,
     ) -> f64 {
         let fabric = ports.fabric();
         for route in &mut self.list {
+            route.start = if has_fetcher { route.wire } else { route.fetch };
             route.retime(fabric, hops, ports, now);
+            self.meets_changes |= route
+                .hops()
+                .any(|hop| ports.changes(ports.link(hops[hop].port)));
         }
         if self.list.is_empty() {
             return 0.0;
@@ -196,10 +205,12 @@ impl Routes {
             rates.sum()
         };
         let fetching = main
-            .fetch
+            .start
             .until(main.wire)
             .map(|hop| ports[hops[hop].port].packet_time());
-        fetching.fold(1.0 / rate, f64::max)
+        let line_time = fetching.fold(1.0 / rate, f64::max);
+        self.has_several_exits = exits.len() > 1;
+        line_time
     }
 
     /// Makes `next` the route that is owed the most. Adaptive routing looks only at those with the

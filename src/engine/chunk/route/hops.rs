@@ -43,6 +43,8 @@ pub(crate) enum Then {
     NextHop,
     /// The next hop, with no event in between.
     NextHopAtOnce,
+    /// The sending NIC, where a fetched chunk waits. Any other goes on to the next hop.
+    Nic,
     /// The receiver, which acknowledges.
     Receiver,
     /// The receiver, and then the next hop with no event in between.
@@ -57,6 +59,8 @@ pub(crate) struct Hop {
     pub(crate) port: PortId,
     pub(crate) then: Then,
     pub(crate) has_jitter: bool,
+    /// Whether it lies behind a receiving NIC that pauses its link when data waits here.
+    pub(crate) drains_nic: bool,
 }
 
 /// The ports by which a train enters and leaves a switch or a NIC.
@@ -213,6 +217,18 @@ impl Hops {
         self.hops[first..end]
             .iter()
             .zip(&mut self.states[first..end])
+    }
+
+    /// The link into the receiving NIC, and the port of a hop on the way from there to the GPU.
+    pub(crate) fn crossing_of_nic(&self, hop: HopId) -> Crossing {
+        let mut last_wire_hop = hop.previous();
+        while self[last_wire_hop].drains_nic {
+            last_wire_hop = last_wire_hop.previous();
+        }
+        Crossing {
+            ingress: self[last_wire_hop].port,
+            egress: self[hop].port,
+        }
     }
 
     /// How a train that is about to take `hop` crosses the device where that starts.

@@ -11,7 +11,8 @@ pub(super) use loss::Drawn;
 use super::port::Ports;
 use crate::event::Key;
 use crate::fabric::Fabric;
-use crate::topology::{LinkId, Topology};
+use crate::scenario::FlowControl;
+use crate::topology::{DeviceKind, LinkId, Topology};
 use crate::units::{Duration, Instant};
 use hops::HopState;
 use loss::Losses;
@@ -35,6 +36,8 @@ pub(crate) struct Route {
     pub(super) wire: HopId,
     pub(super) store: HopId,
     pub(super) end: HopId,
+    /// Where the sender's trains start: at `wire` if a fetcher does the fetching, else at `fetch`.
+    pub(super) start: HopId,
     /// Its share of the connection's packets. A route that was left after a fault has none.
     pub(super) share: f64,
     /// The chunks that it is owed when several routes take turns.
@@ -82,6 +85,7 @@ impl Route {
             wire,
             store,
             end,
+            start: fetch,
             share: 0.0,
             credit: loss_key.fraction(),
             source_time: 0.0,
@@ -92,6 +96,8 @@ impl Route {
             losses: Losses::default(),
             unbooked: Unbooked::default(),
         };
+        let has_flow_control = fabric.scenario.transport.flow_control != FlowControl::None;
+        let is_lossless = fabric.has_buffers && has_flow_control;
         let links = legs.fetch.iter().chain(legs.wire).chain(legs.store);
         for (id, &link) in route.hops().zip(links) {
             // Hops are numbered from the first wire hop, so that the fabric's draws do not depend
@@ -99,6 +105,7 @@ impl Route {
             let number = usize::from(id).wrapping_sub(wire.into()) as u32;
             let (state, has_jitter) = HopState::new(fabric, link, number);
             let then = match id.next() {
+                next if next == wire => Then::Nic,
                 next if next == store => Then::Receiver,
                 next if next == end => Then::Gpu,
                 _ => Then::NextHop,
@@ -107,6 +114,7 @@ impl Route {
                 port: ports.open(link, now),
                 then,
                 has_jitter,
+                drains_nic: id >= store && is_lossless,
             };
             hops.set(id, hop, state);
             route.has_jitter |= has_jitter;
@@ -118,6 +126,13 @@ impl Route {
                 }
             }
         }
+        // A switch that sums takes turns with the traffic that passes through it.
+        let first_port = hops[wire].port;
+        let (sender, _) = fabric.topology.ends(legs.wire[0]);
+        let kind = fabric.topology.graph[sender].kind;
+        if matches!(kind, DeviceKind::Switch { .. } | DeviceKind::ScaleUpSwitch) {
+            ports[first_port].holds_queue = true;
+        }
         route
     }
 
@@ -127,10 +142,10 @@ impl Route {
         self.fetch_time = Duration::ZERO;
         self.wire_time = Duration::ZERO;
         let mut way_back = Duration::ZERO;
-        for hop in self.fetch.until(self.store) {
+        for hop in self.start.until(self.store) {
             let id = hops[hop].port;
             let port = &ports[id];
-            let on_one_link = Duration::from_picos(port.packet_time() * ports.pooled_links(id));
+            let on_one_link = port.packet_time_on_link();
             if hop <= self.wire {
                 self.source_time = self.source_time.max(port.packet_time());
             }

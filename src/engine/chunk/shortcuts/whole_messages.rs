@@ -23,6 +23,8 @@ impl ChunkNetwork<'_> {
         if !self.shortcuts.whole_messages
             || !has_ports_to_itself
             || connection.routes.is_spread()
+            || connection.fetcher.is_some()
+            || self.is_near_change(connection)
             || !connection.sender.pacer.is_at_line_rate()
         {
             return false;

@@ -39,7 +39,8 @@ impl Fetcher {
         let covering = (way_s * line_rate.0 / mtu as f64).ceil() as u64;
         Self {
             links,
-            usual_lead: covering.saturating_add(SPARE_PACKETS),
+            // Every second packet may be the nearly empty last one of a message.
+            usual_lead: covering.saturating_mul(2).saturating_add(SPARE_PACKETS),
             longest_lead: window.0 / mtu,
             picos_per_packet: mtu as f64 * line_rate.picos_per_byte(),
             requested: 0,

@@ -1,0 +1,106 @@
+//! The kinds of scenario in which chunks are most easily wrong, each held against packets.
+
+use crate::common::*;
+
+const HOSTS: &str = "node.nic_bandwidth = '200Gbps'\nfabric = { nodes = 6, latency = '800ns' }";
+
+/// The first workload's time at the chunk level must be that of packets.
+#[track_caller]
+fn assert_chunks_agree(scenario: &str, settings: &[&str]) {
+    let at = |level| run(scenario, &[settings, &[level]].concat());
+    let chunks = at("engine.level=chunk");
+    let packets = at("engine.level=packet");
+    assert_eq!(chunks["engine"]["caveats"], serde_json::json!([]));
+    assert_near(
+        number(&chunks["workloads"][0]["time_s"]),
+        number(&packets["workloads"][0]["time_s"]),
+        0.05,
+    );
+}
+
+#[test]
+fn a_small_job_does_not_wait_behind_the_chunks_of_a_large_one() {
+    for start in ["0", "300us"] {
+        for kind in ["fabric.kind=switch", "fabric.kind=ring"] {
+            let jobs = format!(
+                "workload=[{{ size = '96KiB', start = '{start}' }}, \
+                 {{ size = '2GiB', background = true }}]"
+            );
+            assert_chunks_agree(HOSTS, &[&jobs, kind]);
+        }
+    }
+}
+
+#[test]
+fn a_distant_link_that_nothing_crosses_changes_nothing() {
+    let job = ["workload={ nodes = '0-2', size = '40MB' }", "repeats=4"];
+    let near = "impairment=[{ loss = 0.002 }]";
+    let far = "impairment=[{ loss = 0.002 }, { on = 'node5/nic0', latency = '10ms' }]";
+    for level in ["engine.level=chunk", "engine.level=packet"] {
+        let time = |impairments| seconds(HOSTS, &[job[0], job[1], level, impairments]);
+        assert_eq!(time(near), time(far));
+    }
+}
+
+#[test]
+fn a_loss_that_never_strikes_changes_nothing() {
+    let servers = "include = ['l40s', 'roce']\nnode.gpus = 4\nfabric.nodes = 3";
+    for work in [
+        "size = '6MB'",
+        "op = 'broadcast', size = '5MB'",
+        "op = 'all-to-all', size = '8MB'",
+    ] {
+        let job = format!("workload={{ {work} }}");
+        let lossy = run(
+            servers,
+            &[&job, "engine.level=chunk", "impairment.loss=1e-13"],
+        );
+        assert_eq!(lossy["counters"]["link_losses"], 0.0);
+        let lossless = seconds(servers, &[&job, "engine.level=chunk"]);
+        assert_near(number(&lossy["time_s"]), lossless, 0.01);
+    }
+}
+
+#[test]
+fn groups_that_share_uplinks_are_not_reused() {
+    let scenario = "include = ['a100', 'roce']\nnode.gpus = 2\nstraggler = { ranks = [1], slowdown = 2 }
+        fabric = { kind = 'fat-tree', nodes = 8, leaf_downlinks = 4, oversubscription = 4 }
+        [workload]
+        kind = 'training'
+        model = { family = 'llama', layers = 4, hidden = 512, heads = 8, vocab = 512, experts = 8, top_k = 2 }
+        sequence = 1024
+        global_batch = 32
+        ep = 8
+        placement = 'random'";
+    assert_chunks_agree(scenario, &[]);
+    let shortcuts = &run(scenario, &["engine.level=chunk"])["engine"]["shortcuts"];
+    assert!(!shortcuts.to_string().contains("reused"), "{shortcuts}");
+}
+
+#[test]
+fn misses_of_the_queue_pair_cache_cost_a_lone_connection_too() {
+    let cache = "transport={ queue_pairs = 4, queue_pair_cache = 1, queue_pair_miss = '400ns' }";
+    let flow = "workload={ kind = 'flows', flows = [{ from = 0, to = 1, size = '4MiB' }] }";
+    assert_chunks_agree(HOSTS, &[cache, flow]);
+    // Three in four of 1,024 packets miss, beside 163.84 ns each on the wire.
+    let by_hand = 1024.0 * (163.84e-9 + 0.75 * 400e-9);
+    assert_near(seconds(HOSTS, &[cache, flow]), by_hand, 0.02);
+}
+
+#[test]
+fn one_more_rank_does_not_change_how_an_all_to_all_is_sent() {
+    let far = "node.nic_bandwidth = '400Gbps'\nfabric.latency = '100us'\nengine.level = 'chunk'
+        workload = { op = 'all-to-all', size = '256KiB' }";
+    // All messages are under way at once: two links of latency, and the buffer at 50 GB/s.
+    assert_near(
+        seconds(far, &["fabric.nodes=530"]),
+        200e-6 + 262_144.0 / 50e9,
+        0.02,
+    );
+}
+
+#[test]
+fn whole_messages_do_not_overtake_the_queue_that_an_incast_leaves() {
+    let rack = "include = 'nvl72'\nworkload = [{ size = '200kB' }, { kind = 'flows', pattern = 'incast', size = '1.5MB' }]";
+    assert_chunks_agree(rack, &[]);
+}

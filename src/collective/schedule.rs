@@ -175,6 +175,14 @@ impl Need {
         }
     }
 
+    /// By how many messages it follows its stream, unless it waits for a fixed count.
+    pub(crate) fn lag(&self) -> Option<u32> {
+        match self.per_message {
+            0 => None,
+            _ => Some((1 - self.first) as u32),
+        }
+    }
+
     #[inline]
     pub(crate) fn is_met(&self, message: u32, counters: &[u32]) -> bool {
         let needed = i64::from(self.first) + i64::from(message) * i64::from(self.per_message);
@@ -230,6 +238,14 @@ impl Stream {
     pub(crate) fn needing(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
         self.needs.extend(needs);
         self
+    }
+
+    /// The messages of a ring's first loop. Other streams have none.
+    pub(crate) fn early_messages(&self) -> u32 {
+        match &self.pieces {
+            Pieces::Ring { ring, .. } => ring.steps * ring.slices,
+            _ => 0,
+        }
     }
 
     /// Whether a message begins a step of a ring's first loop.

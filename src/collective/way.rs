@@ -3,6 +3,8 @@
 use super::layout::Gate;
 use super::{Actor, Lane, Layout, Schedule};
 use crate::topology::{DeviceId, Ends, Topology};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 /// The connections that a message takes: one, after a relay through another GPU if it needs one.
 #[derive(Debug, Clone, Copy)]
@@ -100,6 +102,21 @@ impl Layout {
             });
         }
         Way { relay, main }
+    }
+
+    /// A number for each member. A sender reaches all members of one number, outside its own island,
+    /// by the same exit and on the same rail.
+    pub(crate) fn receiver_kinds(&self, topology: &Topology) -> Vec<u32> {
+        let nic_counts: BTreeSet<usize> = self.own_nics.iter().map(|nics| nics.len()).collect();
+        let mut kinds = FxHashMap::default();
+        let mut kind_of = |member: usize| {
+            let nics = self.own_nics[member].iter();
+            let rails: Vec<u32> = nics.map(|&nic| topology.rail_of(nic)).collect();
+            let turns = nic_counts.iter().map(|&count| member % count.max(1));
+            let next = kinds.len() as u32;
+            *kinds.entry((rails, turns.collect::<Vec<_>>())).or_insert(next)
+        };
+        (0..self.own_nics.len()).map(&mut kind_of).collect()
     }
 
     /// Which of its own NICs a member uses with a peer.

@@ -5,6 +5,7 @@
 //! [`messages::MessageEngine`] makes an `Engine` of it.
 
 mod chunk;
+mod flow;
 mod keys;
 mod memory;
 mod messages;
@@ -160,7 +161,8 @@ pub(crate) fn start<'a>(
             let network = packet::PacketNetwork::new(fabric, key);
             Box::new(MessageEngine::new(fabric, network, records_messages))
         }
-        Level::Chunk | Level::Flow => {
+        Level::Flow => Box::new(flow::FlowEngine::new(fabric, key, records_messages)),
+        Level::Chunk => {
             let network = chunk::ChunkNetwork::new(fabric, key);
             Box::new(MessageEngine::new(fabric, network, records_messages))
         }
@@ -171,17 +173,16 @@ pub(crate) fn start<'a>(
 pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
     match level {
         Level::Packet => None,
-        Level::Chunk | Level::Flow => chunk::refusal(fabric),
+        Level::Chunk => chunk::refusal(fabric),
+        Level::Flow => flow::refusal(fabric),
     }
 }
 
 /// Why a level may be further from the truth than it promises, as far as is known before a run.
 pub(crate) fn caveats(level: Level, fabric: &Fabric<'_>) -> Vec<String> {
     match level {
-        Level::Packet | Level::Chunk | Level::Flow => {
-            let _ = fabric;
-            Vec::new()
-        }
+        Level::Packet | Level::Chunk => Vec::new(),
+        Level::Flow => flow::caveats(fabric),
     }
 }
 

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 /// Sampling stops here, so that a short interval cannot exhaust memory.
 const MOST_SAMPLES: usize = 20_000_000;
 /// Connections beyond this many are not observed.
-const MOST_OBSERVATIONS: usize = 1 << 18;
+pub(super) const MOST_OBSERVATIONS: usize = 1 << 18;
 
 /// Whole numbers for one run, and means over several.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
@@ -151,9 +151,13 @@ pub(super) struct QueuePairs {
 
 impl QueuePairs {
     pub(super) fn add(&mut self, connection: ConnectionName, nics: [DeviceId; 2], count: u32) {
-        if !self.known.insert(connection) {
-            return;
+        if self.known.insert(connection) {
+            self.add_new(nics, count);
         }
+    }
+
+    /// Adds a connection that the caller knows has not been counted.
+    pub(super) fn add_new(&mut self, nics: [DeviceId; 2], count: u32) {
         for nic in nics {
             let total = self.by_nic.entry(nic).or_default();
             *total += count;

@@ -1,0 +1,131 @@
+//! One part of a running collective, or one flow, on its way from start to delivery.
+
+use super::chance::{Draw, Naming};
+use super::cost::{Blockage, Cost};
+use super::parts::PartId;
+use super::solver::Demand;
+use crate::engine::{Flow, OperationId, Token};
+use crate::units::{Duration, Instant};
+use std::rc::Rc;
+
+/// No activity sends for less than one tick of the clock, so that its rate is finite.
+const LEAST_SENDING_S: f64 = 1e-12;
+
+/// What an activity carries.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Work {
+    Part {
+        operation: OperationId,
+        part: PartId,
+    },
+    Flow {
+        flow: Flow,
+        token: Token,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum State {
+    /// It has a share of its ports, at this many whole activities per second.
+    Sending { rate: f64 },
+    /// One of its connections cannot send, and so none goes on.
+    Blocked {
+        blockage: Blockage,
+        since: Instant,
+        timeouts: u32,
+    },
+    /// All is sent, and the last of it is on its way.
+    Arriving,
+}
+
+pub(super) struct Activity {
+    pub(super) work: Work,
+    pub(super) naming: Naming,
+    pub(super) started: Instant,
+    pub(super) state: State,
+    /// Its cost and its luck under the present conditions.
+    pub(super) cost: Rc<Cost>,
+    pub(super) draw: Draw,
+    /// The time of the one event for it that still counts.
+    pub(super) wake_at: Option<Instant>,
+    /// The share that was yet to be sent at `as_of`.
+    left: f64,
+    as_of: Instant,
+    /// The share that is not in the books yet.
+    unbooked: f64,
+    /// What chance has added to its latency so far.
+    delay_s: f64,
+}
+
+impl Activity {
+    /// `left` is the share that is yet to be sent.
+    pub(super) fn new(work: Work, naming: Naming, cost: Rc<Cost>, left: f64, now: Instant) -> Self {
+        Self {
+            work,
+            naming,
+            started: now,
+            state: State::Sending { rate: 0.0 },
+            cost,
+            draw: Draw::default(),
+            wake_at: None,
+            left,
+            as_of: now,
+            unbooked: 1.0,
+            delay_s: 0.0,
+        }
+    }
+
+    /// The part of the draw that slows the sending. The rest is latency.
+    fn added_sending_s(&self) -> f64 {
+        if self.cost.is_streaming {
+            self.draw.added_s
+        } else {
+            self.draw.added_s.min(0.0)
+        }
+    }
+
+    pub(super) fn demand(&self) -> Demand {
+        Demand {
+            loads: Rc::clone(&self.cost.loads),
+            weight: 1.0 / self.cost.connection_bytes.max(1.0),
+            cap: 1.0 / (self.cost.sending_s + self.added_sending_s()).max(LEAST_SENDING_S),
+        }
+    }
+
+    pub(super) fn left_at(&self, now: Instant) -> f64 {
+        match self.state {
+            State::Sending { rate } => (self.left - rate * (now - self.as_of).seconds()).max(0.0),
+            State::Blocked { .. } => self.left,
+            State::Arriving => 0.0,
+        }
+    }
+
+    pub(super) fn set_state(&mut self, state: State, now: Instant) {
+        self.left = self.left_at(now);
+        self.as_of = now;
+        self.state = state;
+    }
+
+    /// When it has sent everything, if it keeps its present rate.
+    pub(super) fn sent_at(&self) -> Instant {
+        match self.state {
+            State::Sending { rate } if rate > 0.0 => {
+                self.as_of + Duration::from_seconds(self.left / rate)
+            }
+            _ => Instant::NEVER,
+        }
+    }
+
+    /// Returns the share that it has sent since this was last asked.
+    pub(super) fn take_unbooked(&mut self, now: Instant) -> f64 {
+        let left = self.left_at(now);
+        let share = std::mem::replace(&mut self.unbooked, left) - left;
+        self.delay_s += share * (self.draw.added_s - self.added_sending_s());
+        share
+    }
+
+    /// From its last byte leaving until all is delivered.
+    pub(super) fn latency(&self) -> Duration {
+        Duration::from_seconds(self.cost.latency_s + self.delay_s)
+    }
+}

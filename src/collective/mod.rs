@@ -34,7 +34,7 @@ pub(crate) use placement::place;
 pub(crate) use ring::order as ring_order;
 pub(crate) use schedule::{Actor, Lane, Merge, Schedule, Stream, StreamShape};
 pub(crate) use tree::parent as tree_parent;
-pub(crate) use way::Way;
+pub(crate) use way::{RELAY_BYTES, Way};
 
 use crate::error::Result;
 use crate::scenario::{Algorithm, Collective, Op};

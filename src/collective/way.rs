@@ -6,6 +6,9 @@ use crate::topology::{DeviceId, Ends, Topology};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
+/// NCCL's chunk for sends between nodes. A relay starts to pass a message on once it has this much.
+pub(crate) const RELAY_BYTES: u64 = 128 << 10;
+
 /// The connections that a message takes: one, after a relay through another GPU if it needs one.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Way {
@@ -114,7 +117,9 @@ impl Layout {
             let rails: Vec<u32> = nics.map(|&nic| topology.rail_of(nic)).collect();
             let turns = nic_counts.iter().map(|&count| member % count.max(1));
             let next = kinds.len() as u32;
-            *kinds.entry((rails, turns.collect::<Vec<_>>())).or_insert(next)
+            *kinds
+                .entry((rails, turns.collect::<Vec<_>>()))
+                .or_insert(next)
         };
         (0..self.own_nics.len()).map(&mut kind_of).collect()
     }

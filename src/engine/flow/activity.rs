@@ -24,6 +24,24 @@ pub(super) enum Work {
     },
 }
 
+impl Work {
+    /// Whether both are the same flow, or parts of the same operation.
+    pub(super) fn is_beside(self, other: Self) -> bool {
+        match (self, other) {
+            (
+                Self::Part { operation, .. },
+                Self::Part {
+                    operation: other, ..
+                },
+            ) => operation == other,
+            (Self::Flow { flow, .. }, Self::Flow { flow: other, .. }) => {
+                (flow.job, flow.number) == (other.job, other.number)
+            }
+            _ => false,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) enum State {
     /// It has a share of its ports, at this many whole activities per second.

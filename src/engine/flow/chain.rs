@@ -53,6 +53,26 @@ pub(super) struct Progress {
     pub(super) end_s: f64,
 }
 
+/// From a stream's first byte leaving until its last one has. Single precision halves the memory.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Interval {
+    pub(super) start_s: f32,
+    pub(super) end_s: f32,
+}
+
+impl Interval {
+    pub(super) fn length_s(self) -> f64 {
+        f64::from(self.end_s - self.start_s).max(f64::MIN_POSITIVE)
+    }
+}
+
+/// When a stream starts to send its first message, and its last.
+#[derive(Debug, Clone, Copy, Default)]
+struct Starts {
+    first_s: f64,
+    last_s: f64,
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Chain {
     pub(super) coupling: Coupling,
@@ -79,6 +99,11 @@ impl Chain {
             inputs: Vec::new(),
             input_ends: Vec::new(),
         }
+    }
+
+    pub(super) fn reserve(&mut self, stages: usize) {
+        self.stages.reserve_exact(stages);
+        self.input_ends.reserve_exact(stages);
     }
 
     pub(super) fn add(&mut self, stage: Stage, inputs: impl IntoIterator<Item = Input>) {
@@ -109,9 +134,81 @@ impl Chain {
 
     /// The time of the whole part, if nothing is left to chance.
     pub(super) fn total_s(&self) -> f64 {
+        if self.coupling == Coupling::Pipeline {
+            let stages = self.stages.iter().zip(self.pipeline_starts());
+            let ends_s = stages.map(|(stage, starts)| starts.last_s + stage.transit_s);
+            return ends_s.fold(0.0, later);
+        }
         let timed = self.timed_messages(TIMED_MESSAGES / self.stages.len());
         let progress = self.run(timed, |_, _| Setback::default());
         progress.end_s + self.steady_s(timed..self.messages)
+    }
+
+    /// When each stream of a pipeline sends.
+    pub(super) fn intervals(&self) -> impl Iterator<Item = Interval> {
+        let stages = self.stages.iter().zip(self.pipeline_starts());
+        stages.map(|(stage, starts)| Interval {
+            start_s: starts.first_s as f32,
+            end_s: (starts.last_s + stage.period_s) as f32,
+        })
+    }
+
+    /// A stream's last message waits for that of an input, or for all its own earlier ones.
+    fn pipeline_starts(&self) -> Vec<Starts> {
+        let earlier = self.messages - 1;
+        let mut all: Vec<Starts> = Vec::with_capacity(self.stages.len());
+        for (index, stage) in self.stages.iter().enumerate() {
+            let mut starts = Starts::default();
+            let mut earlier_s = f64::from(earlier) * stage.period_s;
+            for input in self.inputs_of(index) {
+                if let Some(rounds) = earlier.checked_div(input.lag) {
+                    // Its slots are used again once their messages are delivered.
+                    let rest_s = f64::from(earlier - rounds * input.lag) * stage.period_s;
+                    earlier_s = later(earlier_s, f64::from(rounds) * stage.transit_s + rest_s);
+                    continue;
+                }
+                let transit_s = self.stages[input.stage as usize].transit_s;
+                let awaited = all[input.stage as usize];
+                starts.first_s = later(starts.first_s, awaited.first_s + transit_s);
+                starts.last_s = later(starts.last_s, awaited.last_s + transit_s);
+            }
+            starts.last_s = later(starts.last_s, starts.first_s + earlier_s);
+            all.push(starts);
+        }
+        all
+    }
+
+    pub(super) fn steps(&self) -> u32 {
+        self.messages / self.step_messages
+    }
+
+    /// How often the longest chain of messages passes the mean stage.
+    pub(super) fn visits_per_stage(&self) -> f64 {
+        let length = match self.coupling {
+            Coupling::Ring | Coupling::Barrier => self.steps(),
+            Coupling::Pipeline => self.depth(),
+        };
+        f64::from(length) / self.stages.len() as f64
+    }
+
+    /// The most stages of a pipeline that wait for each other in a row.
+    fn depth(&self) -> u32 {
+        let mut depths: Vec<u32> = Vec::with_capacity(self.stages.len());
+        for index in 0..self.stages.len() {
+            let inputs = self.inputs_of(index).iter().filter(|input| input.lag == 0);
+            let deepest = inputs.map(|input| depths[input.stage as usize]).max();
+            depths.push(deepest.unwrap_or(0) + 1);
+        }
+        depths.into_iter().max().unwrap_or(0)
+    }
+
+    /// How long a ring's steps take if only their transit holds them up.
+    pub(super) fn waiting_s(&self) -> Option<f64> {
+        if self.coupling != Coupling::Ring {
+            return None;
+        }
+        let round_s: f64 = self.stages.iter().map(|stage| stage.transit_s).sum();
+        Some(round_s * self.visits_per_stage())
     }
 
     /// The time of these messages at the steady pace.

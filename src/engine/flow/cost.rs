@@ -2,6 +2,7 @@
 
 use super::chance::Chance;
 use super::leg::Leg;
+use super::queueing::Queueing;
 use super::route::Obstacle;
 use super::solver::Load;
 use super::watch::Watch;
@@ -79,6 +80,7 @@ pub(super) struct Cost {
     pub(super) is_streaming: bool,
     /// These are known if early members can send without the late ones.
     pub(super) shares: Option<Shares>,
+    pub(super) queueing: Queueing,
     pub(super) totals: Totals,
     pub(super) watch: Option<Rc<Watch>>,
     pub(super) chance: Option<Box<Chance>>,

@@ -2,10 +2,11 @@
 
 use super::ports::{LoadSum, Ports};
 use super::route::{Hop, Place, Route};
+use super::solver::Load;
 use crate::scenario::{Recovery, Transport};
 
 /// A switch must be this much busier than the sender's own ports before a queue builds there.
-const QUEUE_MARGIN: f64 = 1.02;
+const OVERLOAD: f64 = 1.02;
 /// Beside the round trip, a NAK waits for the lost packet and for the one that shows the gap.
 const PACKETS_TO_SHOW_A_GAP: f64 = 2.0;
 
@@ -75,11 +76,19 @@ impl Leg {
         }
     }
 
+    /// The bytes that all its messages put on each port.
+    #[inline]
+    pub(super) fn loads(&self) -> impl Iterator<Item = Load> {
+        self.route.hops.iter().map(|hop| Load {
+            port: hop.port,
+            bytes: self.messages * self.first_bytes_on(hop) * self.sends_per_packet(hop),
+        })
+    }
+
     #[inline]
     pub(super) fn add_to(&self, sum: &mut LoadSum) {
-        for hop in &self.route.hops {
-            let bytes = self.first_bytes_on(hop) * self.sends_per_packet(hop);
-            sum.add(hop.port, self.messages * bytes);
+        for load in self.loads() {
+            sum.add(load.port, load.bytes);
         }
     }
 
@@ -205,7 +214,7 @@ impl Leg {
             matches!(place, Place::Inside | Place::Nic)
         });
         let at_switch_s = self.crowded_s(ports, crowd, |place| place == Place::Switch);
-        if at_switch_s > QUEUE_MARGIN * at_source_s {
+        if at_switch_s > OVERLOAD * at_source_s {
             // The queue at the switch grows until it holds the whole window.
             return window;
         }

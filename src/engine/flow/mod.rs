@@ -16,6 +16,7 @@ mod operation;
 mod parts;
 mod ports;
 mod pricing;
+mod queueing;
 mod route;
 mod running;
 mod solver;

@@ -3,7 +3,7 @@
 use super::solver::Load;
 use crate::event::id_type;
 use crate::fabric::Fabric;
-use crate::topology::{LinkId, Topology};
+use crate::topology::{DeviceKind, LinkId, Topology};
 use crate::units::Instant;
 use std::ops::Index;
 use std::rc::Rc;
@@ -27,11 +27,15 @@ pub(super) struct Port {
     pub(super) latency_s: f64,
     pub(super) return_latency_s: f64,
     pub(super) is_impaired: bool,
+    /// Whether packets queue here in the order that they came. At a NIC connections take turns.
+    pub(super) is_switch: bool,
     carried_bytes: f64,
 }
 
 impl Port {
     fn new(fabric: &Fabric<'_>, link: LinkId, now: Instant) -> Self {
+        let topology = &fabric.topology;
+        let (sender, _) = topology.ends(link);
         let link_byte_s = 1.0 / fabric.rate_at(link, now).0.min(BOUNDLESS_RATE);
         Self {
             link,
@@ -40,6 +44,7 @@ impl Port {
             latency_s: fabric.latency(link, now).seconds(),
             return_latency_s: fabric.latency(Topology::reverse(link), now).seconds(),
             is_impaired: fabric.impairments(link).next().is_some(),
+            is_switch: matches!(topology.graph[sender].kind, DeviceKind::Switch { .. }),
             carried_bytes: 0.0,
         }
     }
@@ -182,11 +187,22 @@ impl LoadSum {
         }
     }
 
-    pub(super) fn take(&mut self) -> Rc<[Load]> {
-        let load = |port: PortId| Load {
+    /// The ports that have any bytes.
+    pub(super) fn ports(&self) -> &[PortId] {
+        &self.used
+    }
+
+    pub(super) fn loads(&self) -> Rc<[Load]> {
+        let load = |&port: &PortId| Load {
             port,
-            bytes: std::mem::take(&mut self.bytes[port]),
+            bytes: self.bytes[port],
         };
-        self.used.drain(..).map(load).collect()
+        self.used.iter().map(load).collect()
+    }
+
+    pub(super) fn take(&mut self) -> Rc<[Load]> {
+        let loads = self.loads();
+        self.clear();
+        loads
     }
 }

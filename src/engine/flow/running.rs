@@ -7,7 +7,7 @@ use super::parts::PartId;
 use super::{ActivityId, Event, FlowEngine};
 use crate::engine::{Notice, OperationId, PlanId, Signal};
 use crate::error::Result;
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 use std::rc::Rc;
 
 impl FlowEngine<'_> {
@@ -120,9 +120,10 @@ impl FlowEngine<'_> {
             }
             State::Sending { .. } => {
                 activity.set_state(State::Arriving, now);
+                let queueing = Duration::from_seconds(self.queueing_s(id));
                 self.solver.remove(id);
                 self.book(id)?;
-                self.wake(id, now + self.activities[id].latency());
+                self.wake(id, now + self.activities[id].latency() + queueing);
             }
             State::Blocked {
                 blockage, timeouts, ..

@@ -165,6 +165,17 @@ impl Solver {
         }
     }
 
+    pub(super) fn is_full(&self, id: PortId) -> bool {
+        let port = &self.ports[id];
+        port.used >= port.capacity * (1.0 - TOLERANCE)
+    }
+
+    /// The activities on a port, each with its bytes per second there for each unit of its level.
+    pub(super) fn users_of(&self, id: PortId) -> impl Iterator<Item = (ActivityId, f64)> {
+        let claims = self.ports[id].claims.iter();
+        claims.map(|claim| (claim.user, claim.weight))
+    }
+
     pub(super) fn has_work(&self) -> bool {
         !self.unsettled.is_empty() || !self.changed.is_empty()
     }

@@ -3,14 +3,11 @@
 use super::connections::Legs;
 use super::prepared::{Prepared, StreamMessage};
 use super::{MessageEngine, Network, Outgoing, Purpose, Transfer};
-use crate::collective::{Actor, Lane};
+use crate::collective::{Actor, Lane, RELAY_BYTES};
 use crate::engine::{MessageRecord, Notice, OperationId, Signal, keys};
 use crate::error::Result;
 use crate::units::Duration;
 use std::rc::Rc;
-
-/// NCCL's chunk for sends between nodes. A relay starts to pass a message on once it has this much.
-const RELAY_BYTES: u64 = 128 << 10;
 
 impl<N: Network> MessageEngine<'_, N> {
     /// A member's software has started, so its streams may send.

@@ -1,11 +1,12 @@
 //! Prices a part in which members send to everyone, such as an all-to-all.
 
-use super::{Pricer, RELAY_BYTES};
-use crate::collective::{Lane, Layout};
+use super::Pricer;
+use crate::collective::{Lane, Layout, RELAY_BYTES};
 use crate::engine::Plan;
 use crate::engine::flow::chain::{Chain, Coupling, Stage};
 use crate::engine::flow::cost::{Cost, Shares, Totals};
 use crate::engine::flow::leg::Leg;
+use crate::engine::flow::queueing::{Crossings, Queueing};
 use crate::error::Result;
 use crate::event::Key;
 use crate::topology::{DeviceId, Ends, Topology};
@@ -42,6 +43,7 @@ struct Summary {
     longest_sending_s: f64,
     longest_latency_s: f64,
     relay_s: f64,
+    window_bytes: f64,
 }
 
 impl Pricer<'_> {
@@ -105,7 +107,7 @@ impl Pricer<'_> {
                     ..Stage::default()
                 };
                 chain.add(stage, []);
-                self.watch(leg, times.shared_s + times.latency_s, 1);
+                self.watch(leg, 1.0, 1.0);
                 let stream = streams[0] * MOST_STAGES as u32 + number;
                 risks.push(self.risk(leg, stream, 1.0, times.shared_s - times.alone_s));
             }
@@ -123,11 +125,19 @@ impl Pricer<'_> {
                 island: self.sending_s(plan, island, payload)? / sending_s,
             });
         }
+        let loads = self.crowd.loads();
+        let queueing = Queueing {
+            crossings: Crossings::Worst(1.0),
+            unqueued_s: sending_s,
+            source_s: self.source_s(&loads),
+            window_bytes: summary.window_bytes,
+        };
         Ok(Cost {
+            queueing,
             sending_s,
             shares,
             watch: self.watches.close(),
-            loads: self.crowd.take(),
+            loads,
             bytes: summary.bytes,
             connection_bytes: payload as f64,
             latency_s,
@@ -155,7 +165,7 @@ impl Pricer<'_> {
         let times = leg.times_alone(&self.routes.ports);
         summary.totals.add(leg, times.alone_s);
         if is_relay {
-            let first_part_s = times.alone_s * (RELAY_BYTES / leg.bytes).min(1.0);
+            let first_part_s = times.alone_s * (RELAY_BYTES as f64 / leg.bytes).min(1.0);
             summary.relay_s = summary.relay_s.max(first_part_s + times.latency_s);
             return;
         }
@@ -169,6 +179,7 @@ impl Pricer<'_> {
             .bytes
             .wrapping_add((leg.bytes * leg.messages) as u64);
         summary.longest_latency_s = summary.longest_latency_s.max(times.latency_s + delay_s);
+        summary.window_bytes = summary.window_bytes.max(leg.route.window_bytes);
         let sending_s = leg.windowed_sending_s(times.alone_s);
         summary.longest_sending_s = summary.longest_sending_s.max(sending_s);
     }

@@ -1,6 +1,8 @@
 //! Works out the cost of flows and of a plan's parts, from their routes and the library's model.
 
 mod fan_out;
+mod overlap;
+mod phase;
 mod streams;
 
 use super::chain::{Chain, Coupling, Stage};
@@ -8,8 +10,10 @@ use super::chance::{Chance, Risk};
 use super::cost::{Cost, Totals};
 use super::leg::Leg;
 use super::parts::{PartId, Parts};
-use super::ports::LoadSum;
+use super::ports::{LoadSum, PortId};
+use super::queueing::{Crossings, Queueing};
 use super::route::Routes;
+use super::solver::Load;
 use super::watch::Watches;
 use crate::collective::Lane;
 use crate::engine::traffic::QueuePairs;
@@ -21,9 +25,6 @@ use crate::topology::Ends;
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 use typed_index_collections::TiVec;
-
-/// NCCL's chunk for sends between nodes. A relay starts to pass a message on once it has this much.
-const RELAY_BYTES: f64 = 131_072.0;
 
 pub(super) type Costs = TiVec<PartId, Rc<Cost>>;
 
@@ -38,6 +39,9 @@ pub(super) struct Pricer<'a> {
     pub(super) queue_pairs: QueuePairs,
     /// The groups whose connections from everyone to everyone are counted in `queue_pairs`.
     meshed_groups: FxHashSet<GroupId>,
+    /// Scratch space, by port and by stream, that is kept so that small plans need not fill it.
+    port_numbers: TiVec<PortId, u32>,
+    stage_numbers: Vec<u32>,
 }
 
 impl<'a> Pricer<'a> {
@@ -50,6 +54,8 @@ impl<'a> Pricer<'a> {
             watches: Watches::default(),
             queue_pairs: QueuePairs::default(),
             meshed_groups: FxHashSet::default(),
+            port_numbers: TiVec::new(),
+            stage_numbers: Vec::new(),
         }
     }
 
@@ -93,7 +99,7 @@ impl<'a> Pricer<'a> {
         let sending_s = leg.windowed_sending_s(times.shared_s);
         let mut totals = Totals::default();
         totals.add(&leg, sending_s);
-        self.watch(&leg, sending_s + times.latency_s, 1);
+        self.watch(&leg, 1.0, 1.0);
         let chance = self.risk(&leg, 0, 1.0, 0.0).and_then(|risk| {
             let mut chain = Chain::new(Coupling::Pipeline, 1, 1);
             let stage = Stage {
@@ -103,8 +109,16 @@ impl<'a> Pricer<'a> {
             chain.add(stage, []);
             self.chance(chain, vec![Some(risk)], 1)
         });
+        let loads = self.own.take();
+        let queueing = Queueing {
+            crossings: Crossings::PerByte(1.0 / leg.bytes.max(1.0)),
+            unqueued_s: sending_s,
+            source_s: self.source_s(&loads),
+            window_bytes: leg.route.window_bytes,
+        };
         Ok(Cost {
-            loads: self.own.take(),
+            loads,
+            queueing,
             bytes: flow.bytes,
             connection_bytes: leg.bytes,
             sending_s,
@@ -150,10 +164,21 @@ impl<'a> Pricer<'a> {
         }
     }
 
-    fn watch(&mut self, leg: &Leg, busy_s: f64, periods: u64) {
+    /// How long the crowd needs at the busiest of these ports that is not a switch's.
+    fn source_s(&self, loads: &[Load]) -> f64 {
+        let ports = &self.routes.ports;
+        let at_sources = loads.iter().filter(|load| !ports[load.port].is_switch);
+        let times_s = at_sources.map(|load| self.crowd.on(load.port) * ports[load.port].byte_s);
+        times_s.fold(f64::MIN_POSITIVE, f64::max)
+    }
+
+    /// Notes a connection that sends `turns` messages while the crowd passes, `messages` in all.
+    fn watch(&mut self, leg: &Leg, turns: f64, messages: f64) {
         if self.watches.wants(leg) {
-            self.watches
-                .note(self.fabric, &self.routes.ports, leg, busy_s, periods);
+            let ports = &self.routes.ports;
+            let times = leg.times(ports, &self.crowd, turns);
+            let busy_s = messages * times.shared_s + times.latency_s;
+            self.watches.note(self.fabric, ports, leg, busy_s, 1);
         }
     }
 
@@ -174,8 +199,13 @@ impl<'a> Pricer<'a> {
 }
 
 pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name)
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(default)
+    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
+    let vars = VARS.get_or_init(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k, v.parse().ok()?)))
+            .collect()
+    });
+    vars.iter()
+        .find(|(k, _)| k == name)
+        .map_or(default, |&(_, v)| v)
 }

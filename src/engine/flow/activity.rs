@@ -6,6 +6,7 @@ use super::parts::PartId;
 use super::solver::Demand;
 use crate::engine::{Flow, OperationId, Token};
 use crate::units::{Duration, Instant};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 /// No activity sends for less than one tick of the clock, so that its rate is finite.
@@ -66,6 +67,11 @@ pub(super) struct Activity {
     pub(super) draw: Draw,
     /// The time of the one event for it that still counts.
     pub(super) wake_at: Option<Instant>,
+    /// When it last looked at the queues on its way, and how long it would wait in them in all.
+    pub(super) reviewed: Instant,
+    pub(super) queue_wait_s: f64,
+    /// Its bytes on ports that have a queue. It is worked out once for each of its rates.
+    pub(super) bytes_through_queues: OnceCell<f64>,
     /// The share that was yet to be sent at `as_of`.
     left: f64,
     as_of: Instant,
@@ -86,6 +92,9 @@ impl Activity {
             cost,
             draw: Draw::default(),
             wake_at: None,
+            reviewed: now,
+            queue_wait_s: 0.0,
+            bytes_through_queues: OnceCell::new(),
             left,
             as_of: now,
             unbooked: 1.0,
@@ -103,10 +112,15 @@ impl Activity {
     }
 
     pub(super) fn demand(&self) -> Demand {
+        let queued_s = self.cost.queueing.unqueued_s + self.queue_wait_s;
+        let mut sending_s = self.cost.sending_s;
+        if self.queue_wait_s > 0.0 {
+            sending_s = sending_s.max(queued_s);
+        }
         Demand {
             loads: Rc::clone(&self.cost.loads),
             weight: 1.0 / self.cost.connection_bytes.max(1.0),
-            cap: 1.0 / (self.cost.sending_s + self.added_sending_s()).max(LEAST_SENDING_S),
+            cap: 1.0 / (sending_s + self.added_sending_s()).max(LEAST_SENDING_S),
         }
     }
 
@@ -122,6 +136,7 @@ impl Activity {
         self.left = self.left_at(now);
         self.as_of = now;
         self.state = state;
+        self.bytes_through_queues.take();
     }
 
     /// When it has sent everything, if it keeps its present rate.

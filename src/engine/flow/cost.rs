@@ -23,6 +23,8 @@ pub(super) struct Blockage {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Totals {
     pub(super) packet_hops: f64,
+    /// The payload that crosses the fabric.
+    pub(super) outer_bytes: f64,
     pub(super) lost_packets: f64,
     pub(super) resent_packets: f64,
     pub(super) worst_path_loss: f64,
@@ -35,6 +37,9 @@ impl Totals {
     /// `message_s` is how long one of the leg's messages takes to send.
     pub(super) fn add(&mut self, leg: &Leg, message_s: f64) {
         self.packet_hops += leg.packet_hops();
+        if leg.route.is_outer() {
+            self.outer_bytes += leg.messages * leg.bytes;
+        }
         let Some(hazards) = &leg.route.hazards else {
             return;
         };

@@ -3,16 +3,32 @@
 //! A share of a port says nothing of its queue. Yet a small ring beside a large transfer waits
 //! behind that transfer's window at every step, however little bandwidth it needs.
 
-use super::activity::Activity;
+use super::activity::{Activity, State};
 use super::ports::PortId;
 use super::{ActivityId, FlowEngine};
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 
-/// How often the longest chain of an activity's messages passes a port.
+/// A ring looks at the queues on its way this many times.
+const REVIEWS: f64 = 12.0;
+/// A review that changes the ring's time by less than this share leaves the solver alone.
+const LEAST_CHANGE: f64 = 0.01;
+/// Work must be this much slower than its senders before its data piles up at a switch.
+const HELD_BACK: f64 = 1.02;
+
+/// A ring's steps wait this much longer than the mean queue, since the slowest holds up the rest.
+/// This and the next were fitted to the chunk level, on three jobs that share their uplinks.
+const RING_WAITS: f64 = 1.25;
+/// Of what a waiter has sent through a full port, this share is in the queue as others' bytes.
+const DISPLACED_SHARE: f64 = 0.5;
+
+/// Where an activity's longest chain of messages passes the ports.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Crossings {
-    /// This many times for each byte that the activity puts on the port.
-    PerByte(f64),
+    /// Each step waits anew, so queues slow its pace. It passes a port this many times for each
+    /// byte that it puts there.
+    Ring(f64),
+    /// It passes a port this many times for each byte, and queues only add to its latency.
+    Pipeline(f64),
     /// It passes the port with the longest queue this many times, and no other counts.
     Worst(f64),
 }
@@ -28,52 +44,99 @@ pub(super) struct Queueing {
     pub(super) window_bytes: f64,
 }
 
-/// The queue that other work keeps at a port.
-struct Queue {
-    wait_s: f64,
+/// A wait in the queues of other work.
+#[derive(Clone, Copy)]
+struct Wait {
+    seconds: f64,
     /// When the last of that work will have sent everything.
     until: Instant,
 }
 
 impl FlowEngine<'_> {
-    /// What queues add to an activity that has just sent its last byte at its share of the ports.
-    ///
-    /// They are judged as they stand now, which is midway if they double its time.
-    pub(super) fn queueing_s(&self, id: ActivityId) -> f64 {
-        let now = self.queue.now();
+    /// When a ring that has just been given a rate next looks at the queues.
+    pub(super) fn next_review(&self, id: ActivityId) -> Instant {
         let activity = &self.activities[id];
-        let queueing = activity.cost.queueing;
-        if activity.cost.shares.is_some() && super::pricing::knob("QA", 1.0) == 0.0 {
-            return 0.0;
+        let cost = &activity.cost;
+        match (cost.queueing.crossings, activity.state) {
+            (Crossings::Ring(_), State::Sending { rate }) if cost.totals.outer_bytes > 0.0 => {
+                let interval = Duration::from_seconds(1.0 / (rate * REVIEWS));
+                activity.reviewed + interval.max(Duration(1))
+            }
+            _ => Instant::NEVER,
         }
-        let mut waits_s = 0.0f64;
-        let mut until = now;
-        for load in activity.cost.loads.iter() {
-            let Some(queue) = self.queue_at(load.port, activity, load.bytes) else {
-                continue;
-            };
-            until = until.max(queue.until);
-            waits_s = match queueing.crossings {
-                Crossings::PerByte(crossings) => waits_s + crossings * load.bytes * queue.wait_s,
-                Crossings::Worst(crossings) => waits_s.max(crossings * queue.wait_s),
-            };
-        }
-        let sent_s = (now - activity.started).seconds();
-        let added_s = super::pricing::knob("QF", 1.0) * waits_s + queueing.unqueued_s - sent_s;
-        if waits_s == 0.0 || added_s <= 0.0 {
-            return 0.0;
-        }
-        // Queues that end early delay only what was sent until then.
-        let lasting_s = (until - activity.started).seconds();
-        added_s * (lasting_s / (sent_s + added_s)).min(1.0)
     }
 
-    /// The queue that a waiter, which sends `own_bytes` through the port, meets there.
-    fn queue_at(&self, id: PortId, waiter: &Activity, own_bytes: f64) -> Option<Queue> {
-        let port = &self.pricer.routes.ports[id];
-        if !port.is_switch || !self.solver.is_full(id) {
-            return None;
+    /// Slows a ring by the queues that it meets at present.
+    pub(super) fn review(&mut self, id: ActivityId) {
+        let now = self.queue.now();
+        let activity = &self.activities[id];
+        let wait = self.wait_of(activity, activity.cost.queueing.crossings, now);
+        let activity = &mut self.activities[id];
+        let old_cap = activity.demand().cap;
+        let known_s = std::mem::replace(&mut activity.queue_wait_s, RING_WAITS * wait.seconds);
+        activity.reviewed = now;
+        let demand = activity.demand();
+        if (demand.cap / old_cap - 1.0).abs() < LEAST_CHANGE {
+            activity.queue_wait_s = known_s;
+            return;
         }
+        self.solver.remove(id);
+        self.solver.add(id, demand);
+    }
+
+    /// What queues add to the latency of an activity that is about to send its last byte.
+    pub(super) fn queueing_latency(&self, id: ActivityId) -> Duration {
+        let activity = &self.activities[id];
+        let queueing = activity.cost.queueing;
+        if matches!(queueing.crossings, Crossings::Ring(_)) {
+            // The ring's first messages wait in the longest queue before any pile up behind them.
+            let wait = self.wait_of(activity, Crossings::Worst(1.0), self.queue.now());
+            return Duration::from_seconds(wait.seconds);
+        }
+        // Its last message joined the queues as soon as its sender could send it.
+        let joined = activity.started + Duration::from_seconds(queueing.unqueued_s);
+        let wait = self.wait_of(activity, queueing.crossings, joined);
+        let sent_s = (self.queue.now() - activity.started).seconds();
+        let added_s = wait.seconds + queueing.unqueued_s - sent_s;
+        if wait.seconds == 0.0 || added_s <= 0.0 {
+            return Duration::ZERO;
+        }
+        // Queues that end early delay only what was sent until then.
+        let lasting_s = (wait.until - activity.started).seconds();
+        Duration::from_seconds(added_s * (lasting_s / (sent_s + added_s)).min(1.0))
+    }
+
+    /// All that an activity would wait if the queues stayed as they were at some time.
+    fn wait_of(&self, activity: &Activity, crossings: Crossings, at: Instant) -> Wait {
+        let mut total = Wait {
+            seconds: 0.0,
+            until: self.queue.now(),
+        };
+        if activity.cost.totals.outer_bytes == 0.0 {
+            return total;
+        }
+        let loads = activity.cost.loads.iter();
+        for load in loads.filter(|load| self.has_queue(load.port)) {
+            let wait = self.wait_at(load.port, activity, load.bytes, at);
+            total.until = total.until.max(wait.until);
+            total.seconds = match crossings {
+                Crossings::Ring(per_byte) | Crossings::Pipeline(per_byte) => {
+                    total.seconds + per_byte * load.bytes * wait.seconds
+                }
+                Crossings::Worst(times) => total.seconds.max(times * wait.seconds),
+            };
+        }
+        total
+    }
+
+    #[inline]
+    fn has_queue(&self, port: PortId) -> bool {
+        self.solver.is_full(port) && self.pricer.routes.ports[port].is_switch
+    }
+
+    /// One wait at a port, for an activity that puts `own_bytes` there.
+    fn wait_at(&self, id: PortId, waiter: &Activity, own_bytes: f64, at: Instant) -> Wait {
+        let port = &self.pricer.routes.ports[id];
         let now = self.queue.now();
         let mut offered_rate = 0.0;
         let mut queued_bytes = 0.0;
@@ -84,19 +147,46 @@ impl FlowEngine<'_> {
             if other.work.is_beside(waiter.work) {
                 continue;
             }
-            let cost = &other.cost;
-            offered_rate += connections * cost.connection_bytes / cost.queueing.source_s;
-            let left_bytes = cost.connection_bytes * other.left_at(now);
-            queued_bytes += connections * left_bytes.min(cost.queueing.window_bytes);
+            let bytes = connections * other.cost.connection_bytes;
+            offered_rate += bytes / other.cost.queueing.source_s;
+            queued_bytes += connections * self.queued_by_connection(other, bytes);
             since = since.min(other.started);
             until = until.max(other.sent_at());
         }
-        // A queue grows by what the port cannot carry, and by what the waiter displaces.
+        // A queue grows by what the port cannot carry, and by what the waiter has displaced.
         let excess_rate = (offered_rate - port.capacity()).max(0.0);
-        let grown_bytes = super::pricing::knob("QG", 1.0) * excess_rate * (now - since).seconds()
-            + super::pricing::knob("QO", 0.5) * own_bytes;
-        let queued_bytes = f64::min(queued_bytes, grown_bytes);
-        let wait_s = queued_bytes * port.byte_s;
-        (wait_s > 0.0).then_some(Queue { wait_s, until })
+        let displaced_bytes = DISPLACED_SHARE * own_bytes * (1.0 - waiter.left_at(now));
+        let grown_bytes = excess_rate * at.saturating_since(since).seconds() + displaced_bytes;
+        Wait {
+            seconds: f64::min(queued_bytes, grown_bytes) * port.byte_s,
+            until,
+        }
+    }
+
+    /// What each connection of an activity keeps queued at a full port, on which it has `bytes`.
+    fn queued_by_connection(&self, activity: &Activity, bytes: f64) -> f64 {
+        let cost = &activity.cost;
+        let queueing = cost.queueing;
+        let State::Sending { rate } = activity.state else {
+            return 0.0;
+        };
+        if rate == 0.0 || rate * queueing.source_s * HELD_BACK > 1.0 {
+            return 0.0;
+        }
+        let queued_loads = || cost.loads.iter().filter(|load| self.has_queue(load.port));
+        let through_queues = activity
+            .bytes_through_queues
+            .get_or_init(|| queued_loads().map(|load| load.bytes).sum())
+            .max(bytes);
+        // A window is spread over all the queues on its route.
+        let queues = (through_queues / cost.totals.outer_bytes).max(1.0);
+        let left_bytes = cost.connection_bytes * activity.left_at(self.queue.now());
+        let in_window = left_bytes.min(queueing.window_bytes) / queues;
+        let Crossings::Ring(per_byte) = queueing.crossings else {
+            return in_window;
+        };
+        // By Little's law, a ring keeps queued what it sends during the wait that slows it.
+        let wait_s = (1.0 / rate - queueing.unqueued_s).max(0.0) / (per_byte * through_queues);
+        in_window.min(wait_s * rate * cost.connection_bytes)
     }
 }

@@ -7,7 +7,7 @@ use super::parts::PartId;
 use super::{ActivityId, Event, FlowEngine};
 use crate::engine::{Notice, OperationId, PlanId, Signal};
 use crate::error::Result;
-use crate::units::{Duration, Instant};
+use crate::units::Instant;
 use std::rc::Rc;
 
 impl FlowEngine<'_> {
@@ -87,11 +87,14 @@ impl FlowEngine<'_> {
         self.is_solve_queued = false;
         self.work += self.solver.solve();
         while let Some((id, rate)) = self.solver.pop_change() {
-            let activity = &mut self.activities[id];
-            activity.set_state(State::Sending { rate }, now);
-            let sent_at = activity.sent_at();
-            self.wake(id, sent_at);
+            self.activities[id].set_state(State::Sending { rate }, now);
+            self.keep_sending(id);
         }
+    }
+
+    fn keep_sending(&mut self, id: ActivityId) {
+        let review_at = self.next_review(id).max(self.queue.now());
+        self.wake(id, review_at.min(self.activities[id].sent_at()));
     }
 
     /// Makes sure that the activity is looked at by `at`.
@@ -115,12 +118,14 @@ impl FlowEngine<'_> {
             // The solver is yet to give it a rate, and then wakes it.
             State::Sending { rate: 0.0 } => {}
             State::Sending { .. } if activity.sent_at() > now => {
-                let sent_at = activity.sent_at();
-                self.wake(id, sent_at);
+                if self.next_review(id) <= now {
+                    self.review(id);
+                }
+                self.keep_sending(id);
             }
             State::Sending { .. } => {
-                activity.set_state(State::Arriving, now);
-                let queueing = Duration::from_seconds(self.queueing_s(id));
+                let queueing = self.queueing_latency(id);
+                self.activities[id].set_state(State::Arriving, now);
                 self.solver.remove(id);
                 self.book(id)?;
                 self.wake(id, now + self.activities[id].latency() + queueing);

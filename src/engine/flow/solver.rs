@@ -14,6 +14,8 @@ use typed_index_collections::TiVec;
 
 /// A port that is within this share of its capacity counts as exactly full.
 const TOLERANCE: f64 = 1e-3;
+/// A port that is used to this share is taken to have a queue.
+const FULL_SHARE: f64 = 0.98;
 /// The tolerance doubles after this many fillings for each port, so that solving always ends.
 const FILLINGS_PER_PORT: usize = 256;
 
@@ -167,7 +169,7 @@ impl Solver {
 
     pub(super) fn is_full(&self, id: PortId) -> bool {
         let port = &self.ports[id];
-        port.used >= port.capacity * (1.0 - TOLERANCE)
+        port.used >= port.capacity * FULL_SHARE
     }
 
     /// The activities on a port, each with its bytes per second there for each unit of its level.

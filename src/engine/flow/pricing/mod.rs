@@ -111,7 +111,7 @@ impl<'a> Pricer<'a> {
         });
         let loads = self.own.take();
         let queueing = Queueing {
-            crossings: Crossings::PerByte(1.0 / leg.bytes.max(1.0)),
+            crossings: Crossings::Pipeline(1.0 / leg.bytes.max(1.0)),
             unqueued_s: sending_s,
             source_s: self.source_s(&loads),
             window_bytes: leg.route.window_bytes,
@@ -196,16 +196,4 @@ impl<'a> Pricer<'a> {
         let retries = self.fabric.scenario.transport.retries;
         Some(Box::new(Chance::new(chain, risks, copies, retries)))
     }
-}
-
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let vars = VARS.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k, v.parse().ok()?)))
-            .collect()
-    });
-    vars.iter()
-        .find(|(k, _)| k == name)
-        .map_or(default, |&(_, v)| v)
 }

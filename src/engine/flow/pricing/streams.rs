@@ -21,6 +21,9 @@ const MEETING_SHARE: f64 = 0.8;
 /// In a node, a ring's message waits for this share of the other channels' pauses.
 const PAUSE_SHARE: f64 = 0.3;
 
+/// A tree waits for its worst branch, which meets about this many times the mean queue.
+const WORST_BRANCH: f64 = 2.0;
+
 /// What one message needs, in seconds.
 #[derive(Clone, Copy)]
 struct Needs {
@@ -212,14 +215,18 @@ impl Pricer<'_> {
         let sending_s = sending_s.min(total_s);
         let connection_bytes = busiest.bytes * busiest.messages;
         let loads = self.own.take();
+        let per_byte = chain.visits_per_stage() / connection_bytes.max(1.0);
         let crossings = match chain.coupling {
+            Coupling::Ring => Crossings::Ring(per_byte),
+            Coupling::Pipeline if streams.len() == 1 => Crossings::Pipeline(per_byte),
+            Coupling::Pipeline => Crossings::Pipeline(WORST_BRANCH * per_byte),
             Coupling::Barrier => Crossings::Worst(f64::from(chain.steps())),
-            _ => Crossings::PerByte(chain.visits_per_stage() / connection_bytes.max(1.0)),
         };
+        let waiting_s = chain.waiting_s();
         let queueing = Queueing {
             crossings,
-            unqueued_s: chain.waiting_s().unwrap_or(sending_s),
-            source_s: self.source_s(&loads),
+            unqueued_s: waiting_s.unwrap_or(sending_s),
+            source_s: self.source_s(&loads).max(waiting_s.unwrap_or(0.0)),
             window_bytes: busiest.route.window_bytes,
         };
         Cost {

@@ -178,18 +178,13 @@ pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
     }
 }
 
-/// Why a level may be further from the truth than it promises, as far as is known before a run.
-pub(crate) fn caveats(level: Level, fabric: &Fabric<'_>) -> Vec<String> {
-    match level {
-        Level::Packet | Level::Chunk => Vec::new(),
-        Level::Flow => flow::caveats(fabric),
-    }
-}
-
-/// Whether a run at that level will have a caveat, or may well end with one.
+/// Whether a run at that level may well end with a caveat.
 pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
-    let is_at_risk = level == Level::Chunk && chunk::is_at_risk(fabric);
-    is_at_risk || !caveats(level, fabric).is_empty()
+    match level {
+        Level::Packet => false,
+        Level::Chunk => chunk::is_at_risk(fabric),
+        Level::Flow => flow::is_at_risk(fabric),
+    }
 }
 
 /// Adds the caveat that the time of a run's shortest workload calls for, if any.

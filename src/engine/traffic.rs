@@ -205,6 +205,11 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
+    /// Whether there were too many connections to observe them all.
+    pub(crate) fn is_partly_observed(&self) -> bool {
+        self.observations.len() >= MOST_OBSERVATIONS
+    }
+
     /// The totals wrap round, since only their difference is checked.
     #[inline]
     pub(super) fn submit(&mut self, bytes: u64) {

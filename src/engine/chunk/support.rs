@@ -114,7 +114,7 @@ pub(crate) fn caveat_on_job(
         return None;
     }
     Some(format!(
-        "a workload lasts only as long as {packets:.0} packets, so their order on shared links \
-         shows; the chunk level may be off, so {ADVICE}"
+        "a workload lasts for fewer than {FEWEST_PACKET_TIMES} packets, so their order on shared \
+         links shows; the chunk level may be off, so {ADVICE}"
     ))
 }

@@ -3,6 +3,7 @@
 use super::chance::Draw;
 use super::cost::Cost;
 use super::ports::Ports;
+use super::support::Doubts;
 use crate::collective::{Actor, Merge};
 use crate::engine::traffic::self_check_failed;
 use crate::engine::{Flow, MessageRecord, Plan, Traffic};
@@ -26,7 +27,9 @@ pub(super) struct Books {
     lost_packets: f64,
     resent_packets: f64,
     timeouts: f64,
-    pub(super) findings: super::support::Findings,
+    /// All that early members sent without a share of the ports, as time on the busiest.
+    head_starts_s: f64,
+    pub(super) doubts: Doubts,
 }
 
 impl Books {
@@ -54,8 +57,8 @@ impl Books {
         self.timeouts += 1.0;
     }
 
-    pub(super) fn note_blockage(&mut self) {
-        self.findings.met_outage = true;
+    pub(super) fn allow_head_start(&mut self, seconds: f64) {
+        self.head_starts_s += seconds;
     }
 
     pub(super) fn record_flow(&mut self, flow: &Flow, time: Range<Instant>) -> Result<()> {
@@ -137,10 +140,11 @@ impl Books {
         traffic.counters.timeouts = self.timeouts.round() as u64;
         traffic.messages.sort_by_key(|message| message.sent);
         traffic.link_bytes = ports.link_bytes();
-        traffic.caveats = self.findings.caveats();
+        traffic.caveats = self.doubts.caveats();
         for link in ports.links() {
             let needed_s = traffic.link_bytes[link.index()] / fabric.rate(link).0;
-            if needed_s > now.seconds() * (1.0 + RATE_TOLERANCE) + RATE_SLACK_S {
+            if needed_s - self.head_starts_s > now.seconds() * (1.0 + RATE_TOLERANCE) + RATE_SLACK_S
+            {
                 let link = fabric.topology.link_name(link);
                 return Err(self_check_failed(format!(
                     "{link} carried {needed_s} s of traffic in {now}"

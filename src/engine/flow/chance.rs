@@ -4,7 +4,7 @@
 //! the unluckiest path. So they are drawn for the first messages, and the rest go at that pace.
 
 use super::chain::{Chain, Coupling, Setback};
-use super::leg::Leg;
+use super::leg::{Leg, Windows};
 use super::route::JitterSource;
 use crate::engine::keys;
 use crate::event::{Key, Purpose};
@@ -36,6 +36,8 @@ pub(super) struct Risk {
     /// Its stream's number in the schedule, which keys its draws.
     stream: u32,
     jitter: SmallVec<[JitterSource; 6]>,
+    /// What its jitter does to a message that is longer than the window.
+    windows: Option<Windows>,
     loss: f64,
     naks: f64,
     nak_s: f64,
@@ -56,6 +58,7 @@ impl Risk {
         recovery: Recovery,
         in_flight: f64,
         slack_s: f64,
+        windows: Option<Windows>,
     ) -> Option<Self> {
         let hazards = leg.route.hazards.as_ref()?;
         if hazards.obstacle.is_some() || (hazards.loss == 0.0 && hazards.jitter.is_empty()) {
@@ -65,6 +68,7 @@ impl Risk {
             ends: leg.route.ends,
             stream,
             jitter: hazards.jitter.clone(),
+            windows,
             loss: hazards.loss,
             naks: leg.repair.naks,
             nak_s: leg.repair.nak_s,
@@ -277,12 +281,15 @@ impl Chance {
                 .picos()
                 * 1e-12;
         }
+        if let Some(windows) = risk.windows {
+            setback.stall_s = windows.added_s(setback.delay_s);
+        }
         if risk.loss == 0.0 {
             return setback;
         }
         let key = key.purpose(Purpose::Loss);
         // The chain already has the mean cost of the NAKs.
-        setback.stall_s = (poisson(risk.naks, key) - risk.naks) * risk.nak_s;
+        setback.stall_s += (poisson(risk.naks, key) - risk.naks) * risk.nak_s;
         let fate = key.with(1u32).fraction();
         if fate < risk.late_loss {
             setback.delay_s += risk.round_trip_s * key.with(2u32).fraction();

@@ -28,6 +28,8 @@ pub(super) struct Totals {
     pub(super) lost_packets: f64,
     pub(super) resent_packets: f64,
     pub(super) worst_path_loss: f64,
+    /// The timeout of the connection that has that loss.
+    pub(super) lossiest_timeout_s: f64,
     pub(super) blockage: Option<Blockage>,
     /// Whether any of them crosses a link with an impairment, active or not.
     pub(super) is_impaired: bool,
@@ -47,7 +49,10 @@ impl Totals {
         let sent_packets = leg.messages * (leg.packets + leg.repair.resent_packets);
         self.lost_packets += sent_packets * hazards.loss;
         self.resent_packets += leg.messages * leg.repair.resent_packets;
-        self.worst_path_loss = self.worst_path_loss.max(hazards.loss);
+        if hazards.loss > self.worst_path_loss {
+            self.worst_path_loss = hazards.loss;
+            self.lossiest_timeout_s = leg.route.timeout_s;
+        }
         let Some(obstacle) = hazards.obstacle else {
             return;
         };

@@ -4,6 +4,7 @@ use super::activity::{State, Work};
 use super::chance::Failure;
 use super::cost::Blockage;
 use super::route::Obstacle;
+use super::support::Doubt;
 use super::{ActivityId, Event, FlowEngine};
 use crate::error::{Error, Result};
 use crate::topology::{Ends, LinkId};
@@ -103,7 +104,7 @@ impl FlowEngine<'_> {
         };
         self.activities[id].set_state(state, now);
         self.activities[id].wake_at = None;
-        self.books.note_blockage();
+        self.books.doubts.raise(Doubt::Outage);
         if !matches!(blockage.obstacle, Obstacle::Paused(_)) {
             self.wake(id, now + Duration::from_seconds(blockage.timeout_s));
         }

@@ -44,6 +44,22 @@ pub(super) struct Times {
     pub(super) latency_s: f64,
 }
 
+/// A message that waits for its window. It has the same jitter on each round trip.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Windows {
+    waits: f64,
+    /// The jitter from which on the window holds it back, and the mean jitter.
+    bearable_s: f64,
+    mean_s: f64,
+}
+
+impl Windows {
+    /// How much longer than with the mean jitter it takes to send.
+    pub(super) fn added_s(self, jitter_s: f64) -> f64 {
+        self.waits * (jitter_s.max(self.bearable_s) - self.mean_s.max(self.bearable_s))
+    }
+}
+
 impl Leg {
     pub(super) fn new(route: Route, messages: u32, bytes: u64, transport: &Transport) -> Self {
         let packets = bytes.div_ceil(transport.mtu.0).max(1) as f64;
@@ -158,6 +174,20 @@ impl Leg {
         let waits = ((self.bytes / self.route.window_bytes).ceil() - 1.0).max(0.0);
         let last_share = 1.0 - waits * self.route.window_bytes / self.bytes.max(1.0);
         sending_s.max(waits * self.window_s() + last_share * sending_s)
+    }
+
+    /// How a message that needs `sending_s` without a window waits for it, if it may.
+    pub(super) fn windows(&self, sending_s: f64) -> Option<Windows> {
+        let mean_s = self.route.hazards.as_ref()?.mean_jitter_s;
+        let windows = self.bytes / self.route.window_bytes;
+        if windows <= 1.0 || mean_s == 0.0 {
+            return None;
+        }
+        Some(Windows {
+            waits: windows.ceil() - 1.0,
+            bearable_s: sending_s / windows - self.route.round_trip_s,
+            mean_s,
+        })
     }
 
     /// Works out what losses cost. The sender has up to `backlog` messages ready at a time.

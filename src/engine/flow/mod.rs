@@ -10,6 +10,7 @@ mod chain;
 mod chance;
 mod conditions;
 mod cost;
+mod doubts;
 mod faults;
 mod leg;
 mod operation;
@@ -23,7 +24,7 @@ mod solver;
 mod support;
 mod watch;
 
-pub(super) use support::{caveats, refusal};
+pub(super) use support::{is_at_risk, refusal};
 
 use super::traffic::check_clock;
 use super::{Engine, Flow, Notice, OperationId, Plan, PlanId, Signal, Token, Traffic, keys};
@@ -154,6 +155,9 @@ impl Engine for FlowEngine<'_> {
     }
 
     fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
+        self.books
+            .doubts
+            .note_gpus(self.fabric, plan.job, &plan.layout.ranks);
         let parts = Parts::of(&plan.schedule, plan.call.barrier);
         let mut costs = CostCache::default();
         costs.insert(
@@ -189,6 +193,9 @@ impl Engine for FlowEngine<'_> {
     }
 
     fn start_flow(&mut self, flow: Flow, token: Token) -> Result<()> {
+        self.books
+            .doubts
+            .note_gpus(self.fabric, flow.job, &[flow.from, flow.to]);
         let cost = Rc::new(self.pricer.price_flow(&flow)?);
         let naming = Naming::Flow(keys::message_of_flow(&flow));
         self.start(Activity::new(
@@ -239,7 +246,7 @@ impl Engine for FlowEngine<'_> {
     }
 
     fn sample_queues(&mut self, _: Duration) {
-        self.books.findings.asked_for_queues = true;
+        self.books.doubts.raise(support::Doubt::QueuesAskedFor);
     }
 
     fn is_stalled_for_good(&self) -> bool {
@@ -270,6 +277,7 @@ impl Engine for FlowEngine<'_> {
             .books
             .close(self.fabric, &self.pricer.routes.ports, now)?;
         traffic.observations = self.pricer.watches.observations(self.key);
+        traffic.limits = self.pricer.routes.limits;
         traffic.queue_pairs_per_nic = self.pricer.queue_pairs.most();
         Ok(traffic)
     }

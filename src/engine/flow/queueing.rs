@@ -13,7 +13,7 @@ const REVIEWS: f64 = 12.0;
 /// A review that changes the ring's time by less than this share leaves the solver alone.
 const LEAST_CHANGE: f64 = 0.01;
 /// Work must be this much slower than its senders before its data piles up at a switch.
-const HELD_BACK: f64 = 1.02;
+pub(super) const HELD_BACK: f64 = 1.02;
 
 /// A ring's steps wait this much longer than the mean queue, since the slowest holds up the rest.
 /// This and the next were fitted to the chunk level, on three jobs that share their uplinks.
@@ -42,6 +42,13 @@ pub(super) struct Queueing {
     /// How long its senders would need if no switch held them back.
     pub(super) source_s: f64,
     pub(super) window_bytes: f64,
+}
+
+impl Queueing {
+    /// Whether work that takes this long to send piles up at a switch.
+    pub(super) fn is_held_back(&self, sending_s: f64) -> bool {
+        sending_s > HELD_BACK * self.source_s
+    }
 }
 
 /// A wait in the queues of other work.
@@ -130,7 +137,7 @@ impl FlowEngine<'_> {
     }
 
     #[inline]
-    fn has_queue(&self, port: PortId) -> bool {
+    pub(super) fn has_queue(&self, port: PortId) -> bool {
         self.solver.is_full(port) && self.pricer.routes.ports[port].is_switch
     }
 
@@ -170,7 +177,7 @@ impl FlowEngine<'_> {
         let State::Sending { rate } = activity.state else {
             return 0.0;
         };
-        if rate == 0.0 || rate * queueing.source_s * HELD_BACK > 1.0 {
+        if rate == 0.0 || !queueing.is_held_back(1.0 / rate) {
             return 0.0;
         }
         let queued_loads = || cost.loads.iter().filter(|load| self.has_queue(load.port));

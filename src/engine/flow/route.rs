@@ -4,9 +4,9 @@ use super::ports::{PortId, Ports};
 use crate::engine::ConnectionName;
 use crate::error::Result;
 use crate::event::Key;
-use crate::fabric::{Fabric, Router};
-use crate::scenario::FlowControl;
-use crate::topology::{DeviceId, Ends, LinkId};
+use crate::fabric::{ConnectionLimits, Fabric, Paths, Router};
+use crate::scenario::{FlowControl, Routing};
+use crate::topology::{Ends, LinkId};
 use crate::units::Instant;
 use smallvec::SmallVec;
 
@@ -106,6 +106,8 @@ pub(super) struct Routes<'a> {
     router: Router<'a>,
     key: Key,
     pub(super) ports: Ports<'a>,
+    /// The largest window and the longest timeout of any route between NICs so far.
+    pub(super) limits: ConnectionLimits,
 }
 
 impl<'a> Routes<'a> {
@@ -120,6 +122,7 @@ impl<'a> Routes<'a> {
             router,
             key,
             ports: Ports::new(fabric),
+            limits: ConnectionLimits::default(),
         }
     }
 
@@ -158,7 +161,10 @@ impl<'a> Routes<'a> {
             if paths.is_empty() {
                 return None;
             }
-            let fetch = self.inner_links(ends.from, exit)?;
+            if fabric.scenario.fabric.routing == Routing::Adaptive {
+                self.spare_slow_links(&mut paths);
+            }
+            let fetch = fabric.inner_links(ends.from, exit)?;
             let first_hop = 0u32.wrapping_sub(fetch.len() as u32);
             let before = self.follow(&mut route, &fetch, Place::Inside, first_hop, 1.0);
             for path in &paths {
@@ -167,13 +173,13 @@ impl<'a> Routes<'a> {
                     wire = stretch;
                 }
             }
-            let store = self.inner_links(entry, ends.to)?;
+            let store = fabric.inner_links(entry, ends.to)?;
             let first_hop = paths[0].links.len() as u32;
             let after = self.follow(&mut route, &store, Place::Store, first_hop, 1.0);
             route.latency_s = before.latency_s + after.latency_s;
             route.forwarding_byte_s = before.byte_s + after.byte_s;
         } else {
-            let links = self.inner_links(ends.from, ends.to)?;
+            let links = fabric.inner_links(ends.from, ends.to)?;
             wire = self.follow(&mut route, &links, Place::Inside, 0, 1.0);
         }
         route.latency_s += wire.latency_s;
@@ -181,13 +187,29 @@ impl<'a> Routes<'a> {
         route.round_trip_s =
             wire.latency_s + wire.return_latency_s + wire.byte_s * transport.mtu.0 as f64;
         let limits = fabric.connection_limits(ends, &paths);
+        if route.is_outer() {
+            self.limits.window = self.limits.window.max(limits.window);
+            self.limits.timeout = self.limits.timeout.max(limits.timeout);
+        }
         route.window_bytes = (limits.window.0 / transport.mtu.0 * transport.mtu.0) as f64;
         route.timeout_s = limits.timeout.seconds();
         Some(route)
     }
 
-    fn inner_links(&self, from: DeviceId, to: DeviceId) -> Option<SmallVec<[LinkId; 4]>> {
-        self.fabric.inner_links(from, to)
+    /// Adaptive routing gives each path a share that follows what is left of its rate.
+    fn spare_slow_links(&self, paths: &mut Paths) {
+        let fabric = self.fabric;
+        let left_of = |&link: &LinkId| {
+            let rate = fabric.rate_at(link, self.ports.as_of).0;
+            (rate / fabric.healthy_rate(link).0).min(1.0)
+        };
+        for path in paths.iter_mut() {
+            path.share *= path.links.iter().map(left_of).product::<f64>();
+        }
+        let total: f64 = paths.iter().map(|path| path.share).sum();
+        for path in paths {
+            path.share /= total;
+        }
     }
 
     /// Adds links that carry a share of the route's packets. `place` is that of the first.

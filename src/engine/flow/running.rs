@@ -39,6 +39,7 @@ impl FlowEngine<'_> {
         if let Some(shares) = cost.shares {
             let layout = &self.plans[operation.plan].plan.layout;
             left = operation.left_after_head_start(layout, shares, cost.sending_s, now);
+            self.books.allow_head_start((1.0 - left) * cost.sending_s);
         }
         let work = Work::Part {
             operation: id,
@@ -124,6 +125,7 @@ impl FlowEngine<'_> {
                 self.keep_sending(id);
             }
             State::Sending { .. } => {
+                self.raise_doubts(id);
                 let queueing = self.queueing_latency(id);
                 self.activities[id].set_state(State::Arriving, now);
                 self.solver.remove(id);

@@ -1,23 +1,144 @@
-//! What the flow level can do, and where it says that it may be off.
+//! What the flow level can do, and where it may be further from the chunk level than it promises.
 
+use crate::engine::JobId;
 use crate::fabric::Fabric;
+use crate::scenario::{CongestionControl, FlowControl, Impairment, Recovery, Routing, Transport};
+use std::collections::BTreeSet;
 
-pub(crate) fn refusal(_: &Fabric<'_>) -> Option<String> {
-    None
+const ADVICE: &str = "check it with --level chunk, if need be on a smaller cluster";
+
+/// Why the flow level cannot run the scenario at all, if it cannot.
+///
+/// Every key and keyword that it knows is named here, so a new one does not compile until it is
+/// either listed or refused.
+pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
+    let scenario = fabric.scenario;
+    let Transport {
+        ack_size,
+        queue_pair_cache,
+        recovery: Recovery::Selective | Recovery::GoBackN,
+        flow_control: flow_control @ (FlowControl::None | FlowControl::Pfc | FlowControl::Credit),
+        congestion_control: controller @ (CongestionControl::None | CongestionControl::Dcqcn),
+        mtu: _,
+        header: _,
+        timeout: _,
+        retries: _,
+        window: _,
+        queue_pairs: _,
+        queue_pair_miss: _,
+        pfc: _,
+        dcqcn: _,
+    } = scenario.transport;
+    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive) =
+        scenario.fabric.routing;
+    for impairment in &scenario.impairments {
+        let Impairment {
+            on: _,
+            loss: _,
+            burst: _,
+            jitter: _,
+            latency: _,
+            bandwidth_share: _,
+            down: _,
+            stalled: _,
+            start: _,
+            end: _,
+            every: _,
+        } = impairment;
+    }
+    let is_unguarded = flow_control == FlowControl::None && controller == CongestionControl::None;
+    let reason = if ack_size.0 > 0 {
+        "acknowledgements that take bandwidth need the packet level"
+    } else if queue_pair_cache.is_some() {
+        "the misses of transport.queue_pair_cache need the chunk or the packet level"
+    } else if scenario.fabric.buffer.is_some() && is_unguarded {
+        "buffers that drop what does not fit need the chunk or the packet level"
+    } else {
+        return None;
+    };
+    Some(reason.to_owned())
 }
 
-pub(crate) fn caveats(_: &Fabric<'_>) -> Vec<String> {
-    Vec::new()
+/// Whether the scenario has settings under which a run often ends with a caveat.
+pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
+    fabric.has_buffers || fabric.has_outages() || fabric.topology.nics_forward
 }
 
+/// Something in a run that shares of links do not get right.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    /// Senders offered a switch more than it carries, where its queue has an effect.
+    FullBuffers,
+    Outage,
+    /// A resend would wait in a queue for longer than the timeout.
+    QueueOutlastsTimeout,
+    SharedNode,
+    ContendedForwarding,
+    /// A plain flow waited at two or more ports, beside others.
+    FlowInSeveralQueues,
+    QueuesAskedFor,
+}
+
+impl Doubt {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::FullBuffers => {
+                "switch queues filled, and the flow level takes PFC, credits and DCQCN as ideal \
+                 sharing, with no pauses, drops or deadlocks"
+            }
+            Self::Outage => {
+                "an outage caught traffic, and the flow level may be off by a timeout for each"
+            }
+            Self::QueueOutlastsTimeout => {
+                "lost packets are sent again into queues that outlast the timeout, so the job may \
+                 be far slower than the flow level says, or fail"
+            }
+            Self::SharedNode => {
+                "workloads share the links of a node, where the flow level may be far off for the \
+                 smaller one"
+            }
+            Self::ContendedForwarding => {
+                "transfers compete at NICs that forward, whose queues the flow level leaves out"
+            }
+            Self::FlowInSeveralQueues => {
+                "flows cross several full links, where the flow level gets the last to finish \
+                 right but may be 30% off for each of the others"
+            }
+            Self::QueuesAskedFor => "the flow level keeps no queues, so none were sampled",
+        }
+    }
+}
+
+/// The doubts that a run has raised.
 #[derive(Debug, Default)]
-pub(super) struct Findings {
-    pub(super) met_outage: bool,
-    pub(super) asked_for_queues: bool,
+pub(super) struct Doubts {
+    raised: BTreeSet<Doubt>,
+    /// For each node, the job that first used it.
+    tenants: Vec<Option<JobId>>,
 }
 
-impl Findings {
+impl Doubts {
+    pub(super) fn raise(&mut self, doubt: Doubt) {
+        self.raised.insert(doubt);
+    }
+
+    pub(super) fn has(&self, doubt: Doubt) -> bool {
+        self.raised.contains(&doubt)
+    }
+
+    /// Notes that a job sends from these GPUs, or to them.
+    pub(super) fn note_gpus(&mut self, fabric: &Fabric<'_>, job: JobId, gpus: &[u32]) {
+        self.tenants.resize(fabric.topology.nodes as usize, None);
+        for &gpu in gpus {
+            let node = fabric.topology.node_of(gpu);
+            if *self.tenants[node as usize].get_or_insert(job) != job {
+                self.raise(Doubt::SharedNode);
+            }
+        }
+    }
+
     pub(super) fn caveats(&self) -> Vec<String> {
-        Vec::new()
+        let sentence = |doubt: &Doubt| format!("{}; {ADVICE}", doubt.reason());
+        self.raised.iter().map(sentence).collect()
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Measures {
     pub(super) job_times_s: Vec<f64>,
     pub(super) timings: Vec<Option<Timing>>,
     pub(super) flow_finishes_s: Vec<Vec<f64>>,
+    /// Those of any run, each once.
+    pub(super) caveats: Vec<String>,
 }
 
 #[derive(Default)]
@@ -35,6 +37,12 @@ impl Sums {
         totals.flow_finishes_s.resize(run.jobs.len(), Vec::new());
         for (sums, job) in totals.flow_finishes_s.iter_mut().zip(&run.jobs) {
             add_each(sums, job.flows.iter().map(|flow| flow.finish.seconds()));
+        }
+
+        for caveat in &run.traffic.caveats {
+            if !totals.caveats.contains(caveat) {
+                totals.caveats.push(caveat.clone());
+            }
         }
 
         totals.timings.resize(run.jobs.len(), None);
@@ -63,6 +71,7 @@ impl Sums {
                 .map(|sum| sum.map(mean_timing))
                 .collect(),
             flow_finishes_s: totals.flow_finishes_s.into_iter().map(means).collect(),
+            caveats: totals.caveats,
         }
     }
 }

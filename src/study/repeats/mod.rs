@@ -9,7 +9,6 @@ use super::level::at_level;
 use super::reliability::{self, Healthy, LongRun};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
-use crate::engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
 use crate::formula;
@@ -57,8 +56,7 @@ pub(crate) fn simulate_compiled<'a>(
     let alone_times_s = runner.alone_times_s(&repeats, &means.job_times_s)?;
     let long_run = runner.long_run(&first, pace.mean_s)?;
 
-    let mut caveats = engine::caveats(fabric.level, &fabric);
-    caveats.extend_from_slice(&first.traffic.caveats);
+    let caveats = means.caveats;
     let mut warnings = fabric.topology.warnings.clone();
     warnings.extend_from_slice(&caveats);
     if let Some(warning) = failure_warning(&repeats) {

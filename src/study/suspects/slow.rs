@@ -17,7 +17,8 @@ const SLOW_SHARE: f64 = 0.75;
 const LEAST_ROUND_TRIPS: f64 = 8.0;
 
 pub(super) fn slow_links(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
-    if transport_may_be_the_limit(fabric, run) {
+    // A fair rate can only be worked out from all who share a link.
+    if transport_may_be_the_limit(fabric, run) || run.traffic.is_partly_observed() {
         return Vec::new();
     }
     let all = &run.traffic.observations;

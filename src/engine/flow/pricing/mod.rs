@@ -186,7 +186,9 @@ impl<'a> Pricer<'a> {
         leg.route.hazards.as_ref()?;
         let transport = &self.fabric.scenario.transport;
         let in_flight = leg.packets_in_flight(transport, &self.routes.ports, &self.crowd, turns);
-        Risk::of(leg, stream, transport.recovery, in_flight, slack_s)
+        let times = leg.times(&self.routes.ports, &self.crowd, turns);
+        let windows = leg.windows(times.shared_s);
+        Risk::of(leg, stream, transport.recovery, in_flight, slack_s, windows)
     }
 
     fn chance(&self, chain: Chain, risks: Vec<Option<Risk>>, copies: u32) -> Option<Box<Chance>> {

@@ -1,0 +1,53 @@
+//! Looks at each activity, as it sends its last byte, for what the flow level leaves out.
+
+use super::activity::Work;
+use super::queueing::HELD_BACK;
+use super::support::Doubt;
+use super::{ActivityId, FlowEngine};
+
+impl FlowEngine<'_> {
+    pub(super) fn raise_doubts(&mut self, id: ActivityId) {
+        let activity = &self.activities[id];
+        let cost = &activity.cost;
+        if cost.totals.outer_bytes == 0.0 {
+            return;
+        }
+        let sent_s = (self.queue.now() - activity.started).seconds();
+        let is_held_back = cost.queueing.is_held_back(sent_s);
+        let mut doubts = Vec::new();
+        if is_held_back && self.fabric.has_buffers {
+            doubts.push(Doubt::FullBuffers);
+        }
+        if is_held_back && cost.totals.worst_path_loss > 0.0 {
+            let window_share = (cost.queueing.window_bytes / cost.connection_bytes).min(1.0);
+            if window_share * sent_s > cost.totals.lossiest_timeout_s {
+                doubts.push(Doubt::QueueOutlastsTimeout);
+            }
+        }
+        if self.fabric.topology.nics_forward && sent_s > HELD_BACK * cost.sending_s {
+            doubts.push(Doubt::ContendedForwarding);
+        }
+        if is_held_back
+            && matches!(activity.work, Work::Flow { .. })
+            && !self.books.doubts.has(Doubt::FlowInSeveralQueues)
+            && self.has_unlike_queues(id)
+        {
+            doubts.push(Doubt::FlowInSeveralQueues);
+        }
+        for doubt in doubts {
+            self.books.doubts.raise(doubt);
+        }
+    }
+
+    /// Whether an activity waits at two switch ports that do not have the same users.
+    fn has_unlike_queues(&self, id: ActivityId) -> bool {
+        let ports = self.activities[id].cost.loads.iter().map(|load| load.port);
+        let users_of = |port| self.solver.users_of(port).map(|(user, _)| user);
+        let mut queues = ports.filter(|&port| self.has_queue(port) && users_of(port).count() > 1);
+        let Some(first) = queues.next() else {
+            return false;
+        };
+        let is_stranger = |user| users_of(first).all(|known| known != user);
+        queues.any(|port| users_of(port).any(is_stranger))
+    }
+}

@@ -106,7 +106,7 @@ impl Choice {
         op == Op::AllReduce && self.is_pipelined(op)
     }
 
-    pub(super) fn is_pipelined(&self, op: Op) -> bool {
+    pub(crate) fn is_pipelined(&self, op: Op) -> bool {
         match self.algorithm {
             Algorithm::Ring => matches!(op, Op::Broadcast | Op::Reduce),
             Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => true,

@@ -33,8 +33,9 @@ pub(super) struct Books {
 }
 
 impl Books {
-    pub(super) fn new(records_messages: bool) -> Self {
+    pub(super) fn new(fabric: &Fabric<'_>, records_messages: bool) -> Self {
         Self {
+            doubts: Doubts::new(fabric),
             records_messages,
             ..Self::default()
         }

@@ -295,6 +295,6 @@ impl Chain {
 
 /// This is one instruction, where `f64::max` must also look for NaN.
 #[inline(always)]
-fn later(a: f64, b: f64) -> f64 {
+pub(super) fn later<T: PartialOrd>(a: T, b: T) -> T {
     if a > b { a } else { b }
 }

@@ -15,8 +15,8 @@ impl FlowEngine<'_> {
         let sent_s = (self.queue.now() - activity.started).seconds();
         let is_held_back = cost.queueing.is_held_back(sent_s);
         let mut doubts = Vec::new();
-        if is_held_back && self.fabric.has_buffers {
-            doubts.push(Doubt::FullBuffers);
+        if self.fabric.has_buffers {
+            doubts.push(Doubt::Buffers);
         }
         if is_held_back && cost.totals.worst_path_loss > 0.0 {
             let window_share = (cost.queueing.window_bytes / cost.connection_bytes).min(1.0);

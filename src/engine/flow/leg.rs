@@ -117,7 +117,7 @@ impl Leg {
     }
 
     /// How long one message needs at its slowest port, without resends.
-    fn sending_s(&self, ports: &Ports<'_>) -> f64 {
+    pub(super) fn sending_s(&self, ports: &Ports<'_>) -> f64 {
         let hops = self.route.hops.iter();
         hops.map(|hop| self.first_bytes_on(hop) * ports[hop.port].byte_s)
             .fold(0.0, f64::max)

@@ -117,7 +117,7 @@ impl<'a> FlowEngine<'a> {
             plans: TiVec::new(),
             operations: Arena::default(),
             activities: Arena::default(),
-            books: Books::new(records_messages),
+            books: Books::new(fabric, records_messages),
         };
         engine.schedule_next_change();
         engine
@@ -155,9 +155,7 @@ impl Engine for FlowEngine<'_> {
     }
 
     fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
-        self.books
-            .doubts
-            .note_gpus(self.fabric, plan.job, &plan.layout.ranks);
+        self.books.doubts.note_plan(self.fabric, &plan);
         let parts = Parts::of(&plan.schedule, plan.call.barrier);
         let mut costs = CostCache::default();
         costs.insert(

@@ -187,11 +187,6 @@ impl LoadSum {
         }
     }
 
-    /// The ports that have any bytes.
-    pub(super) fn ports(&self) -> &[PortId] {
-        &self.used
-    }
-
     pub(super) fn loads(&self) -> Rc<[Load]> {
         let load = |&port: &PortId| Load {
             port,

@@ -1,10 +1,12 @@
 //! What the flow level can do, and where it may be further from the chunk level than it promises.
 
-use crate::engine::JobId;
+use crate::engine::{JobId, Plan};
 use crate::fabric::Fabric;
 use crate::scenario::{CongestionControl, FlowControl, Impairment, Recovery, Routing, Transport};
 use std::collections::BTreeSet;
 
+/// In a smaller window, one short packet more or less is worth over 6%.
+const FEWEST_WINDOW_PACKETS: u64 = 16;
 const ADVICE: &str = "check it with --level chunk, if need be on a smaller cluster";
 
 /// Why the flow level cannot run the scenario at all, if it cannot.
@@ -61,14 +63,24 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
 
 /// Whether the scenario has settings under which a run often ends with a caveat.
 pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
-    fabric.has_buffers || fabric.has_outages() || fabric.topology.nics_forward
+    fabric.has_buffers
+        || fabric.has_outages()
+        || fabric.topology.nics_forward
+        || has_small_window(fabric)
+}
+
+fn has_small_window(fabric: &Fabric<'_>) -> bool {
+    let transport = &fabric.scenario.transport;
+    let window = transport.window.fixed();
+    window.is_some_and(|window| window.0 < FEWEST_WINDOW_PACKETS * transport.mtu.0)
 }
 
 /// Something in a run that shares of links do not get right.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Doubt {
-    /// Senders offered a switch more than it carries, where its queue has an effect.
-    FullBuffers,
+    Buffers,
+    SmallWindow,
+    BarrierInPipeline,
     Outage,
     /// A resend would wait in a queue for longer than the timeout.
     QueueOutlastsTimeout,
@@ -82,9 +94,13 @@ pub(super) enum Doubt {
 impl Doubt {
     fn reason(self) -> &'static str {
         match self {
-            Self::FullBuffers => {
-                "switch queues filled, and the flow level takes PFC, credits and DCQCN as ideal \
-                 sharing, with no pauses, drops or deadlocks"
+            Self::Buffers => {
+                "the flow level takes PFC, credits and DCQCN as ideal sharing, with no pauses, \
+                 drops or deadlocks"
+            }
+            Self::SmallWindow => "the window holds so few packets that the flow level may be off",
+            Self::BarrierInPipeline => {
+                "the flow level gives every step between a pipeline's barriers its slowest hop"
             }
             Self::Outage => {
                 "an outage caught traffic, and the flow level may be off by a timeout for each"
@@ -118,6 +134,21 @@ pub(super) struct Doubts {
 }
 
 impl Doubts {
+    pub(super) fn new(fabric: &Fabric<'_>) -> Self {
+        let mut doubts = Self::default();
+        if has_small_window(fabric) {
+            doubts.raise(Doubt::SmallWindow);
+        }
+        doubts
+    }
+
+    pub(super) fn note_plan(&mut self, fabric: &Fabric<'_>, plan: &Plan) {
+        self.note_gpus(fabric, plan.job, &plan.layout.ranks);
+        if plan.call.barrier && plan.choice.is_pipelined(plan.call.op) {
+            self.raise(Doubt::BarrierInPipeline);
+        }
+    }
+
     pub(super) fn raise(&mut self, doubt: Doubt) {
         self.raised.insert(doubt);
     }

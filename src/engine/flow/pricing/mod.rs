@@ -3,7 +3,9 @@
 mod fan_out;
 mod overlap;
 mod phase;
+mod sharing;
 mod streams;
+mod timetable;
 
 use super::chain::{Chain, Coupling, Stage};
 use super::chance::{Chance, Risk};
@@ -40,7 +42,7 @@ pub(super) struct Pricer<'a> {
     /// The groups whose connections from everyone to everyone are counted in `queue_pairs`.
     meshed_groups: FxHashSet<GroupId>,
     /// Scratch space, by port and by stream, that is kept so that small plans need not fill it.
-    port_numbers: TiVec<PortId, u32>,
+    port_numbers: TiVec<PortId, Option<u32>>,
     stage_numbers: Vec<u32>,
 }
 

@@ -3,13 +3,16 @@
 //! In a short tree the way up has ended before the way down begins, so the two do not share their
 //! ports. In a long one nearly all streams overlap.
 
-use super::phase::Phase;
-use crate::engine::flow::chain::Interval;
+use super::phase::{LegId, Phase};
+use crate::engine::flow::chain::{Interval, later};
 use crate::engine::flow::ports::{LoadSum, PortId, Ports};
 use typed_index_collections::TiVec;
 
 /// On a port with more users than this, an even sample of them stands for all.
 const MOST_COMPARED: usize = 48;
+
+/// Of two ports on a leg, the later is the busier only by this factor. So like legs choose alike.
+const BUSIER: f64 = 1.001;
 
 /// One stream's use of a port.
 #[derive(Clone, Copy, Default)]
@@ -28,40 +31,37 @@ pub(super) struct Overlaps {
 }
 
 impl Overlaps {
-    /// `crowd` is the phase's traffic. `numbers` is scratch space, and what it holds is ignored.
+    /// `crowd` is the phase's traffic. `numbers` is scratch space, which is left empty.
     pub(super) fn new(
         phase: &Phase,
         ports: &Ports<'_>,
         crowd: &LoadSum,
-        numbers: &mut TiVec<PortId, u32>,
+        numbers: &mut TiVec<PortId, Option<u32>>,
     ) -> Self {
-        numbers.resize(ports.len(), 0);
-        for (number, &port) in (0..).zip(crowd.ports()) {
-            numbers[port] = number;
-        }
-        let each_visit = |see: &mut dyn FnMut(usize, Visit)| {
-            for (stream, routed) in (0..).zip(&phase.streams) {
-                for leg in routed.legs().map(|leg| &phase.legs[leg]) {
-                    for load in leg.loads().filter(|load| load.bytes > 0.0) {
-                        let busy_s = (load.bytes * ports[load.port].byte_s) as f32;
-                        see(numbers[load.port] as usize, Visit { stream, busy_s });
-                    }
-                }
-            }
-        };
+        let uses = Uses::of(phase, ports, crowd, numbers);
+        let legs = (0..)
+            .zip(&phase.streams)
+            .flat_map(|(stream, routed)| routed.legs().map(move |leg| (stream, leg)));
 
         // This is a counting sort by port.
-        let mut ends = vec![0u32; crowd.ports().len()];
-        each_visit(&mut |port, _| ends[port] += 1);
+        let mut ends = vec![0u32; uses.ports];
+        for (leg, &copies) in phase.copies.iter_enumerated() {
+            for usage in uses.by(leg) {
+                ends[usage.port as usize] += copies;
+            }
+        }
         let mut total = 0;
         for end in &mut ends {
             total += std::mem::replace(end, total);
         }
         let mut visits = vec![Visit::default(); total as usize];
-        each_visit(&mut |port, visit| {
-            visits[ends[port] as usize] = visit;
-            ends[port] += 1;
-        });
+        for (stream, leg) in legs {
+            for &Use { port, busy_s } in uses.by(leg) {
+                let end = &mut ends[port as usize];
+                visits[*end as usize] = Visit { stream, busy_s };
+                *end += 1;
+            }
+        }
         Self { visits, ends }
     }
 
@@ -85,6 +85,79 @@ impl Overlaps {
             }
         }
         crowded_s
+    }
+}
+
+/// What one stream on a leg asks of a port.
+#[derive(Clone, Copy)]
+struct Use {
+    port: u32,
+    busy_s: f32,
+}
+
+/// Each leg's uses of the ports that matter, which are numbered from zero.
+struct Uses {
+    all: Vec<Use>,
+    /// Where those of each leg begin, and after that where the last end.
+    starts: Vec<u32>,
+    ports: usize,
+}
+
+impl Uses {
+    /// A port matters if it is the busiest of some leg, or a fabric port that may hold one up.
+    fn of(
+        phase: &Phase,
+        ports: &Ports<'_>,
+        crowd: &LoadSum,
+        numbers: &mut TiVec<PortId, Option<u32>>,
+    ) -> Self {
+        numbers.resize(ports.len(), None);
+        let mut numbered = Vec::new();
+        let mut number = |port: PortId| {
+            if numbers[port].is_none() {
+                numbers[port] = Some(numbered.len() as u32);
+                numbered.push(port);
+            }
+        };
+        let crowded_s = |port: PortId| crowd.on(port) * ports[port].byte_s;
+        for leg in &phase.legs {
+            let alone_s = leg.messages * leg.sending_s(ports);
+            let mut busiest: Option<PortId> = None;
+            for hop in &leg.route.hops {
+                let port_s = crowded_s(hop.port);
+                if hop.place.is_fabric() && port_s > alone_s {
+                    number(hop.port);
+                }
+                if busiest.is_none_or(|known| port_s > BUSIER * crowded_s(known)) {
+                    busiest = Some(hop.port);
+                }
+            }
+            busiest.into_iter().for_each(&mut number);
+        }
+
+        let mut all = Vec::new();
+        let mut starts = vec![0];
+        for leg in &phase.legs {
+            for load in leg.loads().filter(|load| load.bytes > 0.0) {
+                let busy_s = (load.bytes * ports[load.port].byte_s) as f32;
+                all.extend(numbers[load.port].map(|port| Use { port, busy_s }));
+            }
+            starts.push(all.len() as u32);
+        }
+        for &port in &numbered {
+            numbers[port] = None;
+        }
+        Self {
+            all,
+            starts,
+            ports: numbered.len(),
+        }
+    }
+
+    #[inline]
+    fn by(&self, leg: LegId) -> &[Use] {
+        let leg = usize::from(leg);
+        &self.all[self.starts[leg] as usize..self.starts[leg + 1] as usize]
     }
 }
 
@@ -131,8 +204,9 @@ impl Sample {
         let mut sums = [0.0f32; Self::LANES];
         for ((starts_s, ends_s), loads) in starts_s.iter().zip(ends_s).zip(loads) {
             for lane in 0..Self::LANES {
-                let overlap_s = ends_s[lane].min(during.end_s) - starts_s[lane].max(during.start_s);
-                sums[lane] += loads[lane] * overlap_s.max(0.0);
+                let start_s = later(starts_s[lane], during.start_s);
+                let end_s = -later(-ends_s[lane], -during.end_s);
+                sums[lane] += loads[lane] * later(end_s - start_s, 0.0);
             }
         }
         sums.iter().sum()

@@ -39,6 +39,8 @@ impl Routed {
 #[derive(Default)]
 pub(super) struct Phase {
     pub(super) legs: TiVec<LegId, Leg>,
+    /// How many streams take each leg.
+    pub(super) copies: TiVec<LegId, u32>,
     /// The streams of one part stand together.
     pub(super) streams: Vec<Routed>,
     pub(super) parts: Vec<Range<usize>>,
@@ -62,6 +64,10 @@ impl Pricer<'_> {
             phase.parts.push(start..phase.streams.len());
         }
         phase.inner_legs = FxHashMap::default();
+        phase.copies.resize(phase.legs.len(), 0);
+        for leg in phase.streams.iter().flat_map(|routed| routed.legs()) {
+            phase.copies[leg] += 1;
+        }
         Ok(phase)
     }
 
@@ -114,8 +120,10 @@ impl Pricer<'_> {
 
     fn sum_crowd(&mut self, phase: &Phase) {
         self.crowd.clear();
-        for leg in phase.streams.iter().flat_map(|routed| routed.legs()) {
-            phase.legs[leg].add_to(&mut self.crowd);
+        for (leg, &copies) in phase.legs.iter().zip(&phase.copies) {
+            for load in leg.loads() {
+                self.crowd.add(load.port, f64::from(copies) * load.bytes);
+            }
         }
     }
 }

@@ -1,56 +1,21 @@
 //! Prices parts whose streams each have one receiver: rings, trees, chains and single sends.
 
 use super::Pricer;
-use super::overlap::Overlaps;
 use super::phase::{LegId, Phase, Routed};
-use crate::collective::{Lane, RELAY_BYTES, StreamShape};
+use super::sharing::share_throughout;
+use super::timetable::Timetable;
+use crate::collective::StreamShape;
 use crate::engine::Plan;
-use crate::engine::flow::chain::{Chain, Coupling, Input, Interval, Stage};
+use crate::engine::flow::chain::{Chain, Coupling, Input};
 use crate::engine::flow::cost::{Cost, Totals};
 use crate::engine::flow::leg::Leg;
 use crate::engine::flow::queueing::{Crossings, Queueing};
 use crate::error::Result;
-use typed_index_collections::TiVec;
-
-/// How often the streams of pipelines are timed again, with the crowd that the last timing gave.
-const OVERLAP_ROUNDS: usize = 3;
-
-/// A message on a port that is always busy waits for this share of the other streams' messages.
-/// This and the next were fitted to the chunk level, on trees and rings of 256 KiB to 128 MiB.
-const MEETING_SHARE: f64 = 0.8;
-/// In a node, a ring's message waits for this share of the other channels' pauses.
-const PAUSE_SHARE: f64 = 0.3;
+use std::ops::Range;
 
 /// A tree waits for its worst branch, which meets about this many times the mean queue.
+/// It was fitted to the chunk level.
 const WORST_BRANCH: f64 = 2.0;
-
-/// What one message needs, in seconds.
-#[derive(Clone, Copy)]
-struct Needs {
-    /// How long it keeps its connection busy, if it meets no other.
-    alone_s: f64,
-    /// From its start until the receiver can use it, if it meets no other.
-    transit_s: f64,
-    /// How long it keeps its connection busy if all traffic of the phase moves at once.
-    crowded_s: f64,
-    is_outer: bool,
-}
-
-/// The needs of each leg of a phase.
-struct Timetable(TiVec<LegId, Needs>);
-
-impl Timetable {
-    #[inline]
-    fn of(&self, routed: Routed) -> Needs {
-        let mut needs = self.0[routed.main];
-        if let Some(relay) = routed.relay.map(|relay| self.0[relay]) {
-            needs.alone_s = needs.alone_s.max(relay.alone_s);
-            needs.crowded_s = needs.crowded_s.max(relay.crowded_s);
-            needs.transit_s += relay.transit_s;
-        }
-        needs
-    }
-}
 
 impl Pricer<'_> {
     /// Prices the parts of one phase, each given as its streams.
@@ -83,40 +48,10 @@ impl Pricer<'_> {
             }
         }
         let parts = chains.into_iter().zip(&phase.parts);
-        let cost = |(chain, part): (Chain, &std::ops::Range<usize>)| {
+        let cost = |(chain, part): (Chain, &Range<usize>)| {
             self.cost(&phase, &phase.streams[part.clone()], &timetable, chain)
         };
         Ok(parts.map(cost).collect())
-    }
-
-    fn timetable(&self, plan: &Plan, phase: &Phase) -> Timetable {
-        let needs_of = |leg: &Leg| {
-            let times = leg.times(&self.routes.ports, &self.crowd, leg.messages);
-            let alone_s = if leg.messages == 1.0 {
-                leg.windowed_sending_s(times.alone_s)
-            } else {
-                times.alone_s.max(leg.windowed_period_s())
-            };
-            Needs {
-                alone_s,
-                transit_s: leg.windowed_sending_s(times.alone_s) + times.latency_s,
-                crowded_s: alone_s.max(times.shared_s),
-                is_outer: leg.route.is_outer(),
-            }
-        };
-        let mut timetable: TiVec<LegId, Needs> = phase.legs.iter().map(needs_of).collect();
-        for routed in &phase.streams {
-            // A direct send is passed on as soon as the relay has its first part.
-            if let Some(relay) = routed.relay
-                && routed.stream(plan).lane == Lane::Direct
-            {
-                let leg = &phase.legs[relay];
-                let times = leg.times_alone(&self.routes.ports);
-                let first_share = (RELAY_BYTES as f64 / leg.bytes).min(1.0);
-                timetable[relay].transit_s = first_share * times.alone_s + times.latency_s;
-            }
-        }
-        Timetable(timetable)
     }
 
     /// The chain of a part whose messages meet no others.
@@ -134,40 +69,9 @@ impl Pricer<'_> {
                 let stage = self.stage_numbers[need.counter as usize];
                 Some(Input { stage, lag })
             });
-            chain.add(unhindered_stage(plan, timetable.of(routed)), inputs);
+            chain.add(timetable.of(routed).unhindered_stage(plan), inputs);
         }
         chain
-    }
-
-    /// Slows each stream of some pipelines by those that use its ports at the same time.
-    fn share_in_time(
-        &mut self,
-        plan: &Plan,
-        phase: &Phase,
-        timetable: &Timetable,
-        chains: &mut [Chain],
-    ) {
-        let ports = &self.routes.ports;
-        let overlaps = Overlaps::new(phase, ports, &self.crowd, &mut self.port_numbers);
-        for round in 0..OVERLAP_ROUNDS {
-            let intervals: Vec<Interval> = chains.iter().flat_map(Chain::intervals).collect();
-            let crowded_s = overlaps.crowded_s(&intervals);
-            for (chain, part) in chains.iter_mut().zip(&phase.parts) {
-                let messages = f64::from(chain.messages);
-                for (stage, index) in chain.stages.iter_mut().zip(part.clone()) {
-                    let needs = timetable.of(phase.streams[index]);
-                    let mut period_s = needs.alone_s.max(f64::from(crowded_s[index]) / messages);
-                    if round > 0 {
-                        // Halfway steps keep the rounds from swinging to and fro.
-                        period_s = period_s.midpoint(stage.period_s);
-                    }
-                    let busy_share = (messages * period_s / intervals[index].length_s()).min(1.0);
-                    *stage = unhindered_stage(plan, needs);
-                    stage.period_s = period_s;
-                    stage.transit_s += MEETING_SHARE * busy_share * (period_s - needs.alone_s);
-                }
-            }
-        }
     }
 
     fn cost(
@@ -183,7 +87,13 @@ impl Pricer<'_> {
         let mut busiest_port_s = 0.0f64;
         let mut busiest = &phase.legs[streams[0].main];
         let rank = |leg: &Leg| (leg.route.is_outer(), leg.bytes * leg.messages);
-        for (index, (&routed, stage)) in streams.iter().zip(&chain.stages).enumerate() {
+        // Legs are large, and reading them in their own order saves most cache misses.
+        let mut order: Vec<(LegId, usize)> =
+            streams.iter().map(|routed| routed.main).zip(0..).collect();
+        order.sort_unstable();
+        for (_, index) in order {
+            let routed = streams[index];
+            let stage = chain.stages[index];
             for leg in routed.legs().map(|leg| &phase.legs[leg]) {
                 leg.add_to(&mut self.own);
                 totals.add(leg, stage.period_s);
@@ -266,50 +176,4 @@ fn empty_chain(plan: &Plan, streams: &[Routed]) -> Chain {
     };
     chain.reserve(streams.len());
     chain
-}
-
-#[inline]
-fn unhindered_stage(plan: &Plan, needs: Needs) -> Stage {
-    let delay = plan.choice.software.delay.get(needs.is_outer);
-    Stage {
-        period_s: needs.alone_s,
-        paused_step_s: 0.0,
-        transit_s: needs.transit_s + delay.seconds(),
-    }
-}
-
-/// Slows the streams of a part that all run from its start to its end, as in a ring.
-fn share_throughout(plan: &Plan, chain: &mut Chain, streams: &[Routed], timetable: &Timetable) {
-    let pause_s = plan.choice.software.pause.seconds();
-    let step_messages = f64::from(chain.step_messages);
-    for (stage, &routed) in chain.stages.iter_mut().zip(streams) {
-        let needs = timetable.of(routed);
-        stage.period_s = needs.crowded_s;
-        // The channels of a node share a connection and pause together. Between nodes, other
-        // connections fill the pause.
-        let own_s = if needs.is_outer {
-            needs.alone_s
-        } else {
-            needs.crowded_s
-        };
-        stage.paused_step_s = step_messages * own_s + pause_s;
-    }
-
-    let pace_s = chain.steady_s(0..chain.messages) / f64::from(chain.messages);
-    let starts_together = chain.messages == 1 || chain.coupling == Coupling::Barrier;
-    let paused_share = f64::from(chain.paused_messages) / f64::from(chain.messages);
-    for (stage, &routed) in chain.stages.iter_mut().zip(streams) {
-        let needs = timetable.of(routed);
-        let others_s = needs.crowded_s - needs.alone_s;
-        if starts_together {
-            stage.transit_s += others_s;
-        } else if others_s > 0.0 && needs.is_outer {
-            stage.transit_s += MEETING_SHARE * others_s * needs.crowded_s / pace_s;
-        } else if others_s > 0.0 {
-            // On their shared connection the channels fall into line, and only their pauses meet.
-            let busy_share = (needs.crowded_s + paused_share * pause_s / step_messages) / pace_s;
-            let paused_s = paused_share * pause_s * others_s / needs.crowded_s;
-            stage.transit_s += busy_share.min(1.0) * PAUSE_SHARE * paused_s;
-        }
-    }
 }

@@ -97,6 +97,13 @@ impl Needs {
         }
     }
 
+    /// The same needs, with their work done so many times.
+    pub(crate) fn times(self, times: f64) -> Self {
+        let mut work = Work::default();
+        work.add(self.work, times);
+        Self { work, ..self }
+    }
+
     /// The level that `auto` stands for.
     pub(crate) fn level(&self) -> Level {
         if self.steers_chunks {

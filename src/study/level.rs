@@ -8,12 +8,32 @@ use crate::scenario::{Auto, Level, Scenario};
 use crate::simulation::Needs;
 use rayon::prelude::*;
 
+/// A search makes about forty runs, and may take five times as long as a single one may.
+const SEARCH_WEIGHT: f64 = 8.0;
+
 /// The level that `auto` stands for in all these scenarios. Those that name a level have no say,
 /// and nor have those that cannot be built, whose runs will tell why. An error is a cancellation.
 pub(crate) fn common_level(
     scenarios: impl ParallelIterator<Item = Scenario>,
     progress: Progress<'_>,
 ) -> Result<Level> {
+    Ok(common_needs(scenarios, progress)?.level())
+}
+
+/// The same for a search, which runs scenarios like these again and again.
+pub(crate) fn level_for_search(
+    scenarios: impl ParallelIterator<Item = Scenario>,
+    progress: Progress<'_>,
+) -> Result<Level> {
+    Ok(common_needs(scenarios, progress)?
+        .times(SEARCH_WEIGHT)
+        .level())
+}
+
+fn common_needs(
+    scenarios: impl ParallelIterator<Item = Scenario>,
+    progress: Progress<'_>,
+) -> Result<Needs> {
     let needs_of = |scenario: Scenario| {
         progress(0.0)?;
         if scenario.engine.level != Auto::Auto {
@@ -22,10 +42,9 @@ pub(crate) fn common_level(
         let fabric = Fabric::new(&scenario);
         Ok(fabric.map_or(Needs::default(), |fabric| Needs::of(&fabric)))
     };
-    let needs = scenarios
+    scenarios
         .map(needs_of)
-        .try_reduce(Needs::default, |a, b| Ok(a.with(b)))?;
-    Ok(needs.level())
+        .try_reduce(Needs::default, |a, b| Ok(a.with(b)))
 }
 
 /// The scenario with `level` in place of `auto`.

@@ -77,7 +77,7 @@ impl Work {
     }
 
     /// Adds other work, done `times` times.
-    fn add(&mut self, other: Self, times: f64) {
+    pub(super) fn add(&mut self, other: Self, times: f64) {
         self.chunk_events += other.chunk_events * times;
         self.packet_hops += other.packet_hops * times;
         self.connections += other.connections * times;

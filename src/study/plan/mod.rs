@@ -9,7 +9,7 @@ pub(crate) use network::{NetworkPlan, least_network, poorer_network};
 pub(crate) use search::Found;
 pub(crate) use vary::{Tolerance, tolerance, typical_variant};
 
-use super::level::{Fidelity, at_level, common_level};
+use super::level::{Fidelity, at_level, level_for_search};
 use super::repeats::{Summary, first_failure, simulate};
 use super::{Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
@@ -134,7 +134,7 @@ impl<'a> Evaluator<'a> {
         progress: Progress<'a>,
     ) -> Result<Self> {
         let scenarios = rayon::iter::once(scenario.clone()).chain(variant);
-        let level = common_level(scenarios, progress)?;
+        let level = level_for_search(scenarios, progress)?;
         let scenario = at_level(scenario.clone(), level);
         let summary = simulate(&scenario, Recording::default(), &|_| progress(0.0))?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {

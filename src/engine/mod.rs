@@ -187,11 +187,17 @@ pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
     }
 }
 
-/// Adds the caveat that the time of a run's shortest workload calls for, if any.
-pub(crate) fn add_caveat_on_job(fabric: &Fabric<'_>, traffic: &mut Traffic, time: Duration) {
-    if fabric.level == Level::Chunk
-        && let Some(caveat) = chunk::caveat_on_job(fabric, traffic, time)
-    {
-        traffic.caveats.push(caveat);
+/// Adds the caveats that only the whole run shows. `shortest` is the time of its shortest workload.
+pub(crate) fn add_caveats(fabric: &Fabric<'_>, traffic: &mut Traffic, shortest: Duration) {
+    if fabric.level == Level::Chunk {
+        let caveat = chunk::caveat_on_job(fabric, traffic, shortest);
+        traffic.caveats.extend(caveat);
+    }
+    if fabric.level != Level::Packet && fabric.hides_slow_link_from_switches(&traffic.link_bytes) {
+        traffic.caveats.push(format!(
+            "adaptive routing sees whole paths at the {} level, and spares a slow link that a \
+             switch cannot see from its own queues; --level packet has such switches",
+            fabric.level
+        ));
     }
 }

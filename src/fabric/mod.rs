@@ -26,6 +26,8 @@ use crate::units::{Duration, Instant, Rate};
 use branches::Branches;
 use exits::Exits;
 use impairments::LinkImpairments;
+use petgraph::Direction;
+use petgraph::visit::EdgeRef;
 use pools::Pools;
 use smallvec::SmallVec;
 use std::sync::OnceLock;
@@ -193,6 +195,33 @@ impl<'a> Fabric<'a> {
     pub(crate) fn has_outages(&self) -> bool {
         let mut impairments = self.scenario.impairments.iter();
         impairments.any(|impairment| impairment.down || impairment.stalled)
+    }
+
+    /// Whether adaptive routing used a slow link that lies beyond the switch which could avoid it.
+    pub(crate) fn hides_slow_link_from_switches(&self, link_bytes: &[f64]) -> bool {
+        if self.scenario.fabric.routing != Routing::Adaptive {
+            return false;
+        }
+        let graph = &self.topology.graph;
+        let share_of = |link| {
+            let impairments = self.impairments(link);
+            impairments
+                .map(|(_, impairment)| impairment.bandwidth_share.0)
+                .product::<f64>()
+        };
+        let is_uplink = |link: LinkId| matches!(graph[link].kind, LinkKind::Uplink { .. });
+        let used = graph
+            .edge_indices()
+            .filter(|&link| is_uplink(link) && link_bytes[link.index()] > 0.0);
+        used.filter(|&link| share_of(link) < 1.0).any(|link| {
+            let (from, to) = self.topology.ends(link);
+            let entries = graph
+                .edges_directed(to, Direction::Incoming)
+                .map(|edge| edge.id());
+            let mut others = entries.filter(|&other| is_uplink(other));
+            graph[to].kind <= graph[from].kind
+                && others.any(|other| share_of(other) > share_of(link))
+        })
     }
 
     /// How many routes to different NICs can be found in an instant, but no more than `most`.

@@ -274,7 +274,7 @@ impl<'a> Simulation<'a> {
             outcome.reused.add_to(&mut traffic);
             jobs.push(outcome);
         }
-        engine::add_caveat_on_job(self.fabric, &mut traffic, shortest);
+        engine::add_caveats(self.fabric, &mut traffic, shortest);
         Ok(Run {
             time: end.elapsed(),
             jobs,

@@ -70,6 +70,8 @@ pub(super) struct Activity {
     /// When it last looked at the queues on its way, and how long it would wait in them in all.
     pub(super) reviewed: Instant,
     pub(super) queue_wait_s: f64,
+    /// By what factor resends into those queues lengthen its sending.
+    pub(super) collision_slowdown: f64,
     /// Its bytes on ports that have a queue. It is worked out once for each of its rates.
     pub(super) bytes_through_queues: OnceCell<f64>,
     /// The share that was yet to be sent at `as_of`.
@@ -94,6 +96,7 @@ impl Activity {
             wake_at: None,
             reviewed: now,
             queue_wait_s: 0.0,
+            collision_slowdown: 1.0,
             bytes_through_queues: OnceCell::new(),
             left,
             as_of: now,
@@ -113,7 +116,7 @@ impl Activity {
 
     pub(super) fn demand(&self) -> Demand {
         let queued_s = self.cost.queueing.unqueued_s + self.queue_wait_s;
-        let mut sending_s = self.cost.sending_s;
+        let mut sending_s = self.cost.sending_s * self.collision_slowdown;
         if self.queue_wait_s > 0.0 {
             sending_s = sending_s.max(queued_s);
         }
@@ -121,6 +124,14 @@ impl Activity {
             loads: Rc::clone(&self.cost.loads),
             weight: 1.0 / self.cost.connection_bytes.max(1.0),
             cap: 1.0 / (sending_s + self.added_sending_s()).max(LEAST_SENDING_S),
+        }
+    }
+
+    /// In whole activities per second.
+    pub(super) fn rate(&self) -> f64 {
+        match self.state {
+            State::Sending { rate } => rate,
+            State::Blocked { .. } | State::Arriving => 0.0,
         }
     }
 

@@ -9,6 +9,9 @@ use super::watch::Watch;
 use crate::topology::Ends;
 use std::rc::Rc;
 
+/// A queue that makes a connection send less than this many times as much is not worth a look.
+const NOTABLE_SENDINGS: f64 = 1.02;
+
 /// A connection that cannot send at present.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Blockage {
@@ -30,12 +33,19 @@ pub(super) struct Totals {
     pub(super) worst_path_loss: f64,
     /// The timeout of the connection that has that loss.
     pub(super) lossiest_timeout_s: f64,
+    /// How many times as much the worst of them would send if its whole window were in flight.
+    pub(super) queued_sendings: f64,
     pub(super) blockage: Option<Blockage>,
     /// Whether any of them crosses a link with an impairment, active or not.
     pub(super) is_impaired: bool,
 }
 
 impl Totals {
+    /// Whether a queue would make it send much more.
+    pub(super) fn suffers_in_queues(&self) -> bool {
+        self.queued_sendings > NOTABLE_SENDINGS
+    }
+
     /// `message_s` is how long one of the leg's messages takes to send.
     pub(super) fn add(&mut self, leg: &Leg, message_s: f64) {
         self.packet_hops += leg.packet_hops();
@@ -46,6 +56,9 @@ impl Totals {
             return;
         };
         self.is_impaired = true;
+        let queued_packets = leg.packets + leg.repair.resent_if_queued;
+        let queued_sendings = queued_packets / (leg.packets + leg.repair.resent_packets);
+        self.queued_sendings = self.queued_sendings.max(queued_sendings);
         let sent_packets = leg.messages * (leg.packets + leg.repair.resent_packets);
         self.lost_packets += sent_packets * hazards.loss;
         self.resent_packets += leg.messages * leg.repair.resent_packets;

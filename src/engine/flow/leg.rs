@@ -29,6 +29,8 @@ pub(super) struct Repair {
     /// How long each of those holds up the connection, if it has its ports to itself.
     pub(super) nak_s: f64,
     pub(super) resent_packets: f64,
+    /// The same if a queue kept its whole window in flight.
+    pub(super) resent_if_queued: f64,
     /// The losses that nothing shows, since the resend was lost too.
     pub(super) timeouts: f64,
 }
@@ -219,6 +221,7 @@ impl Leg {
                     naks,
                     nak_s: self.window_s() + PACKETS_TO_SHOW_A_GAP * packet_s,
                     resent_packets: discarded + timeouts * mean_behind(window, ready),
+                    resent_if_queued: (naks + timeouts) * mean_behind(window, ready),
                     timeouts,
                 }
             }
@@ -226,6 +229,7 @@ impl Leg {
                 naks,
                 nak_s: packet_s * loss / hazards.onset,
                 resent_packets: self.packets * loss / (1.0 - loss),
+                resent_if_queued: 0.0,
                 timeouts: 0.0,
             },
         };

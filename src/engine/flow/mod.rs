@@ -18,6 +18,7 @@ mod parts;
 mod ports;
 mod pricing;
 mod queueing;
+mod resends;
 mod route;
 mod running;
 mod solver;

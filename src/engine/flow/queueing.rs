@@ -3,15 +3,18 @@
 //! A share of a port says nothing of its queue. Yet a small ring beside a large transfer waits
 //! behind that transfer's window at every step, however little bandwidth it needs.
 
-use super::activity::{Activity, State};
+use super::activity::Activity;
 use super::ports::PortId;
+use super::support::Doubt;
 use super::{ActivityId, FlowEngine};
 use crate::units::{Duration, Instant};
 
-/// A ring looks at the queues on its way this many times.
+/// Work that queues can slow looks at them this many times.
 const REVIEWS: f64 = 12.0;
-/// A review that changes the ring's time by less than this share leaves the solver alone.
+/// A review that changes its time by less than this share leaves the solver alone.
 const LEAST_CHANGE: f64 = 0.01;
+/// Resends into shared queues earn a caveat once they slow some work by this factor.
+const DOUBTFUL_SLOWDOWN: f64 = 1.25;
 /// Work must be this much slower than its senders before its data piles up at a switch.
 pub(super) const HELD_BACK: f64 = 1.02;
 
@@ -60,35 +63,39 @@ struct Wait {
 }
 
 impl FlowEngine<'_> {
-    /// When a ring that has just been given a rate next looks at the queues.
+    /// When an activity that has just been given a rate next looks at the queues.
     pub(super) fn next_review(&self, id: ActivityId) -> Instant {
         let activity = &self.activities[id];
-        let cost = &activity.cost;
-        match (cost.queueing.crossings, activity.state) {
-            (Crossings::Ring(_), State::Sending { rate }) if cost.totals.outer_bytes > 0.0 => {
-                let interval = Duration::from_seconds(1.0 / (rate * REVIEWS));
-                activity.reviewed + interval.max(Duration(1))
-            }
-            _ => Instant::NEVER,
+        let totals = &activity.cost.totals;
+        let is_ring = matches!(activity.cost.queueing.crossings, Crossings::Ring(_));
+        if totals.outer_bytes == 0.0 || !(is_ring || totals.suffers_in_queues()) {
+            return Instant::NEVER;
         }
+        let interval = Duration::from_seconds(1.0 / (activity.rate() * REVIEWS));
+        activity.reviewed + interval.max(Duration(1))
     }
 
-    /// Slows a ring by the queues that it meets at present.
+    /// Slows an activity by the queues that it meets at present.
     pub(super) fn review(&mut self, id: ActivityId) {
         let now = self.queue.now();
         let activity = &self.activities[id];
-        let wait = self.wait_of(activity, activity.cost.queueing.crossings, now);
-        let activity = &mut self.activities[id];
-        let old_cap = activity.demand().cap;
-        let known_s = std::mem::replace(&mut activity.queue_wait_s, RING_WAITS * wait.seconds);
-        activity.reviewed = now;
-        let demand = activity.demand();
-        if (demand.cap / old_cap - 1.0).abs() < LEAST_CHANGE {
-            activity.queue_wait_s = known_s;
-            return;
+        let mut wait_s = 0.0;
+        if let crossings @ Crossings::Ring(_) = activity.cost.queueing.crossings {
+            wait_s = RING_WAITS * self.wait_of(activity, crossings, now).seconds;
         }
-        self.solver.remove(id);
-        self.solver.add(id, demand);
+        let slowdown = self.collision_slowdown(activity);
+        if slowdown > DOUBTFUL_SLOWDOWN {
+            self.books.doubts.raise(Doubt::ResendsInSharedQueues);
+        }
+        let activity = &mut self.activities[id];
+        activity.reviewed = now;
+        activity.queue_wait_s = wait_s;
+        activity.collision_slowdown = slowdown;
+        let demand = activity.demand();
+        if (demand.cap / self.solver.cap_of(id) - 1.0).abs() >= LEAST_CHANGE {
+            self.solver.remove(id);
+            self.solver.add(id, demand);
+        }
     }
 
     /// What queues add to the latency of an activity that is about to send its last byte.
@@ -174,9 +181,7 @@ impl FlowEngine<'_> {
     fn queued_by_connection(&self, activity: &Activity, bytes: f64) -> f64 {
         let cost = &activity.cost;
         let queueing = cost.queueing;
-        let State::Sending { rate } = activity.state else {
-            return 0.0;
-        };
+        let rate = activity.rate();
         if rate == 0.0 || !queueing.is_held_back(1.0 / rate) {
             return 0.0;
         }

@@ -84,6 +84,8 @@ pub(super) enum Doubt {
     Outage,
     /// A resend would wait in a queue for longer than the timeout.
     QueueOutlastsTimeout,
+    /// Go-back-N sent much again into queues that it shared with other work.
+    ResendsInSharedQueues,
     SharedNode,
     ContendedForwarding,
     /// A plain flow waited at two or more ports, beside others.
@@ -108,6 +110,10 @@ impl Doubt {
             Self::QueueOutlastsTimeout => {
                 "lost packets are sent again into queues that outlast the timeout, so the job may \
                  be far slower than the flow level says, or fail"
+            }
+            Self::ResendsInSharedQueues => {
+                "go-back-N resends into queues that collectives or flows share, where loss may \
+                 cost twice what the flow level says"
             }
             Self::SharedNode => {
                 "workloads share the links of a node, where the flow level may be far off for the \

@@ -6,7 +6,7 @@ use crate::event::{Key, Purpose};
 use crate::fabric::{Fabric, Paths, Router};
 use crate::scenario;
 use crate::topology::{DeviceId, LinkId, Topology};
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
@@ -129,7 +129,7 @@ impl Fork {
     }
 
     /// Among links with equal backlogs, takes the next in turn.
-    fn least(&mut self, backlog: impl Fn(LinkId) -> u64) -> LinkId {
+    fn least(&mut self, backlog: impl Fn(LinkId) -> Duration) -> LinkId {
         let in_turn = (self.turn..self.links.len()).chain(0..self.turn);
         let best = in_turn.min_by_key(|&index| backlog(self.links[index]));
         self.turn = best.unwrap_or(self.turn);

@@ -95,30 +95,29 @@ fn pfc_blocks_a_bystander_and_dcqcn_cuts_the_pauses() {
 }
 
 #[test]
-fn automatic_chunks_are_within_five_percent_of_packets() {
+fn chunks_under_flow_control_are_within_five_percent_of_packets() {
     for scenario in [INCAST, &bystander("10MB")] {
         for control in [
-            "flow_control = 'pfc'",
-            "flow_control = 'credit'",
-            "flow_control = 'pfc', congestion_control = 'dcqcn'",
+            "transport.flow_control=pfc",
+            "transport.flow_control=credit",
         ] {
-            let settings = [
-                &format!("transport={{ {control} }}")[..],
-                if control.contains("dcqcn") {
-                    "repeats=12"
-                } else {
-                    "repeats=1"
-                },
-            ];
-            let chunks = run(scenario, &settings);
-            let packets = run(scenario, &[settings[0], settings[1], "engine.chunk=4096"]);
+            let chunks = run(scenario, &[control, "engine.level=chunk"]);
+            let packets = seconds(scenario, &[control, "engine.level=packet"]);
             assert!(
                 number(&chunks["engine"]["chunk_bytes"]) > 4096.0,
                 "{control}"
             );
-            assert_near(number(&chunks["time_s"]), number(&packets["time_s"]), 0.05);
+            assert_near(number(&chunks["time_s"]), packets, 0.05);
         }
     }
+}
+
+#[test]
+fn dcqcn_takes_packets_and_chunks_say_so() {
+    let control = "transport={ flow_control = 'pfc', congestion_control = 'dcqcn' }";
+    assert_eq!(run(INCAST, &[control])["engine"]["level"], "packet");
+    let chunks = run(INCAST, &[control, "engine.level=chunk"]);
+    assert!(chunks["engine"]["caveats"].to_string().contains("DCQCN"));
 }
 
 #[test]

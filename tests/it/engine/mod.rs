@@ -5,6 +5,7 @@ mod auto;
 mod command_line;
 mod congestion;
 mod fabrics;
+mod flow_level;
 mod impairments;
 mod nccl;
 mod packets;

@@ -54,7 +54,7 @@ pub(super) fn of_busy_clusters(seed: u64) -> String {
         "{ on = 'node1/nic0', bandwidth_share = 0.3 }",
     ];
     draw.set("impairment", &faults);
-    draw.set("transport.timeout", &["'150us'"]);
+    draw.set("transport.timeout", &["'400us'"]);
     let jobs = draw.one_of(&[1, 1, 2]);
     let share = format!(", gpus = {}, placement = 'random'", draw.gpus() / jobs);
     let jobs: Vec<String> = (0..jobs)
@@ -126,6 +126,10 @@ impl Draw {
         self.nodes = self.one_of(&[4, 6, 8, 12]).min(24 / self.gpus_per_node);
         self.lines.push(format!("fabric.kind = '{kind}'"));
         self.lines.push(format!("fabric.nodes = {}", self.nodes));
+        if kind == "ring" || kind == "torus" {
+            // Each NIC of a node would have a ring of its own, which plain flows cannot leave.
+            self.lines.push("node.nics = 1".to_owned());
+        }
         self.has_uplinks = kind == "fat-tree" || kind == "rail";
         if self.has_uplinks {
             self.set("fabric.leaf_downlinks", &["2", "3"]);

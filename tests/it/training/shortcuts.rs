@@ -29,13 +29,9 @@ proptest! {
             let flags = flags(&format!("{layout} {sync} {fault} engine.shortcuts={on}"));
             ask("run", SMALL, &[words(&flags), vec!["--links"]].concat())
         });
-        // Calls between nodes may not be reused if gradients cross the network beside them, or if
-        // jitter is large against them. The first two layouts keep their calls within a node.
-        let is_within_nodes = layout.starts_with("tp=4");
-        let has_gradients_beside = sync.contains("overlap") || sync.contains("staleness");
-        let is_noisy = layout == "tp=8" && fault.contains("jitter");
-        if is_within_nodes || !(has_gradients_beside || is_noisy) {
-            prop_assert!(uses(&both[0], "reused-collectives"));
+        // Only calls that stay within a node are reused, and `tp=8` has none.
+        if layout.starts_with("tp=4") || layout == "tp=8" {
+            prop_assert_eq!(uses(&both[0], "reused-collectives"), layout != "tp=8");
         }
         prop_assert!(!uses(&both[1], "reused-collectives"));
         let bytes = both.each_ref().map(|run| run["links"].as_array().unwrap().iter().map(|link| number(&link["bytes"])).sum::<f64>());
@@ -64,8 +60,9 @@ fn reuse_saves_events_and_one_slow_link_still_shows() {
 
 #[test]
 fn a_fault_that_starts_late_is_not_missed() {
-    let late = "tp=8 impairment.on=node1/nic0 impairment.bandwidth_share=10% impairment.start=5ms";
+    let late = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=5% \
+                impairment.start=2ms";
     // Without the fault, the calls after its start would be copies of those before.
-    assert!(uses(&result(SMALL, "tp=8"), "reused-collectives"));
-    assert!(step_s(SMALL, late) > 1.2 * step_s(SMALL, "tp=8"));
+    assert!(uses(&result(SMALL, "tp=4"), "reused-collectives"));
+    assert!(step_s(SMALL, late) > 1.2 * step_s(SMALL, "tp=4"));
 }

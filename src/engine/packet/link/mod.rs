@@ -100,15 +100,11 @@ impl Link {
         self.port.free_at() <= now && !self.port.has_work() && !self.is_paused()
     }
 
-    /// The bytes that would leave before a packet that came now.
-    pub(super) fn backlog(&self, now: Instant, packet_bytes: u64) -> u64 {
-        let busy_for = self.port.free_at().saturating_since(now);
-        let leaving = if busy_for > Duration::ZERO {
-            (busy_for.picos() / self.conditions.picos_per_byte) as u64
-        } else {
-            0
-        };
-        leaving + self.port.queued_bytes() + self.port.waiting_sources() as u64 * packet_bytes
+    /// How long a packet that came now would wait.
+    pub(super) fn backlog(&self, now: Instant, packet_bytes: u64) -> Duration {
+        let bytes = self.port.queued_bytes() + self.port.waiting_sources() as u64 * packet_bytes;
+        let queued = Duration::from_picos(bytes as f64 * self.conditions.picos_per_byte);
+        self.port.free_at().saturating_since(now) + queued
     }
 }
 

@@ -167,6 +167,10 @@ impl Solver {
         }
     }
 
+    pub(super) fn cap_of(&self, id: ActivityId) -> f64 {
+        self.users[id].demand.cap
+    }
+
     pub(super) fn is_full(&self, id: PortId) -> bool {
         let port = &self.ports[id];
         port.used >= port.capacity * FULL_SHARE
@@ -273,3 +277,6 @@ fn water_level(capacity: f64, bids: &mut [Bid]) -> f64 {
     }
     f64::INFINITY
 }
+
+#[cfg(test)]
+mod tests;

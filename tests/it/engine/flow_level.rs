@@ -1,0 +1,224 @@
+//! The flow level against hand arithmetic, and what it says where it may be off.
+
+use super::{LEAVES, RING, SWITCH, flows};
+use crate::common::*;
+use serde_json::Value;
+
+const FLOW: &str = "engine.level=flow";
+/// Two NICs on one cable of 50 GB/s.
+const CABLE: &str = r#"
+engine.level = "flow"
+node.nic_bandwidth = "400Gbps"
+fabric = { kind = "ring", nodes = 2, latency = "5us" }
+"#;
+
+fn link_bytes(scenario: &str, level: &str) -> Vec<(String, f64)> {
+    let result = ask("run", scenario, &["--links", "--level", level]);
+    let links = result["links"].as_array().unwrap().iter();
+    let mut bytes: Vec<_> = links
+        .map(|link| (link["name"].to_string(), number(&link["bytes"])))
+        .collect();
+    bytes.sort_by(|a, b| a.0.cmp(&b.0));
+    bytes
+}
+
+#[track_caller]
+fn assert_caveat(result: &Value, words: &str) {
+    let caveats = result["engine"]["caveats"].to_string();
+    assert!(caveats.contains(words), "{caveats}");
+    assert!(result["warnings"].to_string().contains(words));
+}
+
+#[test]
+fn a_ring_takes_its_closed_form() {
+    // 14 steps, each of an eighth of 14 GB at 25 GB/s and one hop.
+    assert_near(
+        seconds(RING, &[FLOW, "fabric.latency=2us"]),
+        14.0 * (0.07 + 2e-6),
+        1e-6,
+    );
+}
+
+#[test]
+fn flows_share_a_port_until_the_shorter_ends() {
+    // Both get 25 GB/s for 40 ms. Then the longer has 2 GB left, at 50 GB/s.
+    let result = run(SWITCH, &[FLOW, &flows([(0, 2, "1GB"), (1, 2, "3GB")])]);
+    assert_near(number(&result["flows"][0]["finish_s"]), 0.04, 1e-3);
+    assert_near(number(&result["flows"][1]["finish_s"]), 0.08, 1e-3);
+    assert_eq!(result["engine"]["caveats"], serde_json::json!([]));
+}
+
+#[test]
+fn oversubscribed_uplinks_are_shared_by_a_leaf() {
+    let shift = "workload={ kind = 'flows', pattern = 'shift', stride = 8, size = '1GB' }";
+    assert_near(seconds(LEAVES, &[FLOW, shift]), 4.0 * 0.02, 1e-3);
+    // Of the 63 shares that a rank sends, 56 leave its leaf, at a quarter of 50 GB/s.
+    let all_to_all = "workload={ op = 'all-to-all', size = '640MB' }";
+    assert_near(seconds(LEAVES, &[FLOW, all_to_all]), 560e6 / 12.5e9, 1e-3);
+}
+
+#[test]
+fn a_window_caps_a_distant_flow() {
+    // One window of 1 MiB arrives in each round trip of 1 ms, and the last after half of one.
+    let settings = [
+        &flows([(0, 1, "100MiB")]),
+        "fabric.latency=500us",
+        "transport.window=1MiB",
+    ];
+    assert_near(seconds(CABLE, &settings), 99.5e-3, 1e-3);
+}
+
+#[test]
+fn a_link_that_slows_for_a_while_costs_what_it_withheld() {
+    // For 10 ms it carries a quarter, which loses 7.5 ms.
+    let slow = "impairment={ bandwidth_share = 0.25, start = '5ms', end = '15ms' }";
+    assert_near(
+        seconds(CABLE, &[&flows([(0, 1, "1GB")]), slow]),
+        27.505e-3,
+        1e-4,
+    );
+}
+
+#[test]
+fn go_back_n_loses_a_round_trip_for_each_loss() {
+    // 262,144 packets of 81.92 ns meet 262 losses. Each costs 10 us and three packets.
+    let settings = [
+        &flows([(0, 1, "1GiB")]),
+        "impairment.loss=1e-3",
+        "transport.recovery=go-back-n",
+        "transport.timeout=20us",
+        "repeats=40",
+    ];
+    assert_near(
+        seconds(CABLE, &settings),
+        21.475e-3 + 262.4 * 10.25e-6,
+        0.005,
+    );
+}
+
+#[test]
+fn an_outage_ends_in_a_timeout_or_ends_the_job() {
+    let flow = flows([(0, 1, "100MB")]);
+    // Half is sent when the link goes down, and the rest after a timeout of 3 ms.
+    let outage = "impairment={ down = true, start = '1ms', end = '2ms' }";
+    let result = run(CABLE, &[&flow, outage, "transport.timeout=3ms"]);
+    assert_near(number(&result["time_s"]), 5.005e-3, 1e-3);
+    assert_caveat(&result, "outage");
+    let for_good = [
+        "--set",
+        &flow,
+        "--set",
+        "impairment={ down = true, start = '1ms' }",
+    ];
+    assert_fails(&call("run", CABLE, &for_good), 3, &["gave up", "is down"]);
+}
+
+#[test]
+fn links_carry_the_bytes_that_they_do_at_the_chunk_level() {
+    let cluster = "include = ['h100', 'roce']\nnode.gpus = 4
+        fabric = { kind = 'rail', nodes = 8, leaf_downlinks = 2, routing = 'ecmp' }\n";
+    for call in [
+        "algorithm = 'ring'",
+        "algorithm = 'tree'",
+        "op = 'all-to-all'",
+    ] {
+        let scenario =
+            format!("{cluster}workload = {{ {call}, size = '32MiB', placement = 'random' }}");
+        let flow = link_bytes(&scenario, "flow");
+        let chunk = link_bytes(&scenario, "chunk");
+        assert_eq!(flow.len(), chunk.len(), "{call}");
+        for (flow, chunk) in flow.iter().zip(&chunk) {
+            assert_eq!(flow.0, chunk.0);
+            assert_near(flow.1, chunk.1, 1e-3);
+        }
+    }
+}
+
+#[test]
+fn a_small_ring_waits_in_the_queues_of_a_large_transfer() {
+    let scenario = "node.nic_bandwidth = '400Gbps'
+        fabric = { kind = 'fat-tree', nodes = 16, leaf_downlinks = 8, oversubscription = 8, latency = '1us' }
+        [[workload]]
+        size = '64KiB'
+        ranks = [0, 8]
+        start = '1ms'
+        [[workload]]
+        kind = 'flows'
+        flows = [{ from = 0, to = 2, size = '1GB' }, { from = 1, to = 3, size = '1GB' }]
+        ranks = [1, 2, 9, 10]";
+    // Two windows of 2 MiB wait at the one uplink, which is 84 us, and the ring passes it once.
+    let ring_s = |level| number(&run(scenario, &[level])["workloads"][0]["time_s"]);
+    assert_near(ring_s("engine.level=chunk"), 84e-6 + 2.0 * 4.9e-6, 0.1);
+    assert!((80e-6..220e-6).contains(&ring_s(FLOW)), "{}", ring_s(FLOW));
+}
+
+#[test]
+fn one_slow_link_or_late_rank_shows_among_16384_gpus() {
+    let large =
+        "include = 'dgx-h100'\nfabric = { nodes = 2048, leaf_downlinks = 64, pod_leaves = 64 }
+        workload = { algorithm = 'tree', size = '32MiB' }\nengine.level = 'flow'";
+    let sound = run(large, &[]);
+    assert_eq!(sound["suspects"], serde_json::json!([]));
+    let sound_s = number(&sound["time_s"]);
+    let late = run(large, &["straggler={ ranks = [9001], delay = '10ms' }"]);
+    assert!((0.01..0.0101 + sound_s).contains(&number(&late["time_s"])));
+    assert_eq!(late["suspects"][0]["name"], "node1125/gpu1");
+    // The NIC carries an eighth of the buffer twice, at 1% of 50 GB/s.
+    let slow_s = seconds(
+        large,
+        &["impairment={ on = 'node1234/nic5', bandwidth_share = 0.01 }"],
+    );
+    assert!(
+        slow_s > 2.0 * f64::from(4 << 20) / 0.5e9,
+        "{slow_s} against {sound_s}"
+    );
+}
+
+#[test]
+fn what_it_lacks_is_refused_with_the_level_that_has_it() {
+    for (setting, level) in [
+        ("transport.ack_size=64", "packet level"),
+        ("transport.queue_pair_cache=4", "chunk"),
+        ("fabric.buffer=1MB", "chunk"),
+    ] {
+        let output = call(
+            "run",
+            SWITCH,
+            &[
+                "--level",
+                "flow",
+                "--set",
+                setting,
+                "--set",
+                "transport.queue_pair_miss=1us",
+            ],
+        );
+        assert_fails(&output, 2, &["engine.level", level]);
+    }
+}
+
+#[test]
+fn what_it_idealises_has_a_caveat() {
+    let pfc = run(
+        SWITCH,
+        &[FLOW, "fabric.buffer=1MB", "transport.flow_control=pfc"],
+    );
+    assert_caveat(&pfc, "ideal sharing");
+    let twice = run(
+        SWITCH,
+        &[FLOW, "workload=[{ size = '1MB' }, { size = '1GB' }]"],
+    );
+    assert_caveat(&twice, "share the links of a node");
+    let permutation = "workload={ kind = 'flows', pattern = 'permutation', size = '1GB' }";
+    assert_caveat(
+        &run(LEAVES, &[FLOW, permutation, "fabric.routing=ecmp"]),
+        "several full links",
+    );
+    let hidden = [
+        "fabric.routing=adaptive",
+        "impairment={ on = 'spine0->leaf1', bandwidth_share = 0.1 }",
+        permutation,
+        FLOW,
+    ];
+    assert_caveat(&run(LEAVES, &hidden), "cannot see");
+}

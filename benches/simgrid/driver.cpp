@@ -1,4 +1,5 @@
 // A ring all-reduce or an all-to-all of 1 GiB in SimGrid, on a three-tier fat-tree of 400 Gb/s links with 1 us each.
+// Its leaves are oversubscribed by RATIO, and neighbouring ranks are STRIDE hosts apart.
 // Prints the simulated time in seconds.
 
 #include <simgrid/s4u.hpp>
@@ -16,13 +17,13 @@ constexpr double LATENCY_S = 1e-6;
 constexpr std::uint64_t SIZE = 1 << 30;
 
 // `width` is both the hosts on a leaf and the leaves in a pod.
-static Hosts build_fat_tree(unsigned count, unsigned width) {
+static Hosts build_fat_tree(unsigned count, unsigned width, unsigned ratio) {
     Hosts hosts(count);
     const auto add_host = [&hosts](s4u::NetZone* zone, const std::vector<unsigned long>&, unsigned long id) {
         hosts[id] = zone->create_host("host" + std::to_string(id), 1e9)->seal();
         return std::make_pair(hosts[id]->get_netpoint(), static_cast<simgrid::kernel::routing::NetPoint*>(nullptr));
     };
-    const s4u::FatTreeParams shape(3, {width, width, count / width / width}, {1, width, width}, {1, 1, 1});
+    const s4u::FatTreeParams shape(3, {width, width, count / width / width}, {1, width / ratio, width}, {1, 1, 1});
     s4u::create_fatTree_zone("fabric", nullptr, shape, s4u::ClusterCallbacks(add_host), BYTES_PER_S, LATENCY_S,
                              s4u::Link::SharingPolicy::SPLITDUPLEX)
         ->seal();
@@ -55,8 +56,8 @@ static void all_to_all_rank(std::size_t rank, const Hosts& hosts) {
 
 int main(int argc, char** argv) {
     s4u::Engine engine(&argc, argv);
-    if (argc != 4) {
-        std::fputs("usage: driver ring|all-to-all HOSTS WIDTH\n", stderr);
+    if (argc != 6) {
+        std::fputs("usage: driver ring|all-to-all HOSTS WIDTH RATIO STRIDE\n", stderr);
         return 2;
     }
     // Plain max-min sharing: the default model has factors that were fitted to TCP.
@@ -64,9 +65,10 @@ int main(int argc, char** argv) {
         s4u::Engine::set_config(setting);
     }
     const bool is_ring = std::string(argv[1]) == "ring";
-    const Hosts hosts = build_fat_tree(std::stoul(argv[2]), std::stoul(argv[3]));
+    const Hosts hosts = build_fat_tree(std::stoul(argv[2]), std::stoul(argv[3]), std::stoul(argv[4]));
+    const std::size_t stride = std::stoul(argv[5]);
     for (std::size_t rank = 0; rank < hosts.size(); rank++) {
-        s4u::Actor::create("rank", hosts[rank], [&hosts, is_ring, rank] {
+        s4u::Actor::create("rank", hosts[rank * stride % hosts.size()], [&hosts, is_ring, rank] {
             is_ring ? ring_rank(rank, hosts.size()) : all_to_all_rank(rank, hosts);
         });
     }

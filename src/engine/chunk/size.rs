@@ -154,7 +154,8 @@ impl ChunkSizes {
 
     /// Keeps a chunk small beside a message that has used the same port.
     ///
-    /// It waits for a chunk of each of the port's `users`. The longer ago that was, the less a wait matters to whoever sends the next such message.
+    /// It waits for a chunk of each of the port's `users`. The longer ago that was, the less a wait
+    /// matters to whoever sends the next such message.
     pub(super) fn beside(
         chunk: u64,
         short: &ShortMessage,

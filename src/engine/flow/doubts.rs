@@ -1,4 +1,4 @@
-//! Looks at each activity, as it sends its last byte, for what the flow level leaves out.
+//! Looks at each activity for what the flow level leaves out.
 
 use super::activity::Work;
 use super::queueing::HELD_BACK;
@@ -6,6 +6,7 @@ use super::support::Doubt;
 use super::{ActivityId, FlowEngine};
 
 impl FlowEngine<'_> {
+    /// Looks at an activity that is about to send its last byte.
     pub(super) fn raise_doubts(&mut self, id: ActivityId) {
         let activity = &self.activities[id];
         let cost = &activity.cost;
@@ -27,15 +28,18 @@ impl FlowEngine<'_> {
         if self.fabric.topology.nics_forward && sent_s > HELD_BACK * cost.sending_s {
             doubts.push(Doubt::ContendedForwarding);
         }
-        if is_held_back
-            && matches!(activity.work, Work::Flow { .. })
+        for doubt in doubts {
+            self.books.doubts.raise(doubt);
+        }
+    }
+
+    /// Looks at an activity that has just been given a rate.
+    pub(super) fn doubt_share(&mut self, id: ActivityId) {
+        if matches!(self.activities[id].work, Work::Flow { .. })
             && !self.books.doubts.has(Doubt::FlowInSeveralQueues)
             && self.has_unlike_queues(id)
         {
-            doubts.push(Doubt::FlowInSeveralQueues);
-        }
-        for doubt in doubts {
-            self.books.doubts.raise(doubt);
+            self.books.doubts.raise(Doubt::FlowInSeveralQueues);
         }
     }
 

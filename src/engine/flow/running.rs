@@ -89,6 +89,7 @@ impl FlowEngine<'_> {
         self.work += self.solver.solve();
         while let Some((id, rate)) = self.solver.pop_change() {
             self.activities[id].set_state(State::Sending { rate }, now);
+            self.doubt_share(id);
             self.keep_sending(id);
         }
     }

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 
 static PARSER: LazyLock<fn(&[u8]) -> Option<()>> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("cluster") => fuzzing::cluster,
+    Ok("delays") => fuzzing::delays,
     Ok("log") => fuzzing::log,
     Ok("model") => fuzzing::model,
     Ok("trace") => fuzzing::trace,
     Ok("scenario") => fuzzing::scenario,
-    _ => panic!("set PARSER to cluster, log, model, trace or scenario"),
+    _ => panic!("set PARSER to cluster, delays, log, model, trace or scenario"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

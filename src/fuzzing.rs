@@ -44,6 +44,12 @@ pub fn log(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
+/// Measured delays.
+pub fn delays(bytes: &[u8]) -> Option<()> {
+    let text = text::decode(bytes, "input").ok()?;
+    crate::import::delays::parse(&text.content).ok().map(|_| ())
+}
+
 /// A Hugging Face `config.json`.
 pub fn model(bytes: &[u8]) -> Option<()> {
     let text = text::decode(bytes, "input").ok()?;
@@ -84,8 +90,9 @@ fn each_entry_takes_a_sound_input_and_refuses_noise() {
     assert!(model(config).is_some());
     assert!(scenario(b"include = 'dgx-a100'").is_some());
     assert!(cluster(b"SwitchName=leaf Nodes=host[1-4]").is_some());
+    assert!(delays(b"1us").is_some());
     assert!(log(row).is_some());
-    for entry in [cluster, log, model, trace, scenario] {
+    for entry in [cluster, delays, log, model, trace, scenario] {
         assert!(entry(b"\xff\xfe\x00 noise").is_none());
     }
 }

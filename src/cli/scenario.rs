@@ -54,6 +54,9 @@ pub(super) struct Overrides {
     /// Set repeats
     #[arg(long, value_name = "COUNT")]
     repeats: Option<String>,
+    /// Set within: repeat until the 95% interval is this close to the mean, such as 1%
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
+    within: Option<String>,
 }
 
 /// A dotted key and the value to give it.
@@ -88,6 +91,7 @@ impl Overrides {
             ("engine.level", &self.level),
             ("seed", &self.seed),
             ("repeats", &self.repeats),
+            ("within", &self.within),
         ];
         let mut settings = Vec::new();
         for argument in &self.set {

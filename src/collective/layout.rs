@@ -99,7 +99,11 @@ impl Layout {
         } else {
             islands[0].cycles.orders.len()
         };
-        let channels = scenario.library.channels.unwrap_or(usual_channels as u32);
+        let usual_channels = scenario
+            .library
+            .restrictions
+            .channels(usual_channels as u32);
+        let channels = scenario.library.channels.unwrap_or(usual_channels);
         let pxn = scenario.library.pxn;
         let has_rails = !matches!(
             scenario.fabric.kind,

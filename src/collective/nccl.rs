@@ -112,7 +112,7 @@ fn table(protocol: Protocol) -> ProtocolTable {
 pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Choice {
     let mut estimates = Vec::new();
     for algorithm in algorithms(fabric, layout, call) {
-        for protocol in protocols(fabric, layout, algorithm) {
+        for protocol in protocols(fabric, layout, call.op, algorithm) {
             estimates.push(Candidate::new(fabric, layout, call, algorithm, protocol).estimate());
         }
     }
@@ -129,26 +129,40 @@ fn algorithms(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Vec<Algorithm
     } else {
         Algorithm::NvlsTree
     };
-    match call.algorithm {
-        Algorithm::Auto if is_all_reduce && layout.has_nvls(fabric.scenario) => {
+    let has_nvls = layout.has_nvls(fabric.scenario);
+    let usual = match call.algorithm {
+        Algorithm::Auto if is_all_reduce && has_nvls => {
             vec![Algorithm::Ring, Algorithm::Tree, nvls]
         }
         Algorithm::Auto if is_all_reduce => vec![Algorithm::Ring, Algorithm::Tree],
         Algorithm::Auto if Algorithm::Ring.does(call.op) => vec![Algorithm::Ring],
-        Algorithm::Auto => vec![Algorithm::Direct],
-        algorithm => vec![algorithm],
+        Algorithm::Auto => return vec![Algorithm::Direct],
+        algorithm => return vec![algorithm],
+    };
+    let mut on_request = Vec::new();
+    if is_all_reduce && layout.islands.len() > 1 {
+        on_request.push(Algorithm::Sharp);
     }
+    let allowed = &fabric.scenario.library.restrictions.algorithms;
+    allowed.among(call.op, usual, &on_request)
 }
 
-fn protocols(fabric: &Fabric<'_>, layout: &Layout, algorithm: Algorithm) -> Vec<Protocol> {
-    match (algorithm, fabric.scenario.library.protocol) {
-        (Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp, _) => vec![Protocol::Simple],
+fn protocols(fabric: &Fabric<'_>, layout: &Layout, op: Op, algorithm: Algorithm) -> Vec<Protocol> {
+    let library = &fabric.scenario.library;
+    let usual = match (algorithm, library.protocol) {
+        (Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp, _) => {
+            return vec![Protocol::Simple];
+        }
         (Algorithm::Ring | Algorithm::Tree, Protocol::Auto) if layout.is_scale_up() => {
             vec![Protocol::Ll, Protocol::Ll128, Protocol::Simple]
         }
         (_, Protocol::Auto) => vec![Protocol::Ll, Protocol::Simple],
-        (_, protocol) => vec![protocol],
-    }
+        (_, protocol) => return vec![protocol],
+    };
+    library
+        .restrictions
+        .protocols
+        .among(op, usual, &[Protocol::Ll128])
 }
 
 /// A choice, and the time that NCCL would expect of it.

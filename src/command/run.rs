@@ -13,6 +13,7 @@ use crate::report::studies::{replay, run_page, timeline};
 use crate::simulation::{self, Recording, Run};
 use crate::study::explain::explain;
 use crate::study::repeats::Summary;
+use crate::study::sensitivity::sensitivity;
 use crate::units::Duration;
 use std::fs::{self, File};
 use std::io::Read;
@@ -87,13 +88,16 @@ impl Request {
             warnings.push(warning.to_owned());
         }
 
+        let cases = stage(observer, |progress| {
+            sensitivity(&summary, &self.scenario, progress)
+        })?;
         let most_links = if self.lists_all_links {
             usize::MAX
         } else {
             BUSIEST_LINKS
         };
-        let numbers = RunReport::new(&summary, most_links);
-        let text = run_text::text(&summary, self.lists_all_links);
+        let text = run_text::text(&summary, &cases, self.lists_all_links);
+        let numbers = RunReport::new(&summary, most_links).with_sensitivity(cases.clone());
         let report = Report::new(&warnings, &numbers, text);
         announce(observer, &report)?;
 
@@ -114,7 +118,8 @@ impl Request {
         if let Some(place) = &places.page {
             let explanation = stage(observer, |progress| explain(&summary, progress))?;
             warnings.extend(explanation.warnings.iter().cloned());
-            let page = run_page::page(&summary, recorded, &explanation);
+            let text = run_text::text(&summary, &cases, false);
+            let page = run_page::page(&summary, text, recorded, &explanation);
             documents.write_page(place, page, &warnings)?;
         }
 

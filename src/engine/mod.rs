@@ -5,6 +5,7 @@
 //! [`messages::MessageEngine`] makes an `Engine` of it.
 
 mod chunk;
+mod expected;
 mod flow;
 mod keys;
 mod memory;
@@ -14,6 +15,7 @@ mod queue_pair_cache;
 mod traffic;
 
 pub(crate) use chunk::Shortcuts;
+pub(crate) use expected::Expected;
 pub(crate) use keys::ConnectionName;
 pub(crate) use memory::check_memory;
 pub(crate) use traffic::{Counters, MessageRecord, Observation, Traffic};
@@ -142,6 +144,9 @@ pub(crate) trait Engine {
 
     /// Whether traffic waits for a NIC that will never drain again.
     fn is_stalled_for_good(&self) -> bool;
+
+    /// When the first timeout comes, if all that these jobs have sent can only move after one.
+    fn timeout_awaited_by(&mut self, is_chosen: &dyn Fn(JobId) -> bool) -> Option<Instant>;
 
     /// Who waits for what, in sentences. It is asked when nothing can move.
     fn waits(&self) -> Vec<String>;

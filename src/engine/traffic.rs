@@ -1,6 +1,6 @@
 //! What every engine counts and records, and the checks that those books must pass.
 
-use super::{ConnectionName, JobId};
+use super::{ConnectionName, Expected, JobId};
 use crate::collective::Merge;
 use crate::error::{Error, Result};
 use crate::fabric::{ConnectionLimits, Fabric};
@@ -175,6 +175,7 @@ impl QueuePairs {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Traffic {
     pub(crate) counters: Counters,
+    pub(crate) expected: Expected,
     /// The bytes on each link, with headers and resends.
     pub(crate) link_bytes: Vec<f64>,
     /// The payload that was handed over to be sent.

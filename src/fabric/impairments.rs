@@ -64,7 +64,7 @@ fn impaired_links(topology: &Topology, impairment: &Impairment) -> Result<Vec<Li
     let graph = &topology.graph;
 
     let has_inner_link = links.iter().any(|&link| !graph[link].kind.is_fabric());
-    if impairment.loss.0 > 0.0 && has_inner_link {
+    if impairment.packet_loss() > 0.0 && has_inner_link {
         return Err(Error::setting(
             "loss",
             "links inside a node are lossless; put the loss `on` fabric links",

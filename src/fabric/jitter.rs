@@ -44,7 +44,7 @@ impl Delays {
                 least: mean.picos() * (shape - 1.0) / shape,
                 shape,
             },
-            Jitter::Empirical { ref samples } => Self::Empirical(samples.clone()),
+            Jitter::Empirical { ref samples, .. } => Self::Empirical(samples.clone()),
         }
     }
 
@@ -134,6 +134,7 @@ mod tests {
             ),
             (
                 Jitter::Empirical {
+                    file: None,
                     samples: vec![us(7), us(13)],
                 },
                 3.0,

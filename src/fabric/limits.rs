@@ -41,9 +41,14 @@ impl Fabric<'_> {
         let automatic_window = Bytes((needed_bytes as u64).clamp(LEAST_WINDOW, Bytes::LIMIT.0));
         let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
         let transport = &self.scenario.transport;
+        let window = match ends.nics {
+            Some(_) => transport.window_or(automatic_window),
+            // Within a node there are no queue pairs.
+            None => transport.window.fixed().unwrap_or(automatic_window),
+        };
         ConnectionLimits {
-            window: transport.window.fixed().unwrap_or(automatic_window),
-            timeout: transport.timeout.fixed().unwrap_or(automatic_timeout),
+            window,
+            timeout: transport.timeout_or(automatic_timeout),
         }
     }
 
@@ -105,10 +110,10 @@ impl Limits {
         let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
 
         let transport = &scenario.transport;
-        let window = transport.window.fixed().unwrap_or(automatic_window);
+        let window = transport.window_or(automatic_window);
         Self {
             window,
-            timeout: transport.timeout.fixed().unwrap_or(automatic_timeout),
+            timeout: transport.timeout_or(automatic_timeout),
             round_trip,
         }
     }

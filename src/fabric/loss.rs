@@ -20,7 +20,7 @@ pub(crate) struct LossProcess {
 
 impl LossProcess {
     pub(crate) fn new(impairment: &Impairment, key: Key) -> Self {
-        let loss = impairment.loss.0;
+        let loss = impairment.packet_loss();
         let mut process = Self {
             onset: loss,
             persistence: loss,

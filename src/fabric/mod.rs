@@ -1,6 +1,7 @@
 //! The compiled cluster: the links, their impairments, their pools and the limits. All of it stays
 //! the same over the repeats of a scenario.
 
+mod backoff;
 mod branches;
 mod exits;
 mod impairments;
@@ -12,6 +13,7 @@ mod routing;
 mod thresholds;
 mod warnings;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use jitter::Delays;
 pub(crate) use limits::{ConnectionLimits, Limits};
 pub(crate) use loss::LossProcess;

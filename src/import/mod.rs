@@ -1,6 +1,7 @@
 //! Other tools' formats, a file each.
 
 pub(crate) mod cluster;
+pub(crate) mod delays;
 pub(crate) mod nccl_log;
 mod source;
 pub(crate) mod workloads;

@@ -182,13 +182,19 @@ impl Draft {
         Ok(Resolved { scenario, warnings })
     }
 
-    /// The files that the scenario names may add to `encoding_warnings`.
-    fn checked_scenario(&self, encoding_warnings: &mut Vec<String>) -> Result<Scenario> {
+    /// The files that the scenario names, and NCCL's variables, may add to `warnings`.
+    fn checked_scenario(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
         let mut table = self.settings.table.clone();
         table.retain(|key, _| !STUDY_TABLES.contains(&key));
         let mut scenario: Scenario = serde_path_to_error::deserialize(table)
             .map_err(|error| serde_error::explain(&error))?;
-        named::read(self, &mut scenario, encoding_warnings)?;
+        named::read(self, &mut scenario, warnings)?;
+        for (key, variable) in scenario.apply_env()? {
+            if self.is_set_by_user(key) {
+                warnings.push(format!("{key} has no effect: {variable} overrules it"));
+            }
+        }
+        scenario.complete();
         scenario.check()?;
         Ok(scenario)
     }
@@ -208,7 +214,7 @@ impl Draft {
     }
 
     /// Presets set more than any one scenario uses, which is nothing to warn about.
-    fn is_set_by_user(&self, key: &str) -> bool {
+    pub(crate) fn is_set_by_user(&self, key: &str) -> bool {
         let origin = self.settings.origins.get(key);
         origin.is_some_and(|origin| !origin.source.is_builtin)
     }

@@ -2,8 +2,11 @@
 
 use super::{Draft, text};
 use crate::error::{Error, Result, closest};
+use crate::import::delays;
 use crate::import::workloads::{chakra, hugging_face};
-use crate::scenario::{Model, Scenario, Trace, Transformer, Work};
+use crate::scenario::{
+    Impairment, Jitter, Model, Scenario, Trace, Transformer, Work, find_keyword,
+};
 use crate::transformer::builtin;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,18 +14,19 @@ use std::sync::Arc;
 
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
-/// Puts each model's sizes in place of its name, and each trace beside its path.
+/// Puts each model's sizes and each jitter's samples in place of their names, and each trace beside
+/// its path.
 pub(super) fn read(
     draft: &Draft,
     scenario: &mut Scenario,
-    encoding_warnings: &mut Vec<String>,
+    warnings: &mut Vec<String>,
 ) -> Result<()> {
     for (index, workload) in scenario.workloads.iter_mut().enumerate() {
         if let Work::Training(training) = &mut workload.work
             && let Some(Model::Named(name)) = &training.model
         {
             let key = format!("workload.{index}.model");
-            let model = read_model(name, folder_of(draft, &key), encoding_warnings)
+            let model = read_model(name, folder_of(draft, &key), warnings)
                 .map_err(|error| Error::setting(key, error.to_string()))?;
             training.model = Some(Model::Described(Box::new(model)));
         }
@@ -37,6 +41,36 @@ pub(super) fn read(
             replay.path = Some(prefix.display().to_string());
         }
     }
+    for (index, impairment) in scenario.impairments.iter_mut().enumerate() {
+        let key = format!("impairment.{index}.jitter.file");
+        read_jitter(impairment, folder_of(draft, &key), warnings)
+            .map_err(|error| Error::setting(key, error.to_string()))?;
+    }
+    Ok(())
+}
+
+fn read_jitter(
+    impairment: &mut Impairment,
+    folder: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let Some(Jitter::Empirical { samples, file }) = &mut impairment.jitter else {
+        return Ok(());
+    };
+    let Some(path) = file.take().map(|name| folder.join(name)) else {
+        return Ok(());
+    };
+    let text = text::read(&path)?;
+    text.add_warning_to(warnings);
+    let measured = delays::parse(&text.content).map_err(|error| error.at(path.display()))?;
+    *samples = measured.samples;
+    if measured.are_end_to_end && find_keyword(&impairment.on, &["fabric"]).is_ok() {
+        warnings.push(format!(
+            "{} was measured over a whole path, but its jitter is drawn on each link; \
+             set impairment.on = \"ingress\" to draw it once",
+            path.display()
+        ));
+    }
     Ok(())
 }
 
@@ -49,18 +83,14 @@ fn folder_of<'a>(draft: &'a Draft, key: &str) -> &'a Path {
 }
 
 /// `name` is a file, a folder that has a `config.json`, or else a built-in name.
-fn read_model(
-    name: &str,
-    folder: &Path,
-    encoding_warnings: &mut Vec<String>,
-) -> Result<Transformer> {
+fn read_model(name: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Transformer> {
     let path = folder.join(name);
     let candidates = [path.join("config.json"), path];
     let Some(file) = candidates.iter().find(|path| path.is_file()) else {
         return builtin::find(name).ok_or_else(|| unknown_model(name));
     };
     let text = text::read(file)?;
-    text.add_warning_to(encoding_warnings);
+    text.add_warning_to(warnings);
     let in_file = |error: Error| error.at(file.display());
     let model =
         hugging_face::parse(&text::tidied(&text.content), &model_name(file)).map_err(in_file)?;

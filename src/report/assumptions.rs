@@ -142,11 +142,21 @@ pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Dura
     } else {
         ""
     };
-    format!(
+    let mut phrase = format!(
         "up to {} end to end; {} recovery, timeout {timeout}{chosen}",
         Share(path_loss),
         transport.recovery
-    )
+    );
+    if let Some(ceiling) = transport.max_timeout.filter(|&ceiling| ceiling > timeout) {
+        phrase += &format!(" doubling to {ceiling}");
+    }
+    if transport.recovery_delay > Duration::ZERO {
+        phrase += &format!(", {} for each NAK", transport.recovery_delay);
+    }
+    if transport.slow_restart {
+        phrase += ", slow restart";
+    }
+    phrase
 }
 
 pub(crate) fn impairment_phrases(scenario: &Scenario) -> impl Iterator<Item = String> {
@@ -166,11 +176,15 @@ pub(crate) fn impairment_phrases(scenario: &Scenario) -> impl Iterator<Item = St
 
 fn impairment_phrase(impairment: &Impairment) -> String {
     let mut effects = Vec::new();
-    if impairment.loss.0 > 0.0 {
-        effects.push(match impairment.burst {
-            Some(burst) => format!("{} loss in bursts of {burst}", impairment.loss),
-            None => format!("{} loss", impairment.loss),
-        });
+    if impairment.packet_loss() > 0.0 {
+        let mut phrase = format!("{} loss", Share(impairment.packet_loss()));
+        if impairment.bit_error_rate > 0.0 {
+            phrase += &format!(" at a bit error rate of {:.2e}", impairment.bit_error_rate);
+        }
+        if let Some(burst) = impairment.burst {
+            phrase += &format!(" in bursts of {burst}");
+        }
+        effects.push(phrase);
     }
     if let Some(jitter) = impairment.jitter() {
         effects.push(format!(
@@ -192,7 +206,7 @@ fn impairment_phrase(impairment: &Impairment) -> String {
         effects.push("the NIC does not drain".to_owned());
     }
     if impairment.is_timed() {
-        effects.push(match impairment.end {
+        effects.push(match impairment.end() {
             Some(end) => format!("from {} to {end}", impairment.start),
             None => format!("from {}", impairment.start),
         });

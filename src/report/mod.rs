@@ -10,6 +10,7 @@ pub(crate) mod html;
 pub(crate) mod links;
 pub(crate) mod run;
 pub(crate) mod run_text;
+mod sensitivity;
 pub(crate) mod show;
 pub(crate) mod studies;
 pub(crate) mod training;

@@ -5,6 +5,7 @@ use crate::engine::Counters;
 use crate::scenario::Level;
 use crate::study::{
     reliability::LongRun,
+    sensitivity::Case,
     suspects::{Suspect, suspects},
 };
 use crate::study::{repeats::Summary, statistics::TimeStats};
@@ -18,6 +19,8 @@ pub(crate) const BUSIEST_LINKS: usize = 10;
 pub(crate) struct RunReport {
     pub(crate) time_s: f64,
     pub(crate) time_stats: TimeStats,
+    /// The result under other values of the defaults that decide it.
+    sensitivity: Vec<Case>,
     pub(crate) repeats: usize,
     pub(crate) failed_repeats: usize,
     pub(crate) algbw_bytes_per_s: f64,
@@ -114,6 +117,13 @@ struct Workload {
 }
 
 impl RunReport {
+    pub(crate) fn with_sensitivity(self, sensitivity: Vec<Case>) -> Self {
+        Self {
+            sensitivity,
+            ..self
+        }
+    }
+
     pub(crate) fn new(summary: &Summary<'_>, most_links: usize) -> Self {
         let scenario = summary.fabric.scenario;
         let topology = &summary.fabric.topology;
@@ -148,6 +158,7 @@ impl RunReport {
         Self {
             time_s: summary.time.mean_s,
             time_stats: summary.time,
+            sensitivity: Vec::new(),
             repeats: summary.repeats.len(),
             failed_repeats: summary
                 .repeats

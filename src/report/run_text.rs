@@ -1,26 +1,33 @@
 //! The one-screen summary of `run`.
 
 use super::assumptions::{assumptions, recovery_phrase};
-use super::links;
 use super::training::{self, Figures};
 use super::words::{Sheet, counted, grouped, headline, workload_name};
+use super::{links, sensitivity};
 use crate::scenario::WorkloadKind;
 use crate::study::repeats::Summary;
+use crate::study::sensitivity::Case;
 use crate::study::suspects::suspects;
 use crate::topology::{LinkId, Topology};
-use crate::units::{Bytes, Duration, Rate, Share};
+use crate::units::{Bytes, Duration, Rate, Share, significant};
 
 const MOST_SUSPECTS: usize = 4;
+/// With fewer repeats, the 99.9th percentile is only the slowest of them.
+const REPEATS_FOR_P999: usize = 1000;
+/// The luck of the draw is mentioned if it has moved the mean by this share.
+const NOTABLE_LUCK: f64 = 0.05;
 /// Within this share of the formula's time, the gap would be printed as 0.0%.
 const AGREEMENT: f64 = 5e-4;
 /// If the busiest link is busy for less than this share of the time, bandwidth is not the limit.
 const MOSTLY_BUSY: f64 = 0.5;
 
-pub(crate) fn text(summary: &Summary<'_>, lists_links: bool) -> String {
+pub(crate) fn text(summary: &Summary<'_>, cases: &[Case], lists_links: bool) -> String {
     let scenario = summary.fabric.scenario;
     let mut sheet = Sheet::default();
     sheet.plain(format!("{}\n", headline(scenario, 0)));
     answer(&mut sheet, summary);
+    rare_timeouts(&mut sheet, summary);
+    hangs_on(&mut sheet, cases);
     sheet.plain("");
     bottleneck(&mut sheet, summary);
     loads(&mut sheet, summary);
@@ -75,9 +82,39 @@ fn time_phrase(summary: &Summary<'_>) -> String {
             let [low, high] = time.ci95_s.map(Duration::readable);
             let p50 = Duration::readable(time.p50_s);
             let p99 = Duration::readable(time.p99_s);
-            format!("{mean}  (mean of {count}; 95% interval {low} to {high}; p50 {p50}, p99 {p99})")
+            let mut tail = format!("p50 {p50}, p99 {p99}");
+            if count >= REPEATS_FOR_P999 {
+                tail += &format!(", p99.9 {}", Duration::readable(time.p999_s));
+            }
+            format!("{mean}  (mean of {count}; 95% interval {low} to {high}; {tail})")
         }
     }
+}
+
+/// Gives the likelier mean, if the repeats drew far more or fewer timeouts than is usual.
+fn rare_timeouts(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let pace = summary.pace;
+    if (pace.expected_s - pace.mean_s).abs() <= NOTABLE_LUCK * pace.expected_s {
+        return;
+    }
+    let expected = significant(summary.first.traffic.expected.timeouts, 2);
+    let timeout = summary.limits().timeout;
+    let mean = Duration::readable(pace.expected_s);
+    sheet.line(
+        "expected",
+        format!("about {mean}, since a run has {expected} timeouts of {timeout} on average"),
+    );
+}
+
+fn hangs_on(sheet: &mut Sheet, cases: &[Case]) {
+    let answer = |case: &Case| {
+        let time = case
+            .pace_s
+            .map_or("a failed job".to_owned(), Duration::readable);
+        (case.alternative, time)
+    };
+    let answers: Vec<_> = cases.iter().map(answer).collect();
+    sheet.line("hangs on", sensitivity::lines(&answers));
 }
 
 /// The formula's time, how far the simulation is from it, and the formula itself.

@@ -38,9 +38,17 @@ impl Scenario {
             idle.add("fabric", &["reroute_after"], "no link goes down");
         }
         if !self.can_lose() {
-            let keys = ["recovery", "timeout", "retries"];
+            let keys = [
+                "recovery",
+                "timeout",
+                "max_timeout",
+                "retries",
+                "recovery_delay",
+                "slow_restart",
+            ];
             idle.add("transport", &keys, "nothing can lose a packet");
         }
+        self.idle_variables(&mut idle);
         if self.library.model == LibraryModel::Textbook {
             let reason = "library.model is textbook";
             idle.add("library", &["protocol"], reason);

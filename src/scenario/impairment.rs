@@ -6,6 +6,9 @@ use crate::units::{Duration, Instant, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// At this rate no packet gets through.
+const MOST_BIT_ERRORS: f64 = 0.01;
+
 /// What is wrong with a set of links.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +17,8 @@ pub(crate) struct Impairment {
     pub(crate) on: String,
     /// The share of packets that each link loses.
     pub(crate) loss: Share,
+    /// The share of bits that are wrong after error correction. One such bit loses its packet.
+    pub(crate) bit_error_rate: f64,
     /// The mean number of packets lost in a row.
     pub(crate) burst: Option<f64>,
     /// A random delay, drawn per message and link.
@@ -29,8 +34,13 @@ pub(crate) struct Impairment {
     /// When the impairment begins, and when it ends.
     pub(crate) start: Duration,
     pub(crate) end: Option<Duration>,
+    /// How long it lasts, in place of `end`.
+    pub(crate) duration: Option<Duration>,
     /// Repeats `start` to `end` with this period, as a flapping link does.
     pub(crate) every: Option<Duration>,
+    /// The bits of a full packet, which `Scenario::complete` sets.
+    #[serde(skip)]
+    pub(crate) packet_bits: f64,
 }
 
 impl Default for Impairment {
@@ -38,6 +48,7 @@ impl Default for Impairment {
         Self {
             on: "fabric".to_owned(),
             loss: Share(0.0),
+            bit_error_rate: 0.0,
             burst: None,
             jitter: None,
             latency: Duration::ZERO,
@@ -46,12 +57,41 @@ impl Default for Impairment {
             stalled: false,
             start: Duration::ZERO,
             end: None,
+            duration: None,
             every: None,
+            packet_bits: 0.0,
         }
     }
 }
 
 impl Impairment {
+    /// The share of packets that each link loses, to `loss` or to bit errors.
+    ///
+    /// A short packet counts as a full one.
+    #[inline]
+    pub(crate) fn packet_loss(&self) -> f64 {
+        if self.bit_error_rate == 0.0 {
+            return self.loss.0;
+        }
+        let damaged = -(self.packet_bits * (-self.bit_error_rate).ln_1p()).exp_m1();
+        self.loss.0 + damaged * (1.0 - self.loss.0)
+    }
+
+    /// When it first ends, by `end` or by `duration`.
+    pub(crate) fn end(&self) -> Option<Duration> {
+        self.end
+            .or(self.duration.map(|duration| self.start + duration))
+    }
+
+    pub(crate) fn is_random(&self) -> bool {
+        self.packet_loss() > 0.0 || self.jitter().is_some()
+    }
+
+    pub(crate) fn remove_loss(&mut self) {
+        self.loss = Share(0.0);
+        self.bit_error_rate = 0.0;
+    }
+
     /// The jitter, unless it is always zero.
     pub(crate) fn jitter(&self) -> Option<&Jitter> {
         self.jitter
@@ -60,7 +100,7 @@ impl Impairment {
     }
 
     pub(crate) fn is_harmless(&self) -> bool {
-        self.loss.0 == 0.0
+        self.packet_loss() == 0.0
             && self.jitter().is_none()
             && self.latency == Duration::ZERO
             && self.bandwidth_share.0 == 1.0
@@ -69,7 +109,7 @@ impl Impairment {
     }
 
     pub(crate) fn is_timed(&self) -> bool {
-        self.start > Duration::ZERO || self.end.is_some()
+        self.start > Duration::ZERO || self.end().is_some()
     }
 
     /// How far into its present period `now` is, or `None` before it has started.
@@ -85,24 +125,31 @@ impl Impairment {
         let Some(phase) = self.phase(now) else {
             return false;
         };
-        self.end.is_none_or(|end| phase < end - self.start)
+        self.end().is_none_or(|end| phase < end - self.start)
     }
 
     /// The first time after `now` at which it begins or ends.
     pub(crate) fn next_change(&self, now: Instant) -> Option<Instant> {
-        if self.is_harmless() {
+        if self.is_harmless() || self.duration == Some(Duration::ZERO) {
             return None;
         }
         let Some(phase) = self.phase(now) else {
             return Some(Instant::START + self.start);
         };
-        match self.end {
+        match self.end() {
             Some(end) if self.is_active(now) => Some(now + (end - self.start - phase)),
             _ => self.every.map(|period| now + (period - phase)),
         }
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        within("bit_error_rate", self.bit_error_rate, 0.0..=MOST_BIT_ERRORS)?;
+        if self.end.is_some() && self.duration.is_some() {
+            return Err(Error::setting(
+                "duration",
+                "says the same as `end`; keep one of them",
+            ));
+        }
         if self.end.is_some_and(|end| end <= self.start) {
             return Err(Error::setting(
                 "end",
@@ -110,11 +157,12 @@ impl Impairment {
             ));
         }
         if self.every.is_some_and(|every| {
-            self.end.is_none_or(|end| every <= end - self.start) || every < Duration::from_micros(1)
+            self.end().is_none_or(|end| every <= end - self.start)
+                || every < Duration::from_micros(1)
         }) {
             return Err(Error::setting(
                 "every",
-                "needs an `end`, and must be longer than `start` to `end`, and 1us or more",
+                "needs an `end` or a `duration`, and must be longer than the fault, and 1us or more",
             ));
         }
         within("bandwidth_share", self.bandwidth_share.0, 1e-6..=1.0)?;
@@ -122,23 +170,26 @@ impl Impairment {
             return Ok(());
         };
         within("burst", burst, 1.0..=1e6)?;
-        if self.loss.0 < 1.0 && self.loss.0 > burst / (burst + 1.0) {
+        if self.packet_loss() < 1.0 && self.packet_loss() > burst / (burst + 1.0) {
             return Err(Error::setting(
                 "burst",
-                format!("bursts of {burst} cannot lose {}; raise it", self.loss),
+                format!(
+                    "bursts of {burst} cannot lose {}; raise it",
+                    Share(self.packet_loss())
+                ),
             ));
         }
         Ok(())
     }
 
     pub(super) fn idle_keys(&self, table: &str, idle: &mut IdleKeys) {
-        if self.loss.0 == 0.0 {
+        if self.packet_loss() == 0.0 {
             idle.add(table, &["burst"], "there is no loss");
         }
         if self.is_harmless() {
             idle.add(
                 table,
-                &["on", "start", "end", "every"],
+                &["on", "start", "end", "duration", "every"],
                 "nothing is impaired there",
             );
         }
@@ -165,7 +216,9 @@ impl super::Scenario {
     pub(crate) fn can_lose(&self) -> bool {
         let has_flow_control = self.transport.flow_control != super::FlowControl::None;
         let loses = |impairment: &Impairment| {
-            impairment.loss.0 > 0.0 || impairment.down || (impairment.stalled && !has_flow_control)
+            impairment.packet_loss() > 0.0
+                || impairment.down
+                || (impairment.stalled && !has_flow_control)
         };
         self.impairments.iter().any(loses)
             || (self.fabric.buffer.is_some()

@@ -34,6 +34,9 @@ pub(crate) enum Jitter {
     },
     Empirical {
         samples: Vec<Duration>,
+        /// A file that loading is yet to read the samples from.
+        #[serde(skip)]
+        file: Option<String>,
     },
 }
 
@@ -49,9 +52,9 @@ impl Jitter {
                 (*mean).max(Duration::from_picos(stddev.picos() * CLIPPED_NORMAL_MEAN))
             }
             Self::Uniform { min, max } => Duration((min.0 + max.0).div_ceil(2)),
-            Self::Empirical { samples } => {
+            Self::Empirical { samples, .. } => {
                 let total: Duration = samples.iter().copied().sum();
-                Duration(total.0.div_ceil(samples.len() as u64))
+                Duration(total.0.div_ceil(samples.len().max(1) as u64))
             }
         }
     }
@@ -92,6 +95,8 @@ struct JitterTable {
     shape: Option<f64>,
     /// Measured delays, each equally likely.
     samples: Option<Vec<Duration>>,
+    /// The output of `ping` or `ib_write_lat`, or a column of times, in place of `samples`.
+    file: Option<String>,
 }
 
 impl JitterTable {
@@ -106,7 +111,7 @@ impl JitterTable {
             Distribution::Uniform => "`max` with an optional lower `min`, or else `mean`",
             Distribution::Normal | Distribution::Lognormal => "`mean` and `stddev`",
             Distribution::Pareto => "`mean` and a `shape` above 1",
-            Distribution::Empirical => "`samples`, a list of times",
+            Distribution::Empirical => "`samples`, a list of times, or else a `file` of them",
         };
         Err(format!(
             "{} jitter takes {keys}, and no other key",
@@ -143,7 +148,12 @@ impl JitterTable {
                     .shape
                     .take_if(|shape| *shape > 1.0 && shape.is_finite())?,
             },
+            Distribution::Empirical if self.file.is_some() => Jitter::Empirical {
+                samples: Vec::new(),
+                file: self.file.take(),
+            },
             Distribution::Empirical => Jitter::Empirical {
+                file: None,
                 samples: self.samples.take_if(|samples| !samples.is_empty())?,
             },
         };
@@ -152,7 +162,8 @@ impl JitterTable {
 
     fn has_no_parameters(&self) -> bool {
         let times = [self.mean, self.stddev, self.min, self.max];
-        times.iter().all(Option::is_none) && self.shape.is_none() && self.samples.is_none()
+        let has_delays = self.samples.is_some() || self.file.is_some();
+        times.iter().all(Option::is_none) && self.shape.is_none() && !has_delays
     }
 }
 

@@ -1,10 +1,12 @@
 //! The `library` and `tuning` tables.
 
+use super::nccl_env::{EnvValue, Restrictions};
 use super::{ComputeTuning, LibraryModel, Protocol, in_table, within};
 use crate::error::Result;
 use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 const MAX_CHANNELS: u32 = 1024;
 const MIN_EFFICIENCY: f64 = 0.001;
@@ -21,6 +23,12 @@ pub(crate) struct Library {
     pub(crate) protocol: Protocol,
     /// Whether `nccl` may choose to sum in the scale-up switch, on GPUs that can.
     pub(crate) nvls: bool,
+    /// NCCL's variables by name, such as `NCCL_IB_TIMEOUT`. They overrule the keys that they stand for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) env: BTreeMap<String, EnvValue>,
+    /// What `Scenario::apply_env` has made of the variables that stand for no key.
+    #[serde(skip)]
+    pub(crate) restrictions: Restrictions,
 }
 
 impl Default for Library {
@@ -31,6 +39,8 @@ impl Default for Library {
             pxn: true,
             protocol: Protocol::Auto,
             nvls: true,
+            env: BTreeMap::new(),
+            restrictions: Restrictions::default(),
         }
     }
 }

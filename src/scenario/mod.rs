@@ -13,7 +13,9 @@ mod idle;
 mod impairment;
 mod jitter;
 mod library;
+mod nccl_env;
 mod reliability;
+mod slow_restart;
 mod straggler;
 mod trace;
 mod training;
@@ -33,6 +35,7 @@ pub(crate) use impairment::Impairment;
 pub(crate) use jitter::Jitter;
 pub(crate) use library::{Library, Tuning};
 pub(crate) use reliability::{LongTime, Reliability};
+pub(crate) use slow_restart::SlowRestart;
 pub(crate) use straggler::Straggler;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
 pub(crate) use training::{Parallelism, Recompute, Training};
@@ -41,7 +44,7 @@ pub(crate) use transport::{CongestionControl, FlowControl, Recovery, Transport};
 pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
-use crate::units::Bytes;
+use crate::units::{Bytes, Share};
 use idle::IdleKeys;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +53,7 @@ use serde::{Deserialize, Serialize};
 /// it.
 const FORMAT: u32 = 1;
 const MAX_REPEATS: u32 = 1_000_000;
+const LEAST_WITHIN: f64 = 1e-6;
 /// The limit on the impairments, on the stragglers and on the workloads.
 const MAX_LIST_ITEMS: usize = 10_000;
 
@@ -65,6 +69,8 @@ pub(crate) struct Scenario {
     pub(crate) seed: u64,
     /// How many times to run, with new draws each time.
     pub(crate) repeats: u32,
+    /// Repeats go on until the 95% interval is this close to the mean, up to 10,000 of them.
+    pub(crate) within: Option<Share>,
     pub(crate) node: Node,
     pub(crate) fabric: Fabric,
     pub(crate) transport: Transport,
@@ -92,6 +98,7 @@ impl Default for Scenario {
             description: None,
             seed: 1,
             repeats: 1,
+            within: None,
             node: Node::default(),
             fabric: Fabric::default(),
             transport: Transport::default(),
@@ -112,12 +119,23 @@ impl Scenario {
         self.fabric.nodes * self.node.gpus
     }
 
+    /// The steps that the first workload is measured over. One that does not train has one.
+    pub(crate) fn first_steps(&self) -> u32 {
+        let training = self.workloads[0].training();
+        training.map_or(1, |training| training.measured_steps(self))
+    }
+
+    /// Works out what follows from several keys together. It comes before `check`.
+    pub(crate) fn complete(&mut self) {
+        let packet_bits = 8.0 * (self.transport.mtu.0 as f64 + self.transport.header.0 as f64);
+        for impairment in &mut self.impairments {
+            impairment.packet_bits = packet_bits;
+        }
+    }
+
     /// Whether another seed could give another result.
     pub(crate) fn is_random(&self) -> bool {
-        let impairments_draw = self
-            .impairments
-            .iter()
-            .any(|impairment| impairment.loss.0 > 0.0 || impairment.jitter().is_some());
+        let impairments_draw = self.impairments.iter().any(Impairment::is_random);
         let routes_are_hashed =
             self.fabric.routing == Routing::Ecmp && self.fabric.kind != FabricKind::Switch;
         let marks_are_drawn = self.transport.congestion_control != CongestionControl::None;
@@ -145,6 +163,9 @@ impl Scenario {
             return Err(Error::setting("format", message));
         }
         within("repeats", self.repeats, 1..=MAX_REPEATS)?;
+        if let Some(share) = self.within {
+            within("within", share.0, LEAST_WITHIN..=1.0)?;
+        }
         in_table("node", self.node.check())?;
         in_table("fabric", self.fabric.check(&self.node))?;
         in_table("transport", self.transport.check())?;

@@ -1,12 +1,13 @@
-//! The `transport` and `engine` tables.
+//! The `transport` table.
 
-use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, in_table, keywords, within};
+use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, SlowRestart, in_table, keywords, within};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Duration};
+use crate::units::{Bytes, Duration, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_QUEUE_PAIRS: u32 = 128;
+const LEAST_RESTART_SHARE: f64 = 0.001;
 const MAX_RETRIES: u32 = 1_000_000;
 
 keywords! {
@@ -34,10 +35,22 @@ pub(crate) struct Transport {
     pub(crate) recovery: Recovery,
     /// How long a sender waits without hearing from the receiver before it resends.
     pub(crate) timeout: Auto<Duration>,
-    /// The job fails after this many timeouts in a row.
+    /// Each timeout in a row doubles the next, up to this.
+    pub(crate) max_timeout: Option<Duration>,
+    /// The job fails after this many timeouts in a row. Those below `max_timeout` do not count.
     pub(crate) retries: u32,
+    /// How long a sender stands still on a NAK before it resends.
+    pub(crate) recovery_delay: Duration,
+    /// Whether a sender cuts its rate after a loss, and ramps back.
+    pub(crate) slow_restart: bool,
+    /// The share of the line rate at which a slow restart begins.
+    pub(crate) slow_restart_share: Share,
+    /// How long a slow restart takes to reach the line rate.
+    pub(crate) slow_restart_time: Duration,
     /// Unacknowledged bytes per connection.
     pub(crate) window: Auto<Bytes>,
+    /// Unacknowledged bytes per queue pair, so that more of them fill a longer path.
+    pub(crate) queue_pair_window: Option<Bytes>,
     /// Per connection. ECMP hashes each on its own, and the data is split evenly over them.
     pub(crate) queue_pairs: u32,
     /// How many busy queue pairs a NIC keeps on chip; all unless set.
@@ -58,7 +71,14 @@ impl Default for Transport {
             ack_size: Bytes(0),
             recovery: Recovery::Selective,
             timeout: Auto::Auto,
+            max_timeout: None,
             retries: 7,
+            recovery_delay: Duration::ZERO,
+            slow_restart: false,
+            // These two give the shape of one second-hand curve; see docs/accuracy.md.
+            slow_restart_share: Share(0.25),
+            slow_restart_time: Duration::from_micros(6000),
+            queue_pair_window: None,
             window: Auto::Auto,
             queue_pairs: 1,
             queue_pair_cache: None,
@@ -72,6 +92,40 @@ impl Default for Transport {
 }
 
 impl Transport {
+    /// A connection's window, given the one that its route would need.
+    pub(crate) fn window_or(&self, automatic: Bytes) -> Bytes {
+        let window = self.window.fixed().unwrap_or(automatic);
+        window.min(self.queue_pairs_window().unwrap_or(window))
+    }
+
+    /// The window of a connection between NICs, if the scenario limits it.
+    pub(crate) fn fixed_window(&self) -> Option<Bytes> {
+        self.window
+            .fixed()
+            .into_iter()
+            .chain(self.queue_pairs_window())
+            .min()
+    }
+
+    fn queue_pairs_window(&self) -> Option<Bytes> {
+        let each = self.queue_pair_window?;
+        Some(Bytes(each.0.saturating_mul(self.queue_pairs.into())))
+    }
+
+    /// A connection's first timeout, given the one that its route would need.
+    pub(crate) fn timeout_or(&self, automatic: Duration) -> Duration {
+        let capped = automatic.min(self.max_timeout.unwrap_or(automatic));
+        self.timeout.fixed().unwrap_or(capped)
+    }
+
+    pub(crate) fn slow_restart(&self) -> Option<SlowRestart> {
+        let restart = SlowRestart {
+            lowest_share: self.slow_restart_share.0,
+            ramp: self.slow_restart_time,
+        };
+        self.slow_restart.then_some(restart)
+    }
+
     pub(super) fn idle_keys(&self, fabric: &Fabric, idle: &mut IdleKeys) {
         if fabric.buffer.is_none() && self.pfc.pause.is_none() {
             idle.add(
@@ -96,12 +150,27 @@ impl Transport {
         }
         if fabric.routing != Routing::Ecmp
             && self.queue_pair_cache.is_none()
+            && self.queue_pair_window.is_none()
             && self.queue_pairs > 1
         {
             idle.add(
                 "transport",
                 &["queue_pairs"],
                 "only ECMP gives each its own path",
+            );
+        }
+        if !self.slow_restart {
+            let keys = ["slow_restart_share", "slow_restart_time"];
+            idle.add("transport", &keys, "transport.slow_restart is false");
+        }
+        if self
+            .max_timeout
+            .is_some_and(|ceiling| self.timeout_or(ceiling) > ceiling)
+        {
+            idle.add(
+                "transport",
+                &["max_timeout"],
+                "transport.timeout is above it",
             );
         }
         if self.queue_pair_cache.is_none() {
@@ -133,11 +202,27 @@ impl Transport {
                 "must be above zero; write \"1ms\" or \"auto\"",
             ));
         }
-        if self.window.fixed().is_some_and(|window| window < self.mtu) {
+        if self.max_timeout == Some(Duration::ZERO) {
             return Err(Error::setting(
-                "window",
-                format!("must hold a packet; use {} or more", self.mtu),
+                "max_timeout",
+                "must be above zero; write \"4.29s\"",
             ));
+        }
+        within(
+            "slow_restart_share",
+            self.slow_restart_share.0,
+            LEAST_RESTART_SHARE..=1.0,
+        )?;
+        for (key, window) in [
+            ("window", self.window.fixed()),
+            ("queue_pair_window", self.queue_pair_window),
+        ] {
+            if window.is_some_and(|window| window < self.mtu) {
+                return Err(Error::setting(
+                    key,
+                    format!("must hold a packet; use {} or more", self.mtu),
+                ));
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! One run: a compiled scenario and a repeat number go in, and an outcome comes out.
 
 mod level;
+mod stall;
 mod work;
 
 pub(crate) use level::{Compiled, Needs, compile};
@@ -15,6 +16,7 @@ use crate::scenario::{Scenario, Workload};
 use crate::units::{Duration, Instant};
 use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Topic};
 use rustc_hash::FxHashMap;
+use stall::StallWatch;
 use typed_index_collections::TiVec;
 
 /// The message about a deadlock lists this many waits.
@@ -78,6 +80,7 @@ struct Slot<'a> {
     first_outcome: JobOutcome,
     /// When the latest pass ended. Before any has, this is the workload's start.
     latest_end: Instant,
+    stall_watch: StallWatch,
 }
 
 impl Slot<'_> {
@@ -85,9 +88,15 @@ impl Slot<'_> {
         Instant::START + self.workload.start
     }
 
+    fn mean_pass(&self) -> Duration {
+        let passes = u64::from(self.finished_passes) + self.stall_watch.skipped_passes;
+        Duration(self.latest_end.saturating_since(self.start()).0 / passes.max(1))
+    }
+
     /// The time of a background workload is that of its mean pass.
     fn into_outcome(self, job: JobId, run_end: Instant) -> JobOutcome {
         let start = self.start();
+        let mean_pass = self.mean_pass();
         let mut outcome = self.first_outcome;
         if self.finished_passes == 0 {
             outcome.time = run_end.saturating_since(start);
@@ -97,8 +106,14 @@ impl Slot<'_> {
                 job.number()
             ));
         } else {
-            let total = self.latest_end.saturating_since(start);
-            outcome.time = Duration(total.0 / u64::from(self.finished_passes));
+            outcome.time = mean_pass;
+        }
+        if self.stall_watch.skipped_passes > 0 {
+            outcome.warnings.push(format!(
+                "background workload {} was not simulated while all others waited for a timeout, \
+                 so the counters lack that traffic",
+                job.number()
+            ));
         }
         outcome.ranks = self.ranks;
         outcome
@@ -135,6 +150,7 @@ impl<'a> Simulation<'a> {
                 finished_passes: 0,
                 first_outcome: JobOutcome::default(),
                 latest_end: Instant::START + workload.start,
+                stall_watch: StallWatch::default(),
             })
             .collect();
         let mut simulation = Self {
@@ -203,11 +219,26 @@ impl<'a> Simulation<'a> {
             self.running -= 1;
         } else if took_time && !self.runtime.engine.is_stalled_for_good() {
             // Without those two conditions the passes could go on for ever.
-            let starts = vec![now; slot.ranks.len()];
+            let starts = vec![self.skip_idle_passes(job); self.slots[job].ranks.len()];
             self.runtime.recycle_groups(job);
             self.start_pass(job, starts)?;
         }
         Ok(())
+    }
+
+    /// Returns when a background workload's next simulated pass starts.
+    fn skip_idle_passes(&mut self, job: JobId) -> Instant {
+        let now = self.runtime.now();
+        if !self.fabric.scenario.can_lose() {
+            return now;
+        }
+        let until = self
+            .runtime
+            .stalled_until(&|other| !self.slots[other].is_background);
+        let slot = &mut self.slots[job];
+        let pass = slot.mean_pass();
+        slot.latest_end = now + pass * slot.stall_watch.passes_to_skip(now, until, pass);
+        slot.latest_end
     }
 
     fn run_to_end(&mut self, on_progress: &dyn Fn(f64) -> Result<()>) -> Result<()> {

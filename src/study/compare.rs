@@ -1,6 +1,6 @@
 //! Two scenarios, repeat by repeat on the same random draws.
 
-use super::repeats::{Summary, simulate};
+use super::repeats::{Summary, simulate, simulate_at_least};
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
@@ -59,7 +59,17 @@ pub(crate) fn simulate_both<'a>(
         let report = |share| parts.report(side, share);
         simulate(scenarios[side], Recording::default(), &report)
     };
-    rayon::join(|| run(0), || run(1)).into()
+    let mut results: [Result<Summary<'a>>; 2] = rayon::join(|| run(0), || run(1)).into();
+    // Under `within` one side may have needed more repeats, and each needs a partner.
+    let count_of =
+        |result: &Result<Summary<'_>>| result.as_ref().map_or(0, |summary| summary.repeats.len());
+    let most = results.iter().map(count_of).max().unwrap_or(0);
+    for (result, scenario) in results.iter_mut().zip(scenarios) {
+        if (1..most).contains(&count_of(result)) {
+            *result = simulate_at_least(scenario, most as u32, &|_| parts.poll());
+        }
+    }
+    results
 }
 
 /// Scenario B against scenario A. In each array, A comes first.
@@ -84,7 +94,25 @@ impl Comparison {
             ));
         }
         let is_random = scenarios.iter().any(|scenario| scenario.is_random());
-        Self::of_pairs(pairs(&paces(a), &paces(b)), is_random)
+        let mut comparison = Self::of_pairs(pairs(&paces(a), &paces(b)), is_random)?;
+        comparison.allow_for_rare_events([a.pace, b.pace]);
+        Ok(comparison)
+    }
+
+    /// Widens the intervals by what each side's own statistics know beyond the pairs.
+    fn allow_for_rare_events(&mut self, own: [TimeStats; 2]) {
+        for (side, own) in self.sides.iter_mut().zip(own) {
+            // The means differ only if a repeat that failed on the other side is left out.
+            let shift_s = side.mean_s - own.mean_s;
+            side.ci95_s = own.ci95_s.map(|end_s| (end_s + shift_s).max(0.0));
+        }
+        let [a, b] = self.sides;
+        if let Some([low, high]) = &mut self.ratio_ci95 {
+            *low *= a.mean_s / (a.mean_s + own[0].unseen_s);
+            *high += own[1].unseen_s / a.mean_s;
+            let lowest = b.ci95_s[0] / a.ci95_s[1];
+            *low = low.max(lowest.min(self.ratio));
+        }
     }
 
     fn of_pairs(pairs: Vec<[f64; 2]>, is_random: bool) -> Result<Self> {

@@ -11,6 +11,7 @@ pub(crate) mod plan;
 mod progress;
 pub(crate) mod reliability;
 pub(crate) mod repeats;
+pub(crate) mod sensitivity;
 pub(crate) mod statistics;
 pub(crate) mod suspects;
 pub(crate) mod sweep;

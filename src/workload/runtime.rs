@@ -48,6 +48,8 @@ struct Wait {
     topic: Topic,
     /// An operation gives one signal for each member.
     signals_left: u32,
+    /// When it runs out, if it is a timer.
+    due: Option<Instant>,
 }
 
 struct Group {
@@ -128,13 +130,26 @@ impl<'a> Runtime<'a> {
             job,
             topic,
             signals_left: signals,
+            due: None,
         })
     }
 
     /// A timer for a time that has passed runs out at once.
     pub(super) fn set_timer(&mut self, job: JobId, at: Instant, topic: Topic) {
         let token = self.wait_for(job, topic, 1);
+        self.waits[token].due = Some(at);
         self.engine.set_timer(at.max(self.engine.now()), token);
+    }
+
+    /// When these jobs next do anything, if they are held up by a retransmission timeout.
+    pub(crate) fn stalled_until(&mut self, is_chosen: &dyn Fn(JobId) -> bool) -> Option<Instant> {
+        let timeout = self.engine.timeout_awaited_by(is_chosen)?;
+        let waits = self.waits.iter().filter(|(_, wait)| is_chosen(wait.job));
+        Some(
+            waits
+                .filter_map(|(_, wait)| wait.due)
+                .fold(timeout, Instant::min),
+        )
     }
 
     pub(super) fn start_flow(&mut self, flow: Flow, topic: Topic) -> Result<()> {

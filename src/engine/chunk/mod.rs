@@ -222,6 +222,14 @@ impl Network for ChunkNetwork<'_> {
         }
     }
 
+    fn loss_of(&self, connection: ConnectionId) -> f64 {
+        self.connections[connection].routes.loss()
+    }
+
+    fn awaited_timeout(&mut self, connection: ConnectionId) -> Option<Instant> {
+        self.timeout_of_silent(connection)
+    }
+
     fn delivered_bytes(&self) -> u64 {
         self.traffic.delivered_bytes
     }

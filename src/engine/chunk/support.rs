@@ -23,7 +23,13 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         mtu: _,
         header: _,
         timeout: _,
+        max_timeout: _,
         retries: _,
+        recovery_delay: _,
+        slow_restart: _,
+        slow_restart_share: _,
+        slow_restart_time: _,
+        queue_pair_window: _,
         window: _,
         queue_pairs: _,
         queue_pair_cache: _,
@@ -37,6 +43,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         let Impairment {
             on: _,
             loss: _,
+            bit_error_rate: _,
             burst: _,
             jitter: _,
             latency: _,
@@ -45,7 +52,9 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
             stalled: _,
             start: _,
             end: _,
+            duration: _,
             every: _,
+            packet_bits: _,
         } = impairment;
     }
     if ack_size.0 > 0 {

@@ -48,6 +48,9 @@ impl Books {
         self.lost_packets += share * totals.lost_packets;
         self.resent_packets += share * totals.resent_packets;
         self.timeouts += share * draw.timeouts;
+        let expected = &mut self.traffic.expected;
+        expected.losses += share * totals.lost_packets;
+        expected.timeouts += share * cost.chance.as_ref().map_or(0.0, |chance| chance.timeouts());
         self.traffic.worst_path_loss = self.traffic.worst_path_loss.max(totals.worst_path_loss);
         if let Some(watch) = &cost.watch {
             watch.count(share);

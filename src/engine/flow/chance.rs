@@ -8,8 +8,8 @@ use super::leg::{Leg, Windows};
 use super::route::JitterSource;
 use crate::engine::keys;
 use crate::event::{Key, Purpose};
-use crate::fabric::Fabric;
-use crate::scenario::Recovery;
+use crate::fabric::{Backoff, Fabric};
+use crate::scenario::{Recovery, Transport};
 use crate::topology::Ends;
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -42,7 +42,7 @@ pub(super) struct Risk {
     naks: f64,
     nak_s: f64,
     timeouts: f64,
-    timeout_s: f64,
+    backoff: Backoff,
     round_trip_s: f64,
     /// Under selective repeat, the chance of a loss so late that its resend comes after the end.
     late_loss: f64,
@@ -55,7 +55,7 @@ impl Risk {
     pub(super) fn of(
         leg: &Leg,
         stream: u32,
-        recovery: Recovery,
+        transport: &Transport,
         in_flight: f64,
         slack_s: f64,
         windows: Option<Windows>,
@@ -73,14 +73,18 @@ impl Risk {
             naks: leg.repair.naks,
             nak_s: leg.repair.nak_s,
             timeouts: leg.repair.timeouts,
-            timeout_s: leg.route.timeout_s,
+            backoff: Backoff::new(transport, leg.route.timeout),
             round_trip_s: leg.route.round_trip_s,
-            late_loss: match recovery {
+            late_loss: match transport.recovery {
                 Recovery::GoBackN => 0.0,
                 Recovery::Selective => 1.0 - (-hazards.onset * in_flight.min(leg.packets)).exp(),
             },
             slack_s,
         })
+    }
+
+    fn timeout_s(&self) -> f64 {
+        self.backoff.first.seconds()
     }
 
     /// The chance that the end of a message is lost with no packet behind it to show that.
@@ -101,7 +105,7 @@ pub(super) struct Draw {
 pub(super) struct Failure {
     pub(super) ends: Ends,
     pub(super) loss: f64,
-    pub(super) timeout_s: f64,
+    pub(super) backoff: Backoff,
 }
 
 /// Names the messages of one run.
@@ -138,13 +142,13 @@ pub(super) struct Chance {
 }
 
 impl Chance {
-    pub(super) fn new(chain: Chain, risks: Vec<Option<Risk>>, copies: u32, retries: u32) -> Self {
+    pub(super) fn new(chain: Chain, risks: Vec<Option<Risk>>, copies: u32) -> Self {
         let mut timeouts = 0.0;
         let mut failures = 0.0;
         for risk in risks.iter().flatten() {
             let expected = expected_timeouts(&chain, risk) * f64::from(copies);
             timeouts += expected;
-            failures += expected * chance_to_fail(risk, retries);
+            failures += expected * chance_to_fail(risk);
         }
         let stages = chain.stages.len();
         let mut wanted = (DRAWN_MESSAGES / stages).max(LEAST_DRAWN_PER_STREAM);
@@ -166,6 +170,11 @@ impl Chance {
         }
     }
 
+    /// The timeouts to be expected in one run.
+    pub(super) fn timeouts(&self) -> f64 {
+        self.timeouts
+    }
+
     /// Draws one run. `run` is the key of the whole simulation.
     pub(super) fn draw(&self, fabric: &Fabric<'_>, run: Key, naming: Naming) -> Draw {
         let key = self.key(run, naming);
@@ -174,7 +183,7 @@ impl Chance {
             for number in 0..poisson(self.timeouts, key.with(1u32)) as u32 {
                 let share = key.with_pair(1, number).fraction();
                 let risk = self.pick(share * self.timeouts, |_| 1.0);
-                draw.added_s += risk.map_or(0.0, |risk| risk.timeout_s);
+                draw.added_s += risk.map_or(0.0, |risk| risk.timeout_s());
                 draw.timeouts += 1.0;
             }
         }
@@ -182,23 +191,17 @@ impl Chance {
     }
 
     /// The connection that uses up its retries within this share of a run, if one does.
-    pub(super) fn failure(
-        &self,
-        run: Key,
-        naming: Naming,
-        share: f64,
-        retries: u32,
-    ) -> Option<Failure> {
+    pub(super) fn failure(&self, run: Key, naming: Naming, share: f64) -> Option<Failure> {
         let key = self.key(run, naming).with(share.to_bits());
         if poisson(self.failures * share, key.with(2u32)) == 0.0 {
             return None;
         }
         let point = key.with(3u32).fraction() * self.failures;
-        let risk = self.pick(point, |risk| chance_to_fail(risk, retries))?;
+        let risk = self.pick(point, |risk| chance_to_fail(risk))?;
         Some(Failure {
             ends: risk.ends,
             loss: risk.loss,
-            timeout_s: risk.timeout_s,
+            backoff: risk.backoff,
         })
     }
 
@@ -297,7 +300,7 @@ impl Chance {
         let is_tail_lost = 1.0 - fate < risk.tail_loss();
         if is_tail_lost && !is_last {
             // The next message shows the gap.
-            setback.delay_s += self.pace_s.min(risk.timeout_s);
+            setback.delay_s += self.pace_s.min(risk.timeout_s());
         }
         if self.timeouts < RARE_TIMEOUTS {
             return setback;
@@ -306,13 +309,16 @@ impl Chance {
         if silences > 0.0 {
             let count =
                 silences + poisson(silences * risk.loss / (1.0 - risk.loss), key.with(4u32));
+            // The repeats are taken to follow the first of the silences.
+            let in_a_row = risk.backoff.total((1.0 + count - silences) as u32);
+            let silence_s = in_a_row.seconds() + (silences - 1.0) * risk.timeout_s();
             let made_up_s = risk.slack_s * key.with(5u32).fraction();
-            setback.stall_s += (count * risk.timeout_s - made_up_s).max(0.0);
+            setback.stall_s += (silence_s - made_up_s).max(0.0);
             *timeouts += count;
         }
         if is_tail_lost && is_last {
             let count = 1.0 + (key.with(6u32).fraction().ln() / risk.loss.ln()).floor();
-            setback.stall_s += count * risk.timeout_s;
+            setback.stall_s += risk.backoff.total(count as u32).seconds();
             *timeouts += count;
         }
         setback
@@ -329,8 +335,8 @@ fn expected_timeouts(chain: &Chain, risk: &Risk) -> f64 {
 }
 
 /// The chance that a timeout is followed by as many more as end the job.
-fn chance_to_fail(risk: &Risk, retries: u32) -> f64 {
-    risk.loss.powi(retries.saturating_sub(1) as i32)
+fn chance_to_fail(risk: &Risk) -> f64 {
+    risk.loss.powi(risk.backoff.most_in_a_row() as i32 - 1)
 }
 
 /// The number of rare events, of which `mean` are to be expected.

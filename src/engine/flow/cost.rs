@@ -7,6 +7,7 @@ use super::route::Obstacle;
 use super::solver::Load;
 use super::watch::Watch;
 use crate::topology::Ends;
+use crate::units::Duration;
 use std::rc::Rc;
 
 /// A queue that makes a connection send less than this many times as much is not worth a look.
@@ -17,7 +18,8 @@ const NOTABLE_SENDINGS: f64 = 1.02;
 pub(super) struct Blockage {
     pub(super) ends: Ends,
     pub(super) obstacle: Obstacle,
-    pub(super) timeout_s: f64,
+    /// Its first timeout.
+    pub(super) timeout: Duration,
     /// How long the sender goes on sending into the gap, so that a NAK may still save the timeout.
     pub(super) grace_s: f64,
 }
@@ -64,7 +66,7 @@ impl Totals {
         self.resent_packets += leg.messages * leg.repair.resent_packets;
         if hazards.loss > self.worst_path_loss {
             self.worst_path_loss = hazards.loss;
-            self.lossiest_timeout_s = leg.route.timeout_s;
+            self.lossiest_timeout_s = leg.route.timeout.seconds();
         }
         let Some(obstacle) = hazards.obstacle else {
             return;
@@ -75,7 +77,7 @@ impl Totals {
             self.blockage = Some(Blockage {
                 ends: leg.route.ends,
                 obstacle,
-                timeout_s: leg.route.timeout_s,
+                timeout: leg.route.timeout,
                 grace_s: message_s * leg.messages.min(leg.route.window_bytes / leg.bytes),
             });
         }

@@ -7,8 +7,9 @@ use super::route::Obstacle;
 use super::support::Doubt;
 use super::{ActivityId, Event, FlowEngine};
 use crate::error::{Error, Result};
+use crate::fabric::Backoff;
 use crate::topology::{Ends, LinkId};
-use crate::units::{Duration, Instant, Share};
+use crate::units::{Instant, Share};
 use std::rc::Rc;
 
 impl FlowEngine<'_> {
@@ -106,7 +107,8 @@ impl FlowEngine<'_> {
         self.activities[id].wake_at = None;
         self.books.doubts.raise(Doubt::Outage);
         if !matches!(blockage.obstacle, Obstacle::Paused(_)) {
-            self.wake(id, now + Duration::from_seconds(blockage.timeout_s));
+            let backoff = Backoff::new(&self.fabric.scenario.transport, blockage.timeout);
+            self.wake(id, now + backoff.after(timeouts));
         }
     }
 
@@ -118,9 +120,10 @@ impl FlowEngine<'_> {
         count: u32,
     ) -> Result<()> {
         self.books.count_timeout();
-        if count >= self.fabric.scenario.transport.retries {
+        let backoff = Backoff::new(&self.fabric.scenario.transport, blockage.timeout);
+        if count >= backoff.most_in_a_row() {
             let cause = self.describe(blockage.obstacle);
-            return Err(self.gave_up(blockage.ends, blockage.timeout_s, &cause));
+            return Err(self.gave_up(blockage.ends, backoff, &cause));
         }
         match self.activities[id].cost.totals.blockage {
             // The resend is lost too, and nothing follows it that could show the gap.
@@ -157,7 +160,7 @@ impl FlowEngine<'_> {
     pub(super) fn never_drains(&self, link: LinkId) -> bool {
         let now = self.queue.now();
         self.fabric.impairments(link).any(|(_, impairment)| {
-            impairment.stalled && impairment.end.is_none() && impairment.is_active(now)
+            impairment.stalled && impairment.end().is_none() && impairment.is_active(now)
         })
     }
 
@@ -182,20 +185,17 @@ impl FlowEngine<'_> {
              mend it, or raise transport.retries or transport.timeout",
             Share(failure.loss)
         );
-        self.gave_up(failure.ends, failure.timeout_s, &cause)
+        self.gave_up(failure.ends, failure.backoff, &cause)
     }
 
-    fn gave_up(&self, ends: Ends, timeout_s: f64, cause: &str) -> Error {
+    fn gave_up(&self, ends: Ends, backoff: Backoff, cause: &str) -> Error {
         let topology = &self.fabric.topology;
         let (from, to) = ends.nics.unwrap_or((ends.from, ends.to));
         Error::job_failed(format!(
-            "at {}, {} gave up sending to {} after {} timeouts of {} in a row, \
-             so {} waits for good: {cause}",
+            "at {}, {} gave up sending to {} after {backoff}, so {} waits for good: {cause}",
             self.queue.now(),
             topology.name(from),
             topology.name(to),
-            self.fabric.scenario.transport.retries.max(1),
-            Duration::from_seconds(timeout_s),
             topology.name(ends.to),
         ))
     }

@@ -233,6 +233,13 @@ impl Leg {
                 timeouts: 0.0,
             },
         };
+        self.repair.nak_s += transport.recovery_delay.seconds();
+        if let Some(restart) = transport.slow_restart() {
+            // A restart is cut short by the next loss, or by the end of the stream.
+            let packets_left = self.messages * self.packets / 2.0;
+            let packets_until_cut = 1.0 / (hazards.onset + 1.0 / packets_left);
+            self.repair.nak_s += restart.mean_cost_s(packets_until_cut * packet_s);
+        }
     }
 
     /// The packets that leave between a lost one and its NAK, if the sender has enough to send.

@@ -28,7 +28,7 @@ mod watch;
 pub(super) use support::{is_at_risk, refusal};
 
 use super::traffic::check_clock;
-use super::{Engine, Flow, Notice, OperationId, Plan, PlanId, Signal, Token, Traffic, keys};
+use super::{Engine, Flow, JobId, Notice, OperationId, Plan, PlanId, Signal, Token, Traffic, keys};
 use crate::error::Result;
 use crate::event::{Arena, EventQueue, Key, id_type};
 use crate::fabric::Fabric;
@@ -250,6 +250,11 @@ impl Engine for FlowEngine<'_> {
 
     fn is_stalled_for_good(&self) -> bool {
         self.fabric.has_outages() && self.pauses().any(|link| self.never_drains(link))
+    }
+
+    /// Timeouts are folded into an activity's pace here, so no time is known to be idle.
+    fn timeout_awaited_by(&mut self, _: &dyn Fn(JobId) -> bool) -> Option<Instant> {
+        None
     }
 
     fn waits(&self) -> Vec<String> {

@@ -7,7 +7,7 @@ use crate::event::Key;
 use crate::fabric::{ConnectionLimits, Fabric, Paths, Router};
 use crate::scenario::{FlowControl, Routing};
 use crate::topology::{Ends, LinkId};
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 use smallvec::SmallVec;
 
 /// Where on a route a port lies.
@@ -78,7 +78,7 @@ pub(super) struct Route {
     /// From the sender's NIC until the acknowledgement is back, without queues.
     pub(super) round_trip_s: f64,
     pub(super) window_bytes: f64,
-    pub(super) timeout_s: f64,
+    pub(super) timeout: Duration,
     pub(super) hazards: Option<Box<Hazards>>,
 }
 
@@ -146,7 +146,7 @@ impl<'a> Routes<'a> {
             forwarding_byte_s: 0.0,
             round_trip_s: 0.0,
             window_bytes: 0.0,
-            timeout_s: 0.0,
+            timeout: Duration::ZERO,
             hazards: None,
         };
         let mut paths = SmallVec::new();
@@ -192,7 +192,7 @@ impl<'a> Routes<'a> {
             self.limits.timeout = self.limits.timeout.max(limits.timeout);
         }
         route.window_bytes = (limits.window.0 / transport.mtu.0 * transport.mtu.0) as f64;
-        route.timeout_s = limits.timeout.seconds();
+        route.timeout = limits.timeout;
         Some(route)
     }
 
@@ -279,7 +279,7 @@ impl<'a> Routes<'a> {
                     _ => Obstacle::Paused(link),
                 });
             }
-            let lost = *surviving * impairment.loss.0;
+            let lost = *surviving * impairment.packet_loss();
             *surviving -= lost;
             hazards.loss += lost;
             hazards.onset += lost / impairment.burst.unwrap_or(1.0);

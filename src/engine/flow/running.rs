@@ -148,9 +148,8 @@ impl FlowEngine<'_> {
         let cost = &activity.cost;
         self.pricer.routes.ports.carry(&cost.loads, share);
         self.books.add(cost, activity.draw, share);
-        let retries = self.fabric.scenario.transport.retries;
         let chance = cost.chance.as_ref();
-        match chance.and_then(|chance| chance.failure(self.key, activity.naming, share, retries)) {
+        match chance.and_then(|chance| chance.failure(self.key, activity.naming, share)) {
             Some(failure) => Err(self.lost_too_often(failure)),
             None => Ok(()),
         }

@@ -24,7 +24,13 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         mtu: _,
         header: _,
         timeout: _,
+        max_timeout: _,
         retries: _,
+        recovery_delay: _,
+        slow_restart: _,
+        slow_restart_share: _,
+        slow_restart_time: _,
+        queue_pair_window: _,
         window: _,
         queue_pairs: _,
         queue_pair_miss: _,
@@ -37,6 +43,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         let Impairment {
             on: _,
             loss: _,
+            bit_error_rate: _,
             burst: _,
             jitter: _,
             latency: _,
@@ -45,7 +52,9 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
             stalled: _,
             start: _,
             end: _,
+            duration: _,
             every: _,
+            packet_bits: _,
         } = impairment;
     }
     let is_unguarded = flow_control == FlowControl::None && controller == CongestionControl::None;
@@ -67,11 +76,16 @@ pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
         || fabric.has_outages()
         || fabric.topology.nics_forward
         || has_small_window(fabric)
+        || restarts_slowly(fabric)
+}
+
+fn restarts_slowly(fabric: &Fabric<'_>) -> bool {
+    fabric.scenario.transport.slow_restart && fabric.scenario.can_lose()
 }
 
 fn has_small_window(fabric: &Fabric<'_>) -> bool {
     let transport = &fabric.scenario.transport;
-    let window = transport.window.fixed();
+    let window = transport.fixed_window();
     window.is_some_and(|window| window.0 < FEWEST_WINDOW_PACKETS * transport.mtu.0)
 }
 
@@ -80,6 +94,7 @@ fn has_small_window(fabric: &Fabric<'_>) -> bool {
 pub(super) enum Doubt {
     Buffers,
     SmallWindow,
+    SlowRestart,
     BarrierInPipeline,
     Outage,
     /// A resend would wait in a queue for longer than the timeout.
@@ -101,6 +116,10 @@ impl Doubt {
                  drops or deadlocks"
             }
             Self::SmallWindow => "the window holds so few packets that the flow level may be off",
+            Self::SlowRestart => {
+                "the flow level ends each slow restart with its collective, though it may last \
+                 into the next"
+            }
             Self::BarrierInPipeline => {
                 "the flow level gives every step between a pipeline's barriers its slowest hop"
             }
@@ -144,6 +163,9 @@ impl Doubts {
         let mut doubts = Self::default();
         if has_small_window(fabric) {
             doubts.raise(Doubt::SmallWindow);
+        }
+        if restarts_slowly(fabric) {
+            doubts.raise(Doubt::SlowRestart);
         }
         doubts
     }

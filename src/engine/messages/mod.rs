@@ -8,9 +8,11 @@ mod prepared;
 mod records;
 mod streams;
 
-pub(super) use network::{ConnectionId, Network, Outgoing, Report, Timer};
+pub(super) use network::{ConnectionId, HELD_UP, Network, Outgoing, Report, Timer};
 
-use super::{ConnectionName, Engine, Flow, MessageRecord, Notice, OperationId, Token};
+use super::{
+    ConnectionName, Engine, Expected, Flow, JobId, MessageRecord, Notice, OperationId, Token,
+};
 use super::{Plan, PlanId, Signal, Traffic, keys};
 use crate::collective::{Actor, Merge, StreamShape};
 use crate::error::Result;
@@ -45,22 +47,32 @@ enum Purpose {
 /// A message under way, and what is to be done when the network delivers it.
 struct Transfer {
     purpose: Purpose,
+    job: JobId,
+    /// The connection that takes it to its receiver.
+    connection: ConnectionId,
     /// What is sent on, and by which connection, once a relay has the message.
     after_relay: Option<Box<(ConnectionId, Outgoing)>>,
     /// Whether it went to the relay in two parts, so that one more delivery is due.
     awaits_second_part: bool,
-    /// A connection that was opened for this message alone.
-    own_connection: Option<ConnectionId>,
+    /// Whether its connection was opened for this message alone.
+    owns_connection: bool,
     record: Option<RecordId>,
 }
 
 impl Transfer {
-    fn new(purpose: Purpose, record: Option<RecordId>) -> Self {
+    fn new(
+        purpose: Purpose,
+        job: JobId,
+        connection: ConnectionId,
+        record: Option<RecordId>,
+    ) -> Self {
         Self {
             purpose,
+            job,
+            connection,
             after_relay: None,
             awaits_second_part: false,
-            own_connection: None,
+            owns_connection: false,
             record,
         }
     }
@@ -78,13 +90,18 @@ pub(super) struct MessageEngine<'a, N> {
     flow_connections: Vec<ConnectionId>,
     notices: VecDeque<Notice>,
     records: Records,
+    /// There is none if no link loses packets at random.
+    expected: Option<Expected>,
 }
 
 impl<'a, N: Network> MessageEngine<'a, N> {
     pub(super) fn new(fabric: &'a Fabric<'a>, network: N, records_messages: bool) -> Self {
+        let mut impairments = fabric.scenario.impairments.iter();
+        let is_lossy = impairments.any(|impairment| impairment.packet_loss() > 0.0);
         Self {
             fabric,
             network,
+            expected: is_lossy.then(Expected::default),
             connections: GroupConnections::new(&fabric.topology),
             plans: TiVec::new(),
             operations: Arena::default(),
@@ -92,6 +109,15 @@ impl<'a, N: Network> MessageEngine<'a, N> {
             flow_connections: Vec::new(),
             notices: VecDeque::new(),
             records: Records::new(records_messages),
+        }
+    }
+
+    /// Counts what a message is likely to lose. No other may follow it if it `is_last`.
+    #[inline]
+    fn expect_losses(&mut self, connection: ConnectionId, bytes: u64, is_last: bool) {
+        if let Some(expected) = &mut self.expected {
+            let loss = self.network.loss_of(connection);
+            expected.add_message(&self.fabric.scenario.transport, bytes, loss, is_last);
         }
     }
 
@@ -129,8 +155,8 @@ impl<'a, N: Network> MessageEngine<'a, N> {
             return Ok(());
         }
         let transfer = self.transfers.remove(id);
-        if let Some(connection) = transfer.own_connection {
-            self.network.close(connection);
+        if transfer.owns_connection {
+            self.network.close(transfer.connection);
         }
         if let Some(record) = transfer.record {
             self.records.note_delivered(record, self.network.now())?;
@@ -208,6 +234,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         if lead == Duration::ZERO {
             return self.start_member(operation, member);
         }
+        self.operations[operation].leads_left += 1;
         self.network
             .set_timer(self.now() + lead, Timer::Lead { operation, member });
         Ok(())
@@ -250,8 +277,8 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             delivered: now,
         });
         let transfer = self.transfers.insert(Transfer {
-            own_connection: Some(connection),
-            ..Transfer::new(Purpose::Flow(token), record)
+            owns_connection: true,
+            ..Transfer::new(Purpose::Flow(token), flow.job, connection, record)
         });
         let message = Outgoing {
             bytes: flow.bytes,
@@ -262,6 +289,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             key: keys::message_of_flow(&flow),
             transfer,
         };
+        self.expect_losses(connection, flow.bytes, true);
         self.network.send(connection, message);
         Ok(())
     }
@@ -274,6 +302,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             match self.network.advance()? {
                 Some(Report::Delivered(transfer)) => self.take_delivery(transfer)?,
                 Some(Report::Timer(Timer::Lead { operation, member })) => {
+                    self.operations[operation].leads_left -= 1;
                     self.start_member(operation, member)?;
                 }
                 Some(Report::Timer(Timer::Job(token))) => {
@@ -301,12 +330,32 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         self.network.is_stalled_for_good()
     }
 
+    fn timeout_awaited_by(&mut self, is_chosen: &dyn Fn(JobId) -> bool) -> Option<Instant> {
+        let mut operations = self.operations.iter();
+        if operations.any(|(_, operation)| {
+            operation.leads_left > 0 && is_chosen(operation.prepared.plan.job)
+        }) {
+            return None;
+        }
+        let mut earliest = None;
+        for (_, transfer) in self
+            .transfers
+            .iter()
+            .filter(|(_, transfer)| is_chosen(transfer.job))
+        {
+            let deadline = self.network.awaited_timeout(transfer.connection)?;
+            earliest = Some(deadline.min(earliest.unwrap_or(deadline)));
+        }
+        earliest
+    }
+
     fn waits(&self) -> Vec<String> {
         self.network.waits()
     }
 
     fn finish(self: Box<Self>, is_cut_short: bool) -> Result<Traffic> {
         let mut traffic = self.network.finish(is_cut_short)?;
+        traffic.expected = self.expected.unwrap_or_default();
         traffic.messages = self.records.finish(is_cut_short);
         Ok(traffic)
     }

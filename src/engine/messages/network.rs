@@ -8,6 +8,10 @@ use crate::event::{Key, id_type};
 use crate::topology::Ends;
 use crate::units::{Bytes, Duration, Instant};
 
+/// Why a sender gave up whose packets were not lost.
+pub(crate) const HELD_UP: &str = "its packets are not lost, but wait in queues or pauses for longer \
+     than that; raise transport.timeout or transport.max_timeout, or lower transport.window";
+
 id_type! {
     /// A reliable, ordered connection from one GPU to another.
     pub(crate) struct ConnectionId;
@@ -82,6 +86,12 @@ pub(crate) trait Network {
 
     /// Runs until there is something to tell. `None` means that nothing can move any more.
     fn advance(&mut self) -> Result<Option<Report>>;
+
+    /// The share of a connection's packets that its links lose.
+    fn loss_of(&self, connection: ConnectionId) -> f64;
+
+    /// When a connection's timer runs out, if nothing else can move it.
+    fn awaited_timeout(&mut self, connection: ConnectionId) -> Option<Instant>;
 
     fn delivered_bytes(&self) -> u64;
 

@@ -10,6 +10,8 @@ pub(super) struct Operation {
     pub(super) prepared: Rc<Prepared>,
     pub(super) key: Key,
     pub(super) token: Token,
+    /// The members that have entered, and whose software has yet to start.
+    pub(super) leads_left: u32,
     /// The deliveries so far on each counter of the schedule.
     counters: Vec<u32>,
     /// The messages that each stream has sent.
@@ -31,6 +33,7 @@ impl Operation {
         Self {
             key,
             token,
+            leads_left: 0,
             counters: vec![0; schedule.counters()],
             sent: vec![0; schedule.streams.len()],
             has_started: (0..schedule.actors())

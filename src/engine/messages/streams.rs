@@ -123,9 +123,19 @@ impl<N: Network> MessageEngine<'_, N> {
             stream: stream_id,
             to: piece.to,
         };
-        let mut transfer = Transfer::new(purpose, record);
-        if legs.is_temporary {
-            transfer.own_connection = Some(legs.main);
+        let transfer = Transfer {
+            owns_connection: legs.is_temporary,
+            ..Transfer::new(purpose, plan.job, legs.main, record)
+        };
+        if legs.is_outer && self.expected.is_some() {
+            let ends_step =
+                plan.call.barrier && (index + 1).is_multiple_of(plan.schedule.step_messages);
+            let is_last = legs.is_temporary || ends_step || index + 1 == stream.count;
+            self.expect_losses(
+                legs.main,
+                plan.choice.wire_bytes(piece.span.len, true),
+                is_last,
+            );
         }
         let message = StreamMessage {
             stream,

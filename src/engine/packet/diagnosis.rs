@@ -3,6 +3,7 @@
 use super::connection::{Connection, Loss};
 use super::header::Packets;
 use super::link::{Links, Outage};
+use crate::engine::messages::HELD_UP;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::topology::LinkId;
@@ -36,17 +37,13 @@ pub(super) fn gave_up(
              transport.timeout",
             Share(connection.path_loss)
         ),
-        None => "nothing is lost, but the round trip with its queues and pauses takes longer; \
-                 raise transport.timeout"
-            .to_owned(),
+        None => HELD_UP.to_owned(),
     };
     Error::job_failed(format!(
-        "at {now}, {} gave up sending to {} after {} timeouts of {} in a row, so {} waits for \
-         good: {cause}",
+        "at {now}, {} gave up sending to {} after {}, so {} waits for good: {cause}",
         topology.name(connection.route.sender),
         topology.name(connection.route.receiver),
-        connection.timer.timeouts_in_a_row,
-        connection.timer.timeout,
+        connection.timer.backoff,
         topology.name(connection.ends.to),
     ))
 }

@@ -206,6 +206,14 @@ impl Network for PacketNetwork<'_> {
         Ok(Some(Report::Tick))
     }
 
+    fn loss_of(&self, connection: ConnectionId) -> f64 {
+        self.connections[connection].path_loss
+    }
+
+    fn awaited_timeout(&mut self, connection: ConnectionId) -> Option<Instant> {
+        self.connections[connection].awaited_timeout()
+    }
+
     fn delivered_bytes(&self) -> u64 {
         self.books.traffic.delivered_bytes
     }

@@ -134,10 +134,13 @@ impl PacketNetwork<'_> {
         if was_busy && !connection.is_busy() {
             self.cache.remove_busy(connection.ends);
         }
+        // News ends a back-off, so the alarm may now be due earlier.
+        self.set_alarm(id);
         self.line_up_sender(id);
         self.free_if_over(id);
     }
 
+    #[inline]
     pub(super) fn set_alarm(&mut self, id: ConnectionId) {
         if let Some(at) = self.connections[id].set_alarm(self.events.now()) {
             self.events.push(at, Event::Alarm(id));
@@ -153,8 +156,12 @@ impl PacketNetwork<'_> {
             let has_lost = connection.sender.has_lost();
             connection.time_out(now);
             self.books.traffic.counters.timeouts += 1;
-            if connection.timer.timeouts_in_a_row >= self.fabric.scenario.transport.retries {
-                let loss = connection.last_loss.filter(|_| has_lost);
+            if connection.timer.has_used_up_retries() {
+                // What is still under way has only been held up, whatever else was lost.
+                let is_held_up = connection.packets_under_way > 0;
+                let loss = connection
+                    .last_loss
+                    .filter(|loss| has_lost && (loss.is_outage() || !is_held_up));
                 return Err(diagnosis::gave_up(self.fabric, connection, loss, now));
             }
             self.line_up_sender(id);

@@ -129,7 +129,7 @@ fn rows(explanation: &Explanation, draws_bars: bool) -> Vec<Vec<String>> {
         rows.push(vec![
             part.cause.to_owned(),
             time,
-            margin(part.ci95_s),
+            margin(part.time_s, part.ci95_s),
             share(step),
             bar(level, level + step),
             part.meaning.to_owned(),
@@ -148,7 +148,7 @@ fn rows(explanation: &Explanation, draws_bars: bool) -> Vec<Vec<String>> {
 }
 
 fn caveat(scenario: &Scenario) -> &'static str {
-    if scenario.is_random() && scenario.repeats == 1 {
+    if scenario.is_random() && scenario.repeats == 1 && scenario.within.is_none() {
         " This is one random draw; --repeats 20 gives error bars."
     } else {
         ""

@@ -50,7 +50,7 @@ fn rows(topic: &Topic, trials: &[Trial]) -> Vec<Vec<String>> {
             case.name.clone(),
             seconds(trial.formula_s),
             seconds(trial.simulated.mean_s),
-            margin(trial.simulated.ci95_s),
+            margin(trial.simulated.mean_s, trial.simulated.ci95_s),
             gap,
             finding,
         ]

@@ -16,13 +16,21 @@ use crate::units::Duration;
 
 /// The tick of the simulation's clock. A narrower interval is a rounding error.
 const TICK_S: f64 = 1e-12;
+/// If one side of an interval is this many times the other, both are shown.
+const LOPSIDED: f64 = 1.5;
 
-/// Half an interval's width, such as `± 2 us`. It is empty for an interval without width.
-fn margin([low, high]: [f64; 2]) -> String {
-    if high - low > TICK_S {
-        format!("± {}", Duration::readable(two_digits((high - low) / 2.0)))
-    } else {
+/// An interval as it lies around a value, such as `± 2 us` or `+30 us −2 us`. It is empty for an
+/// interval without width.
+fn margin(value_s: f64, [low_s, high_s]: [f64; 2]) -> String {
+    let shown = |margin_s: f64| Duration::readable(two_digits(margin_s));
+    let above_s = high_s - value_s;
+    let below_s = value_s - low_s;
+    if high_s - low_s <= TICK_S {
         String::new()
+    } else if above_s.max(below_s) > LOPSIDED * above_s.min(below_s) {
+        format!("+{} −{}", shown(above_s), shown(below_s))
+    } else {
+        format!("± {}", shown(above_s.max(below_s)))
     }
 }
 
@@ -32,6 +40,6 @@ fn two_digits(value: f64) -> f64 {
 
 fn with_margin(time: &TimeStats) -> String {
     let mean = Duration::readable(time.mean_s);
-    let text = format!("{mean} {}", margin(time.ci95_s));
+    let text = format!("{mean} {}", margin(time.mean_s, time.ci95_s));
     text.trim_end().to_owned()
 }

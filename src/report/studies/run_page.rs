@@ -4,7 +4,7 @@ use super::{explain, queues, replay, topology, with_margin};
 use crate::report::figure::{Axis, Colour, Figure, Point, Series, Stroke, Unit, lines};
 use crate::report::html::{Page, Section};
 use crate::report::words::{headline, workload_name};
-use crate::report::{links, run::BUSIEST_LINKS, run_text, training};
+use crate::report::{links, run::BUSIEST_LINKS, training};
 use crate::simulation::Run;
 use crate::study::{compare::pace_name, explain::Explanation, repeats::Summary};
 use crate::topology::LinkId;
@@ -15,13 +15,18 @@ const MOST_POINTS: usize = 256;
 /// The most workloads whose finish times are drawn, which is one for each colour.
 const MOST_WORKLOADS: usize = 8;
 
-/// `recorded` is the first repeat that finished, with its queues and, for a small ring, its
-/// messages.
-pub(crate) fn page(summary: &Summary<'_>, recorded: &Run, explanation: &Explanation) -> Page {
+/// `text` is the summary as it is printed. `recorded` is the first repeat that finished, with its
+/// queues and, for a small ring, its messages.
+pub(crate) fn page(
+    summary: &Summary<'_>,
+    text: String,
+    recorded: &Run,
+    explanation: &Explanation,
+) -> Page {
     let scenario = summary.fabric.scenario;
     let answer = format!("{}\n{}", answer(summary), explain::verdict(explanation));
     Page::new(headline(scenario, 0), answer)
-        .section(Section::new("Summary").code(run_text::text(summary, false)))
+        .section(Section::new("Summary").code(text))
         .sections(training::sections(summary))
         .section(explain::section(explanation, scenario))
         .sections(repeats(summary))

@@ -1,9 +1,10 @@
 //! The limits that `plan` found, in words.
 
 use crate::report::assumptions::{impairment_phrases, recovery_phrase};
+use crate::report::sensitivity;
 use crate::report::words::grouped;
 use crate::scenario::{Placement, Scenario};
-use crate::study::plan::{Found, NetworkPlan, Tolerance, Trial};
+use crate::study::plan::{Found, NetworkPlan, OtherLimit, Tolerance, Trial};
 use crate::topology::{LinkKind, Topology};
 use crate::units::{Duration, Rate, Ratio, Share};
 
@@ -103,19 +104,32 @@ pub(super) fn tolerance_lines(tolerance: &Tolerance) -> Vec<(&'static str, Strin
         limit += ", where the search ends";
     }
     let mut lines = vec![("limit", format!("{limit}: {}", outcome(trial)))];
+    if !tolerance.sensitivity.is_empty() {
+        let answer = |other: &OtherLimit| {
+            let limit = other
+                .limit
+                .map_or("no way to meet it".to_owned(), tolerance.show);
+            (other.alternative, limit)
+        };
+        let answers: Vec<_> = tolerance.sensitivity.iter().map(answer).collect();
+        lines.push(("hangs on", sensitivity::lines(&answers)));
+    }
     if let Some(interval_s) = trial.interval_s {
-        let [low, high] = interval_s.map(|end_s| Duration::readable(end_s.max(0.0)));
-        let draws = tolerance.draws;
+        let [low, high] = interval_s.map(Duration::readable);
+        let draws = trial.draws;
         let phrase = format!(
-            "that is the mean of {draws} draws, with a 95% interval of {low} to {high}; \
-             more --repeats narrow it"
+            "{draws} draws at the limit have a 95% interval of {low} to {high}; more --repeats narrow it"
         );
         lines.push(("noise", phrase));
     }
     let scenario = &tolerance.at_limit.scenario;
     let mut assumed: Vec<String> = impairment_phrases(scenario).collect();
-    if trial.path_loss > 0.0 {
-        assumed.push(recovery_phrase(scenario, trial.path_loss, trial.timeout));
+    if trial.path_loss > 0.0 || scenario.can_lose() {
+        assumed.push(recovery_phrase(
+            scenario,
+            trial.path_loss,
+            trial.stakes.timeout,
+        ));
     }
     if !assumed.is_empty() {
         lines.push(("assumed", assumed.join("\n")));

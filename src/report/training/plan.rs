@@ -6,7 +6,7 @@ use crate::report::html::{Page, Section, table};
 use crate::report::words::{Sheet, grouped, headline};
 use crate::scenario::{Op, Parallelism, Scenario};
 use crate::study::level::Fidelity;
-use crate::study::plan::{Baseline, Found, NetworkPlan, Target, Tolerance, Trial};
+use crate::study::plan::{Baseline, Found, NetworkPlan, OtherLimit, Target, Tolerance, Trial};
 use crate::units::{Bytes, Duration, Rate, Share};
 use serde::Serialize;
 
@@ -62,6 +62,7 @@ enum Limits {
     Tolerance {
         key: String,
         limit: Option<f64>,
+        sensitivity: Vec<OtherLimit>,
     },
 }
 
@@ -74,16 +75,6 @@ struct Acceptance {
     nodes: usize,
     calls_per_step: f64,
     busbw_bytes_per_s: f64,
-}
-
-/// The value that a search ended on, if it meets the target.
-fn value(found: &Found) -> Option<f64> {
-    let point = found.point();
-    if point.trial.is_met() {
-        Some(point.value)
-    } else {
-        None
-    }
 }
 
 /// What a trial's step consists of, in brackets. It is empty if the workload does not train.
@@ -157,6 +148,8 @@ impl Planned<'_> {
             .is_some_and(|timing| timing.compute_s + trial.bubble_s > trial.allowed_s);
         let cause = if is_compute_bound {
             "no network helps, so change the GPUs, the batch or the layout"
+        } else if trial.stakes.drawn_timeouts > 0.0 {
+            "losses or outages end in timeouts, and `fabricsim explain` shows what they cost"
         } else if matches!(self.answer, Answer::Network(_)) {
             "latency, PCIe, scale-up links, impairments or stragglers set the rest"
         } else {
@@ -191,8 +184,8 @@ impl Planned<'_> {
     pub(crate) fn json(&self) -> PlanReport {
         let limits = match &self.answer {
             Answer::Network(plan) => Limits::Network {
-                min_nic_bytes_per_s: value(&plan.nic),
-                max_oversubscription: plan.tiers.iter().map(value).collect(),
+                min_nic_bytes_per_s: plan.nic.limit(),
+                max_oversubscription: plan.tiers.iter().map(Found::limit).collect(),
                 oversubscription_nic_bytes_per_s: if plan.tiers.is_empty() {
                     None
                 } else {
@@ -203,7 +196,8 @@ impl Planned<'_> {
             },
             Answer::Tolerance(tolerance) => Limits::Tolerance {
                 key: tolerance.key.clone(),
-                limit: value(self.found()),
+                limit: self.found().limit(),
+                sensitivity: tolerance.sensitivity.clone(),
             },
         };
         let reason = self.obstacle();

@@ -84,7 +84,7 @@ pub(super) fn route<'a>(
             },
         });
         for (_, impairment) in fabric.impairments(link) {
-            connection.loss += share * impairment.loss.0;
+            connection.loss += share * impairment.packet_loss();
             connection.has_jitter |= impairment.jitter().is_some();
         }
     }

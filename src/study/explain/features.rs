@@ -37,7 +37,10 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "window",
         meaning: "a fixed limit on bytes in flight",
-        remove: |scenario| scenario.transport.window = Auto::Auto,
+        remove: |scenario| {
+            scenario.transport.window = Auto::Auto;
+            scenario.transport.queue_pair_window = None;
+        },
     },
     Feature {
         cause: "oversubscription",
@@ -93,7 +96,7 @@ pub(super) const FEATURES: &[Feature] = &[
         meaning: "lost packets and their recovery",
         remove: |scenario| {
             for impairment in &mut scenario.impairments {
-                impairment.loss = Share(0.0);
+                impairment.remove_loss();
             }
         },
     },

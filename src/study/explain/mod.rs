@@ -14,10 +14,40 @@ use crate::simulation::Recording;
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
 
-/// What the scenario gives without some of its features.
-struct Outcome {
+/// On average, these causes cannot save time.
+const ONLY_DELAY: [&str; 2] = ["jitter", "loss"];
+
+/// The times of a scenario, with or without some of its features.
+struct Sample {
     /// The time of each repeat, or `None` for one that failed.
     times: Vec<Option<f64>>,
+    /// What rare events that were not drawn may add to their mean.
+    unseen_s: f64,
+}
+
+impl Sample {
+    fn exact(time_s: f64, repeats: usize) -> Self {
+        Self {
+            times: vec![Some(time_s); repeats],
+            unseen_s: 0.0,
+        }
+    }
+
+    /// A time that nothing random went into stands for every repeat.
+    fn of(summary: &Summary<'_>, repeats: usize) -> Self {
+        let times: Vec<_> = paces(summary).into_iter().cycle().take(repeats).collect();
+        let unseen_s = if repeats > 1 {
+            summary.pace.unseen_s
+        } else {
+            0.0
+        };
+        Self { times, unseen_s }
+    }
+}
+
+/// What the scenario gives without some of its features.
+struct Outcome {
+    sample: Sample,
     fidelity: Fidelity,
 }
 
@@ -37,22 +67,29 @@ impl Part {
     fn between(
         cause: &'static str,
         meaning: &'static str,
-        before: &[Option<f64>],
-        after: &[Option<f64>],
+        before: &Sample,
+        after: &Sample,
     ) -> Self {
-        let time_s = mean(after) - mean(before);
-        let differences: Vec<f64> = pairs(before, after).iter().map(|[a, b]| b - a).collect();
+        let time_s = mean(&after.times) - mean(&before.times);
+        let pairs = pairs(&before.times, &after.times);
+        let differences: Vec<f64> = pairs.iter().map(|[a, b]| b - a).collect();
         let margin_s = if differences.is_empty() {
             0.0
         } else {
             TimeStats::of(&differences).margin_s()
         };
+        // Rare events that both have cancel.
+        let unseen_s = after.unseen_s - before.unseen_s;
+        let mut low_s = time_s - margin_s + unseen_s.min(0.0);
+        if ONLY_DELAY.contains(&cause) {
+            low_s = low_s.max(time_s.min(0.0));
+        }
         Self {
             cause,
             meaning,
             is_present: true,
             time_s,
-            ci95_s: [time_s - margin_s, time_s + margin_s],
+            ci95_s: [low_s, time_s + margin_s + unseen_s.max(0.0)],
         }
     }
 
@@ -79,19 +116,22 @@ pub(crate) struct Explanation {
 
 /// Explains `whole`, the result of the scenario as it is. An error is a cancellation.
 pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
-    let scenario = at_level(with_chosen_algorithms(whole), whole.fabric.level);
+    let mut scenario = at_level(with_chosen_algorithms(whole), whole.fabric.level);
+    let repeats = whole.repeats.len();
+    scenario.repeats = repeats as u32;
+    scenario.within = None;
     let outcomes = run_stages(stages(&scenario), progress)?;
 
     // The parts are found last to first, from the whole scenario down to the formula.
-    let mut after = paces(whole);
-    let time_s = mean(&after);
+    let mut after = Sample::of(whole, repeats);
+    let time_s = mean(&after.times);
     let mut parts = Vec::new();
     let mut warnings = Vec::new();
     let mut fidelity = Fidelity::of(whole);
     for (feature, outcome) in FEATURES.iter().zip(outcomes).rev() {
         match outcome {
             Some(Ok(stage)) => {
-                let before = stage.times;
+                let before = stage.sample;
                 fidelity.add(&stage.fidelity);
                 parts.push(Part::between(
                     feature.cause,
@@ -112,7 +152,7 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
             None => parts.push(Part::absent(feature)),
         }
     }
-    let formula = vec![Some(formula_s(whole)); after.len()];
+    let formula = Sample::exact(formula_s(whole), repeats);
     parts.push(Part::between(
         "schedule",
         "real messages on the ranks as placed, with nothing wrong",
@@ -122,7 +162,7 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
     parts.push(Part::between(
         "formula",
         "the closed form",
-        &[Some(0.0)],
+        &Sample::exact(0.0, 1),
         &formula,
     ));
     parts.reverse();
@@ -189,7 +229,7 @@ fn run_stages(
     stages.par_iter().enumerate().map(run).collect()
 }
 
-/// A stage with nothing random is simulated once, and that time stands for every repeat.
+/// A stage with nothing random is simulated once.
 fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Outcome> {
     let repeats = scenario.repeats as usize;
     if !scenario.is_random() {
@@ -197,7 +237,7 @@ fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Outcome> 
     }
     let summary = simulate(&scenario, Recording::default(), progress)?;
     Ok(Outcome {
-        times: paces(&summary).into_iter().cycle().take(repeats).collect(),
+        sample: Sample::of(&summary, repeats),
         fidelity: Fidelity::of(&summary),
     })
 }

@@ -7,16 +7,16 @@ mod vary;
 
 pub(crate) use network::{NetworkPlan, least_network, poorer_network};
 pub(crate) use search::Found;
-pub(crate) use vary::{Tolerance, tolerance, typical_variant};
+pub(crate) use vary::{OtherLimit, Tolerance, tolerance, typical_variant};
 
 use super::level::{Fidelity, at_level, level_for_search};
 use super::repeats::{Summary, first_failure, simulate};
+use super::sensitivity::{Alternative, Stakes};
 use super::{Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scenario::{Level, Scenario};
 use crate::simulation::Recording;
 use crate::transformer::Timing;
-use crate::units::Duration;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -50,12 +50,12 @@ pub(crate) struct Trial {
     pub(crate) allowed_s: f64,
     /// Whether another seed would give another time.
     pub(crate) is_random: bool,
+    pub(crate) draws: usize,
     /// The 95% interval of the mean time, if there were several random repeats.
     pub(crate) interval_s: Option<[f64; 2]>,
     /// The worst end-to-end loss.
     pub(crate) path_loss: f64,
-    /// The longest retransmission timeout of any connection.
-    pub(crate) timeout: Duration,
+    pub(crate) stakes: Stakes,
     pub(crate) fidelity: Fidelity,
 }
 
@@ -63,7 +63,10 @@ impl Trial {
     /// `given_s` is the time of the scenario as it is given, or `None` if this is that scenario.
     fn of(summary: &Summary<'_>, target: Target, given_s: Option<f64>) -> Self {
         let timing = summary.timings[0];
-        let time_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
+        let drawn_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
+        // A limit must not rest on the luck of having drawn no rare timeout, or one.
+        let luck_s = summary.pace.mean_s - summary.pace.expected_s;
+        let time_s = (drawn_s - luck_s).max(drawn_s.min(summary.pace.least_s));
         let compute_s = timing.map_or(0.0, |timing| timing.compute_s);
         let allowed_s = match target {
             Target::Overhead(share) => compute_s / (1.0 - share),
@@ -87,9 +90,10 @@ impl Trial {
             failure: first_failure(&summary.repeats).map(Error::to_string),
             allowed_s,
             is_random,
+            draws: summary.repeats.len(),
             interval_s,
             path_loss: summary.first.traffic.worst_path_loss,
-            timeout: summary.limits().timeout,
+            stakes: Stakes::of(summary),
             fidelity: Fidelity::of(summary),
         }
     }
@@ -120,6 +124,8 @@ pub(crate) struct Evaluator<'a> {
     pub(crate) baseline: Baseline,
     /// The level of every trial.
     level: Level,
+    /// What every trial has in place of a default.
+    alternative: Option<Alternative>,
     trials_started: AtomicU32,
     progress: Progress<'a>,
 }
@@ -143,7 +149,7 @@ impl<'a> Evaluator<'a> {
             ));
         }
         let mut warnings = summary.warnings.clone();
-        if scenario.is_random() && scenario.repeats == 1 {
+        if scenario.is_random() && summary.repeats.len() == 1 {
             let warning = "the plan rests on one random draw; --repeats 10 gives a steadier one";
             warnings.push(warning.to_owned());
         }
@@ -155,9 +161,33 @@ impl<'a> Evaluator<'a> {
         Ok(Self {
             baseline,
             level,
+            alternative: None,
             trials_started: AtomicU32::new(0),
             progress,
         })
+    }
+
+    /// An evaluator for the same target, whose trials have another value of a default.
+    ///
+    /// `scenario` is that which is given. A slowdown counts from its time under that value.
+    fn under(&self, alternative: Alternative, scenario: &Scenario) -> Result<Evaluator<'a>> {
+        let mut other = Evaluator {
+            baseline: Baseline {
+                target: self.baseline.target,
+                given: self.baseline.given.clone(),
+                warnings: Vec::new(),
+            },
+            level: self.level,
+            alternative: Some(alternative),
+            trials_started: AtomicU32::new(self.trials_started.load(Ordering::Relaxed)),
+            progress: self.progress,
+        };
+        let mut given = other.try_out(scenario)?;
+        if let Target::Slowdown(share) = self.baseline.target {
+            given.allowed_s = given.time_s * (1.0 + share);
+        }
+        other.baseline.given = given;
+        Ok(other)
     }
 
     /// A job that fails is a trial too. An error is a scenario out of range, or a cancellation.
@@ -165,7 +195,10 @@ impl<'a> Evaluator<'a> {
         self.trials_started.fetch_add(1, Ordering::Relaxed);
         self.poll()?;
         let given = &self.baseline.given;
-        let scenario = at_level(scenario.clone(), self.level);
+        let mut scenario = at_level(scenario.clone(), self.level);
+        if let Some(alternative) = self.alternative {
+            alternative.apply(&mut scenario);
+        }
         match simulate(&scenario, Recording::default(), &|_| self.poll()) {
             Ok(summary) => Ok(Trial::of(
                 &summary,

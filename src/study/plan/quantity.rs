@@ -29,8 +29,33 @@ impl Quantity {
     }
 }
 
-/// The kinds in the order in which a key is tested for them.
-pub(super) const QUANTITIES: [Quantity; 9] = [
+/// The kinds that a key may hold, in the order in which it is tested for them.
+pub(super) fn candidates(key: &str) -> Vec<Quantity> {
+    if key.ends_with("bit_error_rate") {
+        vec![BIT_ERROR_RATE]
+    } else {
+        QUANTITIES.to_vec()
+    }
+}
+
+const BIT_ERROR_RATE: Quantity = Quantity {
+    show: |rate| {
+        if rate == 0.0 {
+            "0".to_owned()
+        } else {
+            format!("{rate:.1e}")
+        }
+    },
+    range: Range {
+        best: 0.0,
+        worst: 1e-4,
+        small: 1e-12,
+        is_whole: false,
+    },
+    ..NUMBER
+};
+
+const QUANTITIES: [Quantity; 9] = [
     INTEGER, DURATION, RATE, FLOPS, SHARE, RATIO, BYTES, COUNT, NUMBER,
 ];
 

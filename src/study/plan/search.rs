@@ -44,6 +44,12 @@ pub(crate) enum Found {
 }
 
 impl Found {
+    /// The value that the search ended on, if it meets the target.
+    pub(crate) fn limit(&self) -> Option<f64> {
+        let point = self.point();
+        point.trial.is_met().then_some(point.value)
+    }
+
     pub(crate) fn point(&self) -> &Point {
         match self {
             Self::Limit(point) | Self::Unbounded(point) | Self::OutOfReach(point) => point,

@@ -1,11 +1,14 @@
 //! How far any one numeric key may go.
 
-use super::quantity::{QUANTITIES, Quantity};
+use super::quantity::{self, Quantity};
 use super::search::{Found, Point, Range, find};
 use super::{Evaluator, Trial};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
+use crate::study::sensitivity::{Alternative, differs, keep_deciding};
+use rayon::prelude::*;
+use serde::Serialize;
 use serde_json::Value;
 
 /// A limit that was found on one random draw must hold for the mean of this many, or else the
@@ -27,8 +30,18 @@ pub(crate) struct Tolerance {
     pub(crate) show: fn(f64) -> String,
     /// The scenario with the key at the value that was found.
     pub(crate) at_limit: Resolved,
-    /// How many repeats went into the time at the limit.
-    pub(crate) draws: u32,
+    /// The limit under other values of the defaults that decide it.
+    pub(crate) sensitivity: Vec<OtherLimit>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct OtherLimit {
+    #[serde(flatten)]
+    pub(crate) alternative: Alternative,
+    /// There is none if the target is then out of reach.
+    pub(crate) limit: Option<f64>,
+    /// The time at that limit.
+    time_s: Option<f64>,
 }
 
 /// A scenario like those that `tolerance` tries. Above all, it has the feature that the key turns
@@ -54,37 +67,46 @@ pub(crate) fn tolerance(
     evaluator: &Evaluator<'_>,
 ) -> Result<Tolerance> {
     let variable = Variable::identify(draft, scenario, key)?;
-    let given = Point {
-        value: variable.given,
-        trial: evaluator.baseline.given.clone(),
-    };
-    let try_value = |value| variable.try_value(value, None, evaluator);
-    let mut range = variable.likely_range();
-    let mut found = find(given.clone(), range, &try_value)?;
-    if went_wrong_way(&found, &given.trial) {
-        let other_way = find(given, range.reversed(), &try_value)?;
-        if matches!(other_way, Found::Limit(_)) {
-            found = other_way;
-            range = range.reversed();
+    let (found, range) = variable.search(evaluator)?;
+    let at_limit = variable.at(found.point().value)?;
+    let mut alternatives = found
+        .point()
+        .trial
+        .stakes
+        .alternatives(draft, &at_limit.scenario);
+    if alternatives.is_empty()
+        && variable.key.starts_with("impairment")
+        && matches!(found, Found::Limit(_))
+    {
+        // At the limit a fault may just fail to strike, and then shows nothing of what is at stake.
+        let value = TYPICAL_FACTOR * found.point().value.max(range.small);
+        if let Some(beyond) = variable.try_value(value, None, evaluator)? {
+            alternatives = beyond.stakes.alternatives(draft, &at_limit.scenario);
         }
     }
-
-    let mut draws = variable.at(found.point().value)?.scenario.repeats;
-    if let Found::Limit(limit) = &found
-        && limit.trial.is_random
-        && draws == 1
-    {
-        draws = CHECKING_DRAWS;
-        found = variable.check_on_more_draws(limit.clone(), range, evaluator)?;
-    }
+    alternatives.retain(|alternative| alternative.key != variable.key);
+    let limit_under = |alternative| {
+        let (other, ..) = variable.search(&evaluator.under(alternative, scenario)?)?;
+        let limit = other.limit();
+        Ok(OtherLimit {
+            alternative,
+            limit,
+            time_s: limit.map(|_| other.point().trial.time_s),
+        })
+    };
+    let others: Vec<OtherLimit> = alternatives
+        .into_par_iter()
+        .map(limit_under)
+        .collect::<Result<_>>()?;
+    let decides = |other: &OtherLimit| differs(other.limit, found.limit());
     Ok(Tolerance {
         key: key.to_owned(),
         given: variable.given,
-        at_limit: variable.at(found.point().value)?,
+        sensitivity: keep_deciding(&others, |other| other.alternative.key, decides),
+        at_limit,
         found,
         is_highest: range.worst > range.best,
         show: variable.quantity.show,
-        draws,
     })
 }
 
@@ -112,7 +134,7 @@ impl<'a> Variable<'a> {
         let filled = with_missing_table(draft, scenario, key);
         let scenario = filled.as_ref().unwrap_or(scenario);
         let (key, value) = inner_number(key, look_up(scenario, key));
-        for quantity in QUANTITIES {
+        for quantity in quantity::candidates(&key) {
             let given = if value.is_null() {
                 read_unset(draft, &key, &quantity)
             } else {
@@ -128,6 +150,32 @@ impl<'a> Variable<'a> {
             }
         }
         Err(cannot_vary(draft, &key))
+    }
+
+    /// Returns what it found, and the range in the direction that it took.
+    fn search(&self, evaluator: &Evaluator<'_>) -> Result<(Found, Range)> {
+        let given = Point {
+            value: self.given,
+            trial: evaluator.baseline.given.clone(),
+        };
+        let try_value = |value| self.try_value(value, None, evaluator);
+        let mut range = self.likely_range();
+        let mut found = find(given.clone(), range, &try_value)?;
+        if went_wrong_way(&found, &given.trial) {
+            let other_way = find(given, range.reversed(), &try_value)?;
+            if matches!(other_way, Found::Limit(_)) {
+                found = other_way;
+                range = range.reversed();
+            }
+        }
+        if let Found::Limit(limit) = &found
+            && limit.trial.is_random
+            && limit.trial.draws == 1
+            && evaluator.alternative.is_none()
+        {
+            found = self.check_on_more_draws(limit.clone(), range, evaluator)?;
+        }
+        Ok((found, range))
     }
 
     /// The range, in the direction in which this key most likely hurts.

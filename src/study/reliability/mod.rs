@@ -5,7 +5,7 @@ mod history;
 
 use crate::error::{Error, Result};
 use crate::event::{Key, Purpose};
-use crate::fabric::Fabric;
+use crate::fabric::{Backoff, Fabric};
 use crate::scenario::{Indices, LongTime, Placement, Reliability, Scenario};
 use crate::topology::{DeviceId, LinkKind};
 use crate::units::Duration;
@@ -106,7 +106,8 @@ fn failure_rates(healthy: &Healthy<'_>, settings: &Reliability, nodes: &[u32]) -
     // A NIC's cable takes its node with it.
     let node = rate(nodes.len(), settings.node_mtbf) + rate(own_cables, settings.link_mtbf);
     // An uplink stops the job only if rerouting takes longer than the retries last.
-    let retries_last = healthy.timeout * scenario.transport.retries.into();
+    let backoff = Backoff::new(&scenario.transport, healthy.timeout);
+    let retries_last = backoff.total(backoff.most_in_a_row());
     let uplink = if scenario.fabric.reroute_after > retries_last {
         rate(uplinks, settings.link_mtbf)
     } else {

@@ -1,25 +1,30 @@
 //! Runs all repeats of one scenario in parallel, and takes their means.
 
 mod means;
+mod rounds;
+mod spread;
 mod summary;
 
 pub(crate) use summary::{Bandwidths, Repeat, Summary};
 
 use super::level::at_level;
 use super::reliability::{self, Healthy, LongRun};
-use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
-use crate::formula;
+use crate::formula::{self, Estimate};
 use crate::scenario::Scenario;
 use crate::simulation::{self, Compiled, MOST_WORKLOADS_RUN_ALONE, Recording, Run};
 use means::Sums;
 use rayon::prelude::*;
+use spread::Spread;
+use std::ops::Range;
 
 /// Repeats are summed in order, in batches of this size, so that neither memory nor rounding
 /// depends on the number of threads.
 const BATCH_SIZE: usize = 32;
+/// The true mean lies below the least of this many times in under one sample of sixty.
+const REPEATS_FOR_A_FLOOR: usize = 6;
 
 /// Simulates every repeat. If none finishes, the error is that of the first.
 ///
@@ -32,27 +37,53 @@ pub(crate) fn simulate<'a>(
     simulate_compiled(simulation::compile(scenario)?, recording, progress)
 }
 
+/// The same, with at least so many repeats.
+pub(super) fn simulate_at_least<'a>(
+    scenario: &'a Scenario,
+    repeats: u32,
+    progress: Progress<'_>,
+) -> Result<Summary<'a>> {
+    summarise(
+        simulation::compile(scenario)?.fabric,
+        repeats,
+        Recording::default(),
+        progress,
+    )
+}
+
 /// The same, for a caller that has compiled the scenario in order to learn its work.
 pub(crate) fn simulate_compiled<'a>(
     compiled: Compiled<'a>,
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let fabric = compiled.fabric;
+    let repeats = rounds::first_count(compiled.fabric.scenario);
+    summarise(compiled.fabric, repeats, recording, progress)
+}
+
+/// `first_count` is the number of repeats, unless `within` asks for more.
+fn summarise<'a>(
+    fabric: Fabric<'a>,
+    first_count: u32,
+    recording: Recording,
+    progress: Progress<'_>,
+) -> Result<Summary<'a>> {
     let scenario = fabric.scenario;
     let estimates = formula::estimate(&fabric)?;
     let runner = Runner {
         fabric: &fabric,
-        parts: Parts::new(progress, scenario.repeats as usize),
+        progress,
     };
     let Outcomes {
         repeats,
         first,
         sums,
-    } = runner.run_all(recording)?;
+    } = runner.run_all(first_count, recording)?;
     let means = sums.into_means();
-    let time = statistics(&repeats, |repeat| repeat.time_s);
-    let pace = statistics(&repeats, |repeat| repeat.pace_s);
+    let Spread { mut time, mut pace } = Spread::of(&fabric, &repeats);
+    let [time_floor_s, pace_floor_s] = runner.floors_s(&repeats, &estimates)?;
+    time.raise_to(time_floor_s);
+    pace.raise_to(pace_floor_s);
     let alone_times_s = runner.alone_times_s(&repeats, &means.job_times_s)?;
     let long_run = runner.long_run(&first, pace.mean_s)?;
 
@@ -62,13 +93,19 @@ pub(crate) fn simulate_compiled<'a>(
     if let Some(warning) = failure_warning(&repeats) {
         warnings.push(warning);
     }
+    warnings.extend(rounds::warning(scenario, repeats.len(), &pace));
     for job in &first.jobs {
         warnings.extend_from_slice(&job.warnings);
     }
+    let setbacks = formula::Setbacks {
+        timeouts_s: means.counters.timeouts * first.traffic.limits.timeout.seconds(),
+        has_resends: means.counters.resent_packets > 0.0,
+    };
     warnings.extend(formula::training_warnings(
         scenario,
         &estimates,
         &means.timings,
+        setbacks,
     ));
 
     Ok(Summary {
@@ -93,8 +130,7 @@ pub(crate) fn simulate_compiled<'a>(
 /// Makes the simulations of one scenario, and reports their progress.
 struct Runner<'a> {
     fabric: &'a Fabric<'a>,
-    /// Each repeat is one part.
-    parts: Parts<'a>,
+    progress: Progress<'a>,
 }
 
 /// What the repeats gave, when at least one of them finished.
@@ -105,44 +141,92 @@ struct Outcomes {
     sums: Sums,
 }
 
+/// The repeats so far, and the whole of repeat 0 if it finished.
+#[derive(Default)]
+struct Tally {
+    repeats: Vec<Result<Repeat>>,
+    recorded: Option<Run>,
+    sums: Sums,
+}
+
 impl Runner<'_> {
-    fn run(&self, repeat: u32, recording: Recording) -> Result<Run> {
-        let report = |share| self.parts.report(repeat as usize, share);
-        let outcome = unless_cancelled(simulation::run(self.fabric, repeat, recording, &report))?;
-        report(1.0)?;
-        outcome
+    /// Reports that all repeats are done, so that the work after them can be cancelled too.
+    fn poll(&self) -> Result<()> {
+        (self.progress)(1.0)
     }
 
-    /// Runs these repeats at once. Only repeat 0 is recorded. The outer error is a cancellation.
-    fn run_batch(&self, batch: &[u32], recording: Recording) -> Result<Vec<Result<Run>>> {
-        let run = |&repeat: &u32| match repeat {
-            0 => self.run(repeat, recording),
-            _ => self.run(repeat, Recording::default()),
+    /// Runs these repeats. Only repeat 0 is recorded.
+    fn run_round(
+        &self,
+        numbers: Range<u32>,
+        recording: Recording,
+        tally: &mut Tally,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let parts = Parts::new(progress, numbers.len());
+        let run = |&repeat: &u32| {
+            let report = |share| parts.report((repeat - numbers.start) as usize, share);
+            let recording = if repeat == 0 {
+                recording
+            } else {
+                Recording::default()
+            };
+            let outcome =
+                unless_cancelled(simulation::run(self.fabric, repeat, recording, &report))?;
+            report(1.0)?;
+            Ok(outcome)
         };
-        batch.par_iter().map(run).map(unless_cancelled).collect()
-    }
-
-    fn run_all(&self, recording: Recording) -> Result<Outcomes> {
-        let numbers: Vec<u32> = (0..self.fabric.scenario.repeats).collect();
-        let mut repeats = Vec::new();
-        let mut sums = Sums::default();
-        let mut recorded = None;
-        for batch in numbers.chunks(BATCH_SIZE) {
-            for (&repeat, outcome) in batch.iter().zip(self.run_batch(batch, recording)?) {
+        for batch in numbers.clone().collect::<Vec<_>>().chunks(BATCH_SIZE) {
+            let outcomes: Vec<Result<Run>> = batch.par_iter().map(run).collect::<Result<_>>()?;
+            for (&repeat, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
                     Ok(run) => {
-                        repeats.push(Ok(Repeat::of(&run)));
-                        sums.add(&run);
+                        tally.repeats.push(Ok(Repeat::of(&run)));
+                        tally.sums.add(&run);
                         if repeat == 0 {
-                            recorded = Some(run);
+                            tally.recorded = Some(run);
                         }
                     }
-                    Err(error) if error.kind() == ErrorKind::JobFailed => repeats.push(Err(error)),
+                    Err(error) if error.kind() == ErrorKind::JobFailed => {
+                        tally.repeats.push(Err(error))
+                    }
                     Err(error) => return Err(error),
                 }
             }
         }
+        Ok(())
+    }
 
+    fn run_all(&self, first_count: u32, recording: Recording) -> Result<Outcomes> {
+        let scenario = self.fabric.scenario;
+        let mut tally = Tally::default();
+        let mut round = 0..first_count;
+        // Under `within` the number of rounds is unknown, so each takes half of what is left.
+        let round_share = if rounds::target(scenario).is_some() {
+            0.5
+        } else {
+            1.0
+        };
+        let mut left = 1.0;
+        loop {
+            let report = |share: f64| (self.progress)(1.0 - left + left * round_share * share);
+            self.run_round(round.clone(), recording, &mut tally, &report)?;
+            left *= 1.0 - round_share;
+            if left == 0.0 || tally.repeats.iter().all(Result::is_err) {
+                break;
+            }
+            let pace = Spread::of(self.fabric, &tally.repeats).pace;
+            match rounds::next_count(scenario, round.end, &pace) {
+                Some(count) => round = round.end..count,
+                None => break,
+            }
+        }
+
+        let Tally {
+            repeats,
+            recorded,
+            sums,
+        } = tally;
         let Some(first_finished) = repeats.iter().position(Result::is_ok) else {
             return Err(match first_failure(&repeats) {
                 Some(error) => error.clone(),
@@ -152,13 +236,42 @@ impl Runner<'_> {
         let first = match recorded {
             Some(run) => run,
             // Repeat 0 failed, so another one has to be run again to be recorded.
-            None => self.run(first_finished as u32, recording)?,
+            None => simulation::run(self.fabric, first_finished as u32, recording, &|_| {
+                self.poll()
+            })?,
         };
         Ok(Outcomes {
             repeats,
             first,
             sums,
         })
+    }
+
+    /// What the mean time and the mean pace cannot lie below, if not the least that was drawn.
+    ///
+    /// A few draws may all have been unlucky. Then the same run without chance is the floor, or the
+    /// closed form where placement or routes are drawn too.
+    fn floors_s(&self, repeats: &[Result<Repeat>], estimates: &[Estimate]) -> Result<[f64; 2]> {
+        let finished = repeats.iter().flatten().count();
+        let scenario = self.fabric.scenario;
+        if finished == 1 || finished >= REPEATS_FOR_A_FLOOR || !scenario.is_random() {
+            return Ok([f64::INFINITY; 2]);
+        }
+        let mut calm = at_level(scenario.clone(), self.fabric.level);
+        for impairment in &mut calm.impairments {
+            impairment.remove_loss();
+            impairment.jitter = None;
+        }
+        let formula_s = formula::end_s(scenario, estimates);
+        let by_formula_s = [formula_s, estimates[0].step_s().unwrap_or(formula_s)];
+        if calm.is_random() {
+            return Ok(by_formula_s);
+        }
+        let run = simulation::run(&Fabric::new(&calm)?, 0, Recording::default(), &|_| {
+            self.poll()
+        });
+        let repeat = unless_cancelled(run)?.map(|run| Repeat::of(&run));
+        Ok(repeat.map_or(by_formula_s, |repeat| [repeat.time_s, repeat.pace_s]))
     }
 
     /// The mean time of each workload with the fabric to itself.
@@ -180,8 +293,8 @@ impl Runner<'_> {
     fn alone_time_s(&self, job: u32, repeats: &[Result<Repeat>]) -> Result<Option<f64>> {
         let time_alone = |repeat: usize| {
             // A short run ends without reporting any progress, so it is cancelled here.
-            self.parts.poll()?;
-            simulation::time_alone(self.fabric, repeat as u32, job, &|_| self.parts.poll())
+            self.poll()?;
+            simulation::time_alone(self.fabric, repeat as u32, job, &|_| self.poll())
         };
         let times: Result<Vec<_>> = (0..repeats.len())
             .into_par_iter()
@@ -202,7 +315,7 @@ impl Runner<'_> {
         };
         let pace_of = |other: &Scenario| {
             let other = at_level(other.clone(), self.fabric.level);
-            let summary = simulate(&other, Recording::default(), &|_| self.parts.poll())?;
+            let summary = simulate(&other, Recording::default(), &|_| self.poll())?;
             Ok(summary.pace.mean_s)
         };
         let healthy = Healthy {
@@ -214,12 +327,6 @@ impl Runner<'_> {
         };
         reliability::long_run(&healthy, settings).map(Some)
     }
-}
-
-/// The statistics of one time over the repeats that finished.
-fn statistics(repeats: &[Result<Repeat>], time_s: fn(&Repeat) -> f64) -> TimeStats {
-    let times: Vec<f64> = repeats.iter().flatten().map(time_s).collect();
-    TimeStats::of(&times)
 }
 
 pub(super) fn first_failure(repeats: &[Result<Repeat>]) -> Option<&Error> {

@@ -1,6 +1,6 @@
 //! The result of all repeats of a scenario, and the figures that follow from it.
 
-use crate::engine::Counters;
+use crate::engine::{Counters, Expected};
 use crate::error::Result;
 use crate::fabric::{ConnectionLimits, Fabric};
 use crate::formula::{self, Estimate};
@@ -10,6 +10,7 @@ use crate::study::reliability::LongRun;
 use crate::study::statistics::TimeStats;
 use crate::topology::LinkId;
 use crate::transformer::Timing;
+use crate::units::Duration;
 
 /// The short result of one repeat.
 #[derive(Debug, Clone)]
@@ -18,6 +19,9 @@ pub(crate) struct Repeat {
     /// What studies compare: the first workload's step time if it trains, and else `time_s`.
     pub(crate) pace_s: f64,
     pub(crate) counters: Counters,
+    pub(super) expected: Expected,
+    /// The longest first timeout of any connection.
+    pub(super) timeout: Duration,
 }
 
 impl Repeat {
@@ -31,6 +35,8 @@ impl Repeat {
             time_s,
             pace_s,
             counters: run.traffic.counters,
+            expected: run.traffic.expected,
+            timeout: run.traffic.limits.timeout,
         }
     }
 }

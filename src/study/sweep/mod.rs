@@ -231,6 +231,7 @@ impl Sweep {
         let scenario = at_level(scenario, self.level);
         match simulate(&scenario, Recording::default(), progress) {
             Ok(summary) => Ok(Record {
+                is_one_draw: scenario.is_random() && summary.repeats.len() == 1,
                 scalars: measure(&summary),
                 level: Some(summary.fabric.level),
                 caveats: summary.caveats,

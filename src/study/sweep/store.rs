@@ -26,6 +26,9 @@ pub(crate) type Scalars = serde_json::Map<String, serde_json::Value>;
 pub(crate) struct Record {
     pub(crate) failure: Option<String>,
     pub(crate) is_bad_input: bool,
+    /// Whether its time is that of a single random draw.
+    #[serde(default)]
+    pub(crate) is_one_draw: bool,
     pub(crate) scalars: Scalars,
     pub(crate) warnings: Vec<String>,
     /// Records of earlier releases lack these two.

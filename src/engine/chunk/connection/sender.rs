@@ -5,7 +5,8 @@ use super::forecast::LossForecast;
 use super::short_packets::ShortPackets;
 use super::timer::RetransmissionTimer;
 use super::{Flight, Message, MessageId, Messages, Nak, Pacer, Psn, Run};
-use crate::scenario::Recovery;
+use crate::fabric::Backoff;
+use crate::scenario::{Recovery, SlowRestart, Transport};
 use crate::units::{Duration, Instant};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -29,6 +30,27 @@ pub(crate) struct LossRecovery {
     resends: VecDeque<Run>,
     /// No packet from here on has been chosen to go again.
     resent_until: Psn,
+    recovery_delay: Duration,
+    slow_restart: Option<SlowRestart>,
+    /// When it goes on after its latest loss.
+    resumes_at: Option<Instant>,
+}
+
+impl LossRecovery {
+    /// The share of the line rate that a slow restart allows, if one has ever begun.
+    #[inline]
+    fn restart_share(&self, now: Instant) -> Option<f64> {
+        Some(
+            self.slow_restart?
+                .share_after(now.saturating_since(self.resumes_at?)),
+        )
+    }
+
+    /// Counts a timeout. Returns whether the retries are used up.
+    pub(crate) fn time_out(&mut self, now: Instant) -> bool {
+        self.resumes_at = Some(now);
+        self.timer.time_out(now) >= self.timer.backoff.most_in_a_row()
+    }
 }
 
 /// The fields that every chunk needs come first.
@@ -86,14 +108,17 @@ impl Sender {
         self.window_packets = packets;
     }
 
-    pub(crate) fn prepare_for_loss(&mut self, kind: Recovery, timeout: Duration) {
+    pub(crate) fn prepare_for_loss(&mut self, transport: &Transport, timeout: Duration) {
         self.recovery = Some(Box::new(LossRecovery {
-            kind,
-            timer: RetransmissionTimer::new(timeout),
+            kind: transport.recovery,
+            timer: RetransmissionTimer::new(Backoff::new(transport, timeout)),
             forecast: LossForecast::default(),
             acknowledged: 0,
             resends: VecDeque::new(),
             resent_until: 0,
+            recovery_delay: transport.recovery_delay,
+            slow_restart: transport.slow_restart(),
+            resumes_at: None,
         }));
     }
 
@@ -197,12 +222,27 @@ impl Sender {
         self.short_packets.unused_bytes_from(oldest) / self.pacer.mtu()
     }
 
-    /// Sets the pace to what the congestion controller allows now.
+    /// Sets the pace to what the congestion controller and a slow restart allow now.
     #[inline]
     pub(crate) fn follow_controller(&mut self, now: Instant) {
-        if let Some(controller) = &mut self.controller {
-            self.pacer.packet_time = self.pacer.line_time / controller.share(now);
+        let restart = self
+            .recovery
+            .as_ref()
+            .and_then(|recovery| recovery.restart_share(now));
+        if restart.is_none() && self.controller.is_none() {
+            return;
         }
+        let controlled = self
+            .controller
+            .as_mut()
+            .map_or(1.0, |controller| controller.share(now));
+        self.pacer.packet_time = self.pacer.line_time / controlled.min(restart.unwrap_or(1.0));
+    }
+
+    /// Until when it stands still after a NAK, if it does now.
+    #[inline]
+    pub(crate) fn stands_still_until(&self, now: Instant) -> Option<Instant> {
+        self.recovery.as_ref()?.resumes_at.filter(|&at| at > now)
     }
 
     /// Notes when the acknowledgement of a train that has no flight will be back.
@@ -257,7 +297,8 @@ impl Sender {
         let Some(recovery) = &mut self.recovery else {
             return;
         };
-        recovery.timer.hear_receiver(now);
+        let resumes_at = *recovery.resumes_at.insert(now + recovery.recovery_delay);
+        recovery.timer.hear_receiver(resumes_at);
         match nak {
             Nak::Resend(run) => self.queue_resend(run),
             Nak::GoBackTo(psn) => {
@@ -369,7 +410,11 @@ mod tests {
     /// A sender that has sent packets 0 to 7 of a message of ten.
     fn sender(kind: Recovery) -> (Sender, Messages, MessageId) {
         let mut sender = Sender::new(Pacer::new(1000, 0));
-        sender.prepare_for_loss(kind, Duration(1000));
+        let transport = Transport {
+            recovery: kind,
+            ..Transport::default()
+        };
+        sender.prepare_for_loss(&transport, Duration(1000));
         let mut messages = Messages::default();
         let id = messages.next_id();
         messages.insert(Message::of(sender.accept(id, 10)));

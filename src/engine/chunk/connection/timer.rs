@@ -1,12 +1,13 @@
 //! The retransmission timer.
 
-use crate::units::{Duration, Instant};
+use crate::fabric::Backoff;
+use crate::units::Instant;
 
 /// Restarting the timer is only a note of the time. Its one event looks at that note, and moves
 /// on if the timer has been restarted meanwhile.
 #[derive(Debug)]
 pub(crate) struct RetransmissionTimer {
-    timeout: Duration,
+    pub(crate) backoff: Backoff,
     started_at: Instant,
     /// When its event is due, if it has one.
     event_at: Option<Instant>,
@@ -14,22 +15,39 @@ pub(crate) struct RetransmissionTimer {
 }
 
 impl RetransmissionTimer {
-    pub(crate) fn new(timeout: Duration) -> Self {
+    pub(crate) fn new(backoff: Backoff) -> Self {
         Self {
-            timeout,
+            backoff,
             started_at: Instant::START,
             event_at: None,
             timeouts_in_a_row: 0,
         }
     }
 
-    /// Returns when an event must be queued, unless one is queued already.
+    /// Returns when an event must be queued, unless one that comes in time is queued already.
+    ///
+    /// An acknowledgement that is yet to be read may have ended a back-off, so it is not counted on.
+    #[inline]
     pub(crate) fn arm(&mut self, now: Instant) -> Option<Instant> {
-        if self.event_at.is_some() {
+        self.arm_for((self.started_at + self.backoff.first).max(now))
+    }
+
+    /// The same, once all acknowledgements so far have been read.
+    pub(crate) fn arm_again(&mut self, now: Instant) -> Option<Instant> {
+        self.arm_for(self.deadline().max(now))
+    }
+
+    #[inline]
+    fn arm_for(&mut self, at: Instant) -> Option<Instant> {
+        if self.event_at.is_some_and(|queued| queued <= at) {
             return None;
         }
-        self.event_at = Some((self.started_at + self.timeout).max(now));
+        self.event_at = Some(at);
         self.event_at
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.started_at + self.backoff.after(self.timeouts_in_a_row)
     }
 
     /// Returns whether the event that has come up is the one that it expects.
@@ -50,7 +68,7 @@ impl RetransmissionTimer {
     }
 
     pub(crate) fn has_run_out(&self, now: Instant) -> bool {
-        self.started_at + self.timeout <= now
+        self.deadline() <= now
     }
 
     /// Counts a timeout and starts again. Returns how many there have been in a row.
@@ -65,10 +83,30 @@ impl RetransmissionTimer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::scenario::Transport;
+    use crate::units::Duration;
+
+    fn timer(ceiling: u64) -> RetransmissionTimer {
+        let transport = Transport {
+            max_timeout: Some(Duration(ceiling)),
+            ..Transport::default()
+        };
+        RetransmissionTimer::new(Backoff::new(&transport, Duration(100)))
+    }
+
+    #[test]
+    fn hearing_from_the_receiver_ends_a_back_off() {
+        let mut timer = timer(1000);
+        timer.time_out(Instant(100));
+        timer.time_out(Instant(300));
+        assert_eq!(timer.arm_again(Instant(300)), Some(Instant(700)));
+        timer.hear_receiver(Instant(310));
+        assert_eq!(timer.arm(Instant(320)), Some(Instant(410)));
+    }
 
     #[test]
     fn hearing_from_the_receiver_postpones_it_without_a_second_event() {
-        let mut timer = RetransmissionTimer::new(Duration(100));
+        let mut timer = timer(100);
         assert_eq!(timer.arm(Instant(10)), Some(Instant(100)));
         timer.hear_receiver(Instant(60));
         assert_eq!(timer.arm(Instant(60)), None);
@@ -79,7 +117,7 @@ mod tests {
 
     #[test]
     fn timeouts_count_until_the_receiver_is_heard() {
-        let mut timer = RetransmissionTimer::new(Duration(100));
+        let mut timer = timer(100);
         assert_eq!(timer.time_out(Instant(100)), 1);
         assert_eq!(timer.time_out(Instant(200)), 2);
         timer.hear_receiver(Instant(250));

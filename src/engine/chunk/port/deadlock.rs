@@ -67,7 +67,8 @@ impl Ports<'_> {
             let mut impairments = self.fabric.impairments(self.link(arbiter.port));
             arbiter.is_stalled
                 && arbiter.first_in_line().is_some()
-                && impairments.any(|(_, impairment)| impairment.stalled && impairment.end.is_none())
+                && impairments
+                    .any(|(_, impairment)| impairment.stalled && impairment.end().is_none())
         })
     }
 

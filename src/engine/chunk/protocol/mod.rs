@@ -20,8 +20,8 @@
 //! under selective repeat, or everything from it on under go-back-N (`recovery::take_naks`).
 //!
 //! If no later packet shows the gap, or the first packet that go-back-N resends is lost too, the
-//! `RetransmissionTimer` runs out, and the sender resends (`recovery::check_timer`). After
-//! `transport.retries` timeouts in a row the job fails.
+//! `RetransmissionTimer` runs out, and the sender resends (`recovery::check_timer`). Each timeout
+//! in a row may double the next, and after too many the job fails (`fabric::Backoff`).
 
 mod contention;
 mod faults;

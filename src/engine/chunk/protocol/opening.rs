@@ -94,7 +94,7 @@ impl ChunkNetwork<'_> {
         if loss > 0.0 || fabric.buffers_drop || fabric.has_outages() {
             connection
                 .sender
-                .prepare_for_loss(transport.recovery, connection.timeout);
+                .prepare_for_loss(transport, connection.timeout);
             connection.receiver.prepare_for_loss(transport.recovery);
         }
         let pacer = &connection.sender.pacer;

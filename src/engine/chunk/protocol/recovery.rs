@@ -1,10 +1,12 @@
 //! How a sender learns of a loss: by a NAK, or else by its retransmission timer.
 
 use crate::engine::chunk::ChunkNetwork;
-use crate::engine::messages::{ConnectionId, Network};
+use crate::engine::chunk::event::Event;
+use crate::engine::messages::{ConnectionId, HELD_UP, Network};
 use crate::error::Error;
+use crate::fabric::Backoff;
 use crate::scenario::Recovery;
-use crate::units::Share;
+use crate::units::{Instant, Share};
 
 impl ChunkNetwork<'_> {
     /// Whether the user has set the timeout. Only then can it fire without a loss.
@@ -59,16 +61,35 @@ impl ChunkNetwork<'_> {
             return;
         }
         if timer.has_run_out(now) {
-            let in_a_row = timer.time_out(now);
+            let has_used_up_retries = recovery.time_out(now);
             self.traffic.counters.timeouts += 1;
             connection.tally.recoveries += 1;
-            if in_a_row >= self.fabric.scenario.transport.retries {
+            if has_used_up_retries {
                 self.fail(self.deadlock().unwrap_or_else(|| self.retries_used_up(id)));
                 return;
             }
             self.resend_after_timeout(id);
         }
-        self.connections[id].arm_timer(&mut self.queue);
+        if let Some(recovery) = &mut self.connections[id].sender.recovery
+            && let Some(at) = recovery.timer.arm_again(now)
+        {
+            self.queue.push(at, Event::Timeout(id));
+        }
+    }
+
+    /// When a connection's timer runs out, if nothing else can move it.
+    pub(crate) fn timeout_of_silent(&mut self, id: ConnectionId) -> Option<Instant> {
+        let now = self.now();
+        let connection = &mut self.connections[id];
+        let is_moving = connection.chunks_under_way + connection.wholes_under_way > 0
+            || connection.sender.awaits_turn
+            || connection.sender.wakes_at != Instant::NEVER;
+        if is_moving || !connection.can_lose() {
+            return None;
+        }
+        connection.take_acks(&mut self.flights, now);
+        let deadline = connection.sender.recovery.as_ref()?.timer.deadline();
+        connection.needs_timeout(&self.flights).then_some(deadline)
     }
 
     fn resend_after_timeout(&mut self, id: ConnectionId) {
@@ -99,13 +120,14 @@ impl ChunkNetwork<'_> {
         let ends = self.connections[id].ends;
         let (from, to) = ends.nics.unwrap_or((ends.from, ends.to));
         Error::job_failed(format!(
-            "at {}, {} gave up sending to {} after {} timeouts of {} in a row, \
-             so {} waits for good: {}",
+            "at {}, {} gave up sending to {} after {}, so {} waits for good: {}",
             self.now(),
             topology.name(from),
             topology.name(to),
-            self.fabric.scenario.transport.retries.max(1),
-            self.connections[id].timeout,
+            Backoff::new(
+                &self.fabric.scenario.transport,
+                self.connections[id].timeout
+            ),
             topology.name(ends.to),
             self.likely_cause_of_timeouts(id),
         ))
@@ -121,15 +143,19 @@ impl ChunkNetwork<'_> {
         if let Some(stall) = self.ports.stalls().next() {
             return stall;
         }
+        let round_trip = route.wire_time + route.return_time;
+        if self.connections[id].timeout < round_trip {
+            return format!("the round trip is {round_trip}; raise transport.timeout");
+        }
+        // What is still under way has only been held up, whatever else was lost.
+        if self.connections[id].chunks_under_way > 0 {
+            return HELD_UP.to_owned();
+        }
         if let Some(port) = ports().find(|&port| self.ports.has_dropped(port)) {
             let link = self.ports.name(port);
             return format!(
                 "the buffer of {link} overflows; turn on flow control, or raise transport.retries"
             );
-        }
-        let round_trip = route.wire_time + route.return_time;
-        if self.connections[id].timeout < round_trip {
-            return format!("the round trip is {round_trip}; raise transport.timeout");
         }
         let loss = Share(route.losses.end_to_end());
         if loss.0 == 0.0 {

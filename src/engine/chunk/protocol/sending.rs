@@ -33,6 +33,9 @@ impl ChunkNetwork<'_> {
             let Some(run) = connection.next_run(&self.messages) else {
                 return;
             };
+            if let Some(until) = connection.sender.stands_still_until(now) {
+                return connection.wake_at(until, &mut self.queue);
+            }
             connection.take_acks(&mut self.flights, now);
             connection.sender.follow_controller(now);
             self.add_pause(id, run.message);
@@ -130,6 +133,10 @@ impl ChunkNetwork<'_> {
         let connection = &mut self.connections[id];
         connection.take_acks(&mut self.flights, now);
         let run = connection.next_run(&self.messages)?;
+        if let Some(until) = connection.sender.stands_still_until(now) {
+            connection.wake_at(until, &mut self.queue);
+            return None;
+        }
         if !connection.routes.next().is_in_use() {
             // It was rerouted while it waited.
             connection.wake_at(now, &mut self.queue);

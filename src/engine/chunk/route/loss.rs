@@ -36,7 +36,7 @@ impl Losses {
         self.0.push(LossyHop {
             hop,
             impairment: index,
-            loss: impairment.loss.0,
+            loss: impairment.packet_loss(),
             is_active: true,
             process: LossProcess::new(impairment, key),
         });

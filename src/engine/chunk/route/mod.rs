@@ -119,7 +119,7 @@ impl Route {
             hops.set(id, hop, state);
             route.has_jitter |= has_jitter;
             for (index, impairment) in fabric.impairments(link) {
-                if impairment.loss.0 > 0.0 {
+                if impairment.packet_loss() > 0.0 {
                     route
                         .losses
                         .add(id, index, impairment, loss_key.with(number).with(index));

@@ -190,14 +190,13 @@ impl<'a> Pricer<'a> {
         let in_flight = leg.packets_in_flight(transport, &self.routes.ports, &self.crowd, turns);
         let times = leg.times(&self.routes.ports, &self.crowd, turns);
         let windows = leg.windows(times.shared_s);
-        Risk::of(leg, stream, transport.recovery, in_flight, slack_s, windows)
+        Risk::of(leg, stream, transport, in_flight, slack_s, windows)
     }
 
     fn chance(&self, chain: Chain, risks: Vec<Option<Risk>>, copies: u32) -> Option<Box<Chance>> {
         if risks.iter().all(Option::is_none) {
             return None;
         }
-        let retries = self.fabric.scenario.transport.retries;
-        Some(Box::new(Chance::new(chain, risks, copies, retries)))
+        Some(Box::new(Chance::new(chain, risks, copies)))
     }
 }

@@ -5,6 +5,7 @@ mod messages;
 mod opening;
 mod receiver;
 mod sender;
+mod setback;
 mod timer;
 mod wires;
 
@@ -28,6 +29,12 @@ pub(super) enum Loss {
     Random,
     Outage(LinkId, Outage),
     FullBuffer(LinkId),
+}
+
+impl Loss {
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self, Self::Outage(..))
+    }
 }
 
 /// The way that feedback takes: back along that of the latest packet to arrive.
@@ -56,6 +63,7 @@ pub(super) struct Connection {
     pub(super) sender: sender::Sender,
     pub(super) timer: timer::RetransmitTimer,
     controller: Box<dyn Controller>,
+    setback: Option<Box<setback::Setback>>,
     pub(super) route: Route,
     pub(super) wires: wires::Wires,
     pub(super) receiver: receiver::Receiver,
@@ -183,7 +191,10 @@ impl Connection {
         let bytes = u32::from(next.payload) + self.header;
         self.controller.on_send(now, bytes);
         if let Some(rate) = self.controller.rate().or(self.rate_limit) {
-            self.paced_until = now + Duration::from_picos(f64::from(bytes) * rate.picos_per_byte());
+            self.pace(now, bytes, rate);
+        }
+        if let Some(rate) = self.setback.as_ref().and_then(|setback| setback.rate(now)) {
+            self.pace(now, bytes, rate);
         }
         self.packets_under_way += 1;
         let data = Data {
@@ -193,6 +204,11 @@ impl Connection {
             is_marked: false,
         };
         (data, bytes)
+    }
+
+    fn pace(&mut self, now: Instant, bytes: u32, rate: Rate) {
+        let gap = Duration::from_picos(f64::from(bytes) * rate.picos_per_byte());
+        self.paced_until = self.paced_until.max(now + gap);
     }
 
     #[inline]
@@ -213,9 +229,14 @@ impl Connection {
             self.controller.on_loss(now);
             self.tally.recoveries += 1;
             is_news = true;
+            if let Some(setback) = &mut self.setback {
+                self.paced_until = self.paced_until.max(setback.take_nak(now));
+            }
         }
         if is_news {
-            self.timer.restart(now);
+            // A sender that stands still is not waiting for an answer.
+            let resumes_at = self.setback.as_ref().map(|setback| setback.resumes_at());
+            self.timer.restart(now.max(resumes_at.unwrap_or(now)));
         }
     }
 
@@ -238,7 +259,7 @@ impl Connection {
         self.sender.prefetch();
         black_box(self.controller.window());
         black_box(self.receiver.cumulative());
-        black_box(self.timer.timeout);
+        black_box(self.timer.deadline);
         black_box(self.store_links.len());
         black_box(self.packets_under_way);
         black_box(self.is_closed);
@@ -262,6 +283,12 @@ impl Connection {
         self.timer.set_alarm(now)
     }
 
+    /// When its timer runs out, if nothing else can move it.
+    pub(super) fn awaited_timeout(&self) -> Option<Instant> {
+        let is_silent = self.packets_under_way == 0 && !self.is_waiting_to_send;
+        (is_silent && self.sender.has_lost()).then_some(self.timer.deadline)
+    }
+
     /// An alarm rings. Returns whether it is a timeout.
     pub(super) fn ring_alarm(&mut self, now: Instant) -> bool {
         self.timer.ring(now) && self.can_time_out()
@@ -271,6 +298,9 @@ impl Connection {
         self.timer.expire(now);
         self.sender.time_out(self.timer.is_automatic);
         self.wires.end_bursts();
+        if let Some(setback) = &mut self.setback {
+            setback.time_out(now);
+        }
         self.controller.run_timers(now);
         self.controller.on_loss(now);
         self.tally.recoveries += 1;

@@ -4,6 +4,7 @@ use super::fetcher::Fetcher;
 use super::messages::Messages;
 use super::receiver::Receiver;
 use super::sender::Sender;
+use super::setback::Setback;
 use super::timer::RetransmitTimer;
 use super::wires::Wires;
 use super::{Connection, WayBack};
@@ -12,7 +13,7 @@ use crate::engine::packet::routing::{Route, Tables};
 use crate::engine::traffic::{Observation, Tally};
 use crate::error::Result;
 use crate::event::Key;
-use crate::fabric::{ConnectionLimits, Fabric, Paths};
+use crate::fabric::{Backoff, ConnectionLimits, Fabric, Paths};
 use crate::topology::{DeviceId, Ends};
 use crate::units::{Instant, Rate};
 use smallvec::SmallVec;
@@ -51,7 +52,11 @@ impl Connection {
         let route = Route::over_fabric(tables, [exit, entry], hash, &paths);
         let line_rate = line_rate(fabric, exit, &paths);
         let mut connection = Self {
-            timer: RetransmitTimer::new(limits.timeout, transport.timeout.fixed().is_none()),
+            timer: RetransmitTimer::new(
+                Backoff::new(transport, limits.timeout),
+                transport.timeout.fixed().is_none(),
+            ),
+            setback: Setback::new(transport, line_rate),
             controller: congestion::controller(transport, limits.window, line_rate),
             store_links: inner_links(entry, ends.to)?,
             header: transport.header.0 as u32,
@@ -84,7 +89,8 @@ impl Connection {
             messages: Messages::new(transport.mtu.0),
             fetcher: None,
             sender: Sender::new(transport.recovery),
-            timer: RetransmitTimer::new(limits.timeout, true),
+            timer: RetransmitTimer::new(Backoff::new(transport, limits.timeout), true),
+            setback: None,
             controller: Box::new(FixedWindow(limits.window)),
             route,
             wires: Wires::new(loss_key),
@@ -122,7 +128,7 @@ fn worst_loss(fabric: &Fabric<'_>, paths: &Paths) -> f64 {
     for path in paths {
         let impairments = path.links.iter().flat_map(|&link| fabric.impairments(link));
         let kept: f64 = impairments
-            .map(|(_, impairment)| 1.0 - impairment.loss.0)
+            .map(|(_, impairment)| 1.0 - impairment.packet_loss())
             .product();
         worst = worst.max(1.0 - kept);
     }

@@ -3,21 +3,22 @@
 //! It restarts far more often than it expires, so a restart only moves the deadline. The one alarm
 //! in the event queue is set again if it rings early.
 
-use crate::units::{Duration, Instant};
+use crate::fabric::Backoff;
+use crate::units::Instant;
 
 pub(crate) struct RetransmitTimer {
-    pub(crate) timeout: Duration,
+    pub(crate) backoff: Backoff,
     /// An automatic timer runs out only if a packet is really lost.
     pub(super) is_automatic: bool,
-    deadline: Instant,
+    pub(super) deadline: Instant,
     alarm: Option<Instant>,
-    pub(crate) timeouts_in_a_row: u32,
+    timeouts_in_a_row: u32,
 }
 
 impl RetransmitTimer {
-    pub(super) fn new(timeout: Duration, is_automatic: bool) -> Self {
+    pub(super) fn new(backoff: Backoff, is_automatic: bool) -> Self {
         Self {
-            timeout,
+            backoff,
             is_automatic,
             deadline: Instant::START,
             alarm: None,
@@ -25,21 +26,22 @@ impl RetransmitTimer {
         }
     }
 
-    /// The sender has begun to wait, or has heard something new.
+    /// The sender has begun to wait or has heard something new, and waits from that time on.
     #[inline]
-    pub(super) fn restart(&mut self, now: Instant) {
-        self.deadline = now + self.timeout;
+    pub(super) fn restart(&mut self, from: Instant) {
+        self.deadline = from + self.backoff.first;
         self.timeouts_in_a_row = 0;
     }
 
-    /// The time of the alarm to schedule, unless there is one.
+    /// The time of the alarm to schedule, unless there is one that rings in time.
+    #[inline]
     pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
-        if self.alarm.is_some() {
+        if self.alarm.is_some_and(|alarm| alarm <= self.deadline) {
             return None;
         }
         if self.deadline < now {
             // It passed while nothing was lost.
-            self.deadline = now + self.timeout;
+            self.deadline = now + self.backoff.after(self.timeouts_in_a_row);
         }
         self.alarm = Some(self.deadline);
         self.alarm
@@ -52,7 +54,11 @@ impl RetransmitTimer {
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
-        self.deadline = now + self.timeout;
         self.timeouts_in_a_row += 1;
+        self.deadline = now + self.backoff.after(self.timeouts_in_a_row);
+    }
+
+    pub(crate) fn has_used_up_retries(&self) -> bool {
+        self.timeouts_in_a_row >= self.backoff.most_in_a_row()
     }
 }

@@ -41,7 +41,7 @@ impl Wires {
     ) -> bool {
         let mut is_lost = false;
         for (index, impairment) in fabric.impairments(link) {
-            if impairment.loss.0 == 0.0 || !impairment.is_active(now) {
+            if impairment.packet_loss() == 0.0 || !impairment.is_active(now) {
                 continue;
             }
             let process = self.losses.entry((crossing, index)).or_insert_with(|| {

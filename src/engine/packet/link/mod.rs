@@ -67,7 +67,7 @@ impl Conditions {
 
 fn is_erratic(impairment: &Impairment) -> bool {
     let changes_latency = impairment.is_timed() && impairment.latency > Duration::ZERO;
-    impairment.loss.0 > 0.0 || impairment.jitter().is_some() || changes_latency
+    impairment.packet_loss() > 0.0 || impairment.jitter().is_some() || changes_latency
 }
 
 #[derive(Default)]
@@ -159,7 +159,7 @@ impl<'a> Links<'a> {
     /// Whether the link leads to a NIC that is stalled and will stay so.
     pub(super) fn is_stalled_for_good(&self, id: LinkId, now: Instant) -> bool {
         let lasts = |impairment: &Impairment| {
-            impairment.stalled && impairment.is_active(now) && impairment.end.is_none()
+            impairment.stalled && impairment.is_active(now) && impairment.end().is_none()
         };
         let mut impairments = self.fabric.impairments(id);
         self.fabric.is_stalled(id, now) && impairments.any(|(_, impairment)| lasts(impairment))

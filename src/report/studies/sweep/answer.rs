@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 const NEARLY_AS_FAST: f64 = 0.05;
 /// Keys of `workload` that change what is done, rather than how. Less work is no better design.
 const WORK: [&str; 6] = ["kind", "op", "size", "pattern", "model", "parameters"];
+pub(super) const SINGLE_DRAWS: &str = "points rest on one random draw each, so their order may be \
+     chance; --repeats 20 or --within 2% gives error bars";
 const MOST_GROUPS: usize = 12;
 /// A point ties with the best if their intervals overlap, or come within this share of it.
 const TIE_MARGIN: f64 = 1e-3;
@@ -73,7 +75,19 @@ impl Results<'_> {
         if design.len() > 1 {
             lines.push(self.effects(&design));
         }
+        if self.ranks_single_draws() {
+            lines.push(format!("But {SINGLE_DRAWS}."));
+        }
         lines.join("\n")
+    }
+
+    pub(super) fn ranks_single_draws(&self) -> bool {
+        self.records.len() > 1
+            && self
+                .records
+                .iter()
+                .flatten()
+                .any(|record| record.is_one_draw)
     }
 
     /// Names both ends of a ranking, which must not be empty.

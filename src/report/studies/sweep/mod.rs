@@ -277,7 +277,12 @@ impl<'a> Results<'a> {
         let levels = self.grid.levels(point);
         let mut row: Vec<String> = levels.map(|level| level.text.clone()).collect();
         row.push(self.time(point).map(Duration::readable).unwrap_or_default());
-        row.push(self.interval(point).map(margin).unwrap_or_default());
+        let spread = self.time(point).zip(self.interval(point));
+        row.push(
+            spread
+                .map(|(time_s, ends_s)| margin(time_s, ends_s))
+                .unwrap_or_default(),
+        );
         for detail in details {
             let value = self.number(point, detail.column);
             row.push(value.map(detail.write).unwrap_or_default());

@@ -1,6 +1,7 @@
 //! The warnings of a sweep's points, merged so that each is given once.
 
 use super::Results;
+use super::answer::SINGLE_DRAWS;
 use crate::study::level::Fidelity;
 
 const MOST_WARNINGS: usize = 10;
@@ -82,6 +83,9 @@ impl Results<'_> {
         let shown = groups.iter().take(MOST_WARNINGS);
         // Caveats have a limit of their own, so that other warnings cannot crowd them out.
         let mut warnings = self.fidelity().caveats;
+        if self.ranks_single_draws() {
+            warnings.push(SINGLE_DRAWS.to_owned());
+        }
         warnings.extend(shown.map(|group| self.warning(group)));
         if groups.len() > MOST_WARNINGS {
             let more = "more points have warnings; `fabricsim run` shows those of one";

@@ -1,7 +1,14 @@
 //! Means, percentiles and confidence intervals.
 
+mod rare;
+
+pub(crate) use rare::RareEvents;
+
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// A normal draw lies below this many standard deviations in 97.5% of cases.
+const NORMAL_975: f64 = 1.96;
 
 /// The statistics of a sample of times. With one time, the spread is zero and the interval is that
 /// time.
@@ -12,11 +19,21 @@ pub(crate) struct TimeStats {
     pub(crate) stddev_s: f64,
     pub(crate) p50_s: f64,
     pub(crate) p99_s: f64,
-    /// The 95% confidence interval of the mean, by Student's t.
+    pub(crate) p999_s: f64,
+    /// The 95% confidence interval of the mean.
     pub(crate) ci95_s: [f64; 2],
+    /// The best guess of the true mean. It differs from `mean_s` where timeouts are rare.
+    #[serde(skip)]
+    pub(crate) expected_s: f64,
+    /// What rare events that were not drawn may add to the mean. The interval allows for it.
+    #[serde(skip)]
+    pub(crate) unseen_s: f64,
+    #[serde(skip)]
+    pub(crate) least_s: f64,
 }
 
 impl TimeStats {
+    /// The interval is Student's, and so is symmetric.
     pub(crate) fn of(times: &[f64]) -> Self {
         debug_assert!(!times.is_empty());
         let count = times.len() as f64;
@@ -41,11 +58,50 @@ impl TimeStats {
             stddev_s,
             p50_s: percentile(&sorted, 0.5),
             p99_s: percentile(&sorted, 0.99),
+            p999_s: percentile(&sorted, 0.999),
             ci95_s: [mean_s - margin_s, mean_s + margin_s],
+            expected_s: mean_s,
+            unseen_s: 0.0,
+            least_s: sorted[0],
         }
     }
 
-    /// Half the width of the 95% interval.
+    /// The same for times that delays only ever lengthen. The interval reaches further up, for the
+    /// sample's skew and for events that it may have missed.
+    pub(crate) fn with_rare(times: &[f64], events: &[&RareEvents]) -> Self {
+        let mut stats = Self::of(times);
+        stats.unseen_s = events.iter().map(|events| events.unseen_s()).sum();
+        if times.len() > 1 {
+            let margin_s = stats.margin_s() + stats.skew_margin_s(times);
+            stats.ci95_s[1] = stats.mean_s + margin_s.hypot(stats.unseen_s);
+        }
+        stats
+    }
+
+    /// What the first term of the Edgeworth expansion of Student's t adds to the upper margin.
+    fn skew_margin_s(&self, times: &[f64]) -> f64 {
+        if self.stddev_s == 0.0 {
+            return 0.0;
+        }
+        let count = times.len() as f64;
+        let cubes = times
+            .iter()
+            .map(|time| ((time - self.mean_s) / self.stddev_s).powi(3));
+        let skewness = cubes.sum::<f64>() / count;
+        skewness.max(0.0) * (2.0 * NORMAL_975.powi(2) + 1.0) / 6.0 * self.stddev_s / count
+    }
+
+    /// Ends the interval at a time that the mean cannot lie below.
+    pub(crate) fn raise_to(&mut self, floor_s: f64) {
+        self.ci95_s[0] = self.ci95_s[0].max(floor_s.min(self.least_s));
+    }
+
+    /// How far the interval reaches from the mean, as a share of it.
+    pub(crate) fn reach(&self) -> f64 {
+        self.margin_s() / self.mean_s.max(f64::MIN_POSITIVE)
+    }
+
+    /// How far the 95% interval reaches above the mean.
     pub(super) fn margin_s(&self) -> f64 {
         let [_, high_s] = self.ci95_s;
         high_s - self.mean_s

@@ -1,0 +1,222 @@
+//! The answer under other plausible values of a default that decides it.
+//!
+//! Under loss, the timeout and the kind of recovery can move a result a thousandfold. They differ
+//! from NIC to NIC, and a user who has set neither should see that.
+
+use super::level::at_level;
+use super::repeats::{Summary, simulate};
+use super::{Progress, unless_cancelled};
+use crate::error::Result;
+use crate::load::Draft;
+use crate::scenario::{Auto, Recovery, Scenario};
+use crate::simulation::Recording;
+use crate::units::Duration;
+use rayon::prelude::*;
+use serde::Serialize;
+
+/// A default decides an answer if another value moves it by this factor.
+const DECIDES: f64 = 1.1;
+/// Another value is tried on no more repeats than this.
+const MOST_REPEATS: u32 = 10;
+/// The kind of recovery is worth trying if go-back-N would send this share of the packets again.
+const NOTABLE_RESENDS: f64 = 0.03;
+
+/// The timeouts of `NCCL_IB_TIMEOUT` = 14, 18 and 20, which have each been NCCL's default.
+const SHORT: (&str, Duration) = ("67ms", Duration::from_micros(67_109));
+const MIDDLE: (&str, Duration) = ("1.07s", Duration::from_micros(1_073_742));
+const LONG: (&str, Duration) = ("4.29s", Duration::from_micros(4_294_967));
+
+#[derive(Debug, Clone, Copy)]
+enum Change {
+    Timeout(Duration),
+    Recovery(Recovery),
+}
+
+/// Another value of a key that the user has left alone.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Alternative {
+    pub(crate) key: &'static str,
+    pub(crate) value: &'static str,
+    #[serde(skip)]
+    change: Change,
+}
+
+impl Alternative {
+    fn timeout((value, timeout): (&'static str, Duration)) -> Self {
+        Self {
+            key: "transport.timeout",
+            value,
+            change: Change::Timeout(timeout),
+        }
+    }
+
+    fn recovery(recovery: Recovery) -> Self {
+        Self {
+            key: "transport.recovery",
+            value: Recovery::WORDS[recovery as usize],
+            change: Change::Recovery(recovery),
+        }
+    }
+
+    /// A background workload would repeat all through the long timeouts, at great cost and to no
+    /// effect. So those are tried without any.
+    pub(super) fn apply(self, scenario: &mut Scenario) {
+        scenario.within = None;
+        scenario.repeats = scenario.repeats.min(MOST_REPEATS);
+        match self.change {
+            Change::Recovery(recovery) => scenario.transport.recovery = recovery,
+            Change::Timeout(timeout) => {
+                scenario.transport.timeout = Auto::Fixed(timeout);
+                if !scenario.workloads[0].background {
+                    scenario.workloads.retain(|workload| !workload.background);
+                }
+            }
+        }
+    }
+}
+
+/// What a result shows of how much recovery matters to it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Stakes {
+    pub(crate) timeout: Duration,
+    pub(crate) drawn_timeouts: f64,
+    pub(crate) expected_timeouts: f64,
+    /// The share of the worst path's packets that go-back-N sends again, or would.
+    resent_share: f64,
+}
+
+impl Stakes {
+    pub(crate) fn of(summary: &Summary<'_>) -> Self {
+        let fabric = &summary.fabric;
+        let scenario = fabric.scenario;
+        let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
+        let in_flight =
+            fabric.limits.round_trip.seconds() * nic_rate / scenario.transport.mtu.0 as f64;
+        let mut resent_share = 0.0;
+        if summary.counters.link_losses > 0.0 {
+            resent_share = summary.first.traffic.worst_path_loss * in_flight;
+        }
+        if summary.counters.buffer_drops > 0.0 {
+            resent_share = 1.0;
+        }
+        Self {
+            timeout: summary.limits().timeout,
+            drawn_timeouts: summary.counters.timeouts,
+            expected_timeouts: summary.first.traffic.expected.timeouts,
+            resent_share,
+        }
+    }
+
+    /// The values that are worth trying, of the keys that `draft` leaves to defaults and presets.
+    pub(crate) fn alternatives(self, draft: &Draft, scenario: &Scenario) -> Vec<Alternative> {
+        let mut alternatives = Vec::new();
+        let has_own_timeout =
+            draft.is_set_by_user("transport.timeout") || scenario.env_sets_timeout();
+        if !has_own_timeout && self.drawn_timeouts + self.expected_timeouts > 0.0 {
+            let longer = if self.timeout < MIDDLE.1 {
+                LONG
+            } else {
+                MIDDLE
+            };
+            // A ceiling that the user has set says how long timeouts can be.
+            let is_possible = |&(_, timeout): &(&str, Duration)| {
+                scenario
+                    .transport
+                    .max_timeout
+                    .is_none_or(|ceiling| timeout.seconds() <= DECIDES * ceiling.seconds())
+            };
+            alternatives.extend(
+                [SHORT, longer]
+                    .into_iter()
+                    .filter(is_possible)
+                    .map(Alternative::timeout),
+            );
+        }
+        if !draft.is_set_by_user("transport.recovery") && self.resent_share > NOTABLE_RESENDS {
+            let others = Recovery::ALL
+                .iter()
+                .filter(|&&kind| kind != scenario.transport.recovery);
+            alternatives.extend(others.map(|&kind| Alternative::recovery(kind)));
+        }
+        alternatives
+    }
+}
+
+/// The mean result under another value. It has no times if the job then fails.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Case {
+    #[serde(flatten)]
+    pub(crate) alternative: Alternative,
+    pub(crate) time_s: Option<f64>,
+    #[serde(skip)]
+    pub(crate) pace_s: Option<f64>,
+}
+
+/// Whether two answers differ by enough to tell. `None` stands for one that has no value.
+pub(super) fn differs(a: Option<f64>, b: Option<f64>) -> bool {
+    match (a, b) {
+        (Some(a), Some(b)) => a.max(b) > DECIDES * a.min(b),
+        _ => a.is_some() != b.is_some(),
+    }
+}
+
+/// Keeps all values of a key if any of them `decides`.
+pub(super) fn keep_deciding<T: Clone>(
+    cases: &[T],
+    key_of: impl Fn(&T) -> &'static str,
+    decides: impl Fn(&T) -> bool,
+) -> Vec<T> {
+    let has_deciding_key = |case: &&T| {
+        cases
+            .iter()
+            .any(|other| key_of(other) == key_of(case) && decides(other))
+    };
+    cases.iter().filter(has_deciding_key).cloned().collect()
+}
+
+/// The cases of the defaults that decide a result. An error is a cancellation.
+pub(crate) fn sensitivity(
+    summary: &Summary<'_>,
+    draft: &Draft,
+    progress: Progress<'_>,
+) -> Result<Vec<Case>> {
+    let stakes = Stakes::of(summary);
+    let alternatives = stakes.alternatives(draft, summary.fabric.scenario);
+    let case = |alternative| try_out(summary, stakes, alternative, &|_| progress(0.0));
+    let cases: Vec<Case> = alternatives
+        .into_par_iter()
+        .map(case)
+        .collect::<Result<_>>()?;
+    let decides = |case: &Case| differs(case.pace_s, Some(summary.pace.expected_s));
+    Ok(keep_deciding(&cases, |case| case.alternative.key, decides))
+}
+
+fn try_out(
+    summary: &Summary<'_>,
+    stakes: Stakes,
+    alternative: Alternative,
+    progress: Progress<'_>,
+) -> Result<Case> {
+    if let Change::Timeout(timeout) = alternative.change
+        && stakes.drawn_timeouts == 0.0
+    {
+        // The same draws would have no timeout either, so only what is expected changes.
+        let added_s = stakes.expected_timeouts * timeout.seconds();
+        let steps = summary.fabric.scenario.first_steps();
+        return Ok(Case {
+            alternative,
+            time_s: Some(summary.time.mean_s + added_s),
+            pace_s: Some(summary.pace.mean_s + added_s / f64::from(steps)),
+        });
+    }
+    let mut scenario = at_level(summary.fabric.scenario.clone(), summary.fabric.level);
+    scenario.repeats = summary.repeats.len() as u32;
+    scenario.reliability = None;
+    alternative.apply(&mut scenario);
+    let other = unless_cancelled(simulate(&scenario, Recording::default(), progress))?.ok();
+    Ok(Case {
+        alternative,
+        time_s: other.as_ref().map(|other| other.time.expected_s),
+        pace_s: other.as_ref().map(|other| other.pace.expected_s),
+    })
+}

@@ -124,7 +124,8 @@ pub(crate) fn closest<'a>(
     const MIN_PART_LENGTH: usize = 4;
     let word = word.to_lowercase();
     let likeness = |candidate: &str| {
-        let by_edits = strsim::normalized_damerau_levenshtein(&word, candidate);
+        let candidate = candidate.to_lowercase();
+        let by_edits = strsim::normalized_damerau_levenshtein(&word, &candidate);
         let is_part = word.len() >= MIN_PART_LENGTH && candidate.contains(&word);
         if is_part {
             by_edits.max(MIN_LIKENESS)

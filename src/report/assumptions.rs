@@ -142,11 +142,11 @@ pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Dura
     } else {
         ""
     };
-    let mut phrase = format!(
-        "up to {} end to end; {} recovery, timeout {timeout}{chosen}",
-        Share(path_loss),
-        transport.recovery
-    );
+    let mut phrase = String::new();
+    if path_loss > 0.0 {
+        phrase += &format!("up to {} end to end; ", Share(path_loss));
+    }
+    phrase += &format!("{} recovery, timeout {timeout}{chosen}", transport.recovery);
     if let Some(ceiling) = transport.max_timeout.filter(|&ceiling| ceiling > timeout) {
         phrase += &format!(" doubling to {ceiling}");
     }

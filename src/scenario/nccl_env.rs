@@ -244,8 +244,8 @@ impl Scenario {
             .keys()
             .filter(|name| !KNOWN.contains(&name.as_str()))
         {
-            let reason = match closest(&name.to_uppercase(), KNOWN) {
-                Some(meant) => format!("it is not modelled; the nearest that is, is {meant}"),
+            let reason = match closest(name, KNOWN) {
+                Some(meant) => format!("it is not modelled, though {meant} is"),
                 None => "it is not modelled".to_owned(),
             };
             idle.add("library.env", &[name], &reason);

@@ -5,5 +5,6 @@ mod common;
 mod encodings;
 mod engine;
 mod levels;
+mod loss;
 mod studies;
 mod training;

@@ -2,11 +2,15 @@
 
 use crate::engine::Traffic;
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, FlowControl, Impairment, Recovery, Routing, Transport};
+use crate::scenario::{
+    CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Transport,
+};
 use crate::units::Duration;
 
 /// One packet more or less ahead of a job is then worth about 3% of its time.
 const FEWEST_PACKET_TIMES: f64 = 32.0;
+/// A slight overload needs this many windows of traffic to build up a queue of one.
+const WINDOWS_FOR_A_QUEUE: f64 = 4.0;
 const ADVICE: &str = "check it with --level packet";
 
 /// Why the chunk level cannot run the scenario at all, if it cannot.
@@ -66,7 +70,14 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
 /// Whether the scenario has settings under which a run often ends with a caveat.
 pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
     let has_controller = fabric.scenario.transport.congestion_control != CongestionControl::None;
-    fabric.buffers_drop || has_controller || fabric.has_outages()
+    fabric.buffers_drop || has_controller || fabric.has_outages() || shares_sprayed_torus(fabric)
+}
+
+/// Senders that leave by several cables can together outrun the turn that passing traffic gets.
+fn shares_sprayed_torus(fabric: &Fabric<'_>) -> bool {
+    let scenario = fabric.scenario;
+    let is_sprayed = matches!(scenario.fabric.routing, Routing::Spray | Routing::Adaptive);
+    scenario.fabric.kind == FabricKind::Torus && is_sprayed && scenario.workloads.len() > 1
 }
 
 /// What happened in a run that trains of packets do not get right.
@@ -98,6 +109,14 @@ pub(super) fn caveats_after(
         caveats.push(format!(
             "DCQCN slowed senders down, and it reacts to single packets; the chunk level may be \
              far off, so {ADVICE}"
+        ));
+    }
+    let busiest_bytes = traffic.link_bytes.iter().copied().fold(0.0, f64::max);
+    let can_queue = busiest_bytes > WINDOWS_FOR_A_QUEUE * fabric.limits.window.0 as f64;
+    if shares_sprayed_torus(fabric) && traffic.largest_chunk > 0 && can_queue {
+        caveats.push(format!(
+            "workloads share a sprayed torus, where the order of single packets decides whether \
+             a queue builds up at a NIC; the chunk level may be far off, so {ADVICE}"
         ));
     }
     caveats

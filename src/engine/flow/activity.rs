@@ -150,6 +150,16 @@ impl Activity {
         self.bytes_through_queues.take();
     }
 
+    /// When its timer runs out, if it is blocked and nothing else can move it.
+    pub(super) fn awaited_timeout(&self, now: Instant) -> Option<Instant> {
+        match self.state {
+            State::Blocked {
+                blockage, since, ..
+            } if (now - since).seconds() >= blockage.grace_s => self.wake_at,
+            _ => None,
+        }
+    }
+
     /// When it has sent everything, if it keeps its present rate.
     pub(super) fn sent_at(&self) -> Instant {
         match self.state {

@@ -252,9 +252,22 @@ impl Engine for FlowEngine<'_> {
         self.fabric.has_outages() && self.pauses().any(|link| self.never_drains(link))
     }
 
-    /// Timeouts are folded into an activity's pace here, so no time is known to be idle.
-    fn timeout_awaited_by(&mut self, _: &dyn Fn(JobId) -> bool) -> Option<Instant> {
-        None
+    /// Only outages are waited for here. The timeouts of random loss are part of an activity's pace.
+    fn timeout_awaited_by(&mut self, is_chosen: &dyn Fn(JobId) -> bool) -> Option<Instant> {
+        let mut earliest = None;
+        for (_, activity) in self.activities.iter() {
+            let job = match activity.work {
+                Work::Part { operation, .. } => {
+                    self.plans[self.operations[operation].plan].plan.job
+                }
+                Work::Flow { flow, .. } => flow.job,
+            };
+            if is_chosen(job) {
+                let deadline = activity.awaited_timeout(self.queue.now())?;
+                earliest = Some(deadline.min(earliest.unwrap_or(deadline)));
+            }
+        }
+        earliest
     }
 
     fn waits(&self) -> Vec<String> {

@@ -104,3 +104,12 @@ fn whole_messages_do_not_overtake_the_queue_that_an_incast_leaves() {
     let rack = "include = 'nvl72'\nworkload = [{ size = '200kB' }, { kind = 'flows', pattern = 'incast', size = '1.5MB' }]";
     assert_chunks_agree(rack, &[]);
 }
+
+#[test]
+fn jobs_that_share_a_sprayed_torus_get_packets_or_a_caveat() {
+    let torus = "node.nic_bandwidth = '100Gbps'\nfabric = { kind = 'torus', dimensions = [3, 3], nodes = 9 }
+        workload = [{ size = '6MB' }, { size = '90MB', background = true }]";
+    assert_eq!(run(torus, &[])["engine"]["level"], "packet");
+    let caveats = &run(torus, &["engine.level=chunk"])["engine"]["caveats"];
+    assert!(caveats.to_string().contains("sprayed torus"), "{caveats}");
+}

@@ -123,7 +123,7 @@ fn a_loss_limit_holds_on_several_draws_and_names_its_timeout() {
     );
     let text = String::from_utf8(call("plan", scenario, &arguments).stdout).unwrap();
     assert!(
-        text.contains("mean of 6 draws") && text.contains("go-back-n recovery, timeout 67 ms"),
+        text.contains("6 draws at the limit") && text.contains("go-back-n recovery, timeout 67 ms"),
         "{text}"
     );
 }

@@ -1,0 +1,53 @@
+//! Answers that hang on a default say so.
+
+use crate::common::*;
+use serde_json::{Value, json};
+
+const LOSSY: &str = r#"
+node.nic_bandwidth = "200Gbps"
+fabric = { nodes = 4, latency = "1us" }
+impairment.loss = "5%"
+workload.size = "4MB"
+"#;
+
+fn timeouts(result: &Value) -> Vec<&Value> {
+    let cases = result["sensitivity"].as_array().unwrap().iter();
+    cases
+        .filter(|case| case["key"] == "transport.timeout")
+        .collect()
+}
+
+#[test]
+fn each_case_is_what_setting_that_value_gives() {
+    let result = ask("run", LOSSY, &["--repeats", "8"]);
+    let cases = timeouts(&result);
+    assert_eq!(cases.len(), 2);
+    for case in cases {
+        let setting = format!("transport.timeout={}", case["value"]);
+        let time_s = seconds(LOSSY, &["repeats=8", &setting]);
+        assert!(time_s > 2.0 * number(&result["time_s"]));
+        assert_near(number(&case["time_s"]), time_s, 0.3);
+    }
+}
+
+#[test]
+fn nothing_hangs_on_a_timeout_that_is_set_or_never_fires() {
+    for setting in ["transport.timeout=1ms", "library.env.NCCL_IB_TIMEOUT=8"] {
+        assert!(timeouts(&ask("run", LOSSY, &["--set", setting])).is_empty());
+    }
+    assert_eq!(
+        ask("run", LOSSY, &["--loss", "0"])["sensitivity"],
+        json!([])
+    );
+}
+
+#[test]
+fn a_plan_gives_its_limit_under_other_timeouts() {
+    let arguments = "--loss 0 --vary impairment.loss --max-slowdown 50% --repeats 10";
+    let output = call("plan", LOSSY, &arguments.split(' ').collect::<Vec<_>>());
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        text.contains("transport.timeout, which you have not set: 67ms"),
+        "{text}"
+    );
+}

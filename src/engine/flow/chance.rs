@@ -197,7 +197,7 @@ impl Chance {
             return None;
         }
         let point = key.with(3u32).fraction() * self.failures;
-        let risk = self.pick(point, |risk| chance_to_fail(risk))?;
+        let risk = self.pick(point, chance_to_fail)?;
         Some(Failure {
             ends: risk.ends,
             loss: risk.loss,

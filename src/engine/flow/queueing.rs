@@ -24,6 +24,9 @@ const RING_WAITS: f64 = 1.25;
 /// Of what a waiter has sent through a full port, this share is in the queue as others' bytes.
 const DISPLACED_SHARE: f64 = 0.5;
 
+/// Its multiples spread evenly between whole numbers.
+const GOLDEN_SECTION: f64 = 0.618_033_988_749_895;
+
 /// Where an activity's longest chain of messages passes the ports.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Crossings {
@@ -118,6 +121,22 @@ impl FlowEngine<'_> {
         // Queues that end early delay only what was sent until then.
         let lasting_s = (wait.until - activity.started).seconds();
         Duration::from_seconds(added_s * (lasting_s / (sent_s + added_s)).min(1.0))
+    }
+
+    /// How long before the others an activity that shares a port sends its last packet.
+    ///
+    /// They take turns, so no two end at once. That is only a packet's time, but groups that
+    /// collide at every step drift apart from it, where exact ties would keep them colliding.
+    pub(super) fn lead_in_last_round(&self, id: ActivityId) -> Duration {
+        let activity = &self.activities[id];
+        let cost = &activity.cost;
+        let shared_s = 1.0 / activity.rate() - cost.sending_s;
+        let Some(first) = cost.loads.first().filter(|_| shared_s > 0.0) else {
+            return Duration::ZERO;
+        };
+        let packets = cost.connection_bytes / self.fabric.scenario.transport.mtu.0 as f64;
+        let place_in_round = (usize::from(first.port) as f64 * GOLDEN_SECTION).fract();
+        Duration::from_seconds(place_in_round * shared_s / packets.max(1.0))
     }
 
     /// All that an activity would wait if the queues stayed as they were at some time.

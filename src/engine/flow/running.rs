@@ -128,10 +128,12 @@ impl FlowEngine<'_> {
             State::Sending { .. } => {
                 self.raise_doubts(id);
                 let queueing = self.queueing_latency(id);
+                let lead = self.lead_in_last_round(id);
                 self.activities[id].set_state(State::Arriving, now);
                 self.solver.remove(id);
                 self.book(id)?;
-                self.wake(id, now + self.activities[id].latency() + queueing);
+                let latency = self.activities[id].latency() + queueing;
+                self.wake(id, now + (latency - lead.min(latency)));
             }
             State::Blocked {
                 blockage, timeouts, ..

@@ -45,6 +45,8 @@ impl Work {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum State {
+    /// Its first bytes wait behind what earlier work has queued at a switch.
+    Queued,
     /// It has a share of its ports, at this many whole activities per second.
     Sending { rate: f64 },
     /// One of its connections cannot send, and so none goes on.
@@ -131,14 +133,14 @@ impl Activity {
     pub(super) fn rate(&self) -> f64 {
         match self.state {
             State::Sending { rate } => rate,
-            State::Blocked { .. } | State::Arriving => 0.0,
+            State::Queued | State::Blocked { .. } | State::Arriving => 0.0,
         }
     }
 
     pub(super) fn left_at(&self, now: Instant) -> f64 {
         match self.state {
             State::Sending { rate } => (self.left - rate * (now - self.as_of).seconds()).max(0.0),
-            State::Blocked { .. } => self.left,
+            State::Queued | State::Blocked { .. } => self.left,
             State::Arriving => 0.0,
         }
     }

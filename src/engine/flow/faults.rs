@@ -78,6 +78,9 @@ impl FlowEngine<'_> {
         self.book(id)?;
         let activity = &mut self.activities[id];
         activity.cost = cost;
+        if matches!(activity.state, State::Queued) {
+            return Ok(());
+        }
         let State::Blocked {
             blockage, since, ..
         } = activity.state

@@ -101,6 +101,20 @@ impl FlowEngine<'_> {
         }
     }
 
+    /// How long a new activity waits before it gets its share.
+    ///
+    /// A switch serves in order of arrival, so whoever started earlier keeps the port until its
+    /// backlog has left. That lead grows with each collision, and moves like groups out of step.
+    pub(super) fn first_wait(&self, id: ActivityId) -> Duration {
+        let activity = &self.activities[id];
+        // The others take their waits step by step, or have ports that they can use meanwhile.
+        if !matches!(activity.cost.queueing.crossings, Crossings::Pipeline(_)) {
+            return Duration::ZERO;
+        }
+        let wait = self.wait_of(activity, Crossings::Worst(1.0), self.queue.now());
+        Duration::from_seconds(wait.seconds)
+    }
+
     /// What queues add to the latency of an activity that is about to send its last byte.
     pub(super) fn queueing_latency(&self, id: ActivityId) -> Duration {
         let activity = &self.activities[id];

@@ -7,7 +7,7 @@ use super::parts::PartId;
 use super::{ActivityId, Event, FlowEngine};
 use crate::engine::{Notice, OperationId, PlanId, Signal};
 use crate::error::Result;
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 use std::rc::Rc;
 
 impl FlowEngine<'_> {
@@ -58,7 +58,14 @@ impl FlowEngine<'_> {
     pub(super) fn start(&mut self, activity: Activity) {
         self.books.traffic.submit(activity.cost.bytes);
         let id = self.activities.insert(activity);
-        self.send(id);
+        self.add_new_ports();
+        let wait = self.first_wait(id);
+        if wait == Duration::ZERO {
+            return self.send(id);
+        }
+        let now = self.queue.now();
+        self.activities[id].set_state(State::Queued, now);
+        self.wake(id, now + wait);
     }
 
     /// Gives an activity that has no share of its ports one, unless its way is blocked.
@@ -117,6 +124,7 @@ impl FlowEngine<'_> {
             return Ok(());
         }
         match activity.state {
+            State::Queued => self.send(id),
             // The solver is yet to give it a rate, and then wakes it.
             State::Sending { rate: 0.0 } => {}
             State::Sending { .. } if activity.sent_at() > now => {

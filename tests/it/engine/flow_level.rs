@@ -222,3 +222,20 @@ fn what_it_idealises_has_a_caveat() {
     ];
     assert_caveat(&run(LEAVES, &hidden), "cannot see");
 }
+
+#[test]
+fn a_later_flow_waits_behind_the_queue_of_an_earlier_one() {
+    // Each leaf has one uplink of 12.5 GB/s, on which a flow of 1 MB takes 80 us. By 10 us the
+    // first has queued 375 kB, which takes 30 us. Its other half then shares the link for 80 us.
+    let scenario = "node.nic_bandwidth = '400Gbps'
+        fabric = { kind = 'fat-tree', nodes = 4, leaf_downlinks = 2, oversubscription = 8 }
+        workload = { kind = 'flows', flows = [
+            { from = 0, to = 2, size = '1MB' },
+            { from = 1, to = 3, size = '1MB', start = '10us' },
+        ] }";
+    for level in [FLOW, "engine.level=packet"] {
+        let result = run(scenario, &[level]);
+        assert_near(number(&result["flows"][0]["finish_s"]), 120e-6, 0.02);
+        assert_near(number(&result["flows"][1]["finish_s"]), 160e-6, 0.02);
+    }
+}

@@ -185,7 +185,7 @@ fn load_phrase(tier: &links::TierLoad) -> String {
     let peak = Share(tier.peak);
     let used = grouped(tier.used_links as f64);
     let all = grouped(tier.links as f64);
-    format!("{name:<14} mean {mean:>5}, peak {peak:>5} on {used} of {all} links")
+    format!("{name:<14} mean {mean:>5}, peak {peak:>5}; {used} of {all} links in use")
 }
 
 fn losses(sheet: &mut Sheet, summary: &Summary<'_>) {

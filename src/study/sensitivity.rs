@@ -18,6 +18,8 @@ use serde::Serialize;
 const DECIDES: f64 = 1.1;
 /// Another value is tried on no more repeats than this.
 const MOST_REPEATS: u32 = 10;
+/// From this size on, a run takes seconds.
+const GPUS_FOR_ONE_TIMEOUT: u32 = 8192;
 /// The kind of recovery is worth trying if go-back-N would send this share of the packets again.
 const NOTABLE_RESENDS: f64 = 0.03;
 
@@ -125,12 +127,17 @@ impl Stakes {
                     .max_timeout
                     .is_none_or(|ceiling| timeout.seconds() <= DECIDES * ceiling.seconds())
             };
-            alternatives.extend(
-                [SHORT, longer]
-                    .into_iter()
-                    .filter(is_possible)
-                    .map(Alternative::timeout),
-            );
+            let mut others = [SHORT, longer];
+            let mut tried = others.len();
+            if scenario.gpus() >= GPUS_FOR_ONE_TIMEOUT {
+                // Each costs a whole run, so only the more different one is tried.
+                tried = 1;
+                if self.timeout < SHORT.1 {
+                    others.reverse();
+                }
+            }
+            let others = others.into_iter().filter(is_possible).take(tried);
+            alternatives.extend(others.map(Alternative::timeout));
         }
         if !draft.is_set_by_user("transport.recovery") && self.resent_share > NOTABLE_RESENDS {
             let others = Recovery::ALL

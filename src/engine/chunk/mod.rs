@@ -69,8 +69,7 @@ pub(super) struct ChunkNetwork<'a> {
     cache: QueuePairCache<'a>,
     /// When an impairment next begins or ends.
     next_change: Instant,
-    /// Whether a dead link or a stalled NIC has dropped packets.
-    has_lost_to_outage: bool,
+    evidence: support::Evidence,
 }
 
 impl<'a> ChunkNetwork<'a> {
@@ -94,7 +93,7 @@ impl<'a> ChunkNetwork<'a> {
             queue_pairs: QueuePairs::default(),
             cache: QueuePairCache::new(fabric),
             next_change: Instant::NEVER,
-            has_lost_to_outage: false,
+            evidence: support::Evidence::default(),
         };
         network.schedule_faults();
         network
@@ -190,6 +189,7 @@ impl Network for ChunkNetwork<'_> {
     #[inline]
     fn send(&mut self, connection: ConnectionId, message: Outgoing) {
         self.traffic.submit(message.bytes);
+        self.evidence.note_transfer(message.transfer_bytes);
         if !self.deliver_without_events(connection, &message) {
             self.enqueue(connection, message);
         }
@@ -272,8 +272,7 @@ impl Network for ChunkNetwork<'_> {
         self.ports.check_rates(self.now())?;
         self.ports.report(&mut self.traffic);
         self.traffic.queue_pairs_per_nic = self.queue_pairs.most();
-        self.traffic.caveats =
-            support::caveats_after(self.fabric, &self.traffic, self.has_lost_to_outage);
+        self.traffic.caveats = support::caveats_after(self.fabric, &self.traffic, self.evidence);
         Ok(self.traffic)
     }
 

@@ -3,14 +3,14 @@
 use crate::engine::Traffic;
 use crate::fabric::Fabric;
 use crate::scenario::{
-    CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Transport,
+    CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
 };
-use crate::units::Duration;
+use crate::units::{Duration, Instant};
 
 /// One packet more or less ahead of a job is then worth about 3% of its time.
 const FEWEST_PACKET_TIMES: f64 = 32.0;
-/// A slight overload needs this many windows of traffic to build up a queue of one.
-const WINDOWS_FOR_A_QUEUE: f64 = 4.0;
+/// A slight overload builds up a long queue only during a transfer of this many windows.
+const WINDOWS_FOR_A_QUEUE: u64 = 4;
 const ADVICE: &str = "check it with --level packet";
 
 /// Why the chunk level cannot run the scenario at all, if it cannot.
@@ -80,11 +80,45 @@ fn shares_sprayed_torus(fabric: &Fabric<'_>) -> bool {
     scenario.fabric.kind == FabricKind::Torus && is_sprayed && scenario.workloads.len() > 1
 }
 
+/// What a run has seen that bears on its caveats, beside its counters.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Evidence {
+    /// When a dead link or a stalled NIC last dropped packets.
+    last_outage_loss: Option<Instant>,
+    largest_transfer: u64,
+}
+
+impl Evidence {
+    pub(super) fn note_outage_loss(&mut self, at: Instant) {
+        self.last_outage_loss = self.last_outage_loss.max(Some(at));
+    }
+
+    #[inline]
+    pub(super) fn note_transfer(&mut self, bytes: u64) {
+        self.largest_transfer = self.largest_transfer.max(bytes);
+    }
+
+    /// Whether an outage may have begun or ended in the middle of a train.
+    ///
+    /// One that holds from the start, and for long after its last victim, takes whole windows.
+    fn has_cut_trains(self, scenario: &Scenario) -> bool {
+        let Some(at) = self.last_outage_loss else {
+            return false;
+        };
+        let well_after = at + (at - Instant::START);
+        let first_change = scenario.next_change(Instant::START);
+        let reroute_after = scenario.fabric.reroute_after;
+        let reroutes =
+            reroute_after > Duration::ZERO && Instant::START + reroute_after < well_after;
+        reroutes || first_change.is_some_and(|change| change < well_after)
+    }
+}
+
 /// What happened in a run that trains of packets do not get right.
 pub(super) fn caveats_after(
     fabric: &Fabric<'_>,
     traffic: &Traffic,
-    has_lost_to_outage: bool,
+    evidence: Evidence,
 ) -> Vec<String> {
     let counters = &traffic.counters;
     let mut caveats = Vec::new();
@@ -99,7 +133,7 @@ pub(super) fn caveats_after(
              be off, so {ADVICE}"
         ));
     }
-    if has_lost_to_outage && counters.timeouts > 0 {
+    if evidence.has_cut_trains(fabric.scenario) && counters.timeouts > 0 {
         caveats.push(format!(
             "an outage ended in timeouts, which hang on the very packets that it caught; the \
              chunk level may be off by a timeout, so {ADVICE}"
@@ -111,8 +145,7 @@ pub(super) fn caveats_after(
              far off, so {ADVICE}"
         ));
     }
-    let busiest_bytes = traffic.link_bytes.iter().copied().fold(0.0, f64::max);
-    let can_queue = busiest_bytes > WINDOWS_FOR_A_QUEUE * fabric.limits.window.0 as f64;
+    let can_queue = evidence.largest_transfer / WINDOWS_FOR_A_QUEUE > fabric.limits.window.0;
     if shares_sprayed_torus(fabric) && traffic.largest_chunk > 0 && can_queue {
         caveats.push(format!(
             "workloads share a sprayed torus, where the order of single packets decides whether \

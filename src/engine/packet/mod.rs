@@ -5,6 +5,14 @@
 //! at each port ([`switching`]), and is acknowledged and written to the other GPU ([`receiving`]).
 //! Those three files pass packets between the parts that own the state: a [`link`] for each
 //! direction of a cable, a [`connection`] for each pair of ends, and the [`routing`] tables.
+//!
+//! # A lost packet
+//!
+//! A link draws its losses as each packet crosses it (`Wires::draw_loss`), and a full buffer or a
+//! dead link drops one too. The next packet to arrive lies behind a gap, so the `Receiver` answers
+//! with a NAK, which travels back as an event. On that the `Sender` marks the gap for resending, or
+//! under go-back-N all from it on (`Sender::take_nak`). If no later packet shows the gap, the
+//! `RetransmissionTimer` runs out (`check_timer`).
 
 mod books;
 mod congestion;
@@ -56,7 +64,7 @@ enum Event {
     Feedback(PacketId),
     Loss(PacketId),
     /// A retransmission timer may have run out.
-    Alarm(ConnectionId),
+    TimerCheck(ConnectionId),
     Task(TaskId),
 }
 
@@ -190,7 +198,7 @@ impl Network for PacketNetwork<'_> {
                 Event::Turn(link) => self.take_turn(link),
                 Event::Feedback(packet) => self.take_feedback(packet),
                 Event::Loss(packet) => self.note_loss(packet),
-                Event::Alarm(connection) => self.ring_alarm(connection)?,
+                Event::TimerCheck(connection) => self.check_timer(connection)?,
                 Event::Task(task) => match self.tasks.remove(task) {
                     Task::LineUp { link, source } => self.line_up(link, source),
                     Task::Release { link, bytes } => self.release(link, bytes),

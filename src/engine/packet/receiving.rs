@@ -54,7 +54,7 @@ impl PacketNetwork<'_> {
         let to_gpu = connection.store_links.first().copied();
         if reception == Reception::Discarded {
             connection.note_unanswered(data.sent);
-            self.set_alarm(id);
+            self.arm_timer(id);
             if data.is_marked {
                 self.answer(id, FeedbackKind::CongestionNotice, data.sent, true);
             }
@@ -191,7 +191,7 @@ impl PacketNetwork<'_> {
         }
         // A later packet may have overtaken it, and so have shown the gap already.
         self.send_naks(id);
-        self.set_alarm(id);
+        self.arm_timer(id);
         self.connections[id].packets_under_way -= 1;
         self.free_if_over(id);
     }

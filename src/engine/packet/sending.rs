@@ -113,7 +113,7 @@ impl PacketNetwork<'_> {
             });
             let left = self.transmit(link, packet, start);
             self.connections[id].note_departure(left);
-            self.set_alarm(id);
+            self.arm_timer(id);
             self.line_up_fetcher(id);
         }
         self.line_up_sender(id);
@@ -134,25 +134,25 @@ impl PacketNetwork<'_> {
         if was_busy && !connection.is_busy() {
             self.cache.remove_busy(connection.ends);
         }
-        // News ends a back-off, so the alarm may now be due earlier.
-        self.set_alarm(id);
+        // News ends a back-off, so the timer may now be due earlier.
+        self.arm_timer(id);
         self.line_up_sender(id);
         self.free_if_over(id);
     }
 
     #[inline]
-    pub(super) fn set_alarm(&mut self, id: ConnectionId) {
-        if let Some(at) = self.connections[id].set_alarm(self.events.now()) {
-            self.events.push(at, Event::Alarm(id));
+    pub(super) fn arm_timer(&mut self, id: ConnectionId) {
+        if let Some(at) = self.connections[id].arm_timer(self.events.now()) {
+            self.events.push(at, Event::TimerCheck(id));
         }
     }
 
-    pub(super) fn ring_alarm(&mut self, id: ConnectionId) -> Result<()> {
+    pub(super) fn check_timer(&mut self, id: ConnectionId) -> Result<()> {
         let now = self.events.now();
         let Some(connection) = self.connections.get_mut(id) else {
             return Ok(());
         };
-        if connection.ring_alarm(now) {
+        if connection.check_timer(now) {
             let has_lost = connection.sender.has_lost();
             connection.time_out(now);
             self.books.traffic.counters.timeouts += 1;
@@ -166,7 +166,7 @@ impl PacketNetwork<'_> {
             }
             self.line_up_sender(id);
         }
-        self.set_alarm(id);
+        self.arm_timer(id);
         Ok(())
     }
 }

@@ -53,7 +53,8 @@ pub(crate) struct Flight {
     pub(crate) stage: Stage,
     /// Whether it is the first flight that can show the receiver a gap.
     pub(crate) follows_loss: bool,
-    /// Whether the receiver throws it away, so that it earns no acknowledgement.
+    /// Whether the receiver throws it away, so that it earns no acknowledgement. Until it arrives,
+    /// this is a forecast.
     pub(crate) is_discarded: bool,
     /// The hop that loses its last packet.
     pub(crate) lost_at: Option<HopId>,

@@ -1,8 +1,8 @@
 //! What the simulator, unlike a real sender, knows of the losses ahead.
 //!
 //! A train's length is fixed when it leaves, while a real sender could change course at any
-//! packet. So a train must end where a NAK is due. This knowledge decides only where trains end,
-//! and never what is resent or when.
+//! packet. So a train must end where a NAK is due. The forecast also says which flights the
+//! receiver will discard, so that the automatic timer runs for them. It never starts a resend.
 
 use crate::scenario::Recovery;
 use crate::units::Instant;

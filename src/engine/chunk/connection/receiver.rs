@@ -80,8 +80,8 @@ impl Receiver {
         }
     }
 
-    /// Whether a packet is lost that only a later packet or a timeout can show, or under go-back-N
-    /// is lost and not sent again yet.
+    /// Whether a lost packet may need the timer. Under selective repeat it does until a later packet
+    /// shows the gap, and under go-back-N until its resend has arrived.
     #[inline]
     pub(crate) fn has_gap(&self) -> bool {
         self.gaps.as_ref().is_some_and(|gaps| match gaps.kind {
@@ -104,7 +104,7 @@ impl Receiver {
     }
 
     /// Takes the next NAK that has reached the sender by now.
-    pub(crate) fn take_nak(&mut self, now: Instant) -> Option<Nak> {
+    pub(crate) fn pop_nak(&mut self, now: Instant) -> Option<Nak> {
         let naks = &mut self.gaps.as_mut()?.naks;
         let (arrival, _) = naks.front()?;
         if *arrival > now {
@@ -190,8 +190,8 @@ mod tests {
         assert_eq!(receive(&mut receiver, 0..4, 3), (0..3, false));
         assert_eq!(receive(&mut receiver, 4..8, 4), (0..0, true));
         assert_eq!(receive(&mut receiver, 8..12, 4), (0..0, false));
-        assert_eq!(receiver.take_nak(Instant(9)), None);
-        assert_eq!(receiver.take_nak(Instant(10)), Some(Nak::GoBackTo(3)));
+        assert_eq!(receiver.pop_nak(Instant(9)), None);
+        assert_eq!(receiver.pop_nak(Instant(10)), Some(Nak::GoBackTo(3)));
         // Packet 2 comes twice, and is kept once.
         assert_eq!(receive(&mut receiver, 2..12, 10), (1..10, false));
         assert!(!receiver.has_gap());
@@ -205,7 +205,7 @@ mod tests {
         assert!(receiver.has_gap());
         assert_eq!(receive(&mut receiver, 4..8, 4), (0..4, true));
         let gap = Flight::of(0..4, 3).run_from(3);
-        assert_eq!(receiver.take_nak(Instant(10)), Some(Nak::Resend(gap)));
+        assert_eq!(receiver.pop_nak(Instant(10)), Some(Nak::Resend(gap)));
     }
 
     #[test]

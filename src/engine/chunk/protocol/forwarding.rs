@@ -36,7 +36,7 @@ impl ChunkNetwork<'_> {
         loop {
             if self.ports[hop.port].is_down {
                 self.traffic.counters.link_losses += u64::from(train.packets);
-                self.has_lost_to_outage = true;
+                self.evidence.note_outage_loss(head);
                 self.cut_short(head, 0, &mut train);
                 return;
             }
@@ -230,15 +230,15 @@ impl ChunkNetwork<'_> {
         let flight = train.flight();
         if self.flights[flight].lost_at == Some(train.hop) {
             train.drop_last_packet(head, self.mtu);
-            self.count_link_loss(flight);
+            self.lose_on_link(flight);
             if train.packets == 0 {
                 self.note_arrival(head, train);
             }
         }
     }
 
-    /// No later packet may come to show the loss, so the timer must run from here on.
-    pub(crate) fn count_link_loss(&mut self, flight: FlightId) {
+    /// Counts the loss and starts the timer, in case no later packet shows the gap.
+    pub(crate) fn lose_on_link(&mut self, flight: FlightId) {
         self.traffic.counters.link_losses += 1;
         self.connections[self.flights[flight].connection].arm_timer(&mut self.queue);
     }

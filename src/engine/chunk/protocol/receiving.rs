@@ -97,7 +97,7 @@ impl ChunkNetwork<'_> {
                 self.queue.push(at, Event::Nak(id));
             }
             if connection.receiver.has_gap() {
-                // No later packet may come to show it.
+                // The timer runs in case no later packet shows the gap.
                 connection.arm_timer(&mut self.queue);
             }
             if !reception.kept.is_empty() {

@@ -9,7 +9,7 @@ use crate::scenario::Recovery;
 use crate::units::{Instant, Share};
 
 impl ChunkNetwork<'_> {
-    /// Whether the user has set the timeout. Only then can it fire without a loss.
+    /// Whether the scenario or a preset fixes the timeout. Only then can it fire without a loss.
     #[inline]
     pub(super) fn has_fixed_timeout(&self) -> bool {
         self.fabric.scenario.transport.timeout.fixed().is_some()
@@ -21,7 +21,7 @@ impl ChunkNetwork<'_> {
         let Some(connection) = self.connections.get_mut(id) else {
             return;
         };
-        while let Some(nak) = connection.receiver.take_nak(now) {
+        while let Some(nak) = connection.receiver.pop_nak(now) {
             connection.tally.recoveries += 1;
             connection
                 .sender

@@ -330,7 +330,7 @@ impl ChunkNetwork<'_> {
         connection.flights.push(flight, &mut self.flights);
         let (train, has_left_at) = connection.train_of(flight, &self.flights[flight]);
         connection.sender.pacer.free_at = has_left_at;
-        // An automatic timeout never fires without a loss, so it is armed only by one.
+        // A fixed timeout runs from now. The automatic one is armed only by a loss.
         if self.has_fixed_timeout() {
             self.connections[id].arm_timer(&mut self.queue);
         }

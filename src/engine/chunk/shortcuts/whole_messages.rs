@@ -158,6 +158,6 @@ impl ChunkNetwork<'_> {
             port.bytes += u64::from(flight.last_payload) + u64::from(port.header);
             self.traffic.counters.packet_hops += 1;
         }
-        self.count_link_loss(id);
+        self.lose_on_link(id);
     }
 }

@@ -61,7 +61,7 @@ pub(super) struct Connection {
     /// `None` if the data is at the sender from the start.
     pub(super) fetcher: Option<fetcher::Fetcher>,
     pub(super) sender: sender::Sender,
-    pub(super) timer: timer::RetransmitTimer,
+    pub(super) timer: timer::RetransmissionTimer,
     controller: Box<dyn Controller>,
     setback: Option<Box<setback::Setback>>,
     pub(super) route: Route,
@@ -103,7 +103,7 @@ impl Connection {
         self.sender.has_unacknowledged() || self.sender.next_new() < self.messages.end()
     }
 
-    /// Whether nothing will ever refer to it again, but for an alarm.
+    /// Whether nothing will ever refer to it again, but for a check of its timer.
     #[inline]
     pub(super) fn is_over(&self) -> bool {
         self.is_closed && self.packets_under_way == 0 && !self.is_waiting_to_send && !self.is_busy()
@@ -274,13 +274,13 @@ impl Connection {
         }
     }
 
-    /// The time of an alarm to schedule, if the timer needs one and has none.
+    /// When to check the timer, if it needs a check and none is due.
     #[inline]
-    pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
+    pub(super) fn arm_timer(&mut self, now: Instant) -> Option<Instant> {
         if !self.can_time_out() {
             return None;
         }
-        self.timer.set_alarm(now)
+        self.timer.arm_timer(now)
     }
 
     /// When its timer runs out, if nothing else can move it.
@@ -289,9 +289,9 @@ impl Connection {
         (is_silent && self.sender.has_lost()).then_some(self.timer.deadline)
     }
 
-    /// An alarm rings. Returns whether it is a timeout.
-    pub(super) fn ring_alarm(&mut self, now: Instant) -> bool {
-        self.timer.ring(now) && self.can_time_out()
+    /// Returns whether the timer has run out.
+    pub(super) fn check_timer(&mut self, now: Instant) -> bool {
+        self.timer.check(now) && self.can_time_out()
     }
 
     pub(super) fn time_out(&mut self, now: Instant) {

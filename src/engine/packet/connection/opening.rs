@@ -5,7 +5,7 @@ use super::messages::Messages;
 use super::receiver::Receiver;
 use super::sender::Sender;
 use super::setback::Setback;
-use super::timer::RetransmitTimer;
+use super::timer::RetransmissionTimer;
 use super::wires::Wires;
 use super::{Connection, WayBack};
 use crate::engine::packet::congestion::{self, FixedWindow};
@@ -52,7 +52,7 @@ impl Connection {
         let route = Route::over_fabric(tables, [exit, entry], hash, &paths);
         let line_rate = line_rate(fabric, exit, &paths);
         let mut connection = Self {
-            timer: RetransmitTimer::new(
+            timer: RetransmissionTimer::new(
                 Backoff::new(transport, limits.timeout),
                 transport.timeout.fixed().is_none(),
             ),
@@ -89,7 +89,7 @@ impl Connection {
             messages: Messages::new(transport.mtu.0),
             fetcher: None,
             sender: Sender::new(transport.recovery),
-            timer: RetransmitTimer::new(Backoff::new(transport, limits.timeout), true),
+            timer: RetransmissionTimer::new(Backoff::new(transport, limits.timeout), true),
             setback: None,
             controller: Box::new(FixedWindow(limits.window)),
             route,

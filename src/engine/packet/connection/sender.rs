@@ -8,7 +8,8 @@ use std::hint::black_box;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     InFlight,
-    /// In flight for all that the sender knows. Only the automatic timeout may tell the two apart.
+    /// Dropped or discarded, but in flight for all that the sender knows. Only the automatic
+    /// timeout may tell the two apart.
     Lost,
     ToResend,
     Acknowledged,

@@ -1,27 +1,27 @@
 //! The retransmission timer.
 //!
-//! It restarts far more often than it expires, so a restart only moves the deadline. The one alarm
-//! in the event queue is set again if it rings early.
+//! It restarts far more often than it expires, so a restart only moves the deadline. The one check
+//! in the event queue is set again if it comes early.
 
 use crate::fabric::Backoff;
 use crate::units::Instant;
 
-pub(crate) struct RetransmitTimer {
+pub(crate) struct RetransmissionTimer {
     pub(crate) backoff: Backoff,
     /// An automatic timer runs out only if a packet is really lost.
     pub(super) is_automatic: bool,
     pub(super) deadline: Instant,
-    alarm: Option<Instant>,
+    check_at: Option<Instant>,
     timeouts_in_a_row: u32,
 }
 
-impl RetransmitTimer {
+impl RetransmissionTimer {
     pub(super) fn new(backoff: Backoff, is_automatic: bool) -> Self {
         Self {
             backoff,
             is_automatic,
             deadline: Instant::START,
-            alarm: None,
+            check_at: None,
             timeouts_in_a_row: 0,
         }
     }
@@ -33,24 +33,24 @@ impl RetransmitTimer {
         self.timeouts_in_a_row = 0;
     }
 
-    /// The time of the alarm to schedule, unless there is one that rings in time.
+    /// When to check it, unless a check is already due in time.
     #[inline]
-    pub(super) fn set_alarm(&mut self, now: Instant) -> Option<Instant> {
-        if self.alarm.is_some_and(|alarm| alarm <= self.deadline) {
+    pub(super) fn arm_timer(&mut self, now: Instant) -> Option<Instant> {
+        if self.check_at.is_some_and(|at| at <= self.deadline) {
             return None;
         }
         if self.deadline < now {
             // It passed while nothing was lost.
             self.deadline = now + self.backoff.after(self.timeouts_in_a_row);
         }
-        self.alarm = Some(self.deadline);
-        self.alarm
+        self.check_at = Some(self.deadline);
+        self.check_at
     }
 
-    /// An alarm rings, which may be that of an earlier connection with this id. Returns whether the
+    /// A check is due, which may be that of an earlier connection with this id. Returns whether the
     /// deadline has come.
-    pub(super) fn ring(&mut self, now: Instant) -> bool {
-        self.alarm.take_if(|alarm| *alarm == now).is_some() && self.deadline <= now
+    pub(super) fn check(&mut self, now: Instant) -> bool {
+        self.check_at.take_if(|at| *at == now).is_some() && self.deadline <= now
     }
 
     pub(super) fn expire(&mut self, now: Instant) {

@@ -71,13 +71,11 @@ fn chunk_rows() -> Vec<Row> {
         "transport.recovery=go-back-n",
     ];
     let all_to_all = [CHUNK, HOSTS_128, "workload.op=all-to-all", JITTER];
-    let training = [CHUNK, JITTER, &jobs(&[LLAMA_ON_16384], "packed")];
     vec![
         row("chunk: ring of 1,024, jitter", HOSTS, &[CHUNK, JITTER]),
         row("chunk: ring of 128, loss", HOSTS, &lossy),
         row("chunk: all-to-all of 128, jitter", HOSTS, &all_to_all),
         row("chunk: permutation of 1,024", HOSTS, &[CHUNK, PERMUTATION]),
-        row("chunk: Llama on 16,384, packed", H100_RAILS, &training),
     ]
 }
 
@@ -92,6 +90,7 @@ fn flow_rows() -> Vec<Row> {
         &[LLAMA_ON_2048, DEEPSEEK, TENANT, TENANT, TENANT, TENANT],
         "random",
     );
+    let packed_step = [JITTER, &jobs(&[LLAMA_ON_16384], "packed")];
     let lossy_step = [
         "fabric={ oversubscription = [1, 7], routing = 'ecmp' }",
         "impairment={ loss = 1e-6, jitter = '1us' }",
@@ -117,6 +116,7 @@ fn flow_rows() -> Vec<Row> {
             &[&jobs(&[DEEPSEEK], "random")],
         ),
         row("flow: six jobs on 4,096", B200_RAILS, &[&six]),
+        row("flow: Llama on 16,384, packed", H100_RAILS, &packed_step),
         row("flow: Llama on 16,384, scattered", H100_RAILS, &lossy_step),
         row("flow: all-reduce on 131,072", H100_RAILS, &largest),
         row(

@@ -18,7 +18,7 @@ fn timeouts_from_queueing_are_not_blamed_on_loss() {
 fn timeouts_from_loss_are() {
     for level in ["packet", "chunk", "flow"] {
         let output = call("run", SILENCE, &["--level", level]);
-        assert_fails(&output, 3, &["node0/nic0->node1/nic0 loses every packet"]);
+        assert_fails(&output, 3, &["7 timeouts of 1 ms", " loses "]);
     }
 }
 

@@ -19,14 +19,16 @@ fn timeouts(result: &Value) -> Vec<&Value> {
 
 #[test]
 fn each_case_is_what_setting_that_value_gives() {
-    let result = ask("run", LOSSY, &["--repeats", "8"]);
+    // Every run then draws timeouts, so the cases need no correction for rare ones.
+    let scenario = format!("repeats = 8\ntransport.recovery = 'go-back-n'{LOSSY}");
+    let result = ask("run", &scenario, &[]);
     let cases = timeouts(&result);
     assert_eq!(cases.len(), 2);
     for case in cases {
         let setting = format!("transport.timeout={}", case["value"]);
-        let time_s = seconds(LOSSY, &["repeats=8", &setting]);
+        let time_s = seconds(&scenario, &[&setting]);
         assert!(time_s > 2.0 * number(&result["time_s"]));
-        assert_near(number(&case["time_s"]), time_s, 0.3);
+        assert_near(number(&case["time_s"]), time_s, 0.01);
     }
 }
 

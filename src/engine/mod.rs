@@ -198,11 +198,9 @@ pub(crate) fn add_caveats(fabric: &Fabric<'_>, traffic: &mut Traffic, shortest: 
         let caveat = chunk::caveat_on_job(fabric, traffic, shortest);
         traffic.caveats.extend(caveat);
     }
-    if fabric.level != Level::Packet && fabric.hides_slow_link_from_switches(&traffic.link_bytes) {
-        traffic.caveats.push(format!(
-            "adaptive routing sees whole paths at the {} level, and spares a slow link that a \
-             switch cannot see from its own queues; --level packet has such switches",
-            fabric.level
-        ));
+    if fabric.level == Level::Flow && fabric.hides_slow_link_from_switches(&traffic.link_bytes) {
+        let caveat = "adaptive routing sees whole paths at the flow level, and spares a slow link \
+                      that a switch cannot see from its own queues; --level chunk has such switches";
+        traffic.caveats.push(caveat.to_owned());
     }
 }

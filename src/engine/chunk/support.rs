@@ -86,6 +86,8 @@ pub(super) struct Evidence {
     /// When a dead link or a stalled NIC last dropped packets.
     last_outage_loss: Option<Instant>,
     largest_transfer: u64,
+    /// Whether a queue held packets up for longer than their timeout, and they were not resent.
+    has_late_acks: bool,
 }
 
 impl Evidence {
@@ -96,6 +98,10 @@ impl Evidence {
     #[inline]
     pub(super) fn note_transfer(&mut self, bytes: u64) {
         self.largest_transfer = self.largest_transfer.max(bytes);
+    }
+
+    pub(super) fn note_late_ack(&mut self) {
+        self.has_late_acks = true;
     }
 
     /// Whether an outage may have begun or ended in the middle of a train.
@@ -137,6 +143,12 @@ pub(super) fn caveats_after(
         caveats.push(format!(
             "an outage ended in timeouts, which hang on the very packets that it caught; the \
              chunk level may be off by a timeout, so {ADVICE}"
+        ));
+    }
+    if evidence.has_late_acks && fabric.scenario.transport.timeout.fixed().is_some() {
+        caveats.push(format!(
+            "queues outlast transport.timeout, so a NIC would resend what is only late; the chunk \
+             level leaves that out, so {ADVICE}"
         ));
     }
     if counters.ecn_marks > 0 {

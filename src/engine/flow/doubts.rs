@@ -4,6 +4,7 @@ use super::activity::Work;
 use super::queueing::HELD_BACK;
 use super::support::Doubt;
 use super::{ActivityId, FlowEngine};
+use crate::scenario::{Op, Workload};
 
 impl FlowEngine<'_> {
     /// Looks at an activity that is about to send its last byte.
@@ -25,12 +26,26 @@ impl FlowEngine<'_> {
                 doubts.push(Doubt::QueueOutlastsTimeout);
             }
         }
-        if self.fabric.topology.nics_forward && sent_s > HELD_BACK * cost.sending_s {
+        let was_slowed_by_others = sent_s > HELD_BACK * cost.sending_s;
+        if was_slowed_by_others && self.fabric.topology.nics_forward {
             doubts.push(Doubt::ContendedForwarding);
+        }
+        if was_slowed_by_others && is_held_back && self.is_expert_exchange(activity.work) {
+            doubts.push(Doubt::CollidingExperts);
         }
         for doubt in doubts {
             self.books.doubts.raise(doubt);
         }
+    }
+
+    fn is_expert_exchange(&self, work: Work) -> bool {
+        let Work::Part { operation, .. } = work else {
+            return false;
+        };
+        let plan = &self.plans[self.operations[operation].plan].plan;
+        let workloads = &self.fabric.scenario.workloads;
+        let workload = workloads.get(usize::from(plan.job));
+        plan.call.op == Op::AllToAll && workload.and_then(Workload::training).is_some()
     }
 
     /// Looks at an activity that has just been given a rate.

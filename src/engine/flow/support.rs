@@ -2,7 +2,9 @@
 
 use crate::engine::{JobId, Plan};
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, FlowControl, Impairment, Recovery, Routing, Transport};
+use crate::scenario::{
+    CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport, Workload,
+};
 use std::collections::BTreeSet;
 
 /// In a smaller window, one short packet more or less is worth over 6%.
@@ -77,6 +79,14 @@ pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
         || fabric.topology.nics_forward
         || has_small_window(fabric)
         || restarts_slowly(fabric)
+        || experts_may_collide(fabric.scenario)
+}
+
+fn experts_may_collide(scenario: &Scenario) -> bool {
+    let fabric = &scenario.fabric;
+    let is_blocking = fabric.oversubscription(0) > 1.0 || fabric.routing == Routing::Ecmp;
+    let mut jobs = scenario.workloads.iter().filter_map(Workload::training);
+    is_blocking && jobs.any(|training| training.ep > scenario.node.gpus)
 }
 
 fn restarts_slowly(fabric: &Fabric<'_>) -> bool {
@@ -103,6 +113,8 @@ pub(super) enum Doubt {
     ResendsInSharedQueues,
     SharedNode,
     ContendedForwarding,
+    /// Other work slowed an all-to-all of a training step.
+    CollidingExperts,
     /// A plain flow waited at two or more ports, beside others.
     FlowInSeveralQueues,
     QueuesAskedFor,
@@ -140,6 +152,10 @@ impl Doubt {
             }
             Self::ContendedForwarding => {
                 "transfers compete at NICs that forward, whose queues the flow level leaves out"
+            }
+            Self::CollidingExperts => {
+                "exchanges between experts collide, and their groups drift apart more slowly at \
+                 the flow level, so the step may come out 10 to 20% too long"
             }
             Self::FlowInSeveralQueues => {
                 "flows cross several full links, where the flow level gets the last to finish \

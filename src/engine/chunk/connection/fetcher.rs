@@ -46,12 +46,11 @@ impl Fetcher {
     /// Whether to read on, when the packets before `sent` have left the NIC.
     ///
     /// It keeps far enough ahead to feed the wire, even if every second packet is nearly empty.
-    /// While queues starve the wire, it goes up to
-    /// a window ahead, and so competes as any other sender does.
-    pub(crate) fn wants_more(&self, sent: Psn, chunk: u64, window: u64) -> bool {
+    /// While queues starve the wire, it goes up to `longest_lead` ahead.
+    pub(crate) fn wants_more(&self, sent: Psn, chunk: u64, longest_lead: u64) -> bool {
         let lead = self.requested - sent;
         let is_starving = self.arrived == sent;
-        lead < 2 * self.covering + SPARE_CHUNKS * chunk || (is_starving && lead < window)
+        lead < 2 * self.covering + SPARE_CHUNKS * chunk || (is_starving && lead < longest_lead)
     }
 
     pub(crate) fn request(&mut self, packets: u64) {

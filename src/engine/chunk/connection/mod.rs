@@ -94,8 +94,8 @@ impl Connection {
         }
     }
 
-    pub(super) fn set_limits(&mut self, limits: ConnectionLimits, mtu: u64) {
-        self.sender.set_window(limits.window.0 / mtu);
+    pub(super) fn set_limits(&mut self, limits: ConnectionLimits) {
+        self.sender.set_window(limits.window);
         self.timeout = limits.timeout;
     }
 
@@ -218,12 +218,19 @@ impl Connection {
     ///
     /// Otherwise this is zero, and the sender will be woken by the next acknowledgement.
     #[inline]
-    pub(super) fn window_room(&mut self, needed: u64, flights: &Flights, queue: &mut Queue) -> u64 {
+    pub(super) fn window_room(
+        &mut self,
+        needed: u64,
+        flights: &Flights,
+        messages: &Messages,
+        queue: &mut Queue,
+    ) -> u64 {
         let window = self.sender.window_packets();
         let mut in_flight = self.sender.in_flight();
         if in_flight + needed > window {
             in_flight = in_flight.saturating_sub(self.partly_acknowledged(flights, queue.now()));
-            in_flight = in_flight.saturating_sub(self.sender.unused_packets(in_flight));
+            let unused = self.sender.unused_packets(in_flight, needed, messages);
+            in_flight = in_flight.saturating_sub(unused);
         }
         let room = window.saturating_sub(in_flight);
         if room >= needed {

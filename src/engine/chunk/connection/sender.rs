@@ -7,7 +7,7 @@ use super::timer::RetransmissionTimer;
 use super::{Flight, Message, MessageId, Messages, Nak, Pacer, Psn, Run};
 use crate::fabric::Backoff;
 use crate::scenario::{Recovery, SlowRestart, Transport};
-use crate::units::{Duration, Instant};
+use crate::units::{Bytes, Duration, Instant};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -79,6 +79,10 @@ pub(crate) struct Sender {
     /// The end of all messages that it has been given.
     end_psn: Psn,
     short_packets: ShortPackets,
+    /// What is left of the window beside its full packets.
+    spare_window_bytes: u64,
+    /// When it sent into an empty window, until it knows when that train is acknowledged.
+    waits_since: Option<Instant>,
 }
 
 impl Sender {
@@ -100,12 +104,15 @@ impl Sender {
             controller: None,
             end_psn: 0,
             short_packets: ShortPackets::default(),
+            spare_window_bytes: 0,
+            waits_since: None,
         }
     }
 
-    pub(crate) fn set_window(&mut self, packets: u64) {
-        debug_assert!(packets > 0);
-        self.window_packets = packets;
+    pub(crate) fn set_window(&mut self, window: Bytes) {
+        self.window_packets = window.0 / self.pacer.mtu();
+        self.spare_window_bytes = window.0 % self.pacer.mtu();
+        debug_assert!(self.window_packets > 0);
     }
 
     pub(crate) fn prepare_for_loss(&mut self, transport: &Transport, timeout: Duration) {
@@ -125,6 +132,11 @@ impl Sender {
     #[inline]
     pub(crate) fn in_flight(&self) -> u64 {
         self.in_flight
+    }
+
+    #[inline]
+    pub(crate) fn is_window_full(&self) -> bool {
+        self.in_flight >= self.window_packets
     }
 
     #[inline]
@@ -215,11 +227,20 @@ impl Sender {
         }
     }
 
-    /// How many full packets would fit in what the latest `in_flight` packets leave unused.
-    pub(crate) fn unused_packets(&mut self, in_flight: u64) -> u64 {
+    /// How many more packets fit in the window because some are short, among the latest
+    /// `in_flight` and the `next` that are to go.
+    pub(crate) fn unused_packets(&mut self, in_flight: u64, next: u64, messages: &Messages) -> u64 {
+        let mtu = self.pacer.mtu();
         self.short_packets.forget_from(self.next_psn);
         let oldest = self.next_psn.saturating_sub(in_flight);
-        self.short_packets.unused_bytes_from(oldest) / self.pacer.mtu()
+        let mut unused = self.spare_window_bytes + self.short_packets.unused_bytes_from(oldest);
+        if let Some(run) = self.next_run(messages)
+            && let Some(message) = messages.get(run.message)
+            && run.psns.start + next == message.psns.end
+        {
+            unused += mtu - u64::from(message.last_payload);
+        }
+        unused / mtu
     }
 
     /// Sets the pace to what the congestion controller and a slow restart allow now.
@@ -245,10 +266,27 @@ impl Sender {
         self.recovery.as_ref()?.resumes_at.filter(|&at| at > now)
     }
 
-    /// Notes when the acknowledgement of a train that has no flight will be back.
+    /// Notes that a train which has no flight is about to leave.
     #[inline]
-    pub(crate) fn expect_ack(&mut self, at: Instant, packets: u32) {
-        self.acks.push_back(Ack { at, packets });
+    pub(crate) fn note_departure(&mut self, now: Instant) {
+        if self.in_flight == 0 {
+            self.waits_since = Some(now);
+        }
+    }
+
+    /// Notes when the acknowledgement of such a train will be back. Returns how long the sender
+    /// has heard nothing by then, if it had sent that train into an empty window.
+    #[inline]
+    pub(crate) fn expect_ack(&mut self, at: Instant, packets: u32) -> Option<Duration> {
+        let ack = Ack { at, packets };
+        if self.acks.back().is_none_or(|last| last.at <= at) {
+            self.acks.push_back(ack);
+        } else {
+            // It comes back by a shorter route than the ones before it.
+            let place = self.acks.partition_point(|earlier| earlier.at <= at);
+            self.acks.insert(place, ack);
+        }
+        Some(at.saturating_since(self.waits_since.take()?))
     }
 
     /// When the next of those is back.
@@ -465,8 +503,8 @@ mod tests {
             sender.send(psns, &messages[id]);
         }
         // Five packets leave 3,500 bytes unused, and the last two 1,400.
-        assert_eq!(sender.unused_packets(5), 3);
-        assert_eq!(sender.unused_packets(2), 1);
+        assert_eq!(sender.unused_packets(5, 1, &messages), 3);
+        assert_eq!(sender.unused_packets(2, 1, &messages), 1);
     }
 
     #[test]

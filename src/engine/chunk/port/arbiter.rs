@@ -99,6 +99,17 @@ impl Arbiter {
         self.transit_bytes
     }
 
+    /// The packets that each turn is worth.
+    pub(crate) fn quantum(&self) -> u64 {
+        self.quantum.into()
+    }
+
+    /// How many connections stand in line.
+    pub(super) fn senders(&self) -> usize {
+        let passing = usize::from(!self.transit.is_empty());
+        self.turns.len().saturating_sub(passing)
+    }
+
     pub(super) fn waiting_trains(&self) -> impl Iterator<Item = &Train> {
         self.transit.iter()
     }

@@ -16,6 +16,8 @@ pub(crate) struct Claim {
     pub(crate) hop: HopId,
     /// What the connection could send into the port, where `FULL_LOAD` is the port's rate.
     pub(crate) load: u32,
+    /// Whether the hop leads from the sending GPU to its NIC.
+    pub(crate) is_fetch: bool,
 }
 
 /// A message that another's chunks could hold up for a good part of its time.
@@ -41,6 +43,7 @@ impl ShortMessage {
 pub(crate) struct PortLoad {
     claims: SmallVec<[Claim; 2]>,
     total: u64,
+    fetch_claims: u32,
     is_contended: bool,
     /// Whether it is paused, stalled or down, which counts as contended whatever the load.
     pub(super) is_hindered: bool,
@@ -81,6 +84,10 @@ impl PortLoad {
         self.is_contended && self.has_several_senders
     }
 
+    pub(crate) fn carries_more_than_fetches(&self) -> bool {
+        self.claims.len() > self.fetch_claims as usize
+    }
+
     pub(crate) fn is_overloaded(&self) -> bool {
         self.total > FULL_LOAD
     }
@@ -89,6 +96,7 @@ impl PortLoad {
     pub(crate) fn add(&mut self, claim: Claim, sender: DeviceId) -> u32 {
         self.has_several_senders |= *self.first_sender.get_or_insert(sender) != sender;
         self.total += u64::from(claim.load);
+        self.fetch_claims += u32::from(claim.is_fetch);
         self.claims.push(claim);
         self.claims.len() as u32 - 1
     }
@@ -97,6 +105,7 @@ impl PortLoad {
     pub(crate) fn remove(&mut self, place: u32) -> Option<HopId> {
         let claim = self.claims.swap_remove(place as usize);
         self.total -= u64::from(claim.load);
+        self.fetch_claims -= u32::from(claim.is_fetch);
         self.claims.get(place as usize).map(|moved| moved.hop)
     }
 

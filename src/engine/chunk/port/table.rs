@@ -215,7 +215,10 @@ impl<'a> Ports<'a> {
 
     /// How long a train that came now would wait.
     pub(crate) fn wait(&self, port: PortId, now: Instant) -> Duration {
-        let for_queue = Duration::from_picos(self.queued_bytes(port) * self[port].per_byte);
+        let senders = self.existing_arbiter(port).map_or(0, Arbiter::senders);
+        let for_senders = senders as f64 * self[port].packet_time();
+        let for_trains = self.queued_bytes(port) * self[port].per_byte;
+        let for_queue = Duration::from_picos(for_senders + for_trains);
         self[port].free_at.saturating_since(now) + for_queue
     }
 

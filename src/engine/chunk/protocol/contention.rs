@@ -35,10 +35,12 @@ impl ChunkNetwork<'_> {
         let sender = self.connections[id].paced_at();
         for (hop, share) in self.hops_in_use(id) {
             let port = self.hops[hop].port;
+            let is_fetch = self.connections[id].routes.is_fetch(hop);
             let claim = Claim {
                 connection: id,
                 hop,
                 load: self.load_on(port, id, share),
+                is_fetch,
             };
             let load = &mut self.ports.loads[port];
             self.hops.states[hop].claim_place = load.add(claim, sender);

@@ -1,12 +1,13 @@
 //! Reading from the GPU as a stage of its own.
 //!
 //! Usually the host's links have room to spare, and a chunk crosses them when it gets its turn at
-//! the NIC. Where they are slower than the wire, or shared with other senders, a connection gets a
-//! `Fetcher`. That takes turns at the GPU's port, and the sender sends what has reached the NIC.
+//! the NIC. Where they are slower than the wire or shared with other senders, or where the NIC also
+//! forwards, a connection gets a `Fetcher`. That takes turns at the GPU's port, and the sender
+//! sends what has reached the NIC.
 
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::connection::{Fetcher, MessageId};
-use crate::engine::chunk::port::{ArbiterId, Turn};
+use crate::engine::chunk::port::{Arbiter, ArbiterId, Turn};
 use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::{ConnectionId, Network};
 use crate::units::Instant;
@@ -17,6 +18,10 @@ impl ChunkNetwork<'_> {
     pub(super) fn needs_fetcher(&self, id: ConnectionId) -> bool {
         let connection = &self.connections[id];
         let route = connection.routes.main();
+        if self.fabric.topology.nics_forward && route.start != route.wire {
+            // A chunk that is read after its turn would make passing traffic wait for that too.
+            return true;
+        }
         route.start.until(route.wire).any(|hop| {
             let port = self.hops[hop].port;
             let sets_pace = self.ports[port].packet_time() >= connection.sender.pacer.line_time;
@@ -47,8 +52,24 @@ impl ChunkNetwork<'_> {
             next = self.messages[next].next?;
         }
         let chunk = self.chunk_packets(id, self.messages[next].chunk);
-        let wants_more = fetcher.wants_more(sender.packets_sent(), chunk, sender.window_packets());
+        // With less than a turn's worth ahead it would lose its share to longer chunks.
+        let gpu_port = self.hops[connection.routes.main().fetch].port;
+        let turn = self.ports.existing_arbiter(gpu_port);
+        let chunk = chunk.max(turn.map_or(0, Arbiter::quantum));
+        let longest_lead = if self.fetches_meet_other_traffic(id) {
+            sender.window_packets()
+        } else {
+            0
+        };
+        let wants_more = fetcher.wants_more(sender.packets_sent(), chunk, longest_lead);
         wants_more.then_some(next)
+    }
+
+    /// Reading further ahead helps only then. A queue of fetches it would only lengthen.
+    fn fetches_meet_other_traffic(&self, id: ConnectionId) -> bool {
+        let route = self.connections[id].routes.main();
+        let mut hops = route.fetch.next().until(route.wire);
+        hops.any(|hop| self.ports.loads[self.hops[hop].port].carries_more_than_fetches())
     }
 
     /// If the fetcher should read on, notes that it awaits a turn, and returns at which arbiter.

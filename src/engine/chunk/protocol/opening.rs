@@ -52,7 +52,7 @@ impl ChunkNetwork<'_> {
         let hops = &mut self.hops;
         let ports = &mut self.ports;
         let Some((from, to)) = ends.nics else {
-            connection.set_limits(self.fabric.connection_limits(ends, &[]), self.mtu);
+            connection.set_limits(self.fabric.connection_limits(ends, &[]));
             let wire = self.fabric.inner_links(ends.from, ends.to)?;
             if !wire.is_empty() {
                 let legs = Legs {
@@ -76,11 +76,13 @@ impl ChunkNetwork<'_> {
             return None;
         }
         let limits = self.fabric.connection_limits(ends, &paths);
-        connection.set_limits(limits, self.mtu);
+        connection.set_limits(limits);
         self.traffic.note_limits(limits);
         connection
             .routes
-            .take_paths(&paths, ends, connection.loss_key, hops, ports, now)
+            .take_paths(&paths, ends, connection.loss_key, hops, ports, now)?;
+        connection.routes.start_turns(connection.routing_hash);
+        Some(())
     }
 
     /// Gives a connection between NICs its loss recovery and its congestion control.

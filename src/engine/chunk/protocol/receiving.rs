@@ -64,8 +64,14 @@ impl ChunkNetwork<'_> {
         let acked_at = connection.ack_time(route, head, train);
         connection.chunks_under_way -= 1;
         connection.receiver.received_at = connection.receiver.received_at.max(train.tail);
-        connection.sender.expect_ack(acked_at, train.packets);
-        if std::mem::take(&mut connection.sender.awaits_ack) {
+        let silence = connection.sender.expect_ack(acked_at, train.packets);
+        if silence.is_some_and(|silence| silence > connection.timeout)
+            && connection.ends.nics.is_some()
+        {
+            self.evidence.note_late_ack();
+        }
+        let may_overtake = connection.routes.is_spread() && connection.sender.is_window_full();
+        if std::mem::take(&mut connection.sender.awaits_ack) || may_overtake {
             connection.wake_at(acked_at, &mut self.queue);
         }
         is_at_gpu

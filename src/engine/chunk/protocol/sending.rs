@@ -74,7 +74,7 @@ impl ChunkNetwork<'_> {
     fn get_in_line(&mut self, id: ConnectionId) -> Option<ArbiterId> {
         let now = self.now();
         let connection = &mut self.connections[id];
-        if connection.window_room(1, &self.flights, &mut self.queue) == 0 {
+        if connection.window_room(1, &self.flights, &self.messages, &mut self.queue) == 0 {
             return None;
         }
         connection.routes.choose_next(&self.hops, &self.ports, now);
@@ -151,7 +151,12 @@ impl ChunkNetwork<'_> {
         } else {
             chunk.min(run.packets())
         };
-        let most = chunk.min(connection.window_room(needed, &self.flights, &mut self.queue));
+        let most = chunk.min(connection.window_room(
+            needed,
+            &self.flights,
+            &self.messages,
+            &mut self.queue,
+        ));
         if most == 0 {
             return None;
         }
@@ -238,8 +243,11 @@ impl ChunkNetwork<'_> {
         if self.fabric.has_buffers {
             self.ports.spend_credits(hop, &train, &mut self.queue);
         }
-        busy_until += miss * train.packets.into();
-        train.tail += miss * train.packets.into();
+        // Each plane's port has misses of its own.
+        let misses = f64::from(train.packets) / self.ports.pooled_links(hop.port);
+        let all_misses = Duration::from_picos(miss.picos() * misses);
+        busy_until += all_misses;
+        train.tail += all_misses.max(miss);
         head += miss;
         self.forward(hop, head, train);
         busy_until
@@ -253,6 +261,7 @@ impl ChunkNetwork<'_> {
         let message = &self.messages[run.message];
         let packets = most.min(run.packets());
         let end = run.psns.start + packets;
+        connection.sender.note_departure(now);
         connection.sender.send(run.psns.start..end, message);
         connection.routes.charge(packets, message.chunk);
         let last_payload = message.payload_before(end, self.mtu);

@@ -1,13 +1,14 @@
 //! The routes of one connection, and which of them its next chunk takes.
 
-use super::{Hops, Legs, Route};
+use super::{HopId, Hops, Legs, Route};
 use crate::engine::chunk::port::{PortId, Ports};
 use crate::event::Key;
 use crate::fabric::{Fabric, Paths};
 use crate::scenario::Routing;
 use crate::topology::{Ends, LinkId};
-use crate::units::{Duration, Instant};
+use crate::units::Instant;
 use smallvec::SmallVec;
+use std::cmp::Ordering;
 use std::ops::{Index, IndexMut};
 
 /// A route's place among those of its connection.
@@ -80,6 +81,12 @@ impl Routes {
     #[inline]
     pub(crate) fn next(&self) -> &Route {
         &self[self.next]
+    }
+
+    /// Whether a hop leads from the sending GPU to its NIC.
+    pub(crate) fn is_fetch(&self, hop: HopId) -> bool {
+        let mut routes = self.list.iter();
+        routes.any(|route| (route.fetch..route.wire).contains(&hop))
     }
 
     /// Whether several routes are in use.
@@ -165,6 +172,17 @@ impl Routes {
         Some(())
     }
 
+    /// Lets the routes take their turns in order, from the one that the hash picks. Connections
+    /// that share the planes then fall into step, as they do packet by packet.
+    pub(crate) fn start_turns(&mut self, hash: Key) {
+        let count = self.list.len();
+        let first = hash.below(count);
+        for (index, route) in self.list.iter_mut().enumerate() {
+            let place = (index + count - first) % count;
+            route.credit = -(place as f64) / count as f64;
+        }
+    }
+
     /// Takes up the ports' present condition. Returns the picoseconds per packet at which the GPU
     /// and its NIC can then feed the routes in use.
     pub(crate) fn retime(
@@ -213,8 +231,8 @@ impl Routes {
         line_time
     }
 
-    /// Makes `next` the route that is owed the most. Adaptive routing looks only at those with the
-    /// shortest wait.
+    /// Makes `next` the route that is owed the most. Under adaptive routing a shorter wait at the
+    /// port where two routes part counts first, since a switch sees only its own queues.
     #[inline]
     pub(crate) fn choose_next(&mut self, hops: &Hops, ports: &Ports<'_>, now: Instant) {
         self.next = self.main;
@@ -222,22 +240,21 @@ impl Routes {
             return;
         }
         let is_adaptive = ports.fabric().scenario.fabric.routing == Routing::Adaptive;
-        let mut best: Option<(Duration, f64)> = None;
-        for (index, route) in (0..).zip(&self.list) {
-            if !route.is_in_use() {
-                continue;
+        let preference = |one: &Route, other: &Route| {
+            let mut by_wait = Ordering::Equal;
+            if is_adaptive && let Some([port, other_port]) = one.parts_from(other, hops) {
+                by_wait = ports.wait(port, now).cmp(&ports.wait(other_port, now));
             }
-            let mut wait = Duration::ZERO;
-            if is_adaptive {
-                wait = route
-                    .wire_hops()
-                    .map(|hop| ports.wait(hops[hop].port, now))
-                    .sum();
-            }
-            let rank = (wait, -route.credit);
-            if best.is_none_or(|best| rank < best) {
-                best = Some(rank);
-                self.next = RouteIndex(index);
+            by_wait.then(other.credit.total_cmp(&one.credit))
+        };
+        let in_use = (0..).zip(&self.list).filter(|(_, route)| route.is_in_use());
+        if let Some((index, _)) = in_use.min_by(|(_, one), (_, other)| preference(one, other)) {
+            self.next = RouteIndex(index);
+        }
+        if is_adaptive {
+            // A switch does not make up later for the turns that a busy port has missed.
+            for route in &mut self.list {
+                route.credit = route.credit.clamp(-1.0, 1.0);
             }
         }
     }

@@ -8,7 +8,7 @@ pub(super) use choice::{RouteIndex, Routes};
 pub(super) use hops::{Crossing, Hop, HopId, Hops, Then};
 pub(super) use loss::Drawn;
 
-use super::port::Ports;
+use super::port::{PortId, Ports};
 use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::FlowControl;
@@ -87,7 +87,7 @@ impl Route {
             end,
             start: fetch,
             share: 0.0,
-            credit: loss_key.fraction(),
+            credit: 0.0,
             source_time: 0.0,
             fetch_time: Duration::ZERO,
             wire_time: Duration::ZERO,
@@ -168,6 +168,14 @@ impl Route {
     #[inline]
     pub(super) fn wire_hops(&self) -> impl ExactSizeIterator<Item = HopId> + Clone + use<> {
         self.wire.until(self.store)
+    }
+
+    /// The first ports in which it and another route of its connection differ.
+    fn parts_from(&self, other: &Self, hops: &Hops) -> Option<[PortId; 2]> {
+        let pairs = self.wire_hops().zip(other.wire_hops());
+        pairs
+            .map(|(one, other)| [hops[one].port, hops[other].port])
+            .find(|[one, other]| one != other)
     }
 
     pub(super) fn is_in_use(&self) -> bool {

@@ -53,7 +53,7 @@ impl ChunkNetwork<'_> {
             return false;
         }
         let most = if connection.has_unreported_loss() {
-            connection.window_room(1, &self.flights, &mut self.queue)
+            connection.window_room(1, &self.flights, &self.messages, &mut self.queue)
         } else {
             MOST_PACKETS
         };

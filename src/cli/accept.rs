@@ -16,12 +16,12 @@ use std::path::PathBuf;
 pub(super) struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
-    /// The output of nccl-tests; `-` is standard input
+    /// The output of nccl-tests, as text or as its JSON; `-` is standard input
     #[arg(required = true, value_name = "LOG", help_heading = None)]
     logs: Vec<PathBuf>,
-    /// How far below the simulated bandwidth a row may be
-    #[arg(long, value_name = "SHARE", default_value = "20%", help_heading = None)]
-    tolerance: Share,
+    /// How far below the simulated bandwidth a row may be [default: the model's measured error for such a row]
+    #[arg(long, value_name = "SHARE", help_heading = None)]
+    tolerance: Option<Share>,
     /// Check rows of this size and more
     #[arg(long, value_name = "SIZE", default_value = "64MiB", help_heading = None)]
     min_size: Bytes,
@@ -34,7 +34,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let request = accept::Request {
-            tolerance: accept::Tolerance::new(self.tolerance)?,
+            tolerance: self.tolerance.map(accept::Tolerance::new).transpose()?,
             scenario: self.scenario.draft()?,
             logs: inputs(self.logs)?,
             min_size: self.min_size,

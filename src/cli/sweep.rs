@@ -32,6 +32,10 @@ pub(super) struct Args {
     /// Run the points as a Slurm job array, wait and merge; the nodes must see this program and the folders
     #[arg(long)]
     slurm: bool,
+    /// With --slurm, the most tasks in the array, each of which counts as a submitted job [default: one per point]
+    #[arg(long, value_name = "N", requires = "slurm")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    tasks: Option<u16>,
     #[command(flatten)]
     scenario: ScenarioArgs,
     /// Passed on to sbatch
@@ -57,6 +61,7 @@ impl Args {
                 arguments: self.task_arguments()?,
                 options: self.sbatch,
                 throttle: jobs,
+                tasks: self.tasks.map(usize::from),
             })
         } else {
             Runner::Local {

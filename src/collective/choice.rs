@@ -14,6 +14,20 @@ pub(crate) struct ByReach<T> {
 }
 
 impl<T: Copy> ByReach<T> {
+    pub(super) fn both(value: T) -> Self {
+        Self {
+            inner: value,
+            outer: value,
+        }
+    }
+
+    pub(super) fn map<U>(self, change: impl Fn(T) -> U) -> ByReach<U> {
+        ByReach {
+            inner: change(self.inner),
+            outer: change(self.outer),
+        }
+    }
+
     pub(crate) fn get(self, is_outer: bool) -> T {
         if is_outer { self.outer } else { self.inner }
     }
@@ -28,6 +42,8 @@ pub(crate) struct Software {
     pub(crate) delay: ByReach<Duration>,
     /// How long a ring's connections stand idle at each step of its first loop.
     pub(crate) pause: Duration,
+    /// The least time from one message of a stream between islands to its next.
+    pub(crate) spacing: Duration,
     /// Flags and other overhead, charged as extra bytes per byte.
     pub(crate) overhead: ByReach<f64>,
 }

@@ -2,7 +2,7 @@
 
 use super::schedule::{Need, Part, Pieces, Stream, StreamShape};
 use super::span::Span;
-use super::{Call, Lane, Merge, Schedule};
+use super::{Call, Choice, Lane, Merge, Schedule};
 use crate::scenario::Op;
 
 /// A phase in which each of the first `senders` members sends a message to every other member.
@@ -46,7 +46,7 @@ impl FanOut {
     }
 }
 
-pub(super) fn build(schedule: &mut Schedule, call: Call) {
+pub(super) fn build(schedule: &mut Schedule, call: Call, choice: Choice) {
     let members = schedule.members;
     let buffer = Span::whole(call.size);
     let mut reduce_scatter = FanOut::new(members, Part::Receivers, Merge::Add);
@@ -73,7 +73,10 @@ pub(super) fn build(schedule: &mut Schedule, call: Call) {
         Op::SendRecv => {
             for from in 0..members {
                 let to = (from + 1) % members;
-                schedule.add(Stream::once(from, to, buffer, Merge::Copy));
+                schedule.add(Stream {
+                    count: choice.slices,
+                    ..Stream::once(from, to, buffer, Merge::Copy)
+                });
             }
         }
     }

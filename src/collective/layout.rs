@@ -94,11 +94,7 @@ impl Layout {
         };
         let islands = build_islands(topology, &ranks, groups, &own_nics);
 
-        let usual_channels = if needs_nics {
-            islands[0].gates.len()
-        } else {
-            islands[0].cycles.orders.len()
-        };
+        let usual_channels = usual_channels(scenario, topology, &ranks, &islands[0]);
         let usual_channels = scenario
             .library
             .restrictions
@@ -138,10 +134,15 @@ impl Layout {
         let outer_pairs = |width: usize| (width * (self.ranks.len() - width)) as f64;
         let largest = outer_pairs(self.largest_island() as usize);
         slowest(self.islands.iter().map(|island| {
-            let gates = gates_of(&island.members, &self.own_nics);
+            let gates = gates_of(topology, &self.ranks, &island.members, &self.own_nics);
             outward_rate(topology, &self.ranks, &gates)
                 * (largest / outer_pairs(island.members.len()))
         }))
+    }
+
+    /// The NICs of each island that the channels take. With one island this is one.
+    pub(super) fn used_nics(&self) -> u32 {
+        (self.islands[0].gates.len() as u32).clamp(1, self.channels)
     }
 
     pub(super) fn largest_island(&self) -> u32 {
@@ -215,6 +216,32 @@ impl Layout {
     }
 }
 
+/// One for each NIC, or with no NICs for each of the island's cycles.
+///
+/// Over a mesh those may load some links more than others. If that would hold the NICs back, each
+/// NIC gets a channel on every cycle.
+fn usual_channels(
+    scenario: &Scenario,
+    topology: &Topology,
+    ranks: &[u32],
+    island: &Island,
+) -> usize {
+    let nics = island.gates.len();
+    let cycles = island.cycles.orders.len();
+    if nics == 0 {
+        return cycles;
+    }
+    let cycle_rate = island.cycles.rate.0 * scenario.tuning.scale_up_efficiency.0 / cycles as f64;
+    let uneven_rate = nics as f64 * cycle_rate / nics.div_ceil(cycles) as f64;
+    if uneven_rate >= outward_rate(topology, ranks, &island.gates) {
+        return nics;
+    }
+    let mut multiples = (1..=cycles).map(|times| times * nics);
+    multiples
+        .find(|channels| channels % cycles == 0)
+        .unwrap_or(nics)
+}
+
 /// The members in each scale-up domain, with the domains in the order of their first members.
 fn group_by_domain(topology: &Topology, ranks: &[u32]) -> Vec<Vec<u32>> {
     let mut group_of_domain = FxHashMap::default();
@@ -254,7 +281,7 @@ fn build_islands(
             .entry(shape)
             .or_insert_with(|| Rc::new(cycles::find(topology, &gpus)));
         islands.push(Island {
-            gates: gates_of(&members, own_nics),
+            gates: gates_of(topology, ranks, &members, own_nics),
             members,
             cycles: Rc::clone(cycles),
             switch: shared_switch(topology, &gpus),
@@ -264,14 +291,22 @@ fn build_islands(
     islands
 }
 
-/// A gate for each of the members' NICs, at the first member that owns it.
-fn gates_of(members: &[u32], own_nics: &[OwnNics]) -> Vec<Gate> {
+/// A gate for each of the members' NICs, at the first member that owns it and is near it.
+fn gates_of(
+    topology: &Topology,
+    ranks: &[u32],
+    members: &[u32],
+    own_nics: &[OwnNics],
+) -> Vec<Gate> {
+    let is_near = |gate: Gate| topology.is_near(ranks[gate.member as usize], gate.nic);
     let mut gates: Vec<Gate> = Vec::new();
     for &member in members {
-        let earlier = gates.len();
         for &nic in &own_nics[member as usize] {
-            if gates[..earlier].iter().all(|gate| gate.nic != nic) {
-                gates.push(Gate { nic, member });
+            let gate = Gate { nic, member };
+            match gates.iter_mut().find(|known| known.nic == nic) {
+                None => gates.push(gate),
+                Some(known) if !is_near(*known) && is_near(gate) => *known = gate,
+                Some(_) => {}
             }
         }
     }

@@ -55,5 +55,9 @@ fn refuse_impossible(layout: &Layout, call: Call) -> Result<()> {
         );
         return Err(Error::setting("algorithm", message));
     }
+    if algorithm == Algorithm::Pat && layout.largest_island() > 1 {
+        let message = "pat needs one rank on each node, as in NCCL; use ring or halving-doubling";
+        return Err(Error::setting("algorithm", message));
+    }
     Ok(())
 }

@@ -39,6 +39,7 @@ impl Load {
             Algorithm::Direct => formulas.direct(),
             Algorithm::Hierarchical => formulas.hierarchical(),
             Algorithm::HalvingDoubling => formulas.halving_doubling(),
+            Algorithm::Pat => formulas.pat(),
             Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => {
                 formulas.tree(algorithm, reduces_in_hubs)
             }
@@ -110,7 +111,7 @@ impl Formulas<'_> {
             passes,
             ..
         } = *self;
-        let channels = f64::from(self.layout.channels);
+        let channels = f64::from(self.layout.used_nics());
         let mut load = Load {
             inner_hops: if self.islands == 1.0 { passes } else { 0.0 },
             outer_hops: passes,
@@ -197,6 +198,15 @@ impl Formulas<'_> {
             }
         }
         load
+    }
+
+    /// Each island has one member.
+    fn pat(&self) -> Load {
+        Load {
+            outer_bytes: others_share(self.ranks),
+            outer_hops: self.ranks.log2().ceil(),
+            ..Load::default()
+        }
     }
 
     fn tree(&self, algorithm: Algorithm, reduces_in_hubs: bool) -> Load {

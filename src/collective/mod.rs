@@ -15,6 +15,7 @@ mod layout;
 mod library;
 mod load;
 mod nccl;
+mod pat;
 mod pattern;
 mod placement;
 mod ring;
@@ -78,7 +79,8 @@ pub(crate) fn schedule(
         Algorithm::Tree => tree::build(&mut schedule, layout, call, choice),
         Algorithm::HalvingDoubling => halving_doubling::build(&mut schedule, layout, call),
         Algorithm::Hierarchical => hierarchical::build(&mut schedule, layout, call, choice),
-        Algorithm::Direct => direct::build(&mut schedule, call),
+        Algorithm::Direct => direct::build(&mut schedule, call, choice),
+        Algorithm::Pat => pat::build(&mut schedule, call, choice),
         Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => {
             in_network::build(&mut schedule, topology, layout, call, choice)?
         }

@@ -78,6 +78,14 @@ pub(crate) enum Pieces {
         first_block: u32,
         ring: Rc<RingBlocks>,
     },
+    /// Every `stride`th member's block, going down from the first. The cut is taken from each.
+    Blocks {
+        to: u32,
+        cut: Cut,
+        first_block: u32,
+        stride: u32,
+        merge: Merge,
+    },
     /// One message to every other member, starting with the next.
     Everyone {
         part: Part,
@@ -260,7 +268,9 @@ impl Stream {
     /// The receiver, if all messages have the same one.
     pub(crate) fn fixed_receiver(&self) -> Option<u32> {
         match self.pieces {
-            Pieces::Slices { to, .. } | Pieces::Ring { to, .. } => Some(to),
+            Pieces::Slices { to, .. } | Pieces::Ring { to, .. } | Pieces::Blocks { to, .. } => {
+                Some(to)
+            }
             Pieces::Everyone { .. } => None,
         }
     }
@@ -368,6 +378,17 @@ impl Schedule {
                 first_block,
                 ref ring,
             } => ring.piece(to, first_block, index),
+            Pieces::Blocks {
+                to,
+                cut,
+                first_block,
+                stride,
+                merge,
+            } => {
+                let block = (first_block + self.members - index * stride) % self.members;
+                let span = cut.span.part(block, self.members).part(cut.part, cut.parts);
+                Piece { to, span, merge }
+            }
             Pieces::Everyone {
                 part,
                 buffer,

@@ -206,9 +206,10 @@ proptest! {
                 let call = Call { op, size, algorithm, barrier: false };
                 let Ok(choice) = choose(&fabric, &layout, call) else {
                     let needs_hubs = matches!(algorithm, Algorithm::Nvls | Algorithm::NvlsTree);
-                    prop_assert!(!algorithm.does(op) || needs_hubs);
+                    prop_assert!(!algorithm.does(op) || needs_hubs || algorithm == Algorithm::Pat);
                     continue;
                 };
+                let slices = if op == Op::SendRecv { 1 } else { slices };
                 let choice = super::Choice { slices, loops, slots, ..choice };
                 let schedule = schedule(&fabric.topology, &layout, call, choice).unwrap();
                 check(&schedule, call, slices, Key(seed));

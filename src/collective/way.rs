@@ -96,7 +96,7 @@ impl Layout {
         };
         main.nics = Some((exit.nic, entry));
         let mut relay = None;
-        if !self.owns(from, exit) && self.can_relay(topology, from, exit) {
+        if !self.owns(topology, from, exit) && self.can_relay(topology, from, exit) {
             main.from = self.gpu(topology, exit.member);
             relay = Some(Ends {
                 from: source,
@@ -133,16 +133,18 @@ impl Layout {
     /// A direct send leaves by the nearest gate on the receiver's rail if it can, and otherwise by
     /// the sender's own NIC.
     fn direct_exit(&self, topology: &Topology, from: u32, to: u32) -> Gate {
-        let own = Gate {
-            nic: self.own_nic(from, to),
-            member: from,
-        };
+        let nic = self.own_nic(from, to);
+        let mut gates = self.island(from).gates.iter().copied();
+        let own = gates.find(|gate| gate.nic == nic);
+        let own = own.unwrap_or(Gate { nic, member: from });
         if !self.keeps_rails {
             return own;
         }
         let rail = topology.rail_of(self.own_nic(to, from));
         let is_reachable = |gate: Gate| {
-            topology.nics_forward || self.owns(from, gate) || self.can_relay(topology, from, gate)
+            topology.nics_forward
+                || self.owns(topology, from, gate)
+                || self.can_relay(topology, from, gate)
         };
         let gates = self.island(from).gates.iter().copied();
         gates
@@ -151,8 +153,12 @@ impl Layout {
             .unwrap_or(own)
     }
 
-    fn owns(&self, member: u32, gate: Gate) -> bool {
+    /// Whether a member sends to the gate's NIC itself. One that is farther from it than the
+    /// gate's member would rather have that relay.
+    fn owns(&self, topology: &Topology, member: u32, gate: Gate) -> bool {
+        let is_near = |member: u32| topology.is_near(self.ranks[member as usize], gate.nic);
         self.own_nics[member as usize].contains(&gate.nic)
+            && (member == gate.member || is_near(member) || !is_near(gate.member))
     }
 
     fn can_relay(&self, topology: &Topology, member: u32, gate: Gate) -> bool {

@@ -16,7 +16,8 @@ pub(crate) struct Request {
     pub(crate) scenario: Draft,
     /// The output of nccl-tests.
     pub(crate) logs: Vec<Input>,
-    pub(crate) tolerance: Tolerance,
+    /// Unless it is given, each row is held to the model's error for such rows.
+    pub(crate) tolerance: Option<Tolerance>,
     /// Smaller rows are shown but not checked.
     pub(crate) min_size: Bytes,
     pub(crate) page: Option<Destination>,
@@ -47,7 +48,7 @@ impl Request {
         } = self.scenario.resolve()?;
         let logs = read_logs(self.logs)?;
         let criteria = Criteria {
-            tolerance: self.tolerance.0,
+            tolerance: self.tolerance.map(|tolerance| tolerance.0),
             min_size: self.min_size,
         };
 

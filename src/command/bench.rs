@@ -5,7 +5,7 @@ use super::{Observer, Output, Report};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::report::bench::{BenchReport, text};
-use crate::study::bench::bench;
+use crate::study::bench::{bench, launch_with};
 use crate::study::level::Fidelity;
 use crate::units::Bytes;
 
@@ -18,6 +18,8 @@ pub(crate) struct Request {
     pub(crate) first_size: Option<Bytes>,
     pub(crate) last_size: Option<Bytes>,
     pub(crate) step: Step,
+    /// What nccl-tests takes as `-g`.
+    pub(crate) gpus_per_thread: Option<u32>,
 }
 
 /// How the size grows from row to row.
@@ -40,9 +42,12 @@ impl Step {
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
         let Resolved {
-            scenario,
+            mut scenario,
             mut warnings,
         } = self.scenario.resolve()?;
+        if let Some(gpus) = self.gpus_per_thread {
+            launch_with(&mut scenario, gpus)?;
+        }
         let sizes = self.sizes(scenario.workloads[0].size())?;
         let rows = stage(observer, |progress| bench(&scenario, &sizes, progress))
             .map_err(|error| self.scenario.locate(error))?;

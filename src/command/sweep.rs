@@ -9,7 +9,7 @@ use crate::load::grid::Grid;
 use crate::report::fidelity::section;
 use crate::report::html::Page;
 use crate::report::studies::sweep::{Results, is_output, measure};
-use crate::study::sweep::slurm::Submission;
+use crate::study::sweep::slurm::{Job, Submission};
 use crate::study::sweep::{CheckedGrid, Shard, Store, Sweep};
 use std::path::{Path, PathBuf};
 
@@ -126,10 +126,11 @@ impl Request {
         points: &[usize],
         observer: &dyn Observer,
     ) -> Result<Vec<String>> {
-        let on_submit = |job: &str| {
+        let on_submit = |job: &Job| {
             observer.note(&format!(
-                "waiting for Slurm job {job}; it outlives this command, and `scancel {job}` \
-                 stops it"
+                "waiting for Slurm job {}; it outlives this command, and `{}` stops it",
+                job.id,
+                job.cancel_command()
             ));
         };
         stage(observer, |progress| match &self.runner {

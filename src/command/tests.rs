@@ -89,6 +89,7 @@ fn a_cancelled_run_gives_no_report_and_no_file() {
 fn a_cancelled_study_gives_no_report() {
     assert_cancellable(|observer| {
         let request = bench::Request {
+            gpus_per_thread: None,
             scenario: scenario(),
             first_size: Some(Bytes(1024)),
             last_size: None,

@@ -59,7 +59,7 @@ impl<'a> Hops<'a> {
             (Algorithm::Tree | Algorithm::NvlsTree, _) => {
                 Ok(2.0 * self.longest_climb_s()? / load.outer_hops)
             }
-            (Algorithm::HalvingDoubling, _) => self.mean_in_rounds_s(),
+            (Algorithm::HalvingDoubling | Algorithm::Pat, _) => self.mean_in_rounds_s(),
             (Algorithm::Direct | Algorithm::Nvls | Algorithm::Sharp, _) => self.farthest_s(),
         }
     }

@@ -39,6 +39,7 @@ keywords! {
         Nvls = "nvls",
         NvlsTree = "nvls-tree",
         Sharp = "sharp",
+        Pat = "pat",
     }
 }
 
@@ -50,6 +51,7 @@ impl Algorithm {
             Self::HalvingDoubling | Self::Nvls => {
                 matches!(op, Op::AllReduce | Op::AllGather | Op::ReduceScatter)
             }
+            Self::Pat => matches!(op, Op::AllGather | Op::ReduceScatter),
             Self::Tree | Self::Hierarchical | Self::NvlsTree | Self::Sharp => op == Op::AllReduce,
         }
     }

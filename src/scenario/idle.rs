@@ -6,12 +6,19 @@ use super::{LibraryModel, Scenario, Straggler};
 const NCCL_TUNING_KEYS: &[&str] = &[
     "gather_efficiency",
     "send_efficiency",
+    "sharp_efficiency",
+    "generation",
+    "channel_bandwidth",
+    "send_bandwidth",
+    "tree_bandwidth",
+    "nvls_tree_bandwidth",
     "ll_bandwidth",
     "tree_slice_cost",
     "launch_latency",
     "start_latency",
     "hop_latency",
     "network_latency",
+    "step_latency",
 ];
 
 /// Full keys, each with the reason why it has no effect.
@@ -51,7 +58,7 @@ impl Scenario {
         self.idle_variables(&mut idle);
         if self.library.model == LibraryModel::Textbook {
             let reason = "library.model is textbook";
-            idle.add("library", &["protocol"], reason);
+            idle.add("library", &["protocol", "version", "launch"], reason);
             idle.add("tuning", NCCL_TUNING_KEYS, reason);
         }
         for (index, impairment) in self.impairments.iter().enumerate() {

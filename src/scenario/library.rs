@@ -1,7 +1,7 @@
 //! The `library` and `tuning` tables.
 
 use super::nccl_env::{EnvValue, Restrictions};
-use super::{ComputeTuning, LibraryModel, Protocol, in_table, within};
+use super::{ComputeTuning, LibraryModel, NcclVersion, Protocol, in_table, keywords, within};
 use crate::error::Result;
 use crate::units::{Bytes, Duration, Rate, Share};
 use schemars::JsonSchema;
@@ -10,6 +10,15 @@ use std::collections::BTreeMap;
 
 const MAX_CHANNELS: u32 = 1024;
 const MIN_EFFICIENCY: f64 = 0.001;
+
+keywords! {
+    /// Whether each GPU has a `process` of its own, or one `thread` launches the calls of all a node's GPUs.
+    Launch { Process = "process", Thread = "thread" }
+}
+
+keywords! {
+    Generation { Volta = "volta", Ampere = "ampere", Hopper = "hopper", Blackwell = "blackwell" }
+}
 
 /// How collectives are turned into messages.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +32,9 @@ pub(crate) struct Library {
     pub(crate) protocol: Protocol,
     /// Whether `nccl` may choose to sum in the scale-up switch, on GPUs that can.
     pub(crate) nvls: bool,
+    /// NCCL's release, which decides its algorithms and their tuning; 2.30 unless set.
+    pub(crate) version: Option<NcclVersion>,
+    pub(crate) launch: Launch,
     /// NCCL's variables by name, such as `NCCL_IB_TIMEOUT`. They overrule the keys that they stand for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, EnvValue>,
@@ -39,6 +51,8 @@ impl Default for Library {
             pxn: true,
             protocol: Protocol::Auto,
             nvls: true,
+            version: None,
+            launch: Launch::Process,
             env: BTreeMap::new(),
             restrictions: Restrictions::default(),
         }
@@ -55,6 +69,8 @@ impl Library {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tuning {
+    /// Which of its tables NCCL's tuner uses. Unless it is set, the tuner expects no ceilings.
+    pub(crate) generation: Option<Generation>,
     /// The share of the data-sheet rate that fabric links deliver, before headers.
     pub(crate) nic_efficiency: Share,
     /// The share of the data-sheet rate that PCIe links deliver.
@@ -67,11 +83,21 @@ pub(crate) struct Tuning {
     pub(crate) gather_efficiency: Share,
     /// What sends and receives, and so all-to-all, leave of any rate.
     pub(crate) send_efficiency: Share,
+    /// What SHARP leaves of the NICs' rate.
+    pub(crate) sharp_efficiency: Share,
+    /// The rate at which one of NCCL's channels copies under the Simple protocol.
+    pub(crate) channel_bandwidth: Option<Rate>,
+    /// The rate at which one channel sends to a peer on another node.
+    pub(crate) send_bandwidth: Option<Rate>,
+    /// The most that a tree on two nodes moves for each NIC, up and down together.
+    pub(crate) tree_bandwidth: Option<Rate>,
+    /// The most that an NVLS tree on more than two nodes sends through each NIC.
+    pub(crate) nvls_tree_bandwidth: Option<Rate>,
     /// The most that the LL protocol moves within a node.
     pub(crate) ll_bandwidth: Option<Rate>,
     /// What each slice of a tree costs beyond its size, as the bytes that could have been sent in that time.
     pub(crate) tree_slice_cost: Bytes,
-    /// Launching a call takes this for each of its GPUs in a node, while its first hops go on.
+    /// Launching a call takes this for each GPU that one thread drives, while its first hops go on.
     pub(crate) launch_latency: Duration,
     /// Added once to a call with the LL128 or Simple protocol.
     pub(crate) start_latency: Duration,
@@ -79,24 +105,33 @@ pub(crate) struct Tuning {
     pub(crate) hop_latency: Option<Duration>,
     /// Software time per hop between nodes, beyond NCCL's own figures.
     pub(crate) network_latency: Duration,
+    /// What the network adds to each step of a ring under LL128: half of it under LL, twice under Simple.
+    pub(crate) step_latency: Duration,
     pub(crate) compute: ComputeTuning,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
+            generation: None,
             nic_efficiency: Share::WHOLE,
             pcie_efficiency: Share::WHOLE,
             scale_up_efficiency: Share::WHOLE,
             nvls_efficiency: None,
             gather_efficiency: Share::WHOLE,
             send_efficiency: Share::WHOLE,
+            sharp_efficiency: Share::WHOLE,
+            channel_bandwidth: None,
+            send_bandwidth: None,
+            tree_bandwidth: None,
+            nvls_tree_bandwidth: None,
             ll_bandwidth: None,
             tree_slice_cost: Bytes(0),
             launch_latency: Duration::ZERO,
             start_latency: Duration::ZERO,
             hop_latency: None,
             network_latency: Duration::ZERO,
+            step_latency: Duration::ZERO,
             compute: ComputeTuning::default(),
         }
     }
@@ -110,6 +145,7 @@ impl Tuning {
         }
         check_efficiency("gather_efficiency", self.gather_efficiency)?;
         check_efficiency("send_efficiency", self.send_efficiency)?;
+        check_efficiency("sharp_efficiency", self.sharp_efficiency)?;
         check_efficiency("nic_efficiency", self.nic_efficiency)?;
         check_efficiency("pcie_efficiency", self.pcie_efficiency)?;
         check_efficiency("scale_up_efficiency", self.scale_up_efficiency)

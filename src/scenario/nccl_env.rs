@@ -33,20 +33,20 @@ const KNOWN: [&str; 9] = [
     MOST_CHANNELS,
 ];
 
-/// PAT is not modelled, so naming it allows nothing.
-const ALGORITHM_NAMES: [(&str, Option<Algorithm>); 7] = [
-    ("Ring", Some(Algorithm::Ring)),
-    ("Tree", Some(Algorithm::Tree)),
-    ("NVLS", Some(Algorithm::Nvls)),
-    ("NVLSTree", Some(Algorithm::NvlsTree)),
-    ("CollnetDirect", Some(Algorithm::Sharp)),
-    ("CollnetChain", Some(Algorithm::Sharp)),
-    ("PAT", None),
+/// Both lists are in NCCL's order.
+const ALGORITHM_NAMES: [(&str, Algorithm); 7] = [
+    ("Tree", Algorithm::Tree),
+    ("Ring", Algorithm::Ring),
+    ("CollnetDirect", Algorithm::Sharp),
+    ("CollnetChain", Algorithm::Sharp),
+    ("NVLS", Algorithm::Nvls),
+    ("NVLSTree", Algorithm::NvlsTree),
+    ("PAT", Algorithm::Pat),
 ];
-const PROTOCOL_NAMES: [(&str, Option<Protocol>); 3] = [
-    ("LL", Some(Protocol::Ll)),
-    ("LL128", Some(Protocol::Ll128)),
-    ("Simple", Some(Protocol::Simple)),
+const PROTOCOL_NAMES: [(&str, Protocol); 3] = [
+    ("LL", Protocol::Ll),
+    ("LL128", Protocol::Ll128),
+    ("Simple", Protocol::Simple),
 ];
 
 /// A variable's value, with or without quotes.
@@ -93,7 +93,7 @@ impl<T> Default for Allowed<T> {
 }
 
 impl<T: Copy + PartialEq> Allowed<T> {
-    fn parse(text: &str, names: &[(&str, Option<T>)]) -> Result<Self, String> {
+    fn parse(text: &str, names: &[(&str, T)]) -> Result<Self, String> {
         let words: Vec<&str> = names.iter().map(|&(word, _)| word).collect();
         let mut rules = Vec::new();
         for entry in text.split(';') {
@@ -103,7 +103,7 @@ impl<T: Copy + PartialEq> Allowed<T> {
             };
             let mut items = Vec::new();
             for word in list.trim_start_matches('^').split(',') {
-                items.extend(names[find_keyword(word, &words)?].1);
+                items.push(names[find_keyword(word, &words)?].1);
             }
             let excludes = list.starts_with('^');
             rules.push(Rule {
@@ -113,6 +113,14 @@ impl<T: Copy + PartialEq> Allowed<T> {
             });
         }
         Ok(Self(rules))
+    }
+
+    pub(crate) fn only(item: T) -> Self {
+        Self(vec![Rule {
+            op: None,
+            excludes: false,
+            items: vec![item],
+        }])
     }
 
     /// Those of `usual` that are allowed, and those of `on_request` that are named.
@@ -132,6 +140,22 @@ impl<T: Copy + PartialEq> Allowed<T> {
     }
 }
 
+/// The algorithm and the protocol that a word of NCCL's stands for, as its debug lines print them.
+pub(crate) fn algorithm_named(word: &str) -> Option<Algorithm> {
+    named(word, &ALGORITHM_NAMES)
+}
+
+pub(crate) fn protocol_named(word: &str) -> Option<Protocol> {
+    named(word, &PROTOCOL_NAMES)
+}
+
+/// Older releases print the place in the list.
+fn named<T: Copy>(word: &str, names: &[(&str, T)]) -> Option<T> {
+    let words: Vec<&str> = names.iter().map(|&(word, _)| word).collect();
+    let place = word.parse().ok().or(find_keyword(word, &words).ok())?;
+    names.get(place).map(|&(_, item)| item)
+}
+
 /// What the variables restrict, beyond the keys that they set.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Restrictions {
@@ -147,6 +171,12 @@ impl Restrictions {
     /// NCCL takes each NIC once before it takes any twice. A simulated channel stands for two.
     pub(crate) fn channels(&self, usual: u32) -> u32 {
         let raised = usual.max(self.fewest_channels.div_ceil(2));
+        raised.min(self.most_channels.unwrap_or(raised))
+    }
+
+    /// The channels that NCCL itself runs in place of the `usual` ones.
+    pub(crate) fn running_channels(&self, usual: u32) -> u32 {
+        let raised = usual.max(self.fewest_channels);
         raised.min(self.most_channels.unwrap_or(raised))
     }
 }
@@ -172,7 +202,7 @@ impl Scenario {
         Ok(changed)
     }
 
-    fn apply_variable(
+    pub(crate) fn apply_variable(
         &mut self,
         name: &str,
         value: &EnvValue,

@@ -1,11 +1,12 @@
 //! One collective over a range of sizes.
 
+use super::accept::nodes_of;
 use super::level::{Fidelity, at_level, common_level};
 use super::repeats::{Bandwidths, simulate};
 use super::{Parts, Progress, unless_cancelled};
 use crate::collective::Choice;
 use crate::error::{Error, Result};
-use crate::scenario::{Scenario, Work};
+use crate::scenario::{Indices, Launch, Scenario, Work};
 use crate::simulation::Recording;
 use crate::units::Bytes;
 use rayon::prelude::*;
@@ -61,6 +62,32 @@ pub(crate) fn bench(
         .map(unless_cancelled)
         .collect::<Result<_>>()?;
     rows.into_iter().rev().collect()
+}
+
+/// Launches the first workload as nccl-tests does with `-g`: a process for each GPU, or else one
+/// thread for that many GPUs of each node.
+pub(crate) fn launch_with(scenario: &mut Scenario, gpus_per_thread: u32) -> Result<()> {
+    let per_node = scenario.node.gpus;
+    if gpus_per_thread > per_node {
+        return Err(Error::input(format!(
+            "-g {gpus_per_thread} is more than the {per_node} GPUs of a node; lower it, or set \
+             node.gpus"
+        )));
+    }
+    if gpus_per_thread == 1 {
+        scenario.library.launch = Launch::Process;
+        return Ok(());
+    }
+    scenario.library.launch = Launch::Thread;
+    if gpus_per_thread < per_node {
+        let first_gpus = nodes_of(scenario).into_iter().map(|node| node * per_node);
+        let ranks = first_gpus.flat_map(|first| first..first + gpus_per_thread);
+        let workload = &mut scenario.workloads[0];
+        workload.ranks = Some(Indices(ranks.collect()));
+        workload.nodes = None;
+        workload.gpus = None;
+    }
+    Ok(())
 }
 
 /// The scenario with another size for its first workload, which is a collective.

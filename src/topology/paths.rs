@@ -24,6 +24,12 @@ impl Topology {
         Ok(own.iter().map(|&index| self.nic(node, index)).collect())
     }
 
+    /// Whether a GPU reaches a NIC of its node without passing a CPU.
+    pub(crate) fn is_near(&self, rank: u32, nic: DeviceId) -> bool {
+        self.plan
+            .is_near(rank % self.gpus_per_node, self.rail_of(nic))
+    }
+
     /// The way between two GPUs through their own NICs.
     pub(crate) fn flow_ends(&self, [from, to]: [u32; 2], flow: u32) -> Result<Ends> {
         let mut ends = Ends {

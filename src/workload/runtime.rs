@@ -275,6 +275,7 @@ fn check_schedule_fits(layout: &Layout, choice: Choice) -> Result<()> {
     let streams_per_channel = match choice.algorithm {
         Algorithm::Direct | Algorithm::HalvingDoubling => 0.0,
         _ if choice.reduces_in_hubs => 4.0 * layout.islands.len() as f64,
+        Algorithm::Pat => f64::from(layout.members()) * f64::from(choice.depth),
         Algorithm::Tree => 4.0 * f64::from(layout.members()),
         _ => f64::from(layout.members()),
     };

@@ -32,6 +32,7 @@ use super::{Engine, Flow, JobId, Notice, OperationId, Plan, PlanId, Signal, Toke
 use crate::error::Result;
 use crate::event::{Arena, EventQueue, Key, id_type};
 use crate::fabric::Fabric;
+use crate::scenario::Algorithm;
 use crate::units::{Duration, Instant};
 use activity::{Activity, State, Work};
 use books::Books;
@@ -157,7 +158,9 @@ impl Engine for FlowEngine<'_> {
 
     fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
         self.books.doubts.note_plan(self.fabric, &plan);
-        let parts = Parts::of(&plan.schedule, plan.call.barrier);
+        // In each round of PAT everyone waits for somebody else, so the rounds keep in step.
+        let keeps_in_step = plan.call.barrier || plan.choice.algorithm == Algorithm::Pat;
+        let parts = Parts::of(&plan.schedule, keeps_in_step);
         let mut costs = CostCache::default();
         costs.insert(
             self.conditions.present,

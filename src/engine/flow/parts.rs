@@ -37,11 +37,11 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    /// Under a barrier, all streams of one phase move together.
-    pub(super) fn of(schedule: &Schedule, has_barrier: bool) -> Self {
+    /// If the schedule `keeps_in_step`, all streams of one phase move together.
+    pub(super) fn of(schedule: &Schedule, keeps_in_step: bool) -> Self {
         let mut sets = join_streams(schedule);
         let parts = Self::from_sets(schedule, &sets);
-        if !has_barrier {
+        if !keeps_in_step {
             return parts;
         }
         let mut by_phase: Vec<&Part> = parts.list.iter().collect();

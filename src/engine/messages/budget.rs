@@ -34,7 +34,10 @@ impl ChunkCount {
 
 pub(super) fn check_memory(plan: &Plan) -> Result<()> {
     let mut streams_at_once = plan.schedule.streams.len() as f64;
-    if plan.choice.algorithm == Algorithm::HalvingDoubling {
+    if matches!(
+        plan.choice.algorithm,
+        Algorithm::HalvingDoubling | Algorithm::Pat
+    ) {
         // Its streams run one after another.
         streams_at_once *= 0.5;
     }

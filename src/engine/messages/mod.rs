@@ -234,7 +234,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         if lead == Duration::ZERO {
             return self.start_member(operation, member);
         }
-        self.operations[operation].leads_left += 1;
+        self.operations[operation].timers += 1;
         self.network
             .set_timer(self.now() + lead, Timer::Lead { operation, member });
         Ok(())
@@ -302,8 +302,11 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             match self.network.advance()? {
                 Some(Report::Delivered(transfer)) => self.take_delivery(transfer)?,
                 Some(Report::Timer(Timer::Lead { operation, member })) => {
-                    self.operations[operation].leads_left -= 1;
+                    self.operations[operation].timers -= 1;
                     self.start_member(operation, member)?;
+                }
+                Some(Report::Timer(Timer::Spacing { operation, stream })) => {
+                    self.send_held_back(operation, stream)?;
                 }
                 Some(Report::Timer(Timer::Job(token))) => {
                     return Ok(Notice::Signal(token, Signal::Timer));
@@ -332,9 +335,9 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
 
     fn timeout_awaited_by(&mut self, is_chosen: &dyn Fn(JobId) -> bool) -> Option<Instant> {
         let mut operations = self.operations.iter();
-        if operations.any(|(_, operation)| {
-            operation.leads_left > 0 && is_chosen(operation.prepared.plan.job)
-        }) {
+        if operations
+            .any(|(_, operation)| operation.timers > 0 && is_chosen(operation.prepared.plan.job))
+        {
             return None;
         }
         let mut earliest = None;

@@ -58,6 +58,11 @@ pub(crate) enum Timer {
         operation: OperationId,
         member: u32,
     },
+    /// The software is ready for the next of a stream's messages that it has held back.
+    Spacing {
+        operation: OperationId,
+        stream: u32,
+    },
 }
 
 /// What a network has to tell.

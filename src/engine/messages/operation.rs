@@ -4,14 +4,26 @@ use super::prepared::Prepared;
 use crate::collective::Actor;
 use crate::engine::Token;
 use crate::event::Key;
+use crate::units::{Duration, Instant};
 use std::rc::Rc;
+
+/// Keeps a stream's messages as far apart as the library's software does.
+#[derive(Debug, Clone, Copy, Default)]
+struct Spacer {
+    /// When the next may leave.
+    free_at: Instant,
+    /// How many of the latest that count as sent have not left yet.
+    held: u32,
+}
 
 pub(super) struct Operation {
     pub(super) prepared: Rc<Prepared>,
     pub(super) key: Key,
     pub(super) token: Token,
-    /// The members that have entered, and whose software has yet to start.
-    pub(super) leads_left: u32,
+    /// The timers that run for members whose software has yet to start, and for spaced messages.
+    pub(super) timers: u32,
+    /// For each stream, unless the library spaces no messages.
+    spacers: Vec<Spacer>,
     /// The deliveries so far on each counter of the schedule.
     counters: Vec<u32>,
     /// The messages that each stream has sent.
@@ -30,10 +42,16 @@ impl Operation {
     pub(super) fn new(prepared: Rc<Prepared>, key: Key, token: Token) -> Self {
         let schedule = &prepared.plan.schedule;
         let members = schedule.members;
+        let spaced_streams = if prepared.plan.choice.software.spacing > Duration::ZERO {
+            schedule.streams.len()
+        } else {
+            0
+        };
         Self {
             key,
             token,
-            leads_left: 0,
+            timers: 0,
+            spacers: vec![Spacer::default(); spaced_streams],
             counters: vec![0; schedule.counters()],
             sent: vec![0; schedule.streams.len()],
             has_started: (0..schedule.actors())
@@ -72,6 +90,29 @@ impl Operation {
         self.sent[stream_id as usize] += 1;
         self.messages_under_way += 1;
         Some(index)
+    }
+
+    /// Gives a spaced stream's latest message its time to leave. Returns that, unless it may now.
+    #[inline]
+    pub(super) fn hold_back(&mut self, stream_id: u32, now: Instant) -> Option<Instant> {
+        let spacer = self.spacers.get_mut(stream_id as usize)?;
+        let at = spacer.free_at.max(now);
+        spacer.free_at = at + self.prepared.plan.choice.software.spacing;
+        if at == now && spacer.held == 0 {
+            return None;
+        }
+        spacer.held += 1;
+        self.timers += 1;
+        Some(at)
+    }
+
+    /// Returns the index of the first message that a stream has held back, which now leaves.
+    pub(super) fn release(&mut self, stream_id: u32) -> u32 {
+        let spacer = &mut self.spacers[stream_id as usize];
+        let index = self.sent[stream_id as usize] - spacer.held;
+        spacer.held -= 1;
+        self.timers -= 1;
+        index
     }
 
     /// Counts a delivery on the stream's own counter, and on the receiver's inbox if it has one.

@@ -2,7 +2,7 @@
 
 use super::connections::Legs;
 use super::prepared::{Prepared, StreamMessage};
-use super::{MessageEngine, Network, Outgoing, Purpose, Transfer};
+use super::{MessageEngine, Network, Outgoing, Purpose, Timer, Transfer};
 use crate::collective::{Actor, Lane, RELAY_BYTES};
 use crate::engine::{MessageRecord, Notice, OperationId, Signal, keys};
 use crate::error::Result;
@@ -77,9 +77,26 @@ impl<N: Network> MessageEngine<'_, N> {
             let Some(index) = self.operations[id].take_ready_message(stream) else {
                 break;
             };
-            self.send_message(id, prepared, stream, index)?;
+            let is_outer = prepared.legs[stream as usize].is_some_and(|legs| legs.is_outer);
+            if is_outer && let Some(at) = self.operations[id].hold_back(stream, self.network.now())
+            {
+                let timer = Timer::Spacing {
+                    operation: id,
+                    stream,
+                };
+                self.network.set_timer(at, timer);
+            } else {
+                self.send_message(id, prepared, stream, index)?;
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn send_held_back(&mut self, id: OperationId, stream: u32) -> Result<()> {
+        let operation = &mut self.operations[id];
+        let prepared = Rc::clone(&operation.prepared);
+        let index = operation.release(stream);
+        self.send_message(id, &prepared, stream, index)
     }
 
     #[inline]

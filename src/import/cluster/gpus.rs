@@ -32,6 +32,11 @@ pub(crate) static GPUS: [Gpu; 9] = [
     gpu("mi300x", 7, 64.0),
 ];
 
+/// Older AMD GPUs borrow the `mi300x` preset, whose links deliver 72% of their rate. At these rates
+/// that makes the 36 and 24 GB/s with which RCCL plans, in its `topo.h`.
+static GFX90A: Gpu = gpu("mi300x", 8, 50.0);
+static GFX908: Gpu = gpu("mi300x", 3, 33.3);
+
 /// No GPU has more links than this.
 pub(super) const MAX_LINKS: u32 = 18;
 
@@ -49,6 +54,20 @@ impl Guess {
             .iter()
             .find(|gpu| gpu.preset == preset)
             .expect("readers name listed presets");
+        Self { gpu, clue }
+    }
+
+    /// `architecture` is RCCL's `gcn`, such as `gfx942` or, in older files, `910` for `gfx90a`.
+    pub(super) fn of_amd(architecture: &str, clue: String) -> Self {
+        let name = architecture.trim_start_matches("gfx").split(':').next();
+        let gpu = match name.unwrap_or_default() {
+            "90a" | "910" => &GFX90A,
+            "906" | "908" => &GFX908,
+            _ => return Self::new("mi300x", Some(clue)),
+        };
+        let clue = Some(format!(
+            "{clue}, which has slower links and no preset of its own"
+        ));
         Self { gpu, clue }
     }
 }

@@ -100,6 +100,7 @@ fn convert(sources: &[Source], options: &Options) -> Result<Imported> {
     if let Some(node) = &mut node {
         node.choose_nics(&options.adapters, &mut notes)?;
         node.note_weak_gpus(&mut notes);
+        node.note_far_nics(&mut notes);
     }
     let fabric = match network {
         Some(Network::Tree(tree)) => {

@@ -158,6 +158,17 @@ impl Node {
         }
     }
 
+    pub(super) fn note_far_nics(&self, notes: &mut Notes) {
+        let near = self.compute_nics();
+        let far = (0..self.nics.len()).filter(|nic| !near.contains(nic));
+        let names = some_of(far.map(|nic| &self.nics[nic].name));
+        if !names.is_empty() {
+            notes.push(format!(
+                "no GPU shares a PCIe switch with {names}, so jobs use the other NICs, as NCCL would"
+            ));
+        }
+    }
+
     /// The PCIe links of the GPUs, then of the NICs, then of the switches that remain.
     pub(super) fn pcie_links(&self) -> Vec<PcieLink> {
         let slots = self.slots_without_needless_switches();

@@ -1,12 +1,14 @@
 //! The output of nccl-tests and rccl-tests as launchers and schedulers leave it, and that of
-//! `fabricsim bench`.
+//! `fabricsim bench`. nccl-tests' own JSON is read too.
 
+mod json;
 mod lines;
 mod row;
+mod settings;
 mod table;
 
 pub(crate) use row::Row;
-pub(crate) use table::{Hints, Table};
+pub(crate) use table::{Hints, Table, Unread};
 
 use super::source::{Source, excerpt, pattern, some_of};
 use crate::error::{Error, Result};
@@ -17,23 +19,25 @@ const MAX_ROWS: usize = 100_000;
 pub(crate) struct Log {
     pub(crate) name: String,
     pub(crate) tables: Vec<Table>,
-    /// Lines that look like rows, but cannot be read or do not add up.
-    pub(crate) unreadable: Vec<usize>,
     encoding_warning: Option<String>,
 }
 
 impl Log {
+    pub(crate) fn unread(&self) -> impl Iterator<Item = &Unread> {
+        self.tables.iter().flat_map(|table| &table.unread)
+    }
+
     /// What the user should know about how the file was read.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.encoding_warning.as_slice().to_vec();
-        let count = self.unreadable.len();
+        let count = self.unread().count();
         if count > 0 {
             let rows = if count == 1 {
                 "row, on line"
             } else {
                 "rows, on lines"
             };
-            let lines = some_of(&self.unreadable);
+            let lines = some_of(self.unread().map(|unread| unread.line));
             warnings.push(format!(
                 "{}: could not read {count} {rows} {lines}",
                 self.name
@@ -44,6 +48,23 @@ impl Log {
 }
 
 pub(crate) fn read(source: &Source) -> Result<Log> {
+    let tables = if json::is_json(source) {
+        vec![json::read(source)?]
+    } else {
+        read_text(source)?
+    };
+    if !tables.iter().any(Table::has_results) {
+        let error = no_results(source, &tables);
+        return Err(error.with_notes(source.encoding_warning.as_slice()));
+    }
+    Ok(Log {
+        name: source.name.clone(),
+        tables,
+        encoding_warning: source.encoding_warning.clone(),
+    })
+}
+
+fn read_text(source: &Source) -> Result<Vec<Table>> {
     let mut reader = Reader::default();
     for line in lines::cleaned(source) {
         if line.debug.is_empty() || !line.text.trim().is_empty() {
@@ -56,25 +77,16 @@ pub(crate) fn read(source: &Source) -> Result<Log> {
         }
     }
     reader.close_table();
-    if !reader.tables.iter().any(Table::has_results) {
-        let error = no_results(source, &reader);
-        return Err(error.with_notes(source.encoding_warning.as_slice()));
-    }
-    Ok(Log {
-        name: source.name.clone(),
-        tables: reader.tables,
-        unreadable: reader.unreadable,
-        encoding_warning: source.encoding_warning.clone(),
-    })
+    Ok(reader.tables)
 }
 
 /// Says why a log gave neither a row nor a failure.
-fn no_results(source: &Source, reader: &Reader) -> Error {
+fn no_results(source: &Source, tables: &[Table]) -> Error {
     const SHAPE: &str = "rows are `size count type [redop] [root] time algbw busbw #wrong`, as \
                          nccl-tests prints them";
-    if let Some(&line) = reader.unreadable.first() {
-        source.fault(line, format!("no row can be read; {SHAPE}"))
-    } else if reader.tables.is_empty() {
+    if let Some(unread) = tables.iter().find_map(|table| table.unread.first()) {
+        source.fault(unread.line, format!("no row can be read; {SHAPE}"))
+    } else if tables.is_empty() {
         Error::input(format!("holds no nccl-tests table; {SHAPE}")).at(&source.name)
     } else {
         let message = "the log ends before its first row; is it cut off?";
@@ -85,7 +97,6 @@ fn no_results(source: &Source, reader: &Reader) -> Error {
 #[derive(Default)]
 struct Reader {
     tables: Vec<Table>,
-    unreadable: Vec<usize>,
     /// The number of rows in all tables, readable or not.
     rows: usize,
     /// The table that is being read.
@@ -116,7 +127,7 @@ impl Reader {
     /// Returns whether the line held more results of the open row.
     fn continue_row(&mut self, text: &str) -> bool {
         match &mut self.open_row {
-            Some(row) => row.take_results(text),
+            Some(row) => row.take_results(text, self.columns),
             None => false,
         }
     }
@@ -130,7 +141,10 @@ impl Reader {
             self.close_table();
             self.table.note_heading(text);
         } else if self.table.is_open() && !is_finished && row::is_like_a_row(text) {
-            self.unreadable.push(number);
+            self.table.unread.push(Unread {
+                line: number,
+                size: None,
+            });
         } else {
             self.table.note_heading(text);
             if is_failure(text) && self.table.failure.is_none() && !is_finished {
@@ -164,14 +178,18 @@ impl Reader {
         self.rows += 1;
         match partial.finish(self.columns) {
             Some(row) => self.table.rows.push(row),
-            None => self.unreadable.push(partial.line),
+            None => self.table.unread.push(Unread {
+                line: partial.line,
+                size: partial.size(),
+            }),
         }
     }
 
     fn close_table(&mut self) {
         self.close_row();
         self.columns = None;
-        let table = std::mem::take(&mut self.table);
+        let mut table = std::mem::take(&mut self.table);
+        table.unread.sort_by_key(|unread| unread.line);
         if table.is_open() {
             self.tables.push(table);
         }
@@ -180,7 +198,8 @@ impl Reader {
 
 /// Whether the line is one of those with which a run starts.
 fn is_banner(text: &str) -> bool {
-    pattern!(r"(?i)test starting|\bnThreads?\s+\d|Using devices|Simulated by").is_match(text)
+    pattern!(r"(?i)test starting|ccl-tests version|\bnThreads?\s+\d|Using devices|Simulated by")
+        .is_match(text)
 }
 
 fn is_footer(text: &str) -> bool {

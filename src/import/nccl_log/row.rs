@@ -5,8 +5,8 @@ use crate::import::source::pattern;
 use crate::units::Bytes;
 
 /// This is beyond any GPU's memory, and within what the simulator takes.
-const MAX_SIZE: u64 = 1 << 44;
-const MAX_MICROS: f64 = 1e12;
+pub(super) const MAX_SIZE: u64 = 1 << 44;
+pub(super) const MAX_MICROS: f64 = 1e12;
 /// One result is `time algbw busbw #wrong`, and a row has two of them.
 const CELLS_PER_RESULT: usize = 4;
 /// The place of `#wrong` in a result.
@@ -104,7 +104,7 @@ pub(super) fn is_like_a_row(text: &str) -> bool {
     pattern!(r"\d\s+\d+[.,]\d+\s+\d+[.,]\d+(\s|$)|^\s*\d+\s+\d+\s+[a-z]").is_match(text)
 }
 
-fn element_bytes(type_name: &str) -> u64 {
+pub(super) fn element_bytes(type_name: &str) -> u64 {
     match type_name.to_lowercase().as_str() {
         "double" | "int64" | "uint64" | "float64" => 8,
         "float" | "int" | "int32" | "uint32" | "float32" => 4,
@@ -161,7 +161,7 @@ impl Timing {
             busbw: number(busbw)?,
             rounding: rounding(algbw).max(rounding(busbw)),
         };
-        if columns.is_some_and(|columns| columns.is_cpu_time) && timing.algbw >= 1.0 {
+        if columns.is_some_and(|columns| columns.is_cpu_time) && timing.algbw > 0.0 {
             timing.micros = size as f64 / timing.algbw / 1e3;
         }
         // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
@@ -213,7 +213,9 @@ impl PartialRow {
 
     /// Takes the results at the end of a later line, if the row still lacks some, and returns
     /// whether it did. The benchmark writes each result in one piece.
-    pub(super) fn take_results(&mut self, text: &str) -> bool {
+    pub(super) fn take_results(&mut self, text: &str, columns: Option<Columns>) -> bool {
+        let width = columns.map_or(CELLS_PER_RESULT, |columns| columns.result_width);
+        let text = pattern!(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\S*\s*$").replace(text, "");
         let whole_results = |cells: usize| cells / CELLS_PER_RESULT * CELLS_PER_RESULT;
         let words: Vec<&str> = text.split_whitespace().collect();
         let found = words
@@ -223,13 +225,17 @@ impl PartialRow {
             .count();
         let known = self.cells.iter().filter(|cell| is_result(cell)).count();
         let new = &words[words.len() - whole_results(found)..];
-        let has_room = whole_results(known) + new.len() <= 2 * CELLS_PER_RESULT;
+        let has_room = whole_results(known) + new.len() <= 2 * width;
         let has_algbw = new.get(1).is_some_and(|algbw| algbw.contains('.'));
         if !has_room || !has_algbw {
             return false;
         }
         self.cells.extend(new.iter().map(|&cell| cell.to_owned()));
         true
+    }
+
+    pub(super) fn size(&self) -> Option<Bytes> {
+        self.size.parse().ok().map(Bytes)
     }
 
     /// Returns `None` for a damaged row, so that it is never taken for a measurement.

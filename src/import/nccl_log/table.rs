@@ -1,8 +1,10 @@
 //! One run of one test: its rows, and what the lines around them say about it.
 
 use super::Row;
+use super::settings::Settings;
 use crate::import::source::{excerpt, pattern};
 use crate::scenario::Op;
+use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What NCCL's debug output says about the data's path. A field is `None` where it says nothing.
@@ -13,18 +15,27 @@ pub(crate) struct Hints {
     pub(crate) nvls: Option<bool>,
 }
 
+/// A line that looks like a row, but cannot be read or does not add up.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Unread {
+    pub(crate) line: usize,
+    pub(crate) size: Option<Bytes>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Table {
     /// The line on which it starts, or 0 until the reader has met its start.
     pub(crate) line: usize,
     pub(crate) rows: Vec<Row>,
+    pub(crate) unread: Vec<Unread>,
+    pub(crate) settings: Settings,
     /// The first sign that the run died or computed wrong values, with its line.
     pub(crate) failure: Option<(usize, String)>,
     /// Whether the closing lines are there.
     pub(crate) is_finished: bool,
     pub(crate) hints: Hints,
-    /// The model of the first GPU in the list of devices.
-    pub(crate) gpu: Option<String>,
+    /// The models in the list of devices.
+    pub(crate) gpus: BTreeSet<String>,
     /// Whether NCCL_TESTS_SPLIT divided the ranks into groups that ran side by side.
     pub(crate) is_split: bool,
     /// Whether several processes were rank 0, each testing alone, as when nccl-tests is built
@@ -47,6 +58,15 @@ pub(crate) struct Table {
 struct Process {
     host: String,
     pid: String,
+}
+
+/// One entry of the list of devices.
+pub(super) struct Device<'a> {
+    pub(super) rank: u32,
+    pub(super) is_in_first_group: bool,
+    pub(super) pid: &'a str,
+    pub(super) host: &'a str,
+    pub(super) model: Option<&'a str>,
 }
 
 /// How the size grows from row to row.
@@ -100,6 +120,12 @@ impl Table {
         self.note_device(text);
         self.note_rank_count(text);
         self.note_sizes(text);
+        self.settings.note_heading(text);
+    }
+
+    /// Takes the test from the name of its program.
+    pub(super) fn note_test(&mut self, program: &str) {
+        self.test = test_name(program).map(str::to_lowercase);
     }
 
     fn note_test_name(&mut self, text: &str) {
@@ -120,28 +146,54 @@ impl Table {
         let Some(parts) = shape.captures(text) else {
             return;
         };
-        let rank = &parts[1];
-        let group = parts.get(2);
-        let process = Process {
-            pid: parts[3].to_owned(),
-            host: parts[4].to_owned(),
-        };
-        if let Ok(rank) = rank.parse() {
-            self.hosts_by_rank.insert(rank, process.host.clone());
+        let model = text.rsplit_once(']');
+        let model = model.filter(|(before, _)| before.contains("device"));
+        self.add_device(&Device {
+            rank: parts[1].parse().unwrap_or_default(),
+            is_in_first_group: parts.get(2).is_none_or(|group| group.as_str() == "0"),
+            pid: &parts[3],
+            host: &parts[4],
+            model: model.map(|(_, model)| model),
+        });
+    }
+
+    pub(super) fn add_device(&mut self, device: &Device<'_>) {
+        self.hosts_by_rank
+            .insert(device.rank, device.host.to_owned());
+        if device.rank == 0 {
+            let process = Process {
+                pid: device.pid.to_owned(),
+                host: device.host.to_owned(),
+            };
+            self.lacks_mpi |= *self.first_process.get_or_insert(process.clone()) != process;
         }
-        if rank == "0" {
-            match &self.first_process {
-                Some(first) => self.lacks_mpi |= *first != process,
-                None => self.first_process = Some(process),
-            }
+        // Newer releases put the serial number behind a `#`.
+        let model = device.model.and_then(|model| model.split('#').next());
+        self.gpus.extend(model.map(excerpt));
+        self.is_split |= !device.is_in_first_group;
+    }
+
+    /// Whether an unread line may have been a row of this size or more.
+    pub(crate) fn may_hide(&self, unread: Unread, least: Bytes) -> bool {
+        if let Some(size) = unread.size {
+            return size >= least;
         }
-        if self.gpu.is_none()
-            && let Some((before, model)) = text.rsplit_once(']')
-            && before.contains("device")
-        {
-            self.gpu = Some(excerpt(model));
+        let place = self.rows.partition_point(|row| row.line < unread.line);
+        let before = place.checked_sub(1).map(|place| self.rows[place].size.0);
+        let expected = before.and_then(|size| self.size_after(size));
+        match self.rows.get(place) {
+            Some(next) => next.size > least && expected != Some(next.size.0),
+            None => expected
+                .zip(self.last_size)
+                .is_none_or(|(next, last)| next <= last),
         }
-        self.is_split |= group.is_some_and(|group| group.as_str() != "0");
+    }
+
+    fn size_after(&self, size: u64) -> Option<u64> {
+        Some(match self.step? {
+            Step::Factor(factor) => size.saturating_mul(factor),
+            Step::Bytes(bytes) => size.saturating_add(bytes),
+        })
     }
 
     fn note_sizes(&mut self, text: &str) {
@@ -169,6 +221,7 @@ impl Table {
             return;
         }
         self.note_rank_count(text);
+        self.settings.note_debug(text);
         let hints = &mut self.hints;
         if text.contains("via NET/") || text.contains("Using network ") {
             let is_socket = text.contains("NET/Socket") || text.contains("network Socket");
@@ -197,10 +250,7 @@ impl Table {
     pub(crate) fn unreached_size(&self) -> Option<u64> {
         let last = self.last_size?;
         let reached = self.rows.last().map_or(0, |row| row.size.0);
-        let next = match self.step? {
-            Step::Factor(factor) => reached.saturating_mul(factor),
-            Step::Bytes(bytes) => reached.saturating_add(bytes),
-        };
+        let next = self.size_after(reached)?;
         if self.is_finished || next > last {
             return None;
         }
@@ -226,7 +276,7 @@ impl Table {
     fn listed_ranks(&self) -> Option<u32> {
         self.hosts_by_rank
             .last_key_value()
-            .map(|(rank, _)| rank + 1)
+            .map(|(rank, _)| rank.saturating_add(1))
     }
 
     fn fastest_row(&self) -> Option<&Row> {

@@ -1,30 +1,43 @@
 //! What `accept` prints, and its page.
 
+use super::accept_verdict::{causes_caption, conclusion, model_error, percent, to_test, verdict};
+use super::hosts;
 use crate::report::figure::{Axis, Figure, Series, Stroke, Unit, lines};
 use crate::report::html::{Page, Section, table};
 use crate::report::words::counted;
-use crate::scenario::{LibraryModel, Scenario};
+use crate::scenario::Scenario;
 use crate::study::accept::trial::{Compared, Trial};
-use crate::study::accept::{
-    Acceptance, Criteria, Diagnosis, Finding, MEDIAN_MODEL_ERROR, P90_MODEL_ERROR,
-};
-use crate::units::{Duration, Share};
+use crate::study::accept::{Acceptance, Criteria, Diagnosis, Finding};
+use crate::units::Duration;
 
-const ROW_HEADER: [&str; 7] = [
+const ROW_HEADER: [&str; 8] = [
     "size",
     "measured",
     "simulated",
     "busbw GB/s",
     "simulated",
     "delivered",
+    "needed",
     "",
 ];
 const CAUSE_HEADER: [&str; 3] = ["misfit", "", "cause"];
 const PLOT_WIDTH: usize = 24;
+/// Of the tables of many sets of hosts, only this many are shown.
+const MOST_TABLES_OF_HOSTS: usize = 3;
+
+/// The tables to show. Those of many sets of hosts are summed up, and a few slow ones stand for all.
+fn shown<'r, 'a>(result: &'r Acceptance<'a>) -> Vec<&'r Trial<'a>> {
+    let mut trials: Vec<&Trial<'_>> = result.trials.iter().collect();
+    if result.hosts.is_some() && trials.len() > MOST_TABLES_OF_HOSTS {
+        trials.sort_by_key(|trial| !result.criteria.is_slow(trial));
+        trials.truncate(MOST_TABLES_OF_HOSTS);
+    }
+    trials
+}
 
 pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
     let mut text = String::new();
-    for trial in &result.trials {
+    for trial in shown(result) {
         let mut rows = rows(trial, result.criteria);
         for (row, bar) in rows.iter_mut().zip(plot(trial)) {
             row.push(bar);
@@ -32,17 +45,16 @@ pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
         let header = [&ROW_HEADER[..], &["# measured, | simulated"]].concat();
         text += &format!("{}\n{}\n", title(trial), table::plain(&header, &rows));
     }
-    text += &format!(
-        "{}\n{}\n",
-        verdict(result),
-        model_error(scenario, result.criteria)
-    );
+    if let Some(hosts) = &result.hosts {
+        text += &hosts::matrix_text(hosts);
+    }
+    text += &format!("{}\n{}\n", verdict(result), model_error(scenario, result));
     if let Some(diagnosis) = &result.diagnosis {
         text += &format!("\n{}\n", causes_caption(diagnosis));
         if !diagnosis.findings.is_empty() {
             text += &table::plain(&CAUSE_HEADER, &cause_rows(diagnosis));
         }
-        text += &format!("\n{}\n", conclusion(diagnosis));
+        text += &format!("\n{}\n", conclusion(result, diagnosis));
         for finding in to_test(diagnosis) {
             text += &format!("  {}: {}\n", finding.name, finding.test);
         }
@@ -52,12 +64,15 @@ pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
 
 pub(crate) fn page(scenario: &Scenario, result: &Acceptance<'_>) -> Page {
     let criteria = result.criteria;
-    let trust = Section::new("How far to trust this").text(model_error(scenario, criteria));
+    let trust = Section::new("How far to trust this").text(model_error(scenario, result));
     let mut page = Page::new("Acceptance test", verdict(result)).section(trust);
-    if let Some(diagnosis) = &result.diagnosis {
-        page = page.section(causes_section(diagnosis));
+    if let Some(hosts) = &result.hosts {
+        page = page.section(hosts::section(hosts));
     }
-    for trial in &result.trials {
+    if let Some(diagnosis) = &result.diagnosis {
+        page = page.section(causes_section(result, diagnosis));
+    }
+    for trial in shown(result) {
         let section = Section::new(title(trial))
             .figure(&figure(trial, criteria))
             .table(&ROW_HEADER, rows(trial, criteria));
@@ -66,10 +81,10 @@ pub(crate) fn page(scenario: &Scenario, result: &Acceptance<'_>) -> Page {
     page.section(Section::scenario("The design", scenario))
 }
 
-fn causes_section(diagnosis: &Diagnosis) -> Section {
+fn causes_section(result: &Acceptance<'_>, diagnosis: &Diagnosis) -> Section {
     let section = Section::new("Possible causes")
         .text(causes_caption(diagnosis))
-        .text(conclusion(diagnosis));
+        .text(conclusion(result, diagnosis));
     if diagnosis.findings.is_empty() {
         return section;
     }
@@ -83,12 +98,12 @@ fn causes_section(diagnosis: &Diagnosis) -> Section {
 
 fn title(trial: &Trial<'_>) -> String {
     let nodes = counted(trial.nodes().len() as u32, "node");
-    format!(
-        "{} on {} in {nodes} ({})",
-        trial.op(),
-        counted(trial.ranks(), "GPU"),
-        trial.place
-    )
+    let gpus = counted(trial.ranks(), "GPU");
+    let mut title = format!("{} on {gpus} in {nodes} ({})", trial.op(), trial.place);
+    if !trial.from_log.is_empty() {
+        title += &format!(", with {} as in the log", trial.from_log.join(", "));
+    }
+    title
 }
 
 fn measured_busbw(trial: &Trial<'_>, compared: &Compared<'_>) -> f64 {
@@ -97,10 +112,6 @@ fn measured_busbw(trial: &Trial<'_>, compared: &Compared<'_>) -> f64 {
 
 fn simulated_busbw(trial: &Trial<'_>, compared: &Compared<'_>) -> f64 {
     trial.busbw(compared.row.size, compared.simulated_s)
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 fn rows(trial: &Trial<'_>, criteria: Criteria) -> Vec<Vec<String>> {
@@ -114,6 +125,11 @@ fn rows(trial: &Trial<'_>, criteria: Criteria) -> Vec<Vec<String>> {
         } else {
             ""
         };
+        let needed = if criteria.covers(compared.row) {
+            percent(1.0 - criteria.tolerance_of(compared))
+        } else {
+            String::new()
+        };
         vec![
             compared.row.size.to_string(),
             Duration::readable(compared.row.time_s),
@@ -121,6 +137,7 @@ fn rows(trial: &Trial<'_>, criteria: Criteria) -> Vec<Vec<String>> {
             format!("{:.2}", measured_busbw(trial, compared) / 1e9),
             format!("{:.2}", simulated_busbw(trial, compared) / 1e9),
             percent(compared.delivered()),
+            needed,
             mark.to_owned(),
         ]
     };
@@ -167,7 +184,7 @@ fn figure(trial: &Trial<'_>, criteria: Criteria) -> Figure {
         measured.push((size, measured_busbw(trial, compared)));
         simulated.push((size, expected));
         if criteria.covers(compared.row) {
-            limit.push((size, expected * (1.0 - criteria.tolerance.0)));
+            limit.push((size, expected * (1.0 - criteria.tolerance_of(compared))));
         }
     }
     let series = [
@@ -178,92 +195,6 @@ fn figure(trial: &Trial<'_>, criteria: Criteria) -> Figure {
     let x = Axis::log("size", Unit::Bytes);
     let y = Axis::linear("bus bandwidth", Unit::BytesPerSecond);
     lines(&format!("Bus bandwidth of {}", trial.op()), x, y, &series)
-}
-
-fn verdict(result: &Acceptance<'_>) -> String {
-    let mut lines: Vec<String> = result
-        .faults
-        .iter()
-        .map(|fault| format!("{fault}."))
-        .collect();
-    if let Some(sentence) = bandwidth_sentence(result) {
-        lines.push(sentence);
-    }
-    if let Some(size) = result.passes_from() {
-        let size = size.to_string().replace(' ', "");
-        lines.push(format!(
-            "The largest sizes pass, so the links deliver their rate. Below them, software \
-             latency and NCCL's choice of algorithm count, which the model knows least well; \
-             --min-size {size} leaves them out."
-        ));
-    }
-    if result.is_understated() {
-        let sentence = "The cluster is far faster than the scenario, so this says little; check \
-                        that it is the design.";
-        lines.push(sentence.to_owned());
-    }
-    if result.unreadable_rows > 0 {
-        let rows = counted(result.unreadable_rows as u32, "row");
-        lines.push(format!("This leaves out {rows} that could not be read."));
-    }
-    let outcome = if result.passed() { "PASS" } else { "FAIL" };
-    format!("{outcome}: {}", lines.join("\n"))
-}
-
-/// How many of the rows that count are too slow, and which is slowest. There may be no such rows.
-fn bandwidth_sentence(result: &Acceptance<'_>) -> Option<String> {
-    let criteria = result.criteria;
-    let worst = result
-        .checked()
-        .min_by(|a, b| a.delivered().total_cmp(&b.delivered()))?;
-    let from = criteria.min_size;
-    let least = Share(1.0 - criteria.tolerance.0);
-    let slow = result
-        .checked()
-        .filter(|row| criteria.is_too_slow(row))
-        .count();
-    let finding = if slow == 0 {
-        format!("Every row from {from} up delivers at least {least}")
-    } else {
-        let all = counted(result.checked().count() as u32, "row");
-        format!("{slow} of {all} from {from} up fell below {least}")
-    };
-    let share = percent(worst.delivered());
-    let size = worst.row.size;
-    Some(format!(
-        "{finding} of the simulated bandwidth; the lowest is {share}, at {size}."
-    ))
-}
-
-fn model_error(scenario: &Scenario, criteria: Criteria) -> String {
-    if scenario.library.model != LibraryModel::Nccl {
-        return "The scenario has no software costs, so no real cluster reaches it; include a GPU \
-                preset."
-            .to_owned();
-    }
-    let caution = if criteria.tolerance < P90_MODEL_ERROR {
-        ", so a miss at this tolerance may be the model's"
-    } else {
-        ""
-    };
-    format!(
-        "The model's own error from 64 MiB up is {MEDIAN_MODEL_ERROR} in the median, and over \
-         {P90_MODEL_ERROR} for one row in ten, on the runs that it was fitted to{caution}."
-    )
-}
-
-fn causes_caption(diagnosis: &Diagnosis) -> String {
-    let misfit = percent(diagnosis.misfit);
-    let mut caption = format!(
-        "The usual causes were simulated. With no fault, the times are {misfit} off the log's."
-    );
-    if !diagnosis.ruled_out.is_empty() {
-        caption += &format!(
-            " NCCL's debug lines rule out {}.",
-            diagnosis.ruled_out.join(" and ")
-        );
-    }
-    caption
 }
 
 fn cause_rows(diagnosis: &Diagnosis) -> Vec<Vec<String>> {
@@ -280,32 +211,4 @@ fn cause_rows(diagnosis: &Diagnosis) -> Vec<Vec<String>> {
         ]
     };
     diagnosis.findings.iter().map(row).collect()
-}
-
-/// The likely causes that the log does not already show.
-fn to_test(diagnosis: &Diagnosis) -> impl Iterator<Item = &Finding> {
-    diagnosis
-        .findings
-        .iter()
-        .filter(|finding| finding.is_likely && !finding.is_in_log)
-}
-
-fn conclusion(diagnosis: &Diagnosis) -> String {
-    let seen = diagnosis.findings.iter().find(|finding| finding.is_in_log);
-    let first = seen.map(|finding| {
-        format!(
-            "NCCL's debug lines show {}; fix that first, or the scenario if it is by design. ",
-            finding.name
-        )
-    });
-    let rest = match to_test(diagnosis).count() {
-        0 if seen.is_some_and(|finding| finding.is_likely) => "It explains the times.".to_owned(),
-        0 => "No single cause explains the times. Suspect several faults, a disturbed run, or a \
-              scenario that is not this cluster."
-            .to_owned(),
-        1 if seen.is_none() => "One cause fits best. This would confirm it:".to_owned(),
-        _ if seen.is_some() => "These fit the times too:".to_owned(),
-        count => format!("The log cannot tell {count} causes apart. These tests would:"),
-    };
-    first.unwrap_or_default() + &rest
 }

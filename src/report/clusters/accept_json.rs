@@ -1,7 +1,7 @@
 //! The JSON of `accept`.
 
 use crate::study::accept::trial::{Compared, Trial};
-use crate::study::accept::{Acceptance, Criteria, Finding, MEDIAN_MODEL_ERROR, P90_MODEL_ERROR};
+use crate::study::accept::{Acceptance, Band, Criteria, Finding};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -13,6 +13,8 @@ pub(crate) struct AcceptReport<'a> {
     faults: &'a [String],
     unreadable_rows: usize,
     causes: Vec<CauseReport<'a>>,
+    suspect_hosts: Vec<&'a str>,
+    next_runs: &'a [Vec<&'a str>],
     tables: Vec<TableReport<'a>>,
 }
 
@@ -37,6 +39,8 @@ struct TableReport<'a> {
     log: &'a str,
     op: String,
     ranks: u32,
+    hosts: Vec<&'a str>,
+    from_log: &'a [String],
     rows: Vec<RowReport>,
 }
 
@@ -46,6 +50,7 @@ struct RowReport {
     measured_s: f64,
     simulated_s: f64,
     judged: bool,
+    tolerance: f64,
     passed: bool,
 }
 
@@ -55,17 +60,28 @@ impl<'a> AcceptReport<'a> {
             .diagnosis
             .iter()
             .flat_map(|diagnosis| &diagnosis.findings);
+        let criteria = result.criteria;
+        let overall = Band::overall();
+        let tolerance = match result.largest_checked() {
+            Some(largest) => criteria.tolerance_of(largest),
+            None => criteria
+                .tolerance
+                .map_or(overall.tolerance, |share| share.0),
+        };
+        let hosts = result.hosts.as_ref();
         Self {
             passed: result.passed(),
-            tolerance: result.criteria.tolerance.0,
+            tolerance,
             min_size_bytes: result.criteria.min_size.0,
             model_error: ModelError {
-                median: MEDIAN_MODEL_ERROR.0,
-                p90: P90_MODEL_ERROR.0,
+                median: overall.median,
+                p90: overall.p90,
             },
             faults: &result.faults,
             unreadable_rows: result.unreadable_rows,
             causes: findings.map(cause).collect(),
+            suspect_hosts: hosts.map_or(Vec::new(), |hosts| hosts.suspects.clone()),
+            next_runs: hosts.map_or(&[], |hosts| &hosts.next_runs),
             tables: result
                 .trials
                 .iter()
@@ -92,6 +108,7 @@ fn table<'a>(trial: &'a Trial<'_>, criteria: Criteria) -> TableReport<'a> {
         measured_s: compared.row.time_s,
         simulated_s: compared.simulated_s,
         judged: criteria.covers(compared.row),
+        tolerance: criteria.tolerance_of(compared),
         passed: criteria.passes(compared),
     };
     let rows = trial.rows.iter().map(row).collect();
@@ -99,6 +116,8 @@ fn table<'a>(trial: &'a Trial<'_>, criteria: Criteria) -> TableReport<'a> {
         log: &trial.place,
         op: trial.op().to_string(),
         ranks: trial.ranks(),
+        hosts: trial.table.hosts().unwrap_or_default(),
+        from_log: &trial.from_log,
         rows,
     }
 }

@@ -84,6 +84,7 @@ impl Colour {
 pub(crate) enum Anchor {
     Start,
     Middle,
+    End,
 }
 
 /// The part of a figure under its title and legend. Writing SVG to memory cannot fail, so
@@ -104,7 +105,7 @@ impl Frame {
 }
 
 /// Blanks the characters that XML cannot hold, and cuts the text to `most` letters.
-fn legible(text: &str, most: usize) -> String {
+pub(super) fn legible(text: &str, most: usize) -> String {
     let clean = text.chars().map(|c| {
         if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
             ' '
@@ -237,6 +238,7 @@ impl Canvas<'_> {
         let across = match anchor {
             Anchor::Start => HPos::Left,
             Anchor::Middle => HPos::Center,
+            Anchor::End => HPos::Right,
         };
         let _ = self.0.draw_text(
             &legible(text, LONGEST_TEXT),

@@ -1,14 +1,16 @@
-//! Figures as SVG: [`lines`], [`bars`], [`waterfall`] and [`strips`], and a [`Canvas`] for any
-//! other drawing.
+//! Figures as SVG: [`lines`], [`bars`], [`waterfall`], [`strips`] and [`matrix`], and a
+//! [`Canvas`] for any other drawing.
 
 mod axis;
 mod canvas;
 mod lines;
+mod matrix;
 mod rows;
 
 pub(crate) use axis::{Axis, Unit};
 pub(crate) use canvas::{Anchor, Canvas, Colour, MARGIN, Pixel, WIDTH};
 pub(crate) use lines::{Point, Series, Stroke, lines};
+pub(crate) use matrix::{Cell, matrix};
 pub(crate) use rows::{Bar, Span, bars, strips, waterfall};
 
 /// A whole SVG document, which also serves inside a page. All text in it is escaped.

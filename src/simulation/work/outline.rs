@@ -38,6 +38,10 @@ impl Outline {
             (Algorithm::Direct, Broadcast | Reduce | SendRecv) => single(1.0),
             (Algorithm::Direct, _) => single(passes * members),
             (Algorithm::HalvingDoubling, _) => single(passes * members.log2()),
+            (Algorithm::Pat, _) => Self {
+                messages_per_stream: members / members.log2().max(1.0),
+                ..single(channels * members.log2())
+            },
             (Algorithm::Hierarchical, _) => ring(1.0, layout.islands.len() as f64),
             (Algorithm::Auto | Algorithm::Ring, Broadcast | Reduce) => pipeline(channels),
             (Algorithm::Auto | Algorithm::Ring, _) => ring(channels, members),

@@ -2,13 +2,15 @@
 
 use super::trial::Trial;
 use crate::import::nccl_log::Hints;
-use crate::scenario::{Impairment, Routing, Scenario};
+use crate::scenario::{Algorithm, Allowed, Impairment, Routing, Scenario};
 use crate::topology::Topology;
 use crate::units::{Duration, Rate, Share};
 
 pub(super) struct Cause {
     /// The cause's name in JSON.
     pub(super) name: &'static str,
+    /// Whether the hardware would be sound.
+    pub(super) is_software: bool,
     /// Whether only a run on several nodes can suffer from it.
     pub(super) needs_fabric: bool,
     /// How bad it may be, from mild to severe.
@@ -28,6 +30,7 @@ pub(super) struct Cause {
 /// The defaults: a cause that is either there or not, and leaves no trace in the debug lines.
 const PLAIN: Cause = Cause {
     name: "",
+    is_software: false,
     needs_fabric: true,
     levels: &[1.0],
     is_continuous: false,
@@ -49,7 +52,27 @@ const TCP_LATENCY: Duration = Duration::from_micros(25);
 /// Collisions differ from hash to hash, so they are averaged over at least this many repeats.
 const ECMP_DRAWS: u32 = 3;
 
-pub(super) const CAUSES: [Cause; 11] = [
+pub(super) const CAUSES: [Cause; 14] = [
+    Cause {
+        name: "ring",
+        is_software: true,
+        needs_fabric: false,
+        apply: |scenario, _, _| allow_only(scenario, Algorithm::Ring),
+        describe: |_, _| "NCCL ran a ring in place of the algorithm that was expected".to_owned(),
+        test: "a run with NCCL_ALGO=Ring is just as fast, and NCCL_DEBUG_SUBSYS=TUNING prints the \
+               algorithm; --algorithm ring then judges the hardware",
+        ..PLAIN
+    },
+    Cause {
+        name: "tree",
+        is_software: true,
+        needs_fabric: false,
+        apply: |scenario, _, _| allow_only(scenario, Algorithm::Tree),
+        describe: |_, _| "NCCL ran a tree in place of the algorithm that was expected".to_owned(),
+        test: "a run with NCCL_ALGO=Tree is just as fast, and NCCL_DEBUG_SUBSYS=TUNING prints the \
+               algorithm; --algorithm tree then judges the hardware",
+        ..PLAIN
+    },
     Cause {
         name: "slow-nics",
         apply: |scenario, _, share| slow_down(scenario, "fabric", share),
@@ -96,6 +119,20 @@ pub(super) const CAUSES: [Cause; 11] = [
         ..PLAIN
     },
     Cause {
+        name: "acs",
+        needs_fabric: false,
+        apply: |scenario, _, share| slow_down(scenario, "pcie", share),
+        describe: |_, share| {
+            format!(
+                "ACS or the IOMMU sends peer-to-peer traffic through the CPU, at {} of PCIe's rate",
+                Share(share)
+            )
+        },
+        test: "`lspci -vvv` shows `ACSCtl: SrcValid+` on a PCIe switch, or the kernel runs with \
+               the IOMMU on; in a virtual machine, see that ATS is on",
+        ..SLOWED
+    },
+    Cause {
         name: "no-gpudirect",
         apply: |scenario, _, _| scenario.node.gpudirect = false,
         describe: |_, _| "no GPUDirect RDMA, so data goes through host memory".to_owned(),
@@ -127,6 +164,7 @@ pub(super) const CAUSES: [Cause; 11] = [
     },
     Cause {
         name: "nvls-off",
+        is_software: true,
         needs_fabric: false,
         apply: |scenario, _, _| scenario.library.nvls = false,
         describe: |_, _| "NVLS is off, so the NVSwitches do not sum".to_owned(),
@@ -188,6 +226,10 @@ pub(super) const CAUSES: [Cause; 11] = [
         ..PLAIN
     },
 ];
+
+fn allow_only(scenario: &mut Scenario, algorithm: Algorithm) {
+    scenario.library.restrictions.algorithms = Allowed::only(algorithm);
+}
 
 fn slow_down(scenario: &mut Scenario, links: &str, share: f64) {
     scenario.impairments.push(Impairment {

@@ -1,17 +1,17 @@
 //! Simulates each usual cause at the severity that suits the log best, and ranks the causes by what
 //! they leave unexplained.
 
+use super::Criteria;
 use super::causes::{CAUSES, Cause};
 use super::fit::{Gaps, Probe, nearest_level, solve};
 use super::trial::{Compared, Trial};
-use super::{Criteria, P90_MODEL_ERROR};
 use crate::error::{ErrorKind, Result};
 use crate::scenario::Scenario;
 use crate::study::{Parts, Progress, unless_cancelled};
 use crate::units::Bytes;
 use rayon::prelude::*;
 
-/// Beyond this size a row costs more to simulate and tells no more.
+/// A cause's severity is set by the slow row that is nearest to this size.
 const AMPLE_SIZE: Bytes = Bytes(1 << 30);
 /// How many tables are simulated for each cause, at most.
 const MOST_TABLES: usize = 6;
@@ -19,6 +19,8 @@ const MOST_TABLES: usize = 6;
 const MOST_MISFIT_LEFT: f64 = 0.9;
 /// Misfits this close may owe their order to the model's error or the run's noise.
 const TIE: f64 = 0.05;
+/// A cause that leaves more than this is not called likely, however large the model's error is.
+const MOST_LIKELY_MISFIT: f64 = 0.15;
 /// The gap that stands for a simulated job that failed.
 const FAILED_GAP: f64 = 5.0;
 
@@ -30,6 +32,8 @@ pub(crate) struct Finding {
     pub(crate) misfit: f64,
     /// Whether NCCL's debug lines show it.
     pub(crate) is_in_log: bool,
+    /// Whether the hardware would be sound.
+    pub(crate) is_software: bool,
     /// Whether it explains the times within the model's error, and about as well as the best cause.
     pub(crate) is_likely: bool,
     /// What would confirm it on the cluster.
@@ -47,11 +51,11 @@ pub(crate) struct Diagnosis {
 
 /// An error is a cancellation.
 pub(super) fn diagnose(
-    trials: &[Trial<'_>],
+    trials: &[&Trial<'_>],
     criteria: Criteria,
     progress: Progress<'_>,
 ) -> Result<Diagnosis> {
-    let evidence = Evidence::gather(trials, criteria);
+    let evidence = Evidence::gather(trials, criteria, &|_| progress(0.0))?;
     let parts = Parts::new(progress, CAUSES.len());
     let attempt = |(index, cause): (usize, &Cause)| {
         let outcome = unless_cancelled(fit(cause, &evidence, &|_| parts.poll()))?;
@@ -66,10 +70,10 @@ pub(super) fn diagnose(
         .map(attempt)
         .collect();
 
-    let misfit = Gaps::of(evidence.without_fault.iter().copied()).misfit();
+    let misfit = Gaps::as_designed(&evidence.probes).misfit();
     let mut findings: Vec<Finding> = attempts?.into_iter().flatten().collect();
     findings.retain(|finding| finding.misfit < MOST_MISFIT_LEFT * misfit);
-    rank(&mut findings);
+    rank(&mut findings, evidence.model_error);
     let ruled_out = CAUSES
         .iter()
         .filter(|cause| evidence.in_log(cause) == Some(false))
@@ -82,17 +86,24 @@ pub(super) fn diagnose(
     })
 }
 
-/// Marks the likely findings, and sorts them all: those in the log first, and then by misfit.
-fn rank(findings: &mut [Finding]) {
+/// Marks the likely findings, and sorts them all: those in the log first, then the likely ones
+/// that need no fault in the hardware, and then by misfit.
+fn rank(findings: &mut [Finding], model_error: f64) {
     let best = findings
         .iter()
         .map(|finding| finding.misfit)
         .fold(f64::INFINITY, f64::min);
     for finding in findings.iter_mut() {
-        finding.is_likely = best <= P90_MODEL_ERROR.0 && finding.misfit <= best + TIE;
+        // A cause with a severity is fitted to the log, so one without need not come as close.
+        let is_close = finding.is_software || finding.misfit <= best + TIE;
+        finding.is_likely = is_close && finding.misfit <= model_error;
     }
     // Causes whose misfits round to the same percentage stay in the order of the list.
-    findings.sort_by_key(|finding| (!finding.is_in_log, (finding.misfit * 100.0).round() as u64));
+    findings.sort_by_key(|finding| {
+        let is_innocent = finding.is_software && finding.is_likely;
+        let percent = (finding.misfit * 100.0).round() as u64;
+        (!finding.is_in_log, !is_innocent, percent)
+    });
 }
 
 /// The few rows on which every cause is tried.
@@ -103,51 +114,57 @@ struct Evidence<'a> {
     /// The rows on which a cause is then scored. Tables that pass count too, since a cause must
     /// leave them alone.
     probes: Vec<Probe<'a>>,
-    /// The rows of `probes`, as they were simulated with no fault.
-    without_fault: Vec<Compared<'a>>,
-    /// The largest probed row of each table, if it passes. A cause must allow the bandwidth that
-    /// was measured there.
+    /// The largest row of each table, if it passes. A cause must allow the bandwidth that was
+    /// measured there.
     peaks: Vec<Probe<'a>>,
+    /// The model's error on one in ten such rows as the anchors.
+    model_error: f64,
 }
 
 impl<'a> Evidence<'a> {
-    fn gather(trials: &'a [Trial<'a>], criteria: Criteria) -> Self {
-        let is_slow = |trial: &Trial<'_>| trial.rows.iter().any(|row| criteria.is_too_slow(row));
-        let mut slow_first: Vec<&Trial<'_>> = trials.iter().collect();
-        slow_first.sort_by_key(|trial| !is_slow(trial));
+    fn gather(
+        trials: &[&'a Trial<'a>],
+        criteria: Criteria,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let mut slow_first = trials.to_vec();
+        slow_first.sort_by_key(|trial| !criteria.is_slow(trial));
         let mut evidence = Self::default();
         for trial in slow_first.into_iter().take(MOST_TABLES) {
-            evidence.add(trial, criteria);
+            evidence.add(trial, criteria, progress)?;
         }
-        evidence
+        Ok(evidence)
     }
 
-    fn add(&mut self, trial: &'a Trial<'a>, criteria: Criteria) {
-        let probe = |rows: &[Compared<'a>]| Probe {
-            trial,
-            rows: rows.iter().map(|compared| compared.row).collect(),
+    fn add(
+        &mut self,
+        trial: &'a Trial<'a>,
+        criteria: Criteria,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let probe = |rows: &[Compared<'a>]| {
+            let rows = rows.iter().map(|compared| compared.row).collect();
+            Probe::new(trial, rows).quickened(progress)
         };
         let mut rows: Vec<Compared<'a>> = criteria.checked_rows(trial).copied().collect();
+        rows.sort_by_key(|compared| compared.row.size);
 
         let anchor = rows
             .iter()
             .copied()
             .filter(|compared| criteria.is_too_slow(compared))
             .min_by_key(|compared| compared.row.size.0.abs_diff(AMPLE_SIZE.0));
-        let mut largest = AMPLE_SIZE;
         if let Some(anchor) = anchor {
-            self.anchors.push(probe(&[anchor]));
-            largest = largest.max(anchor.row.size);
+            self.anchors.push(probe(&[anchor])?);
+            self.model_error = self
+                .model_error
+                .max(anchor.band.p90.min(MOST_LIKELY_MISFIT));
         }
-
-        rows.sort_by_key(|compared| compared.row.size);
-        let affordable = rows.partition_point(|compared| compared.row.size <= largest);
-        rows.truncate(affordable.max(1));
         if let Some(&peak) = rows.last()
             && !criteria.is_too_slow(&peak)
             && criteria.excess(trial).is_none()
         {
-            self.peaks.push(probe(&[peak]));
+            self.peaks.push(probe(&[peak])?);
         }
 
         let spread = [
@@ -159,8 +176,8 @@ impl<'a> Evidence<'a> {
         let mut chosen: Vec<Compared<'a>> = spread.into_iter().flatten().copied().collect();
         chosen.sort_by_key(|compared| compared.row.line);
         chosen.dedup_by_key(|compared| compared.row.line);
-        self.probes.push(probe(&chosen));
-        self.without_fault.extend(chosen);
+        self.probes.push(probe(&chosen)?);
+        Ok(())
     }
 
     /// Whether NCCL's debug lines show the cause in any slow table, or `None` if they do not say.
@@ -204,7 +221,7 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result
         levels if cause.is_continuous => solve(levels, anchor_gap)?,
         levels => nearest_level(levels, anchor_gap)?,
     };
-    if !is_in_log && gaps_at(&evidence.peaks, level)?.overshoot() > P90_MODEL_ERROR.0 {
+    if !is_in_log && gaps_at(&evidence.peaks, level)?.overshoot() > evidence.model_error {
         return Ok(None);
     }
     Ok(Some(Finding {
@@ -212,6 +229,7 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result
         description: (cause.describe)(&affected.scenario, level),
         misfit: gaps_at(&evidence.probes, level)?.misfit(),
         is_in_log,
+        is_software: cause.is_software,
         is_likely: false,
         test: cause.test,
     }))

@@ -1,9 +1,9 @@
 //! Finds the value of one setting at which simulated times meet measured ones.
 
-use super::trial::{Compared, Trial, compare};
-use crate::error::Result;
+use super::trial::{Simulated, Trial};
+use crate::error::{ErrorKind, Result};
 use crate::import::nccl_log::Row;
-use crate::scenario::Scenario;
+use crate::scenario::{Auto, Level, Scenario};
 use crate::study::{Progress, unless_cancelled};
 use rayon::prelude::*;
 
@@ -17,33 +17,81 @@ const MOST_REFINEMENTS: usize = 7;
 pub(crate) struct Probe<'a> {
     pub(crate) trial: &'a Trial<'a>,
     pub(crate) rows: Vec<&'a Row>,
+    /// If the flow level stands in for the trial's own: what makes up for that, in each row's gap.
+    corrections: Option<Vec<f64>>,
 }
+
+fn gap(simulated_s: f64, measured_s: f64) -> f64 {
+    (simulated_s / measured_s).max(LEAST_RATIO).ln()
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(trial: &'a Trial<'a>, rows: Vec<&'a Row>) -> Self {
+        Self {
+            trial,
+            rows,
+            corrections: None,
+        }
+    }
+
+    /// The same probe at the flow level if that can run it, where any fault is quick to simulate.
+    pub(super) fn quickened(mut self, progress: Progress<'_>) -> Result<Self> {
+        let exact = self.gaps_as_designed();
+        self.corrections = Some(vec![0.0; self.rows.len()]);
+        self.corrections = match self.gaps_after(&|_, _| (), progress) {
+            Ok(coarse) => Some(exact.iter().zip(coarse).map(|(a, b)| a - b).collect()),
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            Err(_) => None,
+        };
+        Ok(self)
+    }
+
+    fn gaps_as_designed(&self) -> Vec<f64> {
+        let gap_of = |row: &&Row| {
+            let mut all = self.trial.rows.iter();
+            let compared = all.find(|compared| compared.row.size == row.size)?;
+            Some(gap(compared.simulated_s, row.time_s))
+        };
+        self.rows.iter().filter_map(gap_of).collect()
+    }
+
+    fn gaps_after(&self, change: &Change<'_>, progress: Progress<'_>) -> Result<Vec<f64>> {
+        let mut scenario = self.trial.scenario.clone();
+        if self.corrections.is_some() {
+            scenario.engine.level = Auto::Fixed(Level::Flow);
+        }
+        change(&mut scenario, self.trial);
+        scenario.check()?;
+        let simulated = Simulated::of(&scenario, self.trial.table, &self.rows, progress)?;
+        let corrected = |(index, row): (usize, &&Row)| {
+            let correction = self.corrections.as_ref().map_or(0.0, |all| all[index]);
+            gap(simulated.time_s(row), row.time_s) + correction
+        };
+        Ok(self.rows.iter().enumerate().map(corrected).collect())
+    }
+}
+
+type Change<'a> = dyn Fn(&mut Scenario, &Trial<'_>) + Sync + 'a;
 
 /// For each probed row, the logarithm of the simulated time over the measured one.
 pub(crate) struct Gaps(Vec<f64>);
 
 impl Gaps {
-    pub(crate) fn of<'a>(rows: impl IntoIterator<Item = Compared<'a>>) -> Self {
-        let gap = |compared: Compared<'a>| compared.delivered().max(LEAST_RATIO).ln();
-        Self(rows.into_iter().map(gap).collect())
+    pub(super) fn as_designed(probes: &[Probe<'_>]) -> Self {
+        Self(probes.iter().flat_map(Probe::gaps_as_designed).collect())
     }
 
     /// Simulates the probes with a change to their scenarios.
     pub(crate) fn after(
         probes: &[Probe<'_>],
-        change: &(dyn Fn(&mut Scenario, &Trial<'_>) + Sync),
+        change: &Change<'_>,
         progress: Progress<'_>,
     ) -> Result<Self> {
-        let run = |probe: &Probe<'_>| {
-            let mut scenario = probe.trial.scenario.clone();
-            change(&mut scenario, probe.trial);
-            scenario.check()?;
-            Ok(Self::of(compare(&scenario, &probe.rows, progress)?.rows))
-        };
+        let run = |probe: &Probe<'_>| probe.gaps_after(change, progress);
         let outcomes: Result<Vec<_>> = probes.par_iter().map(run).map(unless_cancelled).collect();
         let mut all = Vec::new();
         for gaps in outcomes? {
-            all.extend(gaps?.0);
+            all.extend(gaps?);
         }
         Ok(Self(all))
     }

@@ -45,7 +45,7 @@ pub(super) fn scenario_for(
 }
 
 /// The nodes of the first workload, if it is placed in order.
-pub(super) fn nodes_of(scenario: &Scenario) -> BTreeSet<u32> {
+pub(crate) fn nodes_of(scenario: &Scenario) -> BTreeSet<u32> {
     let workload = &scenario.workloads[0];
     let per_node = scenario.node.gpus;
     if let Some(ranks) = &workload.ranks {

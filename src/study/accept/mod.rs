@@ -1,33 +1,33 @@
 //! Whether a measured cluster delivers its design, and if not, what could be wrong with it.
 
+mod bands;
 mod causes;
 mod diagnosis;
 pub(crate) mod fit;
+mod gpus;
+mod hosts;
 mod matching;
+mod software;
 pub(crate) mod trial;
 
+pub(crate) use bands::Band;
 pub(crate) use diagnosis::{Diagnosis, Finding};
+pub(crate) use hosts::Hosts;
+pub(super) use matching::nodes_of;
 
 use super::level::Fidelity;
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
-use crate::import::cluster::GPUS;
 use crate::import::nccl_log::{Log, Row};
-use crate::load::Draft;
 use crate::scenario::Scenario;
 use crate::units::{Bytes, Share};
 use trial::{Compared, Ranks, Trial};
 
-/// How far the `nccl` model is from the measurements of 64 MiB and more in docs/accuracy.md,
-/// rounded up.
-pub(crate) const MEDIAN_MODEL_ERROR: Share = Share(0.02);
-pub(crate) const P90_MODEL_ERROR: Share = Share(0.13);
-
 /// What a cluster must deliver in order to pass.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Criteria {
-    /// How far below the simulated bandwidth a row may be.
-    pub(crate) tolerance: Share,
+    /// How far below the simulated bandwidth a row may be, unless the model's error decides that.
+    pub(crate) tolerance: Option<Share>,
     /// Smaller rows are shown but not checked, since software sets their time.
     pub(crate) min_size: Bytes,
 }
@@ -37,8 +37,17 @@ impl Criteria {
         row.size >= self.min_size && row.size.0 > 0
     }
 
+    pub(crate) fn tolerance_of(&self, compared: &Compared<'_>) -> f64 {
+        self.tolerance
+            .map_or(compared.band.tolerance, |share| share.0)
+    }
+
     pub(crate) fn is_too_slow(&self, compared: &Compared<'_>) -> bool {
-        self.covers(compared.row) && compared.delivered() < 1.0 - self.tolerance.0
+        self.covers(compared.row) && compared.delivered() < 1.0 - self.tolerance_of(compared)
+    }
+
+    pub(crate) fn is_slow(&self, trial: &Trial<'_>) -> bool {
+        trial.rows.iter().any(|compared| self.is_too_slow(compared))
     }
 
     pub(crate) fn passes(&self, compared: &Compared<'_>) -> bool {
@@ -52,15 +61,17 @@ impl Criteria {
             .filter(move |compared| self.covers(compared.row))
     }
 
-    /// The best checked row's share of the simulated bandwidth, if it is faster than the simulation
-    /// by more than the tolerance.
+    fn largest_row<'t, 'a>(self, trial: &'t Trial<'a>) -> Option<&'t Compared<'a>> {
+        self.checked_rows(trial)
+            .max_by_key(|compared| compared.row.size)
+    }
+
+    /// The largest checked row's share of the simulated bandwidth, if it is faster than the
+    /// simulation by more than the tolerance.
     fn excess(&self, trial: &Trial<'_>) -> Option<f64> {
-        let best = self
-            .checked_rows(trial)
-            .map(Compared::delivered)
-            .reduce(f64::max)?;
-        if best * (1.0 - self.tolerance.0) > 1.0 {
-            Some(best)
+        let largest = self.largest_row(trial)?;
+        if largest.delivered() * (1.0 - self.tolerance_of(largest)) > 1.0 {
+            Some(largest.delivered())
         } else {
             None
         }
@@ -70,9 +81,11 @@ impl Criteria {
 pub(crate) struct Acceptance<'a> {
     pub(crate) criteria: Criteria,
     pub(crate) trials: Vec<Trial<'a>>,
-    /// Wrong values and runs that died, each with its place.
+    /// Wrong values, runs that died, and unread rows that count, each with its place.
     pub(crate) faults: Vec<String>,
     pub(crate) unreadable_rows: usize,
+    /// What the logs say of single hosts, if they are of different sets of them.
+    pub(crate) hosts: Option<Hosts<'a>>,
     /// The likely causes, if a row is too slow.
     pub(crate) diagnosis: Option<Diagnosis>,
     pub(crate) warnings: Vec<String>,
@@ -86,6 +99,11 @@ impl<'a> Acceptance<'a> {
             .flat_map(|trial| self.criteria.checked_rows(trial))
     }
 
+    /// The checked row of the largest size, which has the least tolerance.
+    pub(crate) fn largest_checked(&self) -> Option<&Compared<'a>> {
+        self.checked().max_by_key(|compared| compared.row.size)
+    }
+
     pub(crate) fn fidelity(&self) -> Fidelity {
         Fidelity::of_all(self.trials.iter().map(|trial| &trial.fidelity))
     }
@@ -95,9 +113,13 @@ impl<'a> Acceptance<'a> {
             .filter(|compared| self.criteria.is_too_slow(compared))
     }
 
-    /// The size from which every row is fast enough. It is `None` if no row is too slow, or if some
-    /// table is still too slow at its largest size.
+    /// The size from which every row is fast enough, if nothing explains the slow rows below it.
+    /// It is `None` if no row is too slow, or if some table is still too slow at its largest size.
     pub(crate) fn passes_from(&self) -> Option<Bytes> {
+        let mut findings = self.diagnosis.iter().flat_map(|all| &all.findings);
+        if findings.any(|finding| finding.is_likely || finding.is_in_log) {
+            return None;
+        }
         let ends_slow = |trial: &Trial<'_>| {
             let largest = trial.rows.iter().max_by_key(|compared| compared.row.size);
             largest.is_some_and(|compared| self.criteria.is_too_slow(compared))
@@ -146,14 +168,18 @@ pub(crate) fn accept<'a>(
         &mut warnings,
         &report_simulation,
     )?;
+    warnings.extend(gpus::warnings(scenario, &trials));
     for trial in &trials {
-        warnings.extend(trial_warnings(trial, criteria));
+        warnings.extend(trial_warning(trial, criteria));
     }
+    let mut faults = trial::faults(logs);
+    faults.extend(unread_faults(logs, criteria));
     let mut acceptance = Acceptance {
         criteria,
+        hosts: Hosts::of(&trials, criteria),
         trials,
-        faults: trial::faults(logs),
-        unreadable_rows: logs.iter().map(|log| log.unreadable.len()).sum(),
+        faults,
+        unreadable_rows: logs.iter().map(|log| log.unread().count()).sum(),
         diagnosis: None,
         warnings,
     };
@@ -166,50 +192,51 @@ pub(crate) fn accept<'a>(
         return Err(Error::input(message).at(&logs[0].name));
     }
     if acceptance.too_slow().next().is_some() {
-        let diagnosis = diagnosis::diagnose(&acceptance.trials, criteria, &report_diagnosis)?;
+        let mut trials: Vec<&Trial<'_>> = acceptance.trials.iter().collect();
+        if acceptance.hosts.is_some() {
+            // What is wrong with some hosts need not show on the others.
+            trials.retain(|trial| criteria.is_slow(trial));
+        }
+        let diagnosis = diagnosis::diagnose(&trials, criteria, &report_diagnosis)?;
         acceptance.diagnosis = Some(diagnosis);
     }
     Ok(acceptance)
 }
 
-/// The reasons why a table's verdict may mean little.
-fn trial_warnings(trial: &Trial<'_>, criteria: Criteria) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if let Some(warning) = other_gpu_warning(trial) {
-        warnings.push(warning);
+/// A row that cannot be read could be the slow one, so it keeps a cluster from passing.
+fn unread_faults(logs: &[Log], criteria: Criteria) -> Vec<String> {
+    let mut faults = Vec::new();
+    for log in logs {
+        for table in log
+            .tables
+            .iter()
+            .filter(|table| table.possible_ops().is_ok())
+        {
+            let mut unread = table.unread.iter();
+            if let Some(first) = unread.find(|&&row| table.may_hide(row, criteria.min_size)) {
+                faults.push(format!(
+                    "{}:{}: this row cannot be read, and could be a slow one; run the test again \
+                     with NCCL_DEBUG_FILE set, or with -J",
+                    log.name, first.line
+                ));
+            }
+        }
     }
-    if criteria.checked_rows(trial).next().is_none() {
-        warnings.push(format!(
-            "{}: no row reaches {}, so none is checked",
-            trial.place, criteria.min_size
-        ));
-    } else if let Some(best) = criteria.excess(trial) {
-        warnings.push(format!(
-            "{}: the cluster reaches {} of the simulated bandwidth, so the scenario understates it \
-             and could hide a fault; check its rates and algorithm",
-            trial.place,
-            Share(best)
-        ));
-    }
-    warnings
+    faults
 }
 
-/// Warns if the log names another GPU than the scenario has. A scenario does not name its GPU, but
-/// the FLOP/s tell the presets apart.
-fn other_gpu_warning(trial: &Trial<'_>) -> Option<String> {
-    let name = trial.table.gpu.as_deref()?;
-    let letters = name.to_lowercase().replace(' ', "");
-    let preset = GPUS
-        .iter()
-        .map(|gpu| gpu.preset)
-        .filter(|preset| letters.contains(preset))
-        .max_by_key(|preset| preset.len())?;
-    let draft = Draft::from_text(preset, &format!("include = '{preset}'")).ok()?;
-    let logged_flops = draft.resolve().ok()?.scenario.node.gpu_flops?;
-    if logged_flops == trial.scenario.node.gpu_flops? {
-        return None;
+/// Why a table's verdict may mean little.
+fn trial_warning(trial: &Trial<'_>, criteria: Criteria) -> Option<String> {
+    let place = &trial.place;
+    if criteria.checked_rows(trial).next().is_none() {
+        let least = criteria.min_size;
+        return Some(format!(
+            "{place}: no row reaches {least}, so none is checked"
+        ));
     }
+    let share = Share(criteria.excess(trial)?);
     Some(format!(
-        "the log is of {name}, and the scenario of another GPU; include the `{preset}` preset"
+        "{place}: the cluster reaches {share} of the simulated bandwidth, so the scenario \
+         understates it and could hide a fault; check its rates and algorithm"
     ))
 }

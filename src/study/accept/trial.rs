@@ -1,14 +1,16 @@
 //! A log's table beside the simulation of the same collective on the same GPUs.
 
+use super::bands::Band;
 use super::matching::{nodes_of, scenario_for};
+use super::software;
 use crate::error::{Error, Result};
 use crate::import::nccl_log::{Log, Row, Table};
 use crate::scenario::{Algorithm, Op, Scenario};
-use crate::study::level::{Fidelity, at_level, common_level};
+use crate::study::level::{Fidelity, at_level, level_for_search};
 use crate::study::{Parts, Progress, bench, unless_cancelled};
 use crate::units::Bytes;
 use rayon::prelude::*;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Whether a log may come from a run on fewer GPUs than the scenario's job has.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,6 +26,8 @@ pub(crate) struct Trial<'a> {
     pub(crate) table: &'a Table,
     /// The scenario, with the table's collective as its first workload.
     pub(crate) scenario: Scenario,
+    /// The settings of NCCL that were taken from the log, in words.
+    pub(crate) from_log: Vec<String>,
     pub(crate) rows: Vec<Compared<'a>>,
     pub(crate) fidelity: Fidelity,
 }
@@ -34,6 +38,8 @@ pub(crate) struct Compared<'a> {
     pub(crate) row: &'a Row,
     pub(crate) simulated_s: f64,
     pub(crate) algorithm: Option<Algorithm>,
+    /// The model's measured error for such a row.
+    pub(crate) band: &'static Band,
 }
 
 impl Compared<'_> {
@@ -60,6 +66,16 @@ impl Trial<'_> {
         self.nodes().len() > 1
     }
 
+    /// All in which its simulation may differ from another table's.
+    fn request(&self) -> String {
+        let rows = self.table.rows.iter();
+        let rows: Vec<_> = rows
+            .map(|row| (row.size, self.table.settings.method_of(row)))
+            .collect();
+        let scenario = &self.scenario;
+        format!("{:?}", (&scenario.workloads[0], &scenario.library, rows))
+    }
+
     /// The bus bandwidth in bytes per second, as nccl-tests computes it.
     pub(crate) fn busbw(&self, size: Bytes, time_s: f64) -> f64 {
         if time_s > 0.0 {
@@ -70,36 +86,48 @@ impl Trial<'_> {
     }
 }
 
-pub(super) struct ComparedRows<'a> {
-    pub(super) rows: Vec<Compared<'a>>,
-    pub(super) fidelity: Fidelity,
-    /// The warnings of the simulations.
-    pub(super) warnings: Vec<String>,
+/// What the scenario gives at each size of a table.
+pub(super) struct Simulated {
+    by_size: BTreeMap<Bytes, bench::Row>,
 }
 
-/// Simulates the size of each row. Rows of one size share a simulation.
-pub(super) fn compare<'a>(
-    scenario: &Scenario,
-    rows: &[&'a Row],
-    progress: Progress<'_>,
-) -> Result<ComparedRows<'a>> {
-    let mut sizes: Vec<Bytes> = rows.iter().map(|row| row.size).collect();
-    sizes.sort_unstable();
-    sizes.dedup();
-    let by_size = bench::bench(scenario, &sizes, progress)?;
-    let compared = |&row: &&'a Row| {
-        let simulated = &by_size[sizes.partition_point(|&size| size < row.size)];
+impl Simulated {
+    /// Rows of one size share a simulation. Where the log says how NCCL ran a size, so does that.
+    pub(super) fn of(
+        scenario: &Scenario,
+        table: &Table,
+        rows: &[&Row],
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let mut by_method: BTreeMap<_, BTreeSet<Bytes>> = BTreeMap::new();
+        for row in rows {
+            let method = table.settings.method_of(row);
+            by_method.entry(method).or_default().insert(row.size);
+        }
+        let parts = Parts::new(progress, by_method.len());
+        let mut by_size = BTreeMap::new();
+        for (index, (method, sizes)) in by_method.into_iter().enumerate() {
+            let scenario = software::with_method(scenario, method);
+            let sizes: Vec<Bytes> = sizes.into_iter().collect();
+            let rows = bench::bench(&scenario, &sizes, &|share| parts.report(index, share))?;
+            by_size.extend(sizes.into_iter().zip(rows));
+        }
+        Ok(Self { by_size })
+    }
+
+    pub(super) fn time_s(&self, row: &Row) -> f64 {
+        self.by_size[&row.size].time_s
+    }
+
+    fn beside<'a>(&self, row: &'a Row, scenario: &Scenario) -> Compared<'a> {
+        let simulated = &self.by_size[&row.size];
         Compared {
             row,
             simulated_s: simulated.time_s,
             algorithm: simulated.choice.map(|choice| choice.algorithm),
+            band: Band::of(scenario, row.size),
         }
-    };
-    Ok(ComparedRows {
-        rows: rows.iter().map(compared).collect(),
-        fidelity: Fidelity::of_all(by_size.iter().map(|row| &row.fidelity)),
-        warnings: by_size.into_iter().flat_map(|row| row.warnings).collect(),
-    })
+    }
 }
 
 /// Simulates every table that has rows and whose collective can be simulated. The trials' scenarios
@@ -112,29 +140,47 @@ pub(crate) fn run_all<'a>(
     progress: Progress<'_>,
 ) -> Result<Vec<Trial<'a>>> {
     let mut trials = prepare(scenario, logs, ranks, warnings)?;
-    let scenarios = trials.par_iter().flat_map_iter(|trial| {
+    // The logs of all pairs of some hosts are many, and mostly ask for the same simulation.
+    let mut alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    for (index, trial) in trials.iter().enumerate() {
+        alike.entry(trial.request()).or_default().push(index);
+    }
+    let mut groups: Vec<Vec<usize>> = alike.into_values().collect();
+    groups.sort_unstable();
+
+    let scenarios = groups.par_iter().flat_map_iter(|group| {
+        let trial = &trials[group[0]];
         let sizes: BTreeSet<Bytes> = trial.table.rows.iter().map(|row| row.size).collect();
         sizes
             .into_iter()
             .map(|size| bench::at_size(&trial.scenario, size))
     });
-    let level = common_level(scenarios, progress)?;
+    let level = level_for_search(scenarios, progress)?;
     for trial in &mut trials {
         trial.scenario = at_level(trial.scenario.clone(), level);
     }
 
-    let parts = Parts::new(progress, trials.len());
-    let run = |(index, trial): (usize, &Trial<'a>)| {
+    let parts = Parts::new(progress, groups.len());
+    let run = |(index, group): (usize, &Vec<usize>)| {
+        let trial = &trials[group[0]];
         let rows: Vec<&Row> = trial.table.rows.iter().collect();
         let report = |share| parts.report(index, share);
-        unless_cancelled(compare(&trial.scenario, &rows, &report))
+        unless_cancelled(Simulated::of(&trial.scenario, trial.table, &rows, &report))
     };
-    let outcomes: Result<Vec<_>> = trials.par_iter().enumerate().map(run).collect();
-    for (trial, outcome) in trials.iter_mut().zip(outcomes?) {
-        let compared = outcome?;
-        trial.rows = compared.rows;
-        trial.fidelity = compared.fidelity;
-        warnings.extend(compared.warnings);
+    let outcomes: Result<Vec<_>> = groups.par_iter().enumerate().map(run).collect();
+    for (group, simulated) in groups.iter().zip(outcomes?) {
+        let simulated = simulated?;
+        let by_size = simulated.by_size.values();
+        let fidelity = Fidelity::of_all(by_size.clone().map(|row| &row.fidelity));
+        warnings.extend(by_size.flat_map(|row| row.warnings.clone()));
+        for &index in group {
+            let trial = &mut trials[index];
+            let rows = trial.table.rows.iter();
+            trial.rows = rows
+                .map(|row| simulated.beside(row, &trial.scenario))
+                .collect();
+            trial.fidelity = fidelity.clone();
+        }
     }
     Ok(trials)
 }
@@ -162,8 +208,9 @@ fn prepare<'a>(
                 }
             };
             let mut notes = Vec::new();
-            let scenario = scenario_for(scenario, table, &ops, &log.name, ranks, &mut notes)
+            let mut scenario = scenario_for(scenario, table, &ops, &log.name, ranks, &mut notes)
                 .map_err(|mismatch| Error::input(mismatch).at(&place))?;
+            let from_log = software::take_from_log(&mut scenario, table, &mut notes);
             if !table.is_finished && table.failure.is_none() && table.unreached_size().is_none() {
                 let note = "the table lacks its closing lines, so the run may not have ended well";
                 notes.push(note.to_owned());
@@ -173,6 +220,7 @@ fn prepare<'a>(
                 place,
                 table,
                 scenario,
+                from_log,
                 rows: Vec::new(),
                 fidelity: Fidelity::default(),
             });

@@ -160,7 +160,7 @@ fn probes<'a>(parameter: &Parameter, trials: &'a [Trial<'a>]) -> Vec<Probe<'a>> 
             .step_by(step)
             .take(ROWS_PER_TABLE)
             .collect();
-        probes.push(Probe { trial, rows });
+        probes.push(Probe::new(trial, rows));
     }
     probes
 }

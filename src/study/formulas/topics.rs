@@ -320,7 +320,7 @@ fn estimated(name: impl ToString, changes: String) -> Case {
 fn algorithms() -> Topic {
     let algorithms = Algorithm::ALL
         .iter()
-        .filter(|&&algorithm| algorithm != Algorithm::Auto);
+        .filter(|&&algorithm| algorithm != Algorithm::Auto && algorithm.does(Op::AllReduce));
     let small = estimated(
         "tree, 4 MiB, nccl",
         "workload.algorithm=tree workload.size=4MiB library.model=nccl".to_owned(),

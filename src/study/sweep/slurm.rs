@@ -2,6 +2,7 @@
 
 use super::{Store, Sweep};
 use crate::error::{Error, Result};
+use crate::import::ranges;
 use crate::study::Progress;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -16,6 +17,33 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MOST_REPORTED: usize = 10;
 /// Options of `sbatch` that would replace the sweep's array or its script.
 const RESERVED_OPTIONS: [&str; 3] = ["--array", "--wrap", "-a"];
+/// These would keep `sbatch` from printing the job's id, which is all that it prints here.
+const QUIET_OPTIONS: [&str; 2] = ["-Q", "--quiet"];
+
+/// A job that Slurm has taken.
+pub(crate) struct Job {
+    pub(crate) id: u64,
+    /// It is named if it is not the default one.
+    cluster: Option<String>,
+}
+
+impl Job {
+    /// With `--parsable`, the id stands alone or before `;cluster`. Sites print notices too.
+    fn of_line(line: &str) -> Option<Self> {
+        let mut fields = line.split(';').map(str::trim);
+        Some(Self {
+            id: fields.next()?.parse().ok()?,
+            cluster: fields.next().map(str::to_owned),
+        })
+    }
+
+    pub(crate) fn cancel_command(&self) -> String {
+        match &self.cluster {
+            Some(cluster) => format!("scancel -M {cluster} {}", self.id),
+            None => format!("scancel {}", self.id),
+        }
+    }
+}
 
 pub(crate) struct Submission {
     /// The arguments of `fabricsim` that run the whole sweep.
@@ -24,24 +52,27 @@ pub(crate) struct Submission {
     pub(crate) options: Vec<String>,
     /// The most tasks at once.
     pub(crate) throttle: Option<usize>,
+    /// The most tasks in all.
+    pub(crate) tasks: Option<usize>,
 }
 
 impl Submission {
     /// Runs the `missing` points and waits. Returns a line for each task that died.
-    /// `on_submit` gets the job's id.
+    /// `on_submit` hears of the job at once.
     pub(crate) fn run(
         &self,
         sweep: &Sweep,
         store: &Store,
         missing: &[usize],
-        on_submit: &(dyn Fn(&str) + Sync),
+        on_submit: &(dyn Fn(&Job) + Sync),
         progress: Progress<'_>,
     ) -> Result<Vec<String>> {
         self.check_options()?;
         if missing.is_empty() {
             return Ok(Vec::new());
         }
-        let shards = array_limit(&slurm_config()).min(sweep.grid.len());
+        let wanted = self.tasks.unwrap_or(usize::MAX).min(sweep.grid.len());
+        let shards = array_limit(&slurm_config(self.clusters())).min(wanted);
         if shards == 0 {
             return Err(Error::input(
                 "this Slurm allows no job arrays; submit jobs that use --shard I/N instead",
@@ -62,7 +93,22 @@ impl Submission {
             .filter(|&&point| sweep.record(store, point).is_none())
             .map(|point| point % shards)
             .collect();
-        Ok(dead_task_warnings(&job, &dead_tasks, &logs))
+        Ok(dead_task_warnings(job, &dead_tasks, &logs))
+    }
+
+    /// The clusters that `-M` names, with commas between them.
+    fn clusters(&self) -> Option<&str> {
+        let mut options = self.options.iter().map(String::as_str);
+        while let Some(option) = options.next() {
+            if option == "-M" || option == "--clusters" {
+                return options.next();
+            }
+            let joined = option.strip_prefix("--clusters=");
+            if let Some(names) = joined.or(option.strip_prefix("-M")) {
+                return Some(names);
+            }
+        }
+        None
     }
 
     fn check_options(&self) -> Result<()> {
@@ -87,8 +133,10 @@ impl Submission {
         let mut sbatch = Command::new("sbatch");
         sbatch.args(["--parsable", "--wait", "--job-name=fabricsim"]);
         sbatch.arg(format!("--output={logs}/%A_%a.log"));
-        sbatch.args(&self.options);
-        sbatch.arg(format!("--array={}{throttle}", ranges(tasks)));
+        let is_quiet = |option: &&String| QUIET_OPTIONS.contains(&option.as_str());
+        sbatch.args(self.options.iter().filter(|option| !is_quiet(option)));
+        let tasks: Vec<usize> = tasks.iter().copied().collect();
+        sbatch.arg(format!("--array={}{throttle}", ranges(&tasks)));
         sbatch
     }
 
@@ -116,9 +164,9 @@ impl Submission {
 fn submit(
     mut sbatch: Command,
     script: &str,
-    on_submit: &(dyn Fn(&str) + Sync),
+    on_submit: &(dyn Fn(&Job) + Sync),
     on_poll: &dyn Fn() -> Result<()>,
-) -> Result<String> {
+) -> Result<u64> {
     sbatch.stdin(Stdio::piped());
     sbatch.stdout(Stdio::piped());
     sbatch.stderr(Stdio::piped());
@@ -139,8 +187,17 @@ fn submit(
         wait(&mut child, on_poll)?;
         let job = job.join().ok().flatten();
         let complaint = complaint.join().unwrap_or_default();
-        job.ok_or_else(|| Error::input(format!("sbatch submitted nothing: {}", complaint.trim())))
+        job.ok_or_else(|| refusal(complaint.trim()))
     })
+}
+
+fn refusal(complaint: &str) -> Error {
+    let advice = if complaint.contains("MaxSubmit") || complaint.contains("job submit limit") {
+        "; each task of the array counts as a job, so ask for fewer with --tasks"
+    } else {
+        ""
+    };
+    Error::input(format!("sbatch submitted nothing: {complaint}{advice}"))
 }
 
 fn wait(sbatch: &mut Child, on_poll: &dyn Fn() -> Result<()>) -> Result<()> {
@@ -157,21 +214,18 @@ fn wait(sbatch: &mut Child, on_poll: &dyn Fn() -> Result<()>) -> Result<()> {
 }
 
 /// Reads what `sbatch` prints to its end, and returns the first id.
-fn read_job_id(stdout: impl Read, on_submit: &dyn Fn(&str)) -> Option<String> {
+fn read_job_id(stdout: impl Read, on_submit: &dyn Fn(&Job)) -> Option<u64> {
     let mut first_id = None;
     for line in BufReader::new(stdout).lines().map_while(Result::ok) {
-        // Sites print notices too. With `--parsable`, the id stands alone or before `;cluster`.
-        let first_field = line.split(';').next().unwrap_or_default();
-        if let Ok(id) = first_field.trim().parse::<u64>() {
-            let id = id.to_string();
-            on_submit(&id);
-            first_id.get_or_insert(id);
+        if let Some(job) = Job::of_line(&line) {
+            on_submit(&job);
+            first_id.get_or_insert(job.id);
         }
     }
     first_id
 }
 
-fn dead_task_warnings(job: &str, tasks: &BTreeSet<usize>, logs: &Path) -> Vec<String> {
+fn dead_task_warnings(job: u64, tasks: &BTreeSet<usize>, logs: &Path) -> Vec<String> {
     let mut warnings = Vec::new();
     for task in tasks.iter().take(MOST_REPORTED) {
         let reason = last_log_line(&logs.join(format!("{job}_{task}.log")));
@@ -196,12 +250,18 @@ fn last_log_line(log: &Path) -> String {
     format!("{last} ({})", log.display())
 }
 
-/// What `scontrol show config` prints, or nothing if it cannot be run.
-fn slurm_config() -> String {
-    match Command::new("scontrol").args(["show", "config"]).output() {
-        Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),
-        Err(_) => String::new(),
-    }
+/// What `scontrol show config` prints for each of these clusters, as far as it can be run.
+fn slurm_config(clusters: Option<&str>) -> String {
+    let config_of = |cluster: &str| {
+        let mut scontrol = Command::new("scontrol");
+        if !cluster.is_empty() {
+            scontrol.args(["-M", cluster]);
+        }
+        let output = scontrol.args(["show", "config"]).output().ok()?;
+        Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    };
+    let names = clusters.unwrap_or_default().split(',');
+    names.filter_map(config_of).collect()
 }
 
 /// The most tasks in one array, from `scontrol show config`.
@@ -215,20 +275,6 @@ fn array_limit(config: &str) -> usize {
     limits
         .filter_map(|(_, limit)| limit.parse().ok())
         .fold(MOST_TASKS, usize::min)
-}
-
-/// Task numbers in Slurm's notation, such as `0-3,7`.
-fn ranges(tasks: &BTreeSet<usize>) -> String {
-    let tasks: Vec<usize> = tasks.iter().copied().collect();
-    let range = |run: &[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    tasks
-        .chunk_by(|a, b| a + 1 == *b)
-        .map(range)
-        .collect::<Vec<_>>()
-        .join(",")
 }
 
 /// One word for a POSIX shell, whatever is in it.
@@ -256,6 +302,24 @@ mod tests {
             array_limit("SchedulerParameters = bf_interval=3,max_array_tasks=7\n"),
             7
         );
-        assert_eq!(ranges(&[0, 1, 2, 3, 7, 9, 10].into()), "0-3,7,9-10");
+    }
+
+    #[test]
+    fn another_cluster_is_found_however_it_is_named() {
+        let cluster_in = |options: &str| {
+            let submission = Submission {
+                arguments: Vec::new(),
+                options: options.split(' ').map(str::to_owned).collect(),
+                throttle: None,
+                tasks: None,
+            };
+            submission.clusters().map(str::to_owned)
+        };
+        for options in ["-M far", "-Mfar", "--clusters far", "-t 5 --clusters=far"] {
+            assert_eq!(cluster_in(options).as_deref(), Some("far"), "{options}");
+        }
+        assert_eq!(cluster_in("--mem 5G"), None);
+        let job = Job::of_line("17;far").unwrap();
+        assert_eq!(job.cancel_command(), "scancel -M far 17");
     }
 }

@@ -125,13 +125,30 @@ impl NodePlan {
         let is_cabled = |&index: &u32| nic_rates[index as usize].0 > 0.0;
         let share = || {
             let cabled: Vec<u32> = (0..self.nics).filter(is_cabled).collect();
-            self.share_nics(gpu, &cabled)
+            self.share_nics(gpu, &self.preferred_nics(cabled))
         };
         if (0..self.nics).all(|index| is_cabled(&index)) {
             Cow::Borrowed(self.usual_nics[gpu as usize].get_or_init(share))
         } else {
             Cow::Owned(share())
         }
+    }
+
+    /// As in NCCL, a NIC that every GPU reaches only through a CPU is a last resort.
+    fn preferred_nics(&self, cabled: Vec<u32>) -> Vec<u32> {
+        let is_near_gpu = |&index: &u32| (0..self.gpus).any(|gpu| self.is_near(gpu, index));
+        let near: Vec<u32> = cabled.iter().copied().filter(is_near_gpu).collect();
+        if near.is_empty() { cabled } else { near }
+    }
+
+    /// Whether a GPU reaches the NIC of that index without passing a CPU.
+    pub(super) fn is_near(&self, gpu: Place, nic: u32) -> bool {
+        let touches_cpu = |&link: &u32| {
+            let ends = self.cables[link as usize / 2].ends;
+            ends.iter().any(|&end| self.kind(end) == DeviceKind::Cpu)
+        };
+        self.path(gpu, self.gpus + nic)
+            .is_some_and(|path| !path.iter().any(touches_cpu))
     }
 
     /// GPUs with the same nearest NICs divide them among themselves, in order.

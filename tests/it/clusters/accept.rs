@@ -100,7 +100,7 @@ fn one_node_has_only_causes_inside_it() {
     );
     assert_eq!(
         column(&result["causes"], "name"),
-        ["nvls-off", "slow-scale-up"]
+        ["ring", "nvls-off", "slow-scale-up"]
     );
 }
 

@@ -335,3 +335,43 @@ fn awkward_names_stay_names() {
     );
     assert_eq!(counts(&scenario)[..4], [3, 3, 3, 2]);
 }
+
+#[test]
+fn slurms_yaml_gives_its_default_topology() {
+    let yaml = "---
+- topology: other
+  block:
+    blocks: [{ block: b1, nodes: 'n[1-2]' }]
+- topology: main
+  cluster_default: true
+  tree:
+    switches:
+      - { switch: top, children: 's[1-2]' }
+      - { switch: s1, nodes: 'n[1-3]' }
+      - { switch: s2, nodes: 'n[4-7]' }
+";
+    let inventory = &ask("show", &import_text(yaml, &[]), &[])["inventory"];
+    assert_eq!(inventory["nodes"], 7);
+    assert_eq!(inventory["switches"], 3);
+}
+
+#[test]
+fn hosts_named_by_a_feature_are_refused_with_the_command_that_lists_them() {
+    let conf = "SwitchName=s1 Nodes=feature{rack1}\n";
+    assert_fails(&with_files("import", &[conf], &[]), 2, &["scontrol"]);
+}
+
+#[test]
+fn far_nics_carry_nothing_when_near_ones_exist() {
+    let matrix = "     GPU0 GPU1 NIC0 NIC1 NIC2 CPU Affinity
+GPU0  X   NV12 PXB  SYS  SYS  0-31
+GPU1 NV12  X   SYS  PXB  SYS  0-31
+NIC0 PXB  SYS   X   SYS  SYS
+NIC1 SYS  PXB  SYS   X   SYS
+NIC2 SYS  SYS  SYS  SYS   X
+";
+    let scenario = import_text(matrix, &["--gpu", "a100", "--nic-bandwidth", "100Gbps"]);
+    let settings = [&IDEAL[..], &["fabric.nodes=4", "workload.size=4GiB"]].concat();
+    let busbw = number(&run(&scenario, &settings)["busbw_bytes_per_s"]);
+    assert_near(busbw, 2.0 * 12.5 * GB, 0.02);
+}

@@ -3,8 +3,10 @@
 mod accept;
 mod calibrate;
 mod damage;
+mod hosts;
 mod import;
 mod logs;
+mod verdicts;
 
 use crate::common::{call, fabricsim};
 use serde_json::Value;

@@ -64,3 +64,75 @@ fn merging_slices_changes_the_time_by_under_two_percent() {
         );
     }
 }
+
+fn choice(scenario: &str, args: &[&str]) -> String {
+    let rows = &ask("bench", scenario, args)["rows"];
+    rows[0]["algorithm"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn the_version_decides_which_algorithms_there_are() {
+    let lone_gpus = "include = ['h100', 'infiniband']\nnode.gpus = 1\nfabric.nodes = 64
+        workload = { op = 'all-gather', size = '1MiB' }";
+    assert_eq!(choice(lone_gpus, &[]), "pat");
+    assert_eq!(
+        choice(lone_gpus, &["--set", "library.version=2.22.3"]),
+        "ring"
+    );
+    assert_eq!(choice(H100, &[]), "nvls");
+    assert_eq!(choice(H100, &["--set", "library.version=2.16.5"]), "ring");
+}
+
+#[test]
+fn pat_takes_a_hop_for_each_doubling_and_moves_a_rings_bytes() {
+    let hosts = "node.nic_bandwidth = '100Gbps'\nfabric = { nodes = 16, latency = '50us' }
+        workload = { op = 'all-gather', algorithm = 'pat' }";
+    // Four rounds, each over two links.
+    assert_near(seconds(hosts, &["workload.size=16"]), 400e-6, 0.01);
+    let large = seconds(hosts, &["workload.size=16GB", "fabric.latency=0"]);
+    assert_near(large, 15e9 / 12.5e9, 0.01);
+}
+
+#[test]
+fn one_thread_for_all_gpus_is_slower_only_at_small_sizes() {
+    let time = |size: &str, gpus: &str| {
+        let rows = &ask("bench", H100, &["-b", size, "-e", size, "-g", gpus])["rows"];
+        number(&rows[0]["time_s"])
+    };
+    assert!(time("8", "8") > 1.5 * time("8", "1"));
+    assert_near(time("1G", "8"), time("1G", "1"), 0.02);
+}
+
+#[test]
+fn a_peer_gets_fewer_channels_in_a_larger_job() {
+    let sends = "include = 'dgx-b200'\nworkload = { op = 'send-recv', size = '1GiB' }";
+    for (nodes, measured) in [(2, 43.0), (8, 25.0), (16, 15.0)] {
+        let nodes = format!("fabric.nodes={nodes}");
+        assert_near(busbw(sends, &[&nodes]), measured, 0.1);
+    }
+}
+
+#[test]
+fn trees_stop_at_their_channels_ceiling() {
+    let trees = "include = 'dgx-b200'\nworkload = { algorithm = 'tree', size = '8GiB' }";
+    assert_near(busbw(trees, &["fabric.nodes=2"]), 335.0, 0.1);
+    assert_near(busbw(trees, &["fabric.nodes=8"]), 193.0, 0.1);
+}
+
+#[test]
+fn rings_spread_evenly_over_a_mesh() {
+    let mesh = "include = ['mi300x', 'roce']\nnode.gpus = 8\nfabric = { kind = 'rail', nodes = 2 }
+        workload.size = '8GiB'";
+    assert!(busbw(mesh, &[]) > 300.0);
+}
+
+#[test]
+fn every_level_keeps_the_least_time_of_a_rings_step() {
+    let ring = "include = 'dgx-h100'\nfabric.nodes = 4\ntuning.step_latency = '50us'
+        library.protocol = 'LL128'\nworkload = { op = 'all-gather', size = '1MiB' }";
+    let by_packets = seconds(ring, &["engine.level=packet"]);
+    assert!(by_packets > 30.0 * 50e-6, "{by_packets}");
+    for level in ["engine.level=chunk", "engine.level=flow"] {
+        assert_near(seconds(ring, &[level]), by_packets, 0.05);
+    }
+}

@@ -113,3 +113,38 @@ fn jobs_that_share_a_sprayed_torus_get_packets_or_a_caveat() {
     let caveats = &run(torus, &["engine.level=chunk"])["engine"]["caveats"];
     assert!(caveats.to_string().contains("sprayed torus"), "{caveats}");
 }
+
+#[test]
+fn adaptive_routes_part_beyond_the_first_hop_of_a_torus() {
+    let torus = "node.nic_bandwidth = '100Gbps'
+        fabric = { kind = 'torus', dimensions = [4, 4], nodes = 16, routing = 'adaptive' }";
+    let incast = "workload={ kind = 'flows', pattern = 'incast', size = '2MB' }";
+    assert_chunks_agree(torus, &[incast]);
+}
+
+#[test]
+fn a_window_of_a_few_packets_holds_a_short_one_too() {
+    let ring = "workload={ algorithm = 'ring', size = '3MB' }";
+    for window in ["transport.window=10kB", "transport.window=40kB"] {
+        assert_chunks_agree(HOSTS, &[ring, window]);
+    }
+}
+
+#[test]
+fn queue_pairs_take_their_planes_in_turn() {
+    let planes =
+        "fabric={ kind = 'fat-tree', nodes = 8, leaf_downlinks = 4, planes = 2, routing = 'ecmp' }";
+    let shift = "workload={ kind = 'flows', pattern = 'shift', stride = 4, size = '4MB' }";
+    assert_chunks_agree(HOSTS, &[planes, shift, "transport.queue_pairs=4"]);
+}
+
+#[test]
+fn queues_that_outlast_a_fixed_timeout_earn_a_caveat() {
+    let incast = "workload={ kind = 'flows', pattern = 'incast', size = '20MB' }";
+    let caveats = |timeout| {
+        let result = run(HOSTS, &[incast, timeout, "engine.level=chunk"]);
+        result["engine"]["caveats"].to_string()
+    };
+    assert!(caveats("transport.timeout=200us").contains("timeout"));
+    assert_eq!(caveats("transport.timeout=100ms"), "[]");
+}

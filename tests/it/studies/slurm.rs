@@ -23,6 +23,8 @@ fn an_array_gives_the_same_table() {
         files_in(&desk.path(&format!("{folder}/points/logs")), "log").len(),
         4
     );
+    desk.ask("sweep scenario.toml --out few --slurm --tasks 2 -- -Q");
+    assert_eq!(files_in(&desk.path("few/points/logs"), "log").len(), 2);
     assert_fails(
         &desk.call("sweep scenario.toml --out other --slurm -- --partition nowhere"),
         2,

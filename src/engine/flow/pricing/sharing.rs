@@ -25,6 +25,7 @@ impl Pricer<'_> {
     ) {
         let ports = &self.routes.ports;
         let overlaps = Overlaps::new(phase, ports, &self.crowd, &mut self.port_numbers);
+        let mut periods_s = vec![0.0; phase.streams.len()];
         for round in 0..OVERLAP_ROUNDS {
             let intervals: Vec<Interval> = chains.iter().flat_map(Chain::intervals).collect();
             let crowded_s = overlaps.crowded_s(&intervals);
@@ -35,11 +36,12 @@ impl Pricer<'_> {
                     let mut period_s = needs.alone_s.max(f64::from(crowded_s[index]) / messages);
                     if round > 0 {
                         // Halfway steps keep the rounds from swinging to and fro.
-                        period_s = period_s.midpoint(stage.period_s);
+                        period_s = period_s.midpoint(periods_s[index]);
                     }
+                    periods_s[index] = period_s;
                     let busy_share = (messages * period_s / intervals[index].length_s()).min(1.0);
                     *stage = needs.unhindered_stage(plan);
-                    stage.period_s = period_s;
+                    stage.period_s = stage.period_s.max(period_s);
                     stage.transit_s += busy_share * (period_s - needs.alone_s);
                 }
             }
@@ -58,7 +60,7 @@ pub(super) fn share_throughout(
     let step_messages = f64::from(chain.step_messages);
     for (stage, &routed) in chain.stages.iter_mut().zip(streams) {
         let needs = timetable.of(routed);
-        stage.period_s = needs.crowded_s;
+        stage.period_s = needs.crowded_s.max(needs.spacing_s(plan));
         // The channels of a node share a connection and pause together. Between nodes, other
         // connections fill the pause.
         let own_s = if needs.is_outer {

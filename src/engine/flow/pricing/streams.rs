@@ -49,7 +49,13 @@ impl Pricer<'_> {
         }
         let parts = chains.into_iter().zip(&phase.parts);
         let cost = |(chain, part): (Chain, &Range<usize>)| {
-            self.cost(&phase, &phase.streams[part.clone()], &timetable, chain)
+            self.cost(
+                plan,
+                &phase,
+                &phase.streams[part.clone()],
+                &timetable,
+                chain,
+            )
         };
         Ok(parts.map(cost).collect())
     }
@@ -76,6 +82,7 @@ impl Pricer<'_> {
 
     fn cost(
         &mut self,
+        plan: &Plan,
         phase: &Phase,
         streams: &[Routed],
         timetable: &Timetable,
@@ -85,6 +92,7 @@ impl Pricer<'_> {
         let mut risks = Vec::new();
         let mut bytes = 0u64;
         let mut busiest_port_s = 0.0f64;
+        let mut spaced_s = 0.0f64;
         let mut busiest = &phase.legs[streams[0].main];
         let rank = |leg: &Leg| (leg.route.is_outer(), leg.bytes * leg.messages);
         // Legs are large, and reading them in their own order saves most cache misses.
@@ -101,6 +109,7 @@ impl Pricer<'_> {
             let needs = timetable.of(routed);
             let main = &phase.legs[routed.main];
             busiest_port_s = busiest_port_s.max(main.messages * needs.crowded_s);
+            spaced_s = spaced_s.max((main.messages - 1.0) * needs.spacing_s(plan));
             self.watch(main, main.messages, main.messages);
             if let Some(risk) = self.risk(
                 main,
@@ -136,7 +145,10 @@ impl Pricer<'_> {
         let queueing = Queueing {
             crossings,
             unqueued_s: waiting_s.unwrap_or(sending_s),
-            source_s: self.source_s(&loads).max(waiting_s.unwrap_or(0.0)),
+            source_s: self
+                .source_s(&loads)
+                .max(waiting_s.unwrap_or(0.0))
+                .max(spaced_s),
             window_bytes: busiest.route.window_bytes,
         };
         Cost {

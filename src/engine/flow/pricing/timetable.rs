@@ -21,12 +21,22 @@ pub(super) struct Needs {
 }
 
 impl Needs {
+    /// The least time that the library's software leaves between two messages.
+    #[inline]
+    pub(super) fn spacing_s(self, plan: &Plan) -> f64 {
+        if self.is_outer {
+            plan.choice.software.spacing.seconds()
+        } else {
+            0.0
+        }
+    }
+
     /// The stage of a stream whose messages meet no others.
     #[inline]
     pub(super) fn unhindered_stage(self, plan: &Plan) -> Stage {
         let delay = plan.choice.software.delay.get(self.is_outer);
         Stage {
-            period_s: self.alone_s,
+            period_s: self.alone_s.max(self.spacing_s(plan)),
             paused_step_s: 0.0,
             transit_s: self.transit_s + delay.seconds(),
         }

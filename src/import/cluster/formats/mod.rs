@@ -21,7 +21,8 @@ pub(super) struct Format {
 const FORMATS: &[Format] = &[
     nccl_xml::FORMAT,
     nvidia_smi::FORMAT,
-    slurm::FORMAT,
+    slurm::CONF,
+    slurm::YAML,
     ibnetdiscover::FORMAT,
     ns3::FORMAT,
 ];

@@ -6,7 +6,10 @@ use crate::import::cluster::MAX_DEVICES;
 use crate::import::source::{Source, excerpt, pattern};
 use crate::units::Rate;
 use regex::{Captures, Regex};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+
+/// The ports of one adapter have GUIDs that are no further apart than this.
+const PORT_GUID_SPAN: u64 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -56,6 +59,8 @@ pub(super) struct Records {
     /// The device whose record came last. A list of ports has no records.
     pub(super) last_record: Option<usize>,
     indices: HashMap<String, usize>,
+    /// The adapters' ports that a list of ports has named so far, by their GUIDs.
+    adapter_ports: BTreeMap<u64, Port>,
 }
 
 /// Matches the first line of a record, such as `Switch 40 "S-guid" # "leaf"`.
@@ -166,6 +171,43 @@ impl Records {
         Ok(())
     }
 
+    /// One end of a row of `-p`, which gives an adapter's ports each their own GUID. Those belong
+    /// to one adapter that have its description, near GUIDs and different numbers.
+    fn listed_port(&mut self, end: [&str; 4], line: usize) -> Result<Port, String> {
+        let [word, number, id, description] = end;
+        let kind = kind(word);
+        let guid = u64::from_str_radix(&id[2..], 16).ok();
+        let Some(guid) = guid.filter(|_| kind == Kind::Adapter) else {
+            return Port::parse(self.device(id, Some(kind), description, line), number);
+        };
+        if let Some(known) = self.adapter_ports.get(&guid) {
+            return Port::parse(known.device, number);
+        }
+        let mut port = Port::parse(0, number)?;
+        let span = guid.saturating_sub(PORT_GUID_SPAN)..=guid.saturating_add(PORT_GUID_SPAN);
+        let neighbours = || {
+            self.adapter_ports
+                .range(span.clone())
+                .map(|(_, &port)| port)
+        };
+        let sibling = neighbours().find(|other| {
+            let is_taken = neighbours().any(|taken| {
+                taken
+                    == Port {
+                        device: other.device,
+                        ..port
+                    }
+            });
+            self.devices[other.device].description == description.trim() && !is_taken
+        });
+        port.device = match sibling {
+            Some(sibling) => sibling.device,
+            None => self.device(id, Some(kind), description, line),
+        };
+        self.adapter_ports.insert(guid, port);
+        Ok(port)
+    }
+
     /// Reads a row such as `CA 134 1 0xguid 4x EDR - SW 17 10 0xguid ( 'host HCA-1' - 'leaf' )`.
     fn read_port_row(&mut self, row: &Captures<'_>, line: usize) -> Result<(), String> {
         let shape = pattern!(concat!(
@@ -179,12 +221,12 @@ impl Records {
             }
             return Err(unreadable(&row[0]));
         };
-        let near_device = self.device(&row[3], Some(kind(&row[1])), &link[5], line);
-        let far_device = self.device(&link[4], Some(kind(&link[2])), &link[6], line);
+        let near = self.listed_port([&row[1], &row[2], &row[3], &link[5]], line)?;
+        let far = self.listed_port([&link[2], &link[3], &link[4], &link[6]], line)?;
         self.reports.push(Report {
             line,
-            near: Port::parse(near_device, &row[2])?,
-            far: Port::parse(far_device, &link[3])?,
+            near,
+            far,
             rate: rate(&link[1])?,
         });
         Ok(())

@@ -79,7 +79,7 @@ pub(super) fn guess_model(found: &FoundGpu<'_>) -> Guess {
     let gpu = xml::child(found.pci, "gpu");
     if let Some(architecture) = gpu.and_then(|gpu| gpu.attribute("gcn")) {
         let clue = format!("their AMD architecture, {}", excerpt(architecture));
-        return Guess::new("mi300x", Some(clue));
+        return Guess::of_amd(architecture, clue);
     }
     if let Some(sm) = gpu.and_then(|gpu| xml::number(gpu, "sm")) {
         let preset = match sm {

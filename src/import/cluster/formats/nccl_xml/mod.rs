@@ -239,8 +239,13 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// GPUDirect is on unless the file lists NICs, and turns it off for all of them.
+/// GPUDirect is on unless the file turns it off for a GPU, or lists NICs and does so for them all.
 fn has_gpudirect(root: Element<'_>) -> bool {
-    let nets = || root.descendants().filter(|part| part.has_tag_name("net"));
-    nets().next().is_none() || nets().any(|net| net.attribute("gdr") != Some("0"))
+    let all = |name| {
+        root.descendants()
+            .filter(move |part| part.has_tag_name(name))
+    };
+    let is_off = |part: Element<'_>| part.attribute("gdr") == Some("0");
+    let has_nic = all("net").next().is_none() || !all("net").all(is_off);
+    has_nic && !all("gpu").any(is_off)
 }

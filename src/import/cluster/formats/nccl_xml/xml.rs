@@ -102,6 +102,13 @@ pub(super) fn count(source: &Source, element: Element<'_>, name: &str) -> Result
     }
     match text.parse() {
         Ok(count @ 1..=MAX_COUNT) => Ok(Some(count)),
+        Ok(count) => {
+            let unit = if name == "speed" { " Mb/s" } else { "" };
+            let message = format!(
+                "{name}=\"{count}\" is past the limit of {MAX_COUNT}{unit}; correct it, or remove it"
+            );
+            Err(fault(source, element, message))
+        }
         _ => {
             let message = format!("{name}=\"{}\" should be a whole number", excerpt(text));
             Err(fault(source, element, message))

@@ -182,8 +182,15 @@ fn groups_within(matrix: &Matrix, reach: Path) -> Vec<usize> {
 }
 
 /// A label for each device's socket. Between GPUs that NVLink joins, only their CPU cores show it.
+///
+/// Virtual machines and some BIOS settings print `SYS` between any two PCIe switches, which would
+/// make a socket of each. So where some NIC is beside a GPU, the cores have the last word.
 fn socket_groups(matrix: &Matrix) -> Vec<usize> {
     let mut sockets = groups_within(matrix, Path::OneCpu);
+    let nics = matrix.gpus..matrix.names.len();
+    let is_beside_gpu =
+        |nic: usize| (0..matrix.gpus).any(|gpu| matrix.paths[gpu][nic] <= Path::Switches);
+    let has_near_nics = nics.clone().any(is_beside_gpu);
     for (a, b) in pairs_below(matrix.gpus) {
         let from = sockets[a];
         let to = sockets[b];
@@ -196,13 +203,21 @@ fn socket_groups(matrix: &Matrix) -> Vec<usize> {
         };
         let are_apart =
             members(from).any(|x| members(to).any(|y| matrix.paths[x][y] == Path::Sockets));
-        if are_apart {
+        if are_apart && !has_near_nics {
             continue;
         }
         for socket in &mut sockets {
             if *socket == from {
                 *socket = to;
             }
+        }
+    }
+
+    // The NICs that are on no GPU's socket share one. If NCCL has better ones, any will do.
+    let mut spare_socket = sockets.first().copied().filter(|_| has_near_nics);
+    for nic in nics {
+        if !sockets[..matrix.gpus].contains(&sockets[nic]) {
+            sockets[nic] = *spare_socket.get_or_insert(sockets[nic]);
         }
     }
     sockets

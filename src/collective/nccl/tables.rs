@@ -1,0 +1,200 @@
+//! NCCL's own figures, from `graph/tuning.cc` unless another file is named.
+
+use crate::scenario::{Generation, Protocol};
+
+pub(super) const GB_PER_S: f64 = 1e9;
+/// A receiver has room for this many slices (`NCCL_STEPS`).
+pub(super) const SLOTS: u32 = 8;
+pub(super) const TREE_EFFICIENCY: f64 = 0.92;
+
+/// The latencies of NVLS within a node, and of a hop of its tree between nodes.
+pub(super) const NVLS_US: f64 = 25.0;
+pub(super) const NVLS_TREE_HOP_US: f64 = 20.9;
+/// The latency of SHARP's round trip, in a chain.
+pub(super) const SHARP_US: f64 = 30.0;
+
+/// PAT's latency for each doubling of the nodes and for each rank, and its share of the rate.
+pub(super) const PAT_HOP_US: f64 = 4.0;
+pub(super) const PAT_RANK_US: f64 = 2.8;
+pub(super) const PAT_EFFICIENCY: f64 = 0.75;
+
+/// The latency of one hop, in microseconds.
+#[derive(Clone, Copy)]
+pub(super) struct HopMicros {
+    pub(super) ring: f64,
+    pub(super) tree: f64,
+}
+
+pub(super) struct ProtocolTable {
+    /// The share of the bytes on the wire that are not flags.
+    pub(super) payload_share: f64,
+    /// The payload of one slot (`init.cc`).
+    pub(super) slot_bytes: f64,
+    /// A call takes another channel for each this many bytes (`enqueue.cc`).
+    pub(super) bytes_per_channel: f64,
+    /// The latency of a call before any hop.
+    pub(super) base_us: HopMicros,
+    pub(super) scale_up_hop: HopMicros,
+    pub(super) pcie_hop: HopMicros,
+    pub(super) network_hop: HopMicros,
+    /// What the tuner leaves of a tree's rate, for sizes from 64 B in powers of two.
+    tree_shares: [f64; 23],
+}
+
+const fn micros(ring: f64, tree: f64) -> HopMicros {
+    HopMicros { ring, tree }
+}
+
+const LL: ProtocolTable = ProtocolTable {
+    payload_share: 0.5,
+    slot_bytes: 32_768.0,
+    bytes_per_channel: 4096.0,
+    base_us: micros(6.6, 6.8),
+    scale_up_hop: micros(0.6, 0.6),
+    pcie_hop: micros(1.0, 1.0),
+    network_hop: micros(2.7, 5.0),
+    tree_shares: [
+        1.0, 1.0, 1.0, 1.0, 0.9, 0.8, 0.7, 0.7, 0.7, 0.7, 0.6, 0.5, 0.4, 0.4, 0.5, 0.6, 0.7, 0.8,
+        0.9, 1.0, 1.0, 1.0, 1.0,
+    ],
+};
+
+const LL128: ProtocolTable = ProtocolTable {
+    payload_share: 0.92,
+    slot_bytes: 576_000.0,
+    bytes_per_channel: 5120.0,
+    base_us: micros(14.0, 14.0),
+    scale_up_hop: micros(1.9, 1.25),
+    pcie_hop: micros(2.5, 1.9),
+    network_hop: micros(4.0, 8.5),
+    tree_shares: [
+        1.0, 1.0, 1.0, 1.0, 1.0, 0.9, 0.8, 0.8, 0.8, 0.7, 0.6, 0.6, 0.6, 0.6, 0.6, 0.6, 0.8, 0.9,
+        0.9, 0.9, 0.9, 1.0, 1.0,
+    ],
+};
+
+const SIMPLE: ProtocolTable = ProtocolTable {
+    payload_share: 1.0,
+    slot_bytes: 524_288.0,
+    bytes_per_channel: 32_768.0,
+    base_us: micros(8.4, 8.4),
+    scale_up_hop: micros(3.4, 4.0),
+    pcie_hop: micros(5.7, 4.0),
+    network_hop: micros(14.0, 14.0),
+    tree_shares: [
+        0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.8, 0.7, 0.6, 0.6, 0.5, 0.5, 0.5, 0.5, 0.6, 0.7, 0.8,
+        0.7, 0.7, 0.8, 0.9, 0.9,
+    ],
+};
+
+impl ProtocolTable {
+    pub(super) fn of(protocol: Protocol) -> &'static Self {
+        match protocol {
+            Protocol::Ll => &LL,
+            Protocol::Ll128 => &LL128,
+            Protocol::Simple | Protocol::Auto => &SIMPLE,
+        }
+    }
+
+    pub(super) fn local_hop(&self, is_scale_up: bool) -> HopMicros {
+        if is_scale_up {
+            self.scale_up_hop
+        } else {
+            self.pcie_hop
+        }
+    }
+
+    pub(super) fn tree_share(&self, size: u64) -> f64 {
+        let doublings = (size >> 6).max(1).ilog2() as usize;
+        self.tree_shares.get(doublings).copied().unwrap_or(1.0)
+    }
+}
+
+/// A rate in GB/s on one node, on two, and on more.
+#[derive(Clone, Copy)]
+pub(super) struct ByNodes([f64; 3]);
+
+impl ByNodes {
+    const NO_LIMIT: Self = Self([f64::INFINITY; 3]);
+
+    /// In bytes per second.
+    pub(super) fn on(self, nodes: usize) -> f64 {
+        self.0[nodes.clamp(1, 3) - 1] * GB_PER_S
+    }
+}
+
+/// The most that LL moves between nodes. These are the figures for Intel's CPUs.
+pub(super) const LL_CEILING: ByNodes = ByNodes([f64::INFINITY, 39.0, 20.4]);
+
+/// What NCCL expects of a generation of GPUs. Ceilings are for each channel of its search.
+pub(super) struct GenerationTable {
+    pub(super) ring_ll128_ceiling: ByNodes,
+    pub(super) tree_ll128_ceiling: ByNodes,
+    pub(super) tree_ceiling: ByNodes,
+    pub(super) nvls_tree_ceiling: ByNodes,
+    pub(super) nvls_efficiency: f64,
+    /// The fastest channel that the search tries, in GB/s (`graph/search.cc`).
+    pub(super) fastest_channel: f64,
+    /// The channels that it finds over the scale-up links of one node.
+    pub(super) channels_in_node: f64,
+    /// The channels of NVLS on one node, and on several (`transport/nvls.cc`).
+    pub(super) nvls_channels: [f64; 2],
+}
+
+/// A GPU that NCCL's tables do not know has no ceilings.
+const UNKNOWN: GenerationTable = GenerationTable {
+    ring_ll128_ceiling: ByNodes::NO_LIMIT,
+    tree_ll128_ceiling: ByNodes::NO_LIMIT,
+    tree_ceiling: ByNodes::NO_LIMIT,
+    nvls_tree_ceiling: ByNodes::NO_LIMIT,
+    nvls_efficiency: 0.85,
+    fastest_channel: f64::INFINITY,
+    channels_in_node: 12.0,
+    nvls_channels: [16.0, 16.0],
+};
+
+const AMPERE: GenerationTable = GenerationTable {
+    ring_ll128_ceiling: ByNodes([20.0; 3]),
+    tree_ll128_ceiling: ByNodes([20.0; 3]),
+    tree_ceiling: ByNodes([24.0, 23.6, 17.8]),
+    fastest_channel: 48.0,
+    ..UNKNOWN
+};
+
+const VOLTA: GenerationTable = GenerationTable {
+    tree_ceiling: ByNodes([26.5, 18.5, 10.0]),
+    channels_in_node: 6.0,
+    ..AMPERE
+};
+
+const HOPPER: GenerationTable = GenerationTable {
+    ring_ll128_ceiling: ByNodes([36.7; 3]),
+    tree_ll128_ceiling: ByNodes([36.7, 36.7, 29.0]),
+    tree_ceiling: ByNodes([38.7, 41.4, 36.0]),
+    nvls_tree_ceiling: ByNodes([0.0, 57.7, 45.5]),
+    fastest_channel: 60.0,
+    ..UNKNOWN
+};
+
+const BLACKWELL: GenerationTable = GenerationTable {
+    ring_ll128_ceiling: ByNodes([40.0; 3]),
+    tree_ll128_ceiling: ByNodes([55.6, 31.67, 20.0]),
+    tree_ceiling: ByNodes([70.0, 42.8, 24.0]),
+    nvls_tree_ceiling: ByNodes([0.0, 96.0, 80.0]),
+    nvls_efficiency: 0.74,
+    fastest_channel: 90.0,
+    channels_in_node: 16.0,
+    nvls_channels: [24.0, 32.0],
+};
+
+impl GenerationTable {
+    pub(super) fn of(generation: Option<Generation>) -> &'static Self {
+        match generation {
+            None => &UNKNOWN,
+            Some(Generation::Volta) => &VOLTA,
+            Some(Generation::Ampere) => &AMPERE,
+            Some(Generation::Hopper) => &HOPPER,
+            Some(Generation::Blackwell) => &BLACKWELL,
+        }
+    }
+}

@@ -27,6 +27,7 @@ pub(crate) struct Case {
 #[derive(Clone)]
 pub(crate) enum Kind {
     Collective(Row),
+    Step { has_experts: bool },
 }
 
 /// A row of an nccl-tests table.
@@ -43,8 +44,8 @@ pub(crate) struct Row {
 pub(crate) enum Level {
     /// What a user gets.
     Auto,
-    /// The flow level, which is quick enough for the thousands of runs of a fit.
-    Flow,
+    /// Quick enough for the thousands of runs of a fit: flows, or a step's closed form.
+    Quick,
 }
 
 impl Case {
@@ -54,10 +55,14 @@ impl Case {
         for constant in constants.used_by(&self.presets) {
             scenario.set(&constant.full_key(), &constant.text())?;
         }
-        if let Level::Flow = level {
-            scenario.set("engine.level", "flow")?;
-        }
-        Ok((scenario.simulate()?.time_s / self.measured_s).ln())
+        let time_s = match (level, &self.kind) {
+            (Level::Auto, _) => scenario.simulate()?.time_s,
+            (Level::Quick, Kind::Step { .. }) => scenario.estimate()?.time_s,
+            (Level::Quick, Kind::Collective(_)) => {
+                scenario.set("engine.level", "flow")?.simulate()?.time_s
+            }
+        };
+        Ok((time_s / self.measured_s).ln())
     }
 
     /// How much it counts in a fit. Small sizes say more of how a test was launched than of NCCL.
@@ -68,6 +73,7 @@ impl Case {
             Kind::Collective(Row { size, .. }) if size >= MIB => 0.5,
             Kind::Collective(Row { size, .. }) if size >= MIB / 16 => 0.15,
             Kind::Collective(_) => 0.0,
+            Kind::Step { .. } => 1.0,
         }
     }
 }
@@ -123,6 +129,44 @@ pub(crate) fn read_collectives(path: &Path) -> Result<Vec<Case>> {
                 scenario,
             });
         }
+    }
+    Ok(cases)
+}
+
+#[derive(Deserialize)]
+struct StepRecord {
+    publisher: String,
+    system: String,
+    kind: String,
+    presets: String,
+    /// The keys of `workload` stand without their table's name.
+    settings: String,
+    source: String,
+    seconds: f64,
+}
+
+pub(crate) fn read_steps(path: &Path) -> Result<Vec<Case>> {
+    let in_full = |setting: &str| match setting.starts_with("fabric.") {
+        true => format!(" {setting}"),
+        false => format!(" workload.{setting}"),
+    };
+    let mut cases = Vec::new();
+    for record in csv::Reader::from_path(path)?.deserialize() {
+        let record: StepRecord = record?;
+        let presets = words(&record.presets);
+        let settings: String = record.settings.split_whitespace().map(in_full).collect();
+        cases.push(Case {
+            site: record.publisher,
+            source: record.source,
+            system: record.system,
+            kind: Kind::Step {
+                has_experts: record.kind == "experts",
+            },
+            is_fitted: true,
+            measured_s: record.seconds,
+            scenario: scenario_of(&presets, &format!("workload.kind=training{settings}"))?,
+            presets,
+        });
     }
     Ok(cases)
 }

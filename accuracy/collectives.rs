@@ -28,8 +28,10 @@ const SIZES: [(Range<u64>, [f64; 2]); 4] = [
 const PASSING_SHARE: f64 = 0.95;
 
 fn row<'a>(outcome: &Outcome<'a>) -> &'a Row {
-    let Kind::Collective(row) = &outcome.case.kind;
-    row
+    match &outcome.case.kind {
+        Kind::Collective(row) => row,
+        Kind::Step { .. } => unreachable!("steps have tables of their own"),
+    }
 }
 
 fn system_of(outcome: &Outcome<'_>) -> &'static str {

@@ -54,11 +54,15 @@ impl Constant {
 
     /// Finds its line in a preset, up to the end of the value.
     fn line(&self) -> Result<Regex> {
+        let pattern = self.assignment(&format!(r"([\d.]+){}", self.unit));
+        Ok(Regex::new(&format!("(?m)^{pattern}"))?)
+    }
+
+    /// A value with a unit stands in quotes.
+    fn assignment(&self, value: &str) -> String {
         let name = self.key.rsplit('.').next().unwrap_or_default();
-        Ok(Regex::new(&format!(
-            r#"(?m)^{name} = "([\d.]+){}""#,
-            self.unit
-        ))?)
+        let quote = if self.unit.is_empty() { "" } else { "\"" };
+        format!("{name} = {quote}{value}{quote}")
     }
 }
 
@@ -104,8 +108,7 @@ impl Constants {
     /// Puts the values into the presets' files.
     pub(crate) fn write(&self) -> Result<()> {
         for constant in &self.list {
-            let name = constant.key.rsplit('.').next().unwrap_or_default();
-            let line = format!("{name} = \"{}\"", constant.text());
+            let line = constant.assignment(&constant.text());
             for preset in &constant.set_in {
                 let path = self.presets.join(format!("{preset}.toml"));
                 let text = fs::read_to_string(&path)?;

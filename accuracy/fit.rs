@@ -36,7 +36,7 @@ struct Linear<'a> {
 impl<'a> Linear<'a> {
     fn measure(cases: &'a [Case], constants: &'a Constants) -> Result<Self> {
         let cases: Vec<&Case> = cases.iter().filter(|case| case.weight() > 0.0).collect();
-        let gaps = gaps(&cases, constants, Level::Flow)?;
+        let gaps = gaps(&cases, constants, Level::Quick)?;
         let mut slopes = Vec::new();
         for (index, constant) in constants.list.iter().enumerate() {
             let mut changed = constants.clone();
@@ -44,7 +44,7 @@ impl<'a> Linear<'a> {
             let users = (0..cases.len()).into_par_iter();
             let users = users.filter(|&user| constant.is_used_by(&cases[user].presets));
             let slope = |user: usize| {
-                let gap = cases[user].gap(&changed, Level::Flow)?;
+                let gap = cases[user].gap(&changed, Level::Quick)?;
                 Ok((user, (gap - gaps[user]) / STEP))
             };
             slopes.push(users.map(slope).collect::<Result<_>>()?);

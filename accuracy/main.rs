@@ -1,6 +1,6 @@
 //! Holds the model against the measurements in this folder, and writes the tables of
 //! `docs/accuracy.md` and the bands that `accept` uses. With `--fit` it first fits the presets'
-//! constants.
+//! constants. The word `collectives` or `steps` picks one half of the work.
 
 mod case;
 mod collectives;
@@ -8,6 +8,7 @@ mod constants;
 mod fit;
 mod page;
 mod spread;
+mod steps;
 
 use case::{Case, Level};
 use constants::Constants;
@@ -19,23 +20,33 @@ type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Resu
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let refits = match &arguments[..] {
-        [] => false,
-        [flag] if flag == "--fit" => true,
-        _ => return Err("the only argument is --fit".into()),
-    };
+    let is_known = |word: &String| ["--fit", "collectives", "steps"].contains(&word.as_str());
+    if !arguments.iter().all(is_known) {
+        return Err("the arguments are --fit, and collectives or steps".into());
+    }
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let refits = has("--fit");
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = root.join("accuracy");
     let presets = root.join("topologies");
     let mut page = Page::open(&root.join("docs/accuracy.md"))?;
 
-    let cases = case::read_collectives(&folder.join("collectives.csv"))?;
-    let constants = Constants::read(&folder.join("constants.csv"), &presets)?;
-    let outcomes = study(&cases, constants, refits)?;
-    collectives::write_bands(&outcomes, &folder.join("bands.csv"))?;
-    page.replace("collectives", &collectives::summary(&outcomes))?;
-    page.replace("sites", &collectives::by_site(&outcomes))?;
-    page.replace("bands", &collectives::bands_table(&outcomes))?;
+    if has("collectives") || !has("steps") {
+        let cases = case::read_collectives(&folder.join("collectives.csv"))?;
+        let constants = Constants::read(&folder.join("constants.csv"), &presets)?;
+        let outcomes = study(&cases, constants, refits)?;
+        collectives::write_bands(&outcomes, &folder.join("bands.csv"))?;
+        page.replace("collectives", &collectives::summary(&outcomes))?;
+        page.replace("sites", &collectives::by_site(&outcomes))?;
+        page.replace("bands", &collectives::bands_table(&outcomes))?;
+    }
+    if has("steps") || !has("collectives") {
+        let cases = case::read_steps(&folder.join("steps.csv"))?;
+        let constants = Constants::read(&folder.join("compute.csv"), &presets)?;
+        let outcomes = study(&cases, constants, refits)?;
+        page.replace("steps", &steps::summary(&outcomes))?;
+        page.replace("publishers", &steps::by_publisher(&outcomes))?;
+    }
     page.save()
 }
 

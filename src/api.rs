@@ -1,7 +1,7 @@
 //! The library's public face.
 
 use crate::command::observer::Unobserved;
-use crate::command::run;
+use crate::command::{estimate, run};
 use crate::error::Error;
 use crate::load::Draft;
 use crate::report::{self, html::distinct, run::RunReport};
@@ -29,6 +29,17 @@ pub struct Outcome {
     report: RunReport,
 }
 
+/// What the closed forms give, without a simulation.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// When the last workload would end, in seconds.
+    pub time_s: f64,
+    /// Reasons to doubt the settings or the result.
+    pub warnings: Vec<String>,
+    json: String,
+}
+
 impl Scenario {
     /// Reads a scenario file, or else the built-in scenario of that name.
     pub fn load(name: impl AsRef<Path>) -> Result<Self, Error> {
@@ -46,6 +57,20 @@ impl Scenario {
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self, Error> {
         self.0.set(key, value)?;
         Ok(self)
+    }
+
+    /// Works out the closed forms, which take next to no time.
+    pub fn estimate(&self) -> Result<Estimate, Error> {
+        let request = estimate::Request {
+            scenario: self.0.clone(),
+        };
+        let response = request.execute(&Unobserved)?;
+        let report = response.output.report;
+        Ok(Estimate {
+            time_s: response.time_s,
+            warnings: distinct(&report.warnings),
+            json: report.json,
+        })
     }
 
     /// Runs all repeats, in parallel.
@@ -67,5 +92,12 @@ impl Outcome {
     /// Everything, as `fabricsim run --json` prints it.
     pub fn to_json(&self) -> String {
         report::json(&self.report, &self.warnings)
+    }
+}
+
+impl Estimate {
+    /// Everything, as `fabricsim estimate --json` prints it.
+    pub fn to_json(&self) -> String {
+        self.json.clone()
     }
 }

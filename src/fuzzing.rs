@@ -53,7 +53,7 @@ pub fn delays(bytes: &[u8]) -> Option<()> {
 /// A Hugging Face `config.json`.
 pub fn model(bytes: &[u8]) -> Option<()> {
     let text = text::decode(bytes, "input").ok()?;
-    let model = hugging_face::parse(&text::tidied(&text.content), "input").ok()?;
+    let model = hugging_face::parse(&text::tidied(&text.content), "input", &mut Vec::new()).ok()?;
     model.check().ok()
 }
 

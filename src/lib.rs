@@ -50,7 +50,7 @@ mod transformer;
 mod units;
 mod workload;
 
-pub use api::{Outcome, Scenario};
+pub use api::{Estimate, Outcome, Scenario};
 pub use error::{Error, ErrorKind};
 
 /// The entry point of the `fabricsim` binary, and no part of the library's promises.

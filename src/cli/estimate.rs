@@ -20,6 +20,6 @@ impl Args {
         let request = estimate::Request {
             scenario: self.scenario.draft()?,
         };
-        Ok(request.execute(&self.format.terminal())?.verdict)
+        Ok(request.execute(&self.format.terminal())?.output.verdict)
     }
 }

@@ -14,14 +14,14 @@ pub(crate) struct ByReach<T> {
 }
 
 impl<T: Copy> ByReach<T> {
-    pub(super) fn both(value: T) -> Self {
+    pub(crate) fn both(value: T) -> Self {
         Self {
             inner: value,
             outer: value,
         }
     }
 
-    pub(super) fn map<U>(self, change: impl Fn(T) -> U) -> ByReach<U> {
+    pub(crate) fn map<U>(self, change: impl Fn(T) -> U) -> ByReach<U> {
         ByReach {
             inner: change(self.inner),
             outer: change(self.outer),

@@ -73,8 +73,13 @@ pub(super) fn build(schedule: &mut Schedule, call: Call, choice: Choice) {
         Op::SendRecv => {
             for from in 0..members {
                 let to = (from + 1) % members;
+                let shape = match choice.slices {
+                    1 => StreamShape::Single,
+                    slices => StreamShape::Pipeline { slices, depth: 1 },
+                };
                 schedule.add(Stream {
                     count: choice.slices,
+                    shape,
                     ..Stream::once(from, to, buffer, Merge::Copy)
                 });
             }

@@ -174,7 +174,7 @@ impl Layout {
     }
 
     /// Whether nothing within an island crosses PCIe.
-    pub(super) fn is_scale_up(&self) -> bool {
+    pub(crate) fn is_scale_up(&self) -> bool {
         self.islands
             .iter()
             .all(|island| island.members.len() == 1 || island.cycles.is_scale_up)

@@ -26,7 +26,7 @@ mod symbolic;
 mod tree;
 mod way;
 
-pub(crate) use choice::Choice;
+pub(crate) use choice::{ByReach, Choice};
 pub(crate) use layout::Layout;
 pub(crate) use library::choose;
 pub(crate) use load::Load;

@@ -12,8 +12,13 @@ pub(crate) struct Request {
     pub(crate) scenario: Draft,
 }
 
+pub(crate) struct Response {
+    pub(crate) output: Output,
+    pub(crate) time_s: f64,
+}
+
 impl Request {
-    pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
+    pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Response> {
         let draft = self.scenario;
         let Resolved {
             scenario,
@@ -35,6 +40,9 @@ impl Request {
         let body = EstimateReport::new(&scenario, &estimates);
         let report = Report::new(&warnings, &body, text(&scenario, &estimates));
         announce(observer, &report)?;
-        Ok(Output::of(report))
+        Ok(Response {
+            output: Output::of(report),
+            time_s: body.time_s,
+        })
     }
 }

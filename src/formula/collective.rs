@@ -3,7 +3,7 @@
 
 use super::hops::Hops;
 use super::{Estimate, sends};
-use crate::collective::{Call, Layout, Load, choose};
+use crate::collective::{ByReach, Call, Layout, Load, choose};
 use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Op};
@@ -15,16 +15,17 @@ const DIGITS: i32 = 4;
 /// The time of a call by the algorithm that the library chooses. An error names a key of the
 /// workload's table.
 pub(crate) fn collective(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result<Estimate> {
-    at_outer_rate(fabric, layout, call, layout.outer_rate)
+    at_rates(fabric, layout, call, layout.outer_rate, ByReach::both(1.0))
 }
 
-/// The time of a call in a group that gets only `outer_rate` of its NICs. The library chooses as if
-/// it had them to itself.
-pub(super) fn at_outer_rate(
+/// The time of a call in a group that gets only `outer_rate` of its NICs, when `shares` of the
+/// rates carry payload. The library chooses as if the group had the NICs to itself.
+pub(super) fn at_rates(
     fabric: &Fabric<'_>,
     layout: &Layout,
     call: Call,
     outer_rate: Rate,
+    shares: ByReach<f64>,
 ) -> Result<Estimate> {
     let choice = choose(fabric, layout, call)?;
     if layout.members() == 1 {
@@ -41,13 +42,17 @@ pub(super) fn at_outer_rate(
             1.0
         };
         if let Some(pairs) = sends::pairs(call.op, layout.members()) {
-            return sends::estimate(fabric, layout, call, &pairs, nic_share);
+            let outer = shares.outer * nic_share;
+            return sends::estimate(fabric, layout, call, &pairs, ByReach { outer, ..shares });
         }
         outer_rate = Rate(layout.direct_outer_rate(&fabric.topology).0 * nic_share);
     }
     let load = Load::of(layout, call, choice.algorithm, choice.reduces_in_hubs);
     let size = call.size as f64;
-    let bandwidth_s = load.transfer_s(size / layout.inner_rate.0, size / outer_rate.0);
+    let bandwidth_s = load.transfer_s(
+        size / (layout.inner_rate.0 * shares.inner),
+        size / (outer_rate.0 * shares.outer),
+    );
 
     let mut paths = Hops::new(fabric, layout);
     let inner_s = paths.inner_s()?;

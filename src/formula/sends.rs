@@ -4,7 +4,7 @@
 
 use super::Estimate;
 use super::hops::{Hops, sampling_stride};
-use crate::collective::{Call, Lane, Layout};
+use crate::collective::{ByReach, Call, Lane, Layout};
 use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::scenario::Op;
@@ -33,13 +33,13 @@ pub(super) fn pairs(op: Op, members: u32) -> Option<Vec<[u32; 2]>> {
     })
 }
 
-/// The group gets `nic_share` of each NIC's rate.
+/// The group's payload gets `shares` of the links' rates.
 pub(super) fn estimate(
     fabric: &Fabric<'_>,
     layout: &Layout,
     call: Call,
     pairs: &[[u32; 2]],
-    nic_share: f64,
+    shares: ByReach<f64>,
 ) -> Result<Estimate> {
     let topology = &fabric.topology;
     let mut users: FxHashMap<Resource, u32> = FxHashMap::default();
@@ -49,15 +49,15 @@ pub(super) fn estimate(
         }
     }
     let rate = |resource: Resource| match resource {
-        Resource::InnerLink(link) => topology.graph[link].rate.0,
+        Resource::InnerLink(link) => topology.graph[link].rate.0 * shares.inner,
         Resource::SendingNic(nic) | Resource::ReceivingNic(nic) => {
-            topology.nic_rate(nic).0 * nic_share
+            topology.nic_rate(nic).0 * shares.outer
         }
     };
     let message_rate = |pair: [u32; 2]| {
         let resources = resources(topology, layout, pair).into_iter();
-        let shares = resources.map(|resource| rate(resource) / f64::from(users[&resource]));
-        shares.fold(f64::INFINITY, f64::min)
+        let rates = resources.map(|resource| rate(resource) / f64::from(users[&resource]));
+        rates.fold(f64::INFINITY, f64::min)
     };
     let rates: Vec<f64> = pairs.iter().map(|&pair| message_rate(pair)).collect();
 

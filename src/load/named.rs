@@ -5,9 +5,9 @@ use crate::error::{Error, Result, closest};
 use crate::import::delays;
 use crate::import::workloads::{chakra, hugging_face};
 use crate::scenario::{
-    Impairment, Jitter, Model, Scenario, Trace, Transformer, Work, find_keyword,
+    Impairment, Jitter, Model, Scenario, Trace, Training, Transformer, Work, find_keyword,
 };
-use crate::transformer::builtin;
+use crate::transformer::{Gpu, builtin};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +21,10 @@ pub(super) fn read(
     scenario: &mut Scenario,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
+    let gpu = scenario
+        .node
+        .gpu_flops
+        .map(|_| Gpu::new(scenario, &Training::default()));
     for (index, workload) in scenario.workloads.iter_mut().enumerate() {
         if let Work::Training(training) = &mut workload.work
             && let Some(Model::Named(name)) = &training.model
@@ -36,7 +40,7 @@ pub(super) fn read(
             let key = format!("workload.{index}.path");
             let prefix = trace_prefix(&folder_of(draft, &key).join(path));
             let trace =
-                read_trace(&prefix).map_err(|error| Error::setting(key, error.to_string()))?;
+                read_trace(&prefix, gpu).map_err(|error| Error::setting(key, error.to_string()))?;
             replay.trace = Some(Arc::new(trace));
             replay.path = Some(prefix.display().to_string());
         }
@@ -92,9 +96,15 @@ fn read_model(name: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<T
     let text = text::read(file)?;
     text.add_warning_to(warnings);
     let in_file = |error: Error| error.at(file.display());
-    let model =
-        hugging_face::parse(&text::tidied(&text.content), &model_name(file)).map_err(in_file)?;
+    let mut notes = Vec::new();
+    let model = hugging_face::parse(&text::tidied(&text.content), &model_name(file), &mut notes)
+        .map_err(in_file)?;
     model.check().map_err(in_file)?;
+    warnings.extend(
+        notes
+            .iter()
+            .map(|note| format!("{}: {note}", file.display())),
+    );
     Ok(model)
 }
 
@@ -137,7 +147,7 @@ fn trace_prefix(path: &Path) -> PathBuf {
     }
 }
 
-fn read_trace(prefix: &Path) -> Result<Trace> {
+fn read_trace(prefix: &Path, gpu: Option<Gpu>) -> Result<Trace> {
     let shown = prefix.display();
     let files = files_by_rank(prefix);
     if files.is_empty() {
@@ -151,7 +161,7 @@ fn read_trace(prefix: &Path) -> Result<Trace> {
             "rank {rank} is missing: there is no {shown}.{rank}.et; add it"
         )));
     }
-    let mut reader = chakra::Reader::default();
+    let mut reader = chakra::Reader::new(gpu);
     for file in files.values() {
         let name = file.display().to_string();
         let mut bytes = text::read_bytes(text::open(file)?, &name)?;

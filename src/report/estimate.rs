@@ -11,7 +11,7 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub(crate) struct EstimateReport {
-    time_s: f64,
+    pub(crate) time_s: f64,
     algbw_bytes_per_s: f64,
     busbw_bytes_per_s: f64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use super::assumptions::{assumptions, recovery_phrase};
 use super::training::{self, Figures};
 use super::words::{Sheet, counted, grouped, headline, workload_name};
 use super::{links, sensitivity};
-use crate::scenario::WorkloadKind;
+use crate::scenario::{Work, Workload, WorkloadKind};
 use crate::study::repeats::Summary;
 use crate::study::sensitivity::Case;
 use crate::study::suspects::suspects;
@@ -164,8 +164,12 @@ fn bottleneck(sheet: &mut Sheet, summary: &Summary<'_>) {
     if busy > 0.0 {
         let name = summary.fabric.topology.link_name(link);
         let mut phrase = format!("{name}, busy {} of the time", Share(busy));
-        if busy < MOSTLY_BUSY {
-            phrase += "; ranks mostly wait for something else than bandwidth";
+        // Where ranks also compute, a link that is idle most of the time can still set the pace.
+        let computes =
+            |workload: &Workload| matches!(workload.work, Work::Training(_) | Work::Trace(_));
+        let only_sends = !summary.fabric.scenario.workloads.iter().any(computes);
+        if busy < MOSTLY_BUSY && only_sends {
+            phrase += "; ranks mostly wait for something other than bandwidth";
         }
         sheet.line("bottleneck", phrase);
     }

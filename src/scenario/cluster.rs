@@ -1,6 +1,6 @@
 //! The `node` and `fabric` tables.
 
-use super::{IdleKeys, OneOrMany, keywords, within};
+use super::{IdleKeys, OneOrMany, Precision, keywords, within};
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Duration, Flops, Rate, Ratio};
 use schemars::JsonSchema;
@@ -79,6 +79,8 @@ pub(crate) struct Node {
     pub(crate) mesh_peers: Option<u32>,
     /// The dense peak at 16 bits.
     pub(crate) gpu_flops: Option<Flops>,
+    /// The narrowest arithmetic that the GPU has.
+    pub(crate) gpu_precision: Precision,
     pub(crate) gpu_memory: Option<Bytes>,
     pub(crate) gpu_memory_bandwidth: Option<Rate>,
     /// The inside of the node, cable by cable.
@@ -104,6 +106,7 @@ impl Default for Node {
             scale_up_latency: Duration::ZERO,
             mesh_peers: None,
             gpu_flops: None,
+            gpu_precision: Precision::Fp4,
             gpu_memory: None,
             gpu_memory_bandwidth: None,
             links: Vec::new(),

@@ -41,7 +41,9 @@ pub(crate) use reliability::{LongTime, Reliability};
 pub(crate) use slow_restart::SlowRestart;
 pub(crate) use straggler::Straggler;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
-pub(crate) use training::{Parallelism, Recompute, Training};
+pub(crate) use training::{
+    ContextExchange, Dispatch, Parallelism, Pipeline, Precision, Recompute, Stack, Training,
+};
 pub(crate) use transformer::{Family, Latent, Model, Transformer};
 pub(crate) use transport::{CongestionControl, FlowControl, Recovery, Transport};
 pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};

@@ -49,6 +49,32 @@ pub(crate) struct Trace {
     pub(crate) warnings: Vec<String>,
 }
 
+impl Trace {
+    /// Whether GPUs compute after collectives, and yet never wait for one.
+    pub(crate) fn ignores_collectives(&self) -> bool {
+        let mut computes_later = false;
+        for nodes in &self.ranks {
+            let mut waits = vec![false; nodes.len()];
+            let mut has_called = false;
+            for (index, node) in nodes.iter().enumerate() {
+                match node.task {
+                    Task::Compute { .. } if waits[index] => return false,
+                    Task::Compute { on_host, .. } => computes_later |= has_called && !on_host,
+                    Task::Join { transfer, .. } if !self.transfers[transfer as usize].is_send => {
+                        has_called = true;
+                        waits[index] = true;
+                    }
+                    Task::Join { .. } | Task::Nothing => {}
+                }
+                for &dependent in &node.dependents {
+                    waits[dependent as usize] |= waits[index];
+                }
+            }
+        }
+        computes_later
+    }
+}
+
 /// The settings of a `trace` workload.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct TraceReplay {

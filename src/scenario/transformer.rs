@@ -1,12 +1,13 @@
 //! The `workload.model` key.
 
-use super::{forms::reread, keywords, within};
+use super::{Indices, forms::reread, keywords, within};
 use crate::error::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_LAYERS: u32 = 10_000;
 const MAX_VOCAB: u32 = 100_000_000;
+const MAX_TOKENS: u32 = 1 << 26;
 /// The limit on every other size of a model.
 const MAX_SIZE: u32 = 1 << 22;
 
@@ -26,7 +27,7 @@ pub(crate) struct Latent {
     /// Unset if queries are projected directly.
     pub(crate) query_rank: Option<u32>,
     pub(crate) kv_rank: u32,
-    /// What queries and keys have per head beyond `head_size`.
+    /// What queries and keys have per head beyond `key_size`.
     pub(crate) rotary_size: u32,
 }
 
@@ -45,6 +46,14 @@ pub(crate) struct Transformer {
     pub(crate) kv_heads: Option<u32>,
     /// `hidden` / `heads` unless set.
     pub(crate) head_size: Option<u32>,
+    /// What queries and keys have per head, if that is not `head_size`.
+    pub(crate) key_size: Option<u32>,
+    /// The most tokens that attention looks back; all of them unless set.
+    pub(crate) window: Option<u32>,
+    /// The layers that have that window, counted from 0; all unless set.
+    pub(crate) window_layers: Option<Indices>,
+    /// Whether an MLP has three matrices and not two; unless set, in the llama family.
+    pub(crate) gated: Option<bool>,
     /// Four times `hidden` unless set; for the llama family, 8/3 times.
     pub(crate) mlp_width: Option<u32>,
     /// Learned positions; for the gpt family, the workload's `sequence` unless set.
@@ -61,6 +70,8 @@ pub(crate) struct Transformer {
     pub(crate) shared_width: Option<u32>,
     /// How many of the first layers have no experts.
     pub(crate) dense_layers: Option<u32>,
+    /// The layers that have experts, counted from 0; all after `dense_layers` unless set.
+    pub(crate) expert_layers: Option<Indices>,
     pub(crate) latent: Option<Latent>,
 }
 
@@ -69,13 +80,24 @@ impl Transformer {
         self.kv_heads.unwrap_or(self.heads)
     }
 
+    pub(crate) fn has_experts(&self, layer: u32) -> bool {
+        let is_listed = is_among(self.expert_layers.as_ref(), layer);
+        self.experts.is_some() && layer >= self.dense_layers.unwrap_or(0) && is_listed
+    }
+
+    pub(crate) fn window_of(&self, layer: u32) -> Option<u32> {
+        self.window
+            .filter(|_| is_among(self.window_layers.as_ref(), layer))
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.check_ranges()?;
+        self.check_layer_lists()?;
         self.check_heads()?;
         self.check_experts()
     }
 
-    fn check_ranges(&self) -> Result<()> {
+    pub(crate) fn check_ranges(&self) -> Result<()> {
         within("layers", self.layers, 1..=MAX_LAYERS)?;
         within("vocab", self.vocab, 1..=MAX_VOCAB)?;
         let sizes = [
@@ -83,6 +105,7 @@ impl Transformer {
             ("heads", Some(self.heads)),
             ("kv_heads", self.kv_heads),
             ("head_size", self.head_size),
+            ("key_size", self.key_size),
             ("mlp_width", self.mlp_width),
             ("experts", self.experts),
             ("expert_width", self.expert_width),
@@ -95,8 +118,40 @@ impl Transformer {
         for (key, size) in sizes {
             within(key, size.unwrap_or(1), 1..=MAX_SIZE)?;
         }
+        let rotary_size = self.latent.map_or(0, |latent| latent.rotary_size);
+        within("latent.rotary_size", rotary_size, 0..=MAX_SIZE)?;
+        within("shared_width", self.shared_width.unwrap_or(0), 0..=MAX_SIZE)?;
+        within("positions", self.positions.unwrap_or(0), 0..=MAX_TOKENS)?;
+        within("window", self.window.unwrap_or(1), 1..=MAX_TOKENS)?;
         let dense_layers = self.dense_layers.unwrap_or(0);
         within("dense_layers", dense_layers, 0..=self.layers)
+    }
+
+    fn check_layer_lists(&self) -> Result<()> {
+        let lists = [
+            (
+                "expert_layers",
+                &self.expert_layers,
+                "experts",
+                self.experts,
+            ),
+            ("window_layers", &self.window_layers, "window", self.window),
+        ];
+        for (key, list, needed_key, needed) in lists {
+            let Some(Indices(layers)) = list else {
+                continue;
+            };
+            if needed.is_none() {
+                return Err(Error::setting(
+                    key,
+                    format!("needs `{needed_key}` beside it"),
+                ));
+            }
+            for &layer in layers {
+                within(key, layer, 0..=self.layers - 1)?;
+            }
+        }
+        Ok(())
     }
 
     fn check_heads(&self) -> Result<()> {
@@ -136,6 +191,11 @@ impl Transformer {
             )),
         }
     }
+}
+
+/// A list that is not set has every layer.
+fn is_among(list: Option<&Indices>, layer: u32) -> bool {
+    list.is_none_or(|list| list.0.contains(&layer))
 }
 
 /// A built-in name, the path of a Hugging Face `config.json`, or a table. Loading turns the first two into the third.

@@ -75,27 +75,65 @@ impl Direction {
     }
 }
 
+/// Activations or their gradients, on their way to a neighbouring stage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Message {
+    pub(crate) direction: Direction,
+    pub(crate) is_gradient: bool,
+}
+
+impl Message {
+    pub(crate) const KINDS: usize = 4;
+
+    /// Messages of one kind are used in the order that they were sent.
+    pub(crate) fn kind(self) -> usize {
+        2 * self.direction as usize + usize::from(self.is_gradient)
+    }
+}
+
+/// A stretch of compute.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Compute {
+    /// At the mean load of the experts.
+    pub(crate) time: Duration,
+    pub(super) expert_share: f32,
+    pub(crate) phase: Phase,
+}
+
+impl Compute {
+    /// What its time is multiplied by on a GPU whose experts get `load` times the mean.
+    #[inline]
+    pub(crate) fn factor(self, load: f64) -> f64 {
+        1.0 + f64::from(self.expert_share) * (load - 1.0)
+    }
+}
+
 /// One instruction of a stage. An `exchange` is an index into `Program::exchanges`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Action {
-    Compute {
-        time: Duration,
-        phase: Phase,
-        in_experts: bool,
+    Compute(Compute),
+    /// Enters a collective that the next action, a `Call`, waits for too.
+    Fork {
+        exchange: u32,
     },
-    /// Computes for `beside` while the collective runs, and waits for both.
+    /// Computes while the collective runs, and waits for both.
     Call {
         exchange: u32,
-        beside: Duration,
-        phase: Phase,
+        beside: Compute,
     },
     /// Queues a data-parallel collective. The queue runs them one at a time, beside compute.
-    Start { exchange: u32 },
+    Start {
+        exchange: u32,
+    },
     /// Waits until all but the last `leaving` of the queued collectives are done.
-    Await { leaving: u32 },
-    /// Sends activations or their gradients to the neighbouring stage, and perhaps waits until they
-    /// have arrived.
-    Send { direction: Direction, waits: bool },
-    /// Waits for the next message that travels in this direction.
-    Receive(Direction),
+    Await {
+        leaving: u32,
+    },
+    /// Sends a message, and perhaps waits until it has arrived.
+    Send {
+        message: Message,
+        waits: bool,
+    },
+    /// Waits for the next message of this kind.
+    Receive(Message),
 }

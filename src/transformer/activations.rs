@@ -24,28 +24,26 @@ pub(super) struct Activations {
 }
 
 impl Activations {
-    pub(super) fn add_layer(&mut self, layers: &Layers<'_>, has_experts: bool) {
+    pub(super) fn add_layer(&mut self, layers: &Layers<'_>, layer: u32) {
         let shape = layers.shape;
+        let has_experts = shape.model.has_experts(layer);
         let input = layers.own_tokens() * layers.token_bytes();
-        let [busiest_load, _] = layers.training.expert_loads();
-        let routed = if has_experts {
-            shape.top_k() * busiest_load
-        } else {
-            0.0
-        };
-        let width = inner_width(&shape.attention())
-            + inner_width(&shape.dense_mlp(has_experts))
-            + routed * inner_width(&shape.expert());
         let masks = if shape.is_gpt() { DROPOUT_MASKS } else { 0.0 };
-        // A routed token is kept on its way into an expert and on its way out.
-        let inputs = KEPT_INPUTS + masks + 2.0 * routed;
-        let without_scores = inputs * input + layers.tokens() * width * ELEMENT_BYTES;
+        let width = inner_width(&shape.attention()) + inner_width(&shape.dense_mlp(has_experts));
+        let mut without_scores =
+            (KEPT_INPUTS + masks) * input + layers.tokens() * width * ELEMENT_BYTES;
+        if has_experts {
+            // A routed token is kept on its way into an expert, and inside it.
+            let [busiest_load, _] = layers.training.expert_loads();
+            let width = shape.hidden() + inner_width(&shape.expert());
+            without_scores += layers.routed_tokens() * busiest_load * width * ELEMENT_BYTES;
+        }
         let scores = if layers.is_flash() {
             0.0
         } else {
             BYTES_PER_SCORE * layers.scores()
         };
-        match layers.training.recompute {
+        match layers.training.recompute_in(layer) {
             Recompute::None => self.kept += without_scores + scores,
             Recompute::Selective => {
                 self.kept += without_scores;

@@ -5,7 +5,9 @@ use super::compute::Gpu;
 use super::layer::Layers;
 use super::pass::{Pass, Passes};
 use super::pipeline;
+use super::pipeline::{Part, Turn};
 use super::shape::Parameters;
+use super::work::Work;
 
 /// A run of layers, as one GPU has it.
 #[derive(Debug, Clone, Default)]
@@ -26,8 +28,23 @@ impl ModelChunk {
 
     /// Multiplies every compute time by `factor`.
     pub(super) fn scale(&mut self, factor: f64) {
-        self.forward.scale(factor);
-        self.backward.scale(factor);
+        self.forward = self.forward.map(|work| work * factor);
+        self.backward = self.backward.map(|work| work * factor);
+    }
+
+    /// What a stage does with this chunk in one turn.
+    pub(super) fn pass(&self, turn: Turn) -> Pass {
+        let pass = match turn.part {
+            Part::Forward => self.forward.clone(),
+            Part::Backward => self.backward.clone(),
+            Part::Inputs => self.backward.map(Work::without_weights),
+            Part::Weights => {
+                let mut pass = Pass::default();
+                pass.compute(self.backward.work().only_weights());
+                pass
+            }
+        };
+        if turn.is_paired { pass.paired() } else { pass }
     }
 }
 
@@ -59,11 +76,11 @@ impl<'a> ChunkBuilder<'a> {
 
     fn add_layer(&mut self, layer: u32) {
         let layers = self.layers;
-        let has_experts = layers.shape.has_experts(layer);
+        let has_experts = layers.shape.model.has_experts(layer);
         let mut parameters = layers.shape.layer_parameters(has_experts);
         parameters.experts /= f64::from(layers.training.ep);
-        self.add(layers.layer(has_experts), parameters);
-        self.chunk.activations.add_layer(layers, has_experts);
+        self.add(layers.layer(layer), parameters);
+        self.chunk.activations.add_layer(layers, layer);
     }
 
     fn add_head(&mut self) {
@@ -102,12 +119,13 @@ pub(super) fn plain(parameters: f64, tokens: f64, gpu: Gpu) -> ModelChunk {
         parameters: Parameters::dense(parameters),
         ..ModelChunk::default()
     };
-    chunk.forward.compute(gpu.flops(2.0 * parameters * tokens));
-    chunk.backward.compute(gpu.flops(4.0 * parameters * tokens));
+    let forward = Work::of(gpu.kernel_s(2.0 * parameters * tokens, 0.0));
+    chunk.forward.compute(forward);
+    chunk.backward.compute(forward * 2.0);
     chunk
 }
 
-/// A transformer's chunks in the model's order. Stage `s` has chunks `s`, `s + pp` and so on.
+/// A transformer's chunks in the model's order.
 pub(super) fn transformer(layers: &Layers<'_>) -> Vec<ModelChunk> {
     let training = layers.training;
     let layer_counts = if training.stage_layers.is_empty() {

@@ -1,56 +1,165 @@
-//! How long a GPU takes over matrix products and over memory-bound work, in seconds.
+//! How long a GPU takes over matrix products and over memory-bound work.
 
-use super::shape::ELEMENT_BYTES;
-use crate::scenario::Scenario;
+use super::shape::{ELEMENT_BYTES, Matrix};
+use super::work::Work;
+use crate::scenario::{Precision, Scenario, Stack, Training};
 
 /// Stands in for a peak rate that the scenario does not give. Only proportions matter then, since
 /// a measured time sets the scale.
 const NOMINAL_FLOPS: f64 = 1e15;
 
-/// The rates that a GPU reaches, in FLOP/s and bytes per second.
+/// The three products of a linear layer, for one micro-batch.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Products {
+    pub(super) forward: Work,
+    pub(super) input_gradient: Work,
+    pub(super) weight_gradient: Work,
+}
+
+impl Products {
+    pub(super) fn backward(self) -> Work {
+        self.input_gradient + self.weight_gradient
+    }
+}
+
+/// The rates that a GPU sustains, in FLOP/s and bytes per second.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Gpu {
+pub(crate) struct Gpu {
+    /// Of products at 16 bits.
     matrix_flops: f64,
     attention_flops: f64,
+    /// Flash attention takes as long as if each sequence had this many more tokens.
+    attention_ramp: f64,
     memory_rate: f64,
+    grouped_share: f64,
+    /// How many times as fast products are in the job's precision, and the size of their elements.
+    speedup: f64,
+    element_bytes: f64,
+    gradient_bytes: f64,
+    layer_latency_s: f64,
+    expert_latency_s: f64,
 }
 
 impl Gpu {
-    pub(super) fn of(scenario: &Scenario) -> Self {
+    pub(crate) fn new(scenario: &Scenario, training: &Training) -> Self {
         let node = &scenario.node;
         let tuning = &scenario.tuning.compute;
         let peak = node.gpu_flops.map_or(NOMINAL_FLOPS, |flops| flops.0);
         let peak_memory_rate = node
             .gpu_memory_bandwidth
             .map_or(f64::INFINITY, |rate| rate.0);
-        Self {
+        let (speedup, element_bytes) = match training.precision {
+            Precision::Bf16 => (1.0, ELEMENT_BYTES),
+            Precision::Fp8 => (tuning.fp8_speedup, 1.0),
+            Precision::Fp4 => (tuning.fp4_speedup, 0.5),
+        };
+        let mut gpu = Self {
             matrix_flops: peak * tuning.matrix_efficiency.0,
             attention_flops: peak * tuning.attention_efficiency.0,
+            attention_ramp: tuning.attention_ramp,
             memory_rate: peak_memory_rate * tuning.memory_efficiency.0,
+            grouped_share: tuning.grouped_efficiency.0,
+            speedup,
+            element_bytes,
+            gradient_bytes: ELEMENT_BYTES.max(f64::from(training.gradient_bits) / 8.0),
+            layer_latency_s: tuning.layer_latency.seconds(),
+            expert_latency_s: tuning.expert_latency.seconds(),
+        };
+        if training.stack == Stack::Typical {
+            gpu.matrix_flops *= tuning.typical_matrix.0;
+            gpu.memory_rate *= tuning.typical_memory.0;
+            gpu.attention_flops *= tuning.typical_attention.0;
+            // The ramp stands for a fixed time for each token, which a slower kernel shares.
+            gpu.attention_ramp *= tuning.typical_attention.0;
         }
+        gpu
     }
 
-    /// The time of arithmetic on matrices so large that moving them does not count.
-    pub(super) fn flops(&self, flops: f64) -> f64 {
-        flops / self.matrix_flops
+    /// The same GPU with products at 16 bits, which the output head and attention keep.
+    pub(super) fn at_16_bits(mut self) -> Self {
+        self.speedup = 1.0;
+        self.element_bytes = ELEMENT_BYTES;
+        self
     }
 
-    /// The time to multiply an m × k matrix by a k × n one. Moving the three matrices weighs more
-    /// the smaller they are.
-    pub(super) fn product(&self, m: f64, k: f64, n: f64) -> f64 {
+    /// The same GPU when one kernel multiplies by the matrices of so many experts. With only one it
+    /// is a plain product.
+    pub(super) fn grouped(mut self, experts: f64) -> Self {
+        if experts > 1.0 {
+            self.matrix_flops *= self.grouped_share;
+        }
+        self
+    }
+
+    /// The seconds of a kernel. Its arithmetic and its traffic overlap, but not fully where they
+    /// take about as long.
+    pub(crate) fn kernel_s(&self, flops: f64, bytes: f64) -> f64 {
+        let arithmetic_s = flops / (self.matrix_flops * self.speedup);
+        arithmetic_s.hypot(bytes / self.memory_rate)
+    }
+
+    /// The seconds to multiply an m × k matrix by a k × n one, when each element of the result
+    /// takes `result_bytes` of traffic.
+    fn product_s(&self, [m, k, n]: [f64; 3], result_bytes: f64) -> f64 {
         if m * k * n == 0.0 {
-            0.0
-        } else {
-            self.flops(2.0 * m * k * n) + self.memory(ELEMENT_BYTES * (m * k + k * n + m * n))
+            return 0.0;
         }
+        let bytes = self.element_bytes * (m * k + k * n) + result_bytes * m * n;
+        self.kernel_s(2.0 * m * k * n, bytes)
     }
 
-    pub(super) fn flash_attention(&self, flops: f64) -> f64 {
-        flops / self.attention_flops
+    pub(super) fn product(&self, m: f64, k: f64, n: f64) -> Work {
+        Work::of(self.product_s([m, k, n], ELEMENT_BYTES))
     }
 
-    /// The time to read or write `bytes`.
-    pub(super) fn memory(&self, bytes: f64) -> f64 {
-        bytes / self.memory_rate
+    /// Passes `tokens` through each of the matrices.
+    pub(super) fn products<'m>(
+        &self,
+        matrices: impl IntoIterator<Item = &'m Matrix>,
+        tokens: f64,
+    ) -> Products {
+        let mut sum = Products::default();
+        for &Matrix { inputs, outputs } in matrices {
+            if inputs * outputs == 0.0 {
+                continue;
+            }
+            let forward = self.cast(tokens * inputs) + self.product(tokens, inputs, outputs);
+            let back = self.cast(tokens * outputs) + self.product(tokens, outputs, inputs);
+            // The weights' gradient is read, added to and written.
+            let weights_s = self.product_s([inputs, tokens, outputs], 2.0 * self.gradient_bytes);
+            sum.forward = sum.forward + forward;
+            sum.input_gradient = sum.input_gradient + back;
+            sum.weight_gradient = sum.weight_gradient + Work::on_weights(weights_s);
+        }
+        sum
+    }
+
+    /// Below 16 bits a product's input is read, and written both as it is and transposed.
+    fn cast(&self, elements: f64) -> Work {
+        if self.element_bytes == ELEMENT_BYTES {
+            return Work::default();
+        }
+        self.memory(elements * (ELEMENT_BYTES + 2.0 * self.element_bytes))
+    }
+
+    /// `span` is the number of keys that one call of the kernel has for a query.
+    pub(super) fn flash_attention(&self, flops: f64, span: f64) -> Work {
+        Work::of(flops / self.attention_flops * (1.0 + self.attention_ramp / span))
+    }
+
+    /// Reading or writing `bytes`.
+    pub(super) fn memory(&self, bytes: f64) -> Work {
+        Work::of(bytes / self.memory_rate)
+    }
+
+    /// How many times as long a layer takes, because the host must launch its kernels. The GPU
+    /// alone would take `forward_s` over its forward pass.
+    pub(super) fn launch_slowdown(&self, forward_s: f64, has_experts: bool) -> f64 {
+        let host_s = if has_experts {
+            self.expert_latency_s
+        } else {
+            self.layer_latency_s
+        };
+        (host_s / forward_s.max(f64::MIN_POSITIVE)).hypot(1.0)
     }
 }

@@ -1,7 +1,7 @@
 //! Which ranks work together.
 
 use super::PerKind;
-use crate::scenario::{Parallelism, Training};
+use crate::scenario::{Parallelism, Pipeline, Training};
 
 /// A way to group ranks for collectives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -9,42 +9,75 @@ pub(crate) enum Team {
     Tensor,
     Context,
     Expert,
-    /// The holders of the same weights: the ranks of data and context parallelism.
+    /// The holders of the same weights, who may shard them: the ranks of data and context
+    /// parallelism, or one `shard_group` of them.
     Replicas,
-    /// The holders of the same experts.
+    /// The same for the experts' weights.
     ExpertReplicas,
+    /// The ranks that split the same experts, where those are not the `Tensor` ranks.
+    ExpertTensor,
+    /// The members of an expert group that share a node.
+    ExpertNode,
+    /// The members of an expert group that have the same place in their nodes.
+    ExpertRail,
+    /// The holders of the same shard, one from each `shard_group`.
+    ShardHolders,
+    /// The same for the experts' weights.
+    ExpertShardHolders,
+    /// Under DualPipe, two ranks that are as far from either end and so hold the same layers.
+    Mirror,
 }
 
 impl Team {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Tensor,
         Self::Context,
         Self::Expert,
         Self::Replicas,
         Self::ExpertReplicas,
+        Self::ExpertTensor,
+        Self::ExpertNode,
+        Self::ExpertRail,
+        Self::ShardHolders,
+        Self::ExpertShardHolders,
+        Self::Mirror,
     ];
 
     pub(crate) fn kind(self) -> Parallelism {
         match self {
-            Self::Tensor => Parallelism::Tp,
+            Self::Tensor | Self::ExpertTensor => Parallelism::Tp,
             Self::Context => Parallelism::Cp,
-            Self::Expert => Parallelism::Ep,
-            Self::Replicas | Self::ExpertReplicas => Parallelism::Dp,
+            Self::Expert | Self::ExpertNode | Self::ExpertRail => Parallelism::Ep,
+            Self::Replicas
+            | Self::ExpertReplicas
+            | Self::ShardHolders
+            | Self::ExpertShardHolders
+            | Self::Mirror => Parallelism::Dp,
         }
     }
 }
 
 /// A job's ranks, counted from 0, laid out along one axis for each kind of parallelism.
+///
+/// Experts count a stage's ranks anew, as in Megatron-LM: those that split an expert come first,
+/// then those of an expert group, and then the replicas.
 #[derive(Debug, Clone)]
 pub(crate) struct Grid {
     pub(crate) ranks: u32,
     degrees: PerKind<u32>,
     /// How far apart two neighbours along an axis are in rank.
     strides: PerKind<u32>,
+    expert_tp: u32,
+    /// The members of an expert group in each node.
+    experts_in_node: u32,
+    /// The replicas that shard the weights among them.
+    shard_group: u32,
+    is_mirrored: bool,
 }
 
 impl Grid {
-    pub(super) fn new(training: &Training, ranks: u32) -> Self {
+    /// A scale-up domain of `domain_gpus` counts as one node.
+    pub(super) fn new(training: &Training, ranks: u32, domain_gpus: u32) -> Self {
         let degrees = PerKind::from_fn(|kind| training.degree(kind, ranks));
         let order = if training.model.is_some() {
             &training.order[..]
@@ -58,11 +91,32 @@ impl Grid {
             strides[kind] = stride;
             stride *= degrees[kind];
         }
-        Self {
+        let has_experts = training
+            .transformer()
+            .is_some_and(|model| model.experts.is_some());
+        let mut grid = Self {
             ranks,
             degrees,
             strides,
+            expert_tp: if has_experts {
+                training.expert_tp()
+            } else {
+                training.tp
+            },
+            experts_in_node: 1,
+            shard_group: 1,
+            is_mirrored: training.pipeline == Pipeline::Dual && training.pp > 1,
+        };
+        grid.shard_group = match training.shard_group {
+            Some(group) if training.zero > 0 => group,
+            _ => grid.replicas(),
+        };
+        if training.ep > 1 {
+            let first_group = &grid.groups(Team::Expert)[0];
+            let in_node = first_group.partition_point(|&rank| rank < domain_gpus);
+            grid.experts_in_node = gcd(in_node as u32, training.ep);
         }
+        grid
     }
 
     pub(crate) fn degree(&self, kind: Parallelism) -> u32 {
@@ -84,36 +138,76 @@ impl Grid {
         rank - self.stage(rank) * stride + stage * stride
     }
 
+    /// How many ranks of a stage hold the same weights, other than experts.
+    pub(super) fn replicas(&self) -> u32 {
+        self.degree(Parallelism::Dp) * self.degree(Parallelism::Cp)
+    }
+
+    /// How many whole sets of experts the ranks of so many replicas hold.
+    fn expert_sets(&self, replicas: u32) -> u32 {
+        replicas * self.degree(Parallelism::Tp) / (self.expert_tp * self.degree(Parallelism::Ep))
+    }
+
     /// How many ranks each group of a team has.
     pub(crate) fn size(&self, team: Team) -> u32 {
-        let replicas = self.degree(Parallelism::Dp) * self.degree(Parallelism::Cp);
+        let expert_sets = self.expert_sets(self.replicas());
         match team {
-            Team::Replicas => replicas,
-            Team::ExpertReplicas => replicas / self.degree(Parallelism::Ep),
-            _ => self.degree(team.kind()),
+            Team::Tensor | Team::Context | Team::Expert => self.degree(team.kind()),
+            Team::Replicas => self.shard_group,
+            Team::ShardHolders => self.replicas() / self.shard_group,
+            Team::ExpertReplicas => gcd(self.expert_sets(self.shard_group).max(1), expert_sets),
+            Team::ExpertShardHolders => expert_sets / self.size(Team::ExpertReplicas),
+            Team::ExpertTensor => self.expert_tp,
+            Team::ExpertNode => self.experts_in_node,
+            Team::ExpertRail => self.degree(Parallelism::Ep) / self.experts_in_node,
+            Team::Mirror => 1 + u32::from(self.is_mirrored),
         }
     }
 
-    /// Every group of a team, each in rising order. No group spans stages.
+    /// Every group of a team, each in rising order. Only mirrors span stages.
     pub(crate) fn groups(&self, team: Team) -> Vec<Vec<u32>> {
-        let ep = self.degree(Parallelism::Ep) as usize;
         let replicas = || self.along(&[Parallelism::Dp, Parallelism::Cp]);
-        match team {
-            Team::Tensor | Team::Context => self.along(&[team.kind()]),
-            Team::Replicas => replicas(),
-            Team::Expert => replicas()
-                .iter()
-                .flat_map(|group| group.chunks(ep).map(<[u32]>::to_vec))
-                .collect(),
-            Team::ExpertReplicas => {
-                let holders =
-                    |group: &[u32], first| group.iter().skip(first).step_by(ep).copied().collect();
-                replicas()
-                    .iter()
-                    .flat_map(|group| (0..ep).map(|first| holders(group, first)))
-                    .collect()
+        let one_set = self.expert_tp * self.degree(Parallelism::Ep);
+        let (lists, stride) = match team {
+            Team::Tensor | Team::Context => return self.along(&[team.kind()]),
+            Team::Mirror => return self.mirrors(),
+            Team::Replicas => (replicas(), 1),
+            Team::ShardHolders => (replicas(), self.shard_group),
+            Team::ExpertTensor => (self.stages(), 1),
+            Team::Expert | Team::ExpertNode => (self.stages(), self.expert_tp),
+            Team::ExpertRail => (self.stages(), self.expert_tp * self.experts_in_node),
+            Team::ExpertReplicas => (self.stages(), one_set),
+            Team::ExpertShardHolders => (self.stages(), one_set * self.size(Team::ExpertReplicas)),
+        };
+        let span = (stride * self.size(team)) as usize;
+        let mut groups = Vec::new();
+        for block in lists.iter().flat_map(|list| list.chunks(span)) {
+            for first in 0..stride as usize {
+                let members = block[first..].iter().step_by(stride as usize);
+                let mut group: Vec<u32> = members.copied().collect();
+                group.sort_unstable();
+                groups.push(group);
             }
         }
+        groups.sort_unstable_by_key(|group| group[0]);
+        groups
+    }
+
+    /// Each stage's ranks, tensor group by tensor group.
+    fn stages(&self) -> Vec<Vec<u32>> {
+        let mut stages = vec![Vec::new(); self.degree(Parallelism::Pp) as usize];
+        for group in self.along(&[Parallelism::Tp]) {
+            stages[self.stage(group[0]) as usize].extend(group);
+        }
+        stages
+    }
+
+    fn mirrors(&self) -> Vec<Vec<u32>> {
+        let stages = self.degree(Parallelism::Pp);
+        (0..self.ranks)
+            .filter(|&rank| self.stage(rank) < stages / 2)
+            .map(|rank| vec![rank, self.in_stage(rank, stages - 1 - self.stage(rank))])
+            .collect()
     }
 
     /// The groups of ranks that differ only in their positions in `kinds`.
@@ -131,34 +225,47 @@ impl Grid {
     }
 }
 
+fn gcd(one: u32, other: u32) -> u32 {
+    if other == 0 {
+        one
+    } else {
+        gcd(other, one % other)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::scenario::Model;
+    use crate::transformer::builtin;
+
+    fn experts() -> Training {
+        let model = builtin::find("mixtral").unwrap();
+        Training {
+            model: Some(Model::Described(Box::new(model))),
+            ..Training::default()
+        }
+    }
+
+    fn first(grid: &Grid, team: Team) -> Vec<u32> {
+        grid.groups(team).swap_remove(0)
+    }
 
     #[test]
     fn ranks_are_numbered_as_in_megatron() {
-        let model = Some(Model::Named(String::new()));
         let mut training = Training {
-            model,
             tp: 2,
             pp: 2,
             cp: 2,
             ep: 2,
-            ..Training::default()
+            ..experts()
         };
-        let grid = Grid::new(&training, 16);
-        let firsts = Team::ALL.map(|team| grid.groups(team).swap_remove(0));
-        assert_eq!(
-            firsts,
-            [
-                vec![0, 1],
-                vec![0, 2],
-                vec![0, 2],
-                vec![0, 2, 4, 6],
-                vec![0, 4]
-            ]
-        );
+        let grid = Grid::new(&training, 16, 8);
+        assert_eq!(first(&grid, Team::Tensor), [0, 1]);
+        assert_eq!(first(&grid, Team::Context), [0, 2]);
+        assert_eq!(first(&grid, Team::Expert), [0, 2]);
+        assert_eq!(first(&grid, Team::Replicas), [0, 2, 4, 6]);
+        assert_eq!(first(&grid, Team::ExpertReplicas), [0, 4]);
         assert_eq!(grid.stage(11), 1);
         assert_eq!(grid.in_stage(11, 0), 3);
 
@@ -168,8 +275,28 @@ mod tests {
             Parallelism::Cp,
             Parallelism::Dp,
         ];
-        let grid = Grid::new(&training, 16);
+        let grid = Grid::new(&training, 16, 8);
         assert_eq!(grid.in_stage(0, 1), 2);
-        assert_eq!(grid.groups(Team::Replicas)[0], [0, 4, 8, 12]);
+        assert_eq!(first(&grid, Team::Replicas), [0, 4, 8, 12]);
+    }
+
+    #[test]
+    fn whole_experts_span_tensor_ranks_and_shards_stay_in_their_groups() {
+        let training = Training {
+            tp: 2,
+            ep: 8,
+            expert_tp: Some(1),
+            zero: 1,
+            shard_group: Some(8),
+            ..experts()
+        };
+        let grid = Grid::new(&training, 32, 4);
+        assert_eq!(first(&grid, Team::Expert), [0, 1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(first(&grid, Team::ExpertNode), [0, 1, 2, 3]);
+        assert_eq!(first(&grid, Team::ExpertRail), [0, 4]);
+        assert_eq!(first(&grid, Team::Replicas), [0, 2, 4, 6, 8, 10, 12, 14]);
+        assert_eq!(first(&grid, Team::ShardHolders), [0, 16]);
+        assert_eq!(first(&grid, Team::ExpertReplicas), [0, 8]);
+        assert_eq!(first(&grid, Team::ExpertShardHolders), [0, 16]);
     }
 }

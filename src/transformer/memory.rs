@@ -1,7 +1,7 @@
 //! What a GPU holds.
 
 use super::chunks::ModelChunk;
-use super::pipeline::Turn;
+use super::pipeline::{Part, Turn};
 use super::shape::ELEMENT_BYTES;
 use super::{Grid, Team};
 use crate::scenario::Training;
@@ -30,7 +30,7 @@ impl Memory {
         training: &Training,
         grid: &Grid,
         chunks: &[&ModelChunk],
-        turns: impl Iterator<Item = Turn>,
+        turns: &[Turn],
     ) -> Self {
         let whole: f64 = chunks
             .iter()
@@ -84,15 +84,15 @@ fn largest_layer(chunks: &[&ModelChunk]) -> f64 {
 }
 
 /// A forward pass leaves activations, and the matching backward pass frees them.
-fn peak_activations(chunks: &[&ModelChunk], turns: impl Iterator<Item = Turn>) -> f64 {
+fn peak_activations(chunks: &[&ModelChunk], turns: &[Turn]) -> f64 {
     let mut kept = 0.0;
     let mut peak = 0.0f64;
     for turn in turns {
         let activations = chunks[turn.chunk as usize].activations;
-        if turn.is_forward {
-            kept += activations.kept;
-        } else {
-            kept -= activations.kept;
+        match turn.part {
+            Part::Forward => kept += activations.kept,
+            Part::Inputs => {}
+            Part::Backward | Part::Weights => kept -= activations.kept,
         }
         peak = peak.max(kept + activations.recomputed);
     }

@@ -2,9 +2,12 @@
 
 mod action;
 mod activations;
+mod attention;
 pub(crate) mod builtin;
 mod chunks;
 mod compute;
+mod dual_pipe;
+mod experts;
 mod grid;
 mod layer;
 mod memory;
@@ -14,10 +17,13 @@ mod program;
 mod shape;
 mod speeds;
 mod sync;
+mod tensor;
 mod timing;
+mod work;
 mod writer;
 
-pub(crate) use action::{Action, Direction, Exchange, Phase};
+pub(crate) use action::{Action, Direction, Exchange, Message, Phase};
+pub(crate) use compute::Gpu;
 pub(crate) use grid::{Grid, Team};
 pub(crate) use memory::Memory;
 pub(crate) use program::{Program, Stage};

@@ -1,15 +1,27 @@
 //! One pass over some layers: stretches of compute, and the collectives beside them.
 
 use super::Exchange;
+use super::work::Work;
+use crate::scenario::Parallelism;
 
-/// A stretch of compute, and the collective that runs beside it, if any. The next piece waits for
-/// both.
-#[derive(Debug, Clone, Copy)]
+/// A stretch of compute, and the collectives that run beside it, if any. The next piece waits for
+/// all of them.
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Piece {
-    pub(super) seconds: f64,
-    /// Whether the time grows with the GPU's share of the routed tokens.
-    pub(super) in_experts: bool,
+    pub(super) work: Work,
     pub(super) exchange: Option<Exchange>,
+    /// A second collective, which passes on within each node what the first brings there.
+    pub(super) relay: Option<Exchange>,
+}
+
+impl Piece {
+    /// The bytes of an exchange of routed tokens. Any other piece has none.
+    fn routed_bytes(&self) -> f64 {
+        match self.exchange {
+            Some(exchange) if exchange.team.kind() == Parallelism::Ep => exchange.size as f64,
+            _ => 0.0,
+        }
+    }
 }
 
 /// The two passes over one part of a model.
@@ -25,42 +37,36 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    pub(super) fn compute(&mut self, seconds: f64) {
+    pub(super) fn compute(&mut self, work: Work) {
         self.push(Piece {
-            seconds,
-            in_experts: false,
-            exchange: None,
+            work,
+            ..Piece::default()
         });
     }
 
-    pub(super) fn compute_experts(&mut self, seconds: f64) {
-        self.push(Piece {
-            seconds,
-            in_experts: true,
-            exchange: None,
-        });
+    /// Adds a collective that nothing runs beside.
+    pub(super) fn call(&mut self, exchange: Exchange) {
+        self.call_beside(exchange, Work::default());
     }
 
-    /// Adds a collective, with `overlapped_s` of compute beside it.
-    pub(super) fn call(&mut self, exchange: Exchange, overlapped_s: f64) {
+    pub(super) fn call_beside(&mut self, exchange: Exchange, work: Work) {
         self.push(Piece {
-            seconds: overlapped_s,
-            in_experts: false,
+            work,
             exchange: Some(exchange),
+            relay: None,
         });
     }
 
-    /// Drops an empty piece, and merges neighbouring stretches of the same kind of compute.
-    fn push(&mut self, piece: Piece) {
+    /// Drops an empty piece, and merges neighbouring stretches of compute.
+    pub(super) fn push(&mut self, piece: Piece) {
         if piece.exchange.is_none() {
-            if piece.seconds == 0.0 {
+            if piece.work.seconds() == 0.0 {
                 return;
             }
             if let Some(last) = self.pieces.last_mut()
                 && last.exchange.is_none()
-                && last.in_experts == piece.in_experts
             {
-                last.seconds += piece.seconds;
+                last.work = last.work + piece.work;
                 return;
             }
         }
@@ -73,16 +79,41 @@ impl Pass {
         }
     }
 
-    /// Multiplies every compute time by `factor`.
-    pub(super) fn scale(&mut self, factor: f64) {
-        for piece in &mut self.pieces {
-            piece.seconds *= factor;
+    /// The same collectives, with each stretch of compute changed.
+    pub(super) fn map(&self, change: impl Fn(Work) -> Work) -> Self {
+        let mut pass = Self::default();
+        for &piece in &self.pieces {
+            let work = change(piece.work);
+            pass.push(Piece { work, ..piece });
         }
+        pass
     }
 
-    /// The compute time, without any wait for collectives.
+    /// All the compute, without any wait for collectives.
+    pub(super) fn work(&self) -> Work {
+        self.pieces.iter().map(|piece| piece.work).sum()
+    }
+
     pub(super) fn seconds(&self) -> f64 {
-        self.pieces.iter().map(|piece| piece.seconds).sum()
+        self.work().seconds()
+    }
+
+    /// The pass as it runs beside another micro-batch's, whose compute hides the exchanges of
+    /// routed tokens. Its own free compute stands in for the other's.
+    pub(super) fn paired(self) -> Self {
+        let bytes: f64 = self.pieces.iter().map(Piece::routed_bytes).sum();
+        if bytes == 0.0 {
+            return self;
+        }
+        let (mut pieces, free): (Vec<Piece>, _) = self
+            .pieces
+            .into_iter()
+            .partition(|piece| piece.exchange.is_some());
+        let free = Self { pieces: free }.work();
+        for piece in &mut pieces {
+            piece.work = piece.work + free * (piece.routed_bytes() / bytes);
+        }
+        Self { pieces }
     }
 
     /// Cuts the pass into `count` parts of equal compute time, as far as the collectives allow.
@@ -94,20 +125,20 @@ impl Pass {
         for mut piece in self.pieces.iter().copied() {
             while current + 1 < parts.len() {
                 let part_end_s = share_s * (current + 1) as f64;
-                let overruns = done_s + piece.seconds > part_end_s;
-                if !overruns {
+                let piece_s = piece.work.seconds();
+                if done_s + piece_s <= part_end_s {
                     break;
                 }
                 // A piece with a collective cannot be cut, so it moves whole to a later part.
-                if piece.exchange.is_none() {
-                    let seconds = (part_end_s - done_s).max(0.0);
-                    parts[current].pieces.push(Piece { seconds, ..piece });
-                    piece.seconds -= seconds;
-                    done_s += seconds;
+                if piece.exchange.is_none() && part_end_s > done_s {
+                    let share = (part_end_s - done_s) / piece_s;
+                    parts[current].compute(piece.work * share);
+                    piece.work = piece.work * (1.0 - share);
+                    done_s = part_end_s;
                 }
                 current += 1;
             }
-            done_s += piece.seconds;
+            done_s += piece.work.seconds();
             parts[current].pieces.push(piece);
         }
         parts

@@ -5,12 +5,14 @@ use super::chunks::{self, ModelChunk};
 use super::compute::Gpu;
 use super::layer::Layers;
 use super::memory::SHARDS_GRADIENTS;
+use super::pipeline::Schedule;
 use super::shape::{FLOPS_PER_WEIGHT, Shape};
 use super::sync::Buckets;
+use super::work::Work;
 use super::writer::{StageChunk, StepKind, Writer};
-use super::{Action, Direction, Exchange, Grid, Memory, PerKind, pipeline};
+use super::{Action, Direction, Exchange, Grid, Memory, PerKind};
 use crate::error::{Error, Result};
-use crate::scenario::{Parallelism, Scenario, Training};
+use crate::scenario::{ContextExchange, Parallelism, Scenario, Training};
 use crate::units::{Bytes, Duration};
 
 /// The limit on the actions of all stages together, in one step.
@@ -43,11 +45,13 @@ impl Stage {
         for (actions, steps) in [(&self.synced, synced_steps), (&self.local, local_steps)] {
             for action in actions {
                 match *action {
-                    Action::Call { exchange, .. } | Action::Start { exchange } => {
+                    Action::Call { exchange, .. }
+                    | Action::Fork { exchange }
+                    | Action::Start { exchange } => {
                         self.calls[exchange as usize] += u64::from(steps);
                     }
-                    Action::Send { direction, .. } => {
-                        self.sends[direction as usize] += u64::from(steps);
+                    Action::Send { message, .. } => {
+                        self.sends[message.direction as usize] += u64::from(steps);
                     }
                     _ => {}
                 }
@@ -73,15 +77,18 @@ pub(crate) struct Program {
     /// This is unknown if only a compute time is given.
     pub(crate) tokens_per_step: Option<f64>,
     pub(crate) flops_per_token: f64,
+    /// The share of the GPU that a collective takes from the compute beside it.
+    pub(crate) overlap_cost: f64,
 }
 
 impl Program {
     /// Writes the program of a checked training workload on `gpus` GPUs. An error names a key of
     /// the workload's table.
     pub(crate) fn new(scenario: &Scenario, training: &Training, gpus: u32) -> Result<Self> {
-        let gpu = Gpu::of(scenario);
+        let gpu = Gpu::new(scenario, training);
+        let domain_gpus = scenario.node.gpus * scenario.fabric.scale_up_nodes;
         let mut program = Self {
-            grid: Grid::new(training, gpus),
+            grid: Grid::new(training, gpus, domain_gpus),
             stages: Vec::new(),
             exchanges: Vec::new(),
             message_bytes: 0,
@@ -91,7 +98,9 @@ impl Program {
             parameters: 0.0,
             tokens_per_step: None,
             flops_per_token: 0.0,
+            overlap_cost: scenario.tuning.compute.overlap_cost.0,
         };
+        refuse_too_long_rings(training)?;
         let mut chunks = program.cut_model(training, gpu);
         if let Some(measured) = training.compute_time {
             let factor = measured.seconds() / slowest_stage_s(&chunks, training.pp);
@@ -115,15 +124,17 @@ impl Program {
             return Err(Error::setting("kind", message));
         }
 
+        let schedule = Schedule::new(training, micro_batches);
         for stage in 0..training.pp {
-            let own: Vec<StageChunk<'_>> = chunks
-                .iter()
-                .zip(&buckets)
-                .skip(stage as usize)
-                .step_by(training.pp as usize)
-                .map(|(chunk, buckets)| StageChunk { chunk, buckets })
+            let seats = schedule.seats(stage).into_iter();
+            let own: Vec<StageChunk<'_>> = seats
+                .map(|seat| StageChunk {
+                    chunk: &chunks[seat.chunk as usize],
+                    buckets: &buckets[seat.chunk as usize],
+                    seat,
+                })
                 .collect();
-            program.add_stage(training, gpu, &own);
+            program.add_stage(training, gpu, schedule, &own);
         }
         let synced_steps = program.steps / program.sync_every;
         let local_steps = program.steps - synced_steps;
@@ -149,13 +160,16 @@ impl Program {
             model,
             sequence: training.sequence.unwrap_or(1).into(),
             tp: 1.0,
+            expert_tp: 1.0,
         };
         let shape = Shape {
             tp: training.tp.into(),
+            expert_tp: training.expert_tp().into(),
             ..whole
         };
         let layers = Layers {
             training,
+            grid: &self.grid,
             shape,
             gpu,
         };
@@ -169,21 +183,25 @@ impl Program {
     }
 
     /// Adds the next stage, which holds the chunks `own`.
-    fn add_stage(&mut self, training: &Training, gpu: Gpu, own: &[StageChunk<'_>]) {
-        let stage = self.stages.len() as u32;
-        let micro_batches = training.micro_batches(self.grid.ranks);
-        let turns = || pipeline::turns(stage, training.pp, own.len() as u32, micro_batches);
+    fn add_stage(
+        &mut self,
+        training: &Training,
+        gpu: Gpu,
+        schedule: Schedule,
+        own: &[StageChunk<'_>],
+    ) {
+        let turns = schedule.turns(self.stages.len() as u32);
         let chunks: Vec<&ModelChunk> = own.iter().map(|own| own.chunk).collect();
-        let memory = Memory::of_stage(training, &self.grid, &chunks, turns());
+        let memory = Memory::of_stage(training, &self.grid, &chunks, &turns);
         // A measured time stands for all of the compute.
-        let update_s = if training.compute_time.is_some() {
-            0.0
+        let update = if training.compute_time.is_some() {
+            Work::default()
         } else {
             gpu.memory(memory.update_traffic())
         };
         let mut write = |kind: StepKind| {
-            let writer = Writer::new(training, stage, micro_batches, own, &mut self.exchanges);
-            writer.step(turns(), kind, update_s)
+            let writer = Writer::new(training, schedule, own, &mut self.exchanges);
+            writer.step(&turns, kind, update)
         };
         let synced = write(StepKind::Synced);
         let local = if training.sync_every > 1 {
@@ -196,7 +214,7 @@ impl Program {
             synced,
             local,
             memory,
-            compute_s: f64::from(micro_batches) * micro_batch_s + update_s,
+            compute_s: f64::from(schedule.passes()) * micro_batch_s + update.seconds(),
             ..Stage::default()
         });
     }
@@ -275,6 +293,17 @@ fn slowest_stage_s(chunks: &[ModelChunk], stages: u32) -> f64 {
         own.map(ModelChunk::seconds).sum()
     };
     (0..stages as usize).map(stage_s).fold(0.0, f64::max)
+}
+
+/// A ring of context ranks has a piece for each of them, in both passes through every layer.
+fn refuse_too_long_rings(training: &Training) -> Result<()> {
+    let layers = training.transformer().map_or(0, |model| model.layers);
+    let pieces = 2.0 * f64::from(layers) * f64::from(training.cp);
+    if training.cp_exchange == ContextExchange::Ring && pieces > MAX_ACTIONS {
+        let message = "a step passes the limit of 20 million operations; use all-gather";
+        return Err(Error::setting("cp_exchange", message));
+    }
+    Ok(())
 }
 
 /// Estimates the length of a step before it is written, since it might not fit in memory.

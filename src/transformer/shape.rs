@@ -41,7 +41,7 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    fn new(inputs: f64, outputs: f64) -> Self {
+    pub(super) fn new(inputs: f64, outputs: f64) -> Self {
         Self { inputs, outputs }
     }
 
@@ -75,6 +75,8 @@ pub(super) struct Shape<'a> {
     pub(super) model: &'a Transformer,
     pub(super) sequence: f64,
     pub(super) tp: f64,
+    /// The GPUs that split each routed expert.
+    pub(super) expert_tp: f64,
 }
 
 impl Shape<'_> {
@@ -99,7 +101,12 @@ impl Shape<'_> {
 
     pub(super) fn key_size(&self) -> f64 {
         let rotary_size = self.model.latent.map_or(0, |latent| latent.rotary_size);
-        self.value_size() + f64::from(rotary_size)
+        self.plain_key_size() + f64::from(rotary_size)
+    }
+
+    /// A head's key, without the rotary part that latent attention adds.
+    fn plain_key_size(&self) -> f64 {
+        self.model.key_size.map_or(self.value_size(), f64::from)
     }
 
     /// The elements of a token's keys and values. GPUs that outnumber the key-value heads hold
@@ -117,10 +124,6 @@ impl Shape<'_> {
         self.model.experts.unwrap_or(0).into()
     }
 
-    pub(super) fn has_experts(&self, layer: u32) -> bool {
-        self.model.experts.is_some() && layer >= self.model.dense_layers.unwrap_or(0)
-    }
-
     pub(super) fn attention(&self) -> Block {
         let hidden = self.hidden();
         let queries = self.heads() * self.key_size();
@@ -133,7 +136,8 @@ impl Shape<'_> {
                     None => vec![Matrix::new(hidden, queries)],
                 };
                 opening.push(Matrix::new(hidden, kv_rank + f64::from(latent.rotary_size)));
-                opening.push(Matrix::new(kv_rank, 2.0 * self.heads() * self.value_size()));
+                let head_width = self.plain_key_size() + self.value_size();
+                opening.push(Matrix::new(kv_rank, self.heads() * head_width));
                 opening
             }
         };
@@ -143,10 +147,12 @@ impl Shape<'_> {
         }
     }
 
-    fn mlp(&self, width: u32) -> Block {
-        let width = f64::from(width) / self.tp;
+    /// One of `parts` of an MLP.
+    fn mlp(&self, width: u32, parts: f64) -> Block {
+        let width = f64::from(width) / parts;
+        let is_gated = self.model.gated.unwrap_or(!self.is_gpt());
         // A gated MLP opens with two matrices, which are multiplied as one.
-        let opened = if self.is_gpt() { width } else { 2.0 * width };
+        let opened = if is_gated { 2.0 * width } else { width };
         Block {
             opening: vec![Matrix::new(self.hidden(), opened)],
             closing: Matrix::new(width, self.hidden()),
@@ -166,14 +172,17 @@ impl Shape<'_> {
     /// width.
     pub(super) fn dense_mlp(&self, has_experts: bool) -> Block {
         if has_experts {
-            self.mlp(self.model.shared_width.unwrap_or(0))
+            self.mlp(self.model.shared_width.unwrap_or(0), self.tp)
         } else {
-            self.mlp(self.mlp_width())
+            self.mlp(self.mlp_width(), self.tp)
         }
     }
 
     pub(super) fn expert(&self) -> Block {
-        self.mlp(self.model.expert_width.unwrap_or(self.mlp_width()))
+        self.mlp(
+            self.model.expert_width.unwrap_or(self.mlp_width()),
+            self.expert_tp,
+        )
     }
 
     pub(super) fn head(&self) -> Matrix {
@@ -235,7 +244,7 @@ impl Shape<'_> {
 
     pub(super) fn parameters(&self) -> f64 {
         let layers: f64 = (0..self.model.layers)
-            .flat_map(|layer| self.layer_parameters(self.has_experts(layer)).parts())
+            .flat_map(|layer| self.layer_parameters(self.model.has_experts(layer)).parts())
             .sum();
         let head = if self.is_tied() {
             0.0
@@ -245,9 +254,16 @@ impl Shape<'_> {
         self.embedding_parameters() + layers + self.norm_parameters() + head
     }
 
+    /// Twice the keys that a mean query sees, which without a window is the sequence.
+    pub(super) fn attention_span(&self, layer: u32) -> f64 {
+        let window = self.model.window_of(layer).map_or(self.sequence, f64::from);
+        let window = window.min(self.sequence);
+        window * (2.0 - window / self.sequence)
+    }
+
     /// The FLOPs of causal attention's two products, for one token in the forward pass.
-    pub(super) fn attention_flops(&self) -> f64 {
-        self.sequence * self.heads() * (self.key_size() + self.value_size())
+    pub(super) fn attention_flops(&self, layer: u32) -> f64 {
+        self.attention_span(layer) * self.heads() * (self.key_size() + self.value_size())
     }
 
     /// The FLOPs of both passes without recomputation, as Megatron-LM counts them.
@@ -259,13 +275,13 @@ impl Shape<'_> {
     }
 
     fn layer_flops(&self, layer: u32) -> f64 {
-        let has_experts = self.has_experts(layer);
+        let has_experts = self.model.has_experts(layer);
         let mut weights = self.attention().weights() + self.dense_mlp(has_experts).weights();
         if has_experts {
             weights += self.top_k() * self.expert().weights();
         }
         // Attention too takes twice as much on the way back.
-        FLOPS_PER_WEIGHT * weights + 3.0 * self.attention_flops()
+        FLOPS_PER_WEIGHT * weights + 3.0 * self.attention_flops(layer)
     }
 }
 
@@ -281,6 +297,7 @@ mod tests {
             model,
             sequence: SEQUENCE,
             tp: 1.0,
+            expert_tp: 1.0,
         }
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Buckets {
     /// The collectives that sum one bucket's gradients: one each for the dense layers and the
     /// experts, where those have replicas.
     pub(super) gradients: Vec<Exchange>,
+    /// Those, and then the collectives that sum a step's result with the other holders of a shard.
+    pub(super) last_gradients: Vec<Exchange>,
     /// The collectives that gather one bucket's sharded weights, likewise.
     pub(super) weights: Vec<Exchange>,
 }
@@ -26,28 +28,42 @@ impl Buckets {
     /// `step_s` is the step's length without communication.
     pub(super) fn new(training: &Training, grid: &Grid, chunk: &ModelChunk, step_s: f64) -> Self {
         let count = (buckets_wanted(training, grid, chunk, step_s).ceil() as u32).max(1);
-        let exchanges = |op: Op, bytes_each: f64| {
-            let holders = [
-                (Team::Replicas, chunk.parameters.dense),
-                (Team::ExpertReplicas, chunk.parameters.experts),
-            ];
+        let exchanges = |op: Op, bytes_each: f64, holders: &[(Team, f64)]| -> Vec<Exchange> {
             holders
-                .into_iter()
-                .filter(|&(team, parameters)| grid.size(team) > 1 && parameters > 0.0)
-                .map(|(team, parameters)| {
+                .iter()
+                .filter(|&&(team, parameters)| grid.size(team) > 1 && parameters > 0.0)
+                .map(|&(team, parameters)| {
                     Exchange::new(team, op, parameters * bytes_each / f64::from(count))
                 })
                 .collect()
         };
+        let replicas = [
+            (Team::Replicas, chunk.parameters.dense),
+            (Team::ExpertReplicas, chunk.parameters.experts),
+        ];
+        let [dense_shard, expert_shard] = replicas.map(|(team, parameters)| match training.zero {
+            0 => parameters,
+            _ => parameters / f64::from(grid.size(team)),
+        });
+        let shard_holders = [
+            (Team::ShardHolders, dense_shard),
+            (Team::ExpertShardHolders, expert_shard),
+            (Team::Mirror, dense_shard + expert_shard),
+        ];
         let reduction = if training.zero == 0 {
             Op::AllReduce
         } else {
             Op::ReduceScatter
         };
+        let sent_bytes = gradient_bytes(training) / training.compression.0;
+        let gradients = exchanges(reduction, sent_bytes, &replicas);
+        let mut last_gradients = gradients.clone();
+        last_gradients.extend(exchanges(Op::AllReduce, sent_bytes, &shard_holders));
         Self {
             count,
-            gradients: exchanges(reduction, gradient_bytes(training) / training.compression.0),
-            weights: exchanges(Op::AllGather, ELEMENT_BYTES),
+            gradients,
+            last_gradients,
+            weights: exchanges(Op::AllGather, ELEMENT_BYTES, &replicas),
         }
     }
 }
@@ -59,7 +75,7 @@ fn gradient_bytes(training: &Training) -> f64 {
 
 /// How many buckets a chunk's parameters fill, as a fraction.
 fn buckets_wanted(training: &Training, grid: &Grid, chunk: &ModelChunk, step_s: f64) -> f64 {
-    let replicas = grid.size(Team::Replicas);
+    let replicas = grid.replicas();
     let shards_weights = training.zero == SHARDS_WEIGHTS;
     if replicas == 1 || !(training.overlap || shards_weights) {
         return 1.0;

@@ -4,12 +4,14 @@
 //! A step starts with the weights that the step before updated, so that one step alone stands for a
 //! steady run.
 
+use super::action::Compute;
 use super::chunks::ModelChunk;
 use super::memory::{SHARDS_GRADIENTS, SHARDS_WEIGHTS};
 use super::pass::Pass;
-use super::pipeline::Turn;
+use super::pipeline::{Part, Schedule, Seat, Turn};
 use super::sync::Buckets;
-use super::{Action, Direction, Exchange, Phase};
+use super::work::Work;
+use super::{Action, Exchange, Message, Phase};
 use crate::scenario::Training;
 use crate::units::Duration;
 
@@ -18,6 +20,7 @@ use crate::units::Duration;
 pub(super) struct StageChunk<'a> {
     pub(super) chunk: &'a ModelChunk,
     pub(super) buckets: &'a Buckets,
+    pub(super) seat: Seat,
 }
 
 /// Whether a step synchronizes the replicas. Under local SGD only some do.
@@ -34,8 +37,7 @@ struct Ticket(u32);
 /// Writes one step of one stage.
 pub(super) struct Writer<'a> {
     training: &'a Training,
-    stage: u32,
-    micro_batches: u32,
+    schedule: Schedule,
     chunks: &'a [StageChunk<'a>],
     /// The program's list, to which new exchanges are added.
     exchanges: &'a mut Vec<Exchange>,
@@ -44,57 +46,50 @@ pub(super) struct Writer<'a> {
     started: u32,
     /// For each chunk and bucket, the ticket of the weights that the step starts by gathering.
     gathered: Vec<Vec<Ticket>>,
+    /// The send of a turn that runs as one with the next.
+    held_send: Option<Action>,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(
         training: &'a Training,
-        stage: u32,
-        micro_batches: u32,
+        schedule: Schedule,
         chunks: &'a [StageChunk<'a>],
         exchanges: &'a mut Vec<Exchange>,
     ) -> Self {
         Self {
             training,
-            stage,
-            micro_batches,
+            schedule,
             chunks,
             exchanges,
             actions: Vec::new(),
             started: 0,
             gathered: Vec::new(),
+            held_send: None,
         }
     }
 
-    /// `update_s` is the time of the optimizer's update, which ends the step.
-    pub(super) fn step(
-        mut self,
-        turns: impl Iterator<Item = Turn>,
-        kind: StepKind,
-        update_s: f64,
-    ) -> Vec<Action> {
+    /// `update` is the optimizer's work, which ends the step.
+    pub(super) fn step(mut self, turns: &[Turn], kind: StepKind, update: Work) -> Vec<Action> {
         let training = self.training;
         if training.zero > 0 && training.zero < SHARDS_WEIGHTS {
             self.gather_updated_weights();
         }
-        for turn in turns {
+        for &turn in turns {
             self.turn(turn, kind);
         }
         // Gradients that no backward pass has summed all go now.
         if kind == StepKind::Synced && !training.overlap && training.zero < SHARDS_GRADIENTS {
             for own in self.chunks {
-                self.start(&own.buckets.gradients);
+                self.start(&own.buckets.last_gradients);
             }
         }
         if self.started > 0 {
             let leaving = self.started.saturating_mul(training.staleness);
             self.actions.push(Action::Await { leaving });
         }
-        self.actions.push(Action::Compute {
-            time: Duration::from_seconds(update_s),
-            phase: Phase::Update,
-            in_experts: false,
-        });
+        self.actions
+            .push(Action::Compute(compute(update, Phase::Update)));
         self.actions
     }
 
@@ -113,37 +108,42 @@ impl<'a> Writer<'a> {
     /// Writes a pass, with the messages before and after it.
     fn turn(&mut self, turn: Turn, kind: StepKind) {
         let training = self.training;
-        let buckets = self.chunks[turn.chunk as usize].buckets;
-        let direction = if turn.is_forward {
-            Direction::Onward
-        } else {
-            Direction::Back
+        let StageChunk { buckets, seat, .. } = self.chunks[turn.chunk as usize];
+        let is_first = seat.chunk == 0;
+        let is_last = seat.chunk + 1 == self.schedule.chunks();
+        let (direction, receives, sends) = match turn.part {
+            Part::Forward => (seat.direction, !is_first, !is_last),
+            Part::Backward | Part::Inputs => (seat.direction.opposite(), !is_last, !is_first),
+            Part::Weights => (seat.direction, false, false),
         };
-        let shards_gradients = training.zero >= SHARDS_GRADIENTS;
-        let is_last_micro_batch = turn.micro_batch + 1 == self.micro_batches;
-        let overlaps_sync = kind == StepKind::Synced && training.overlap && is_last_micro_batch;
-        let sums_gradients = !turn.is_forward
-            && (shards_gradients || overlaps_sync)
-            && !buckets.gradients.is_empty();
+        let message = Message {
+            direction,
+            is_gradient: turn.part != Part::Forward,
+        };
+        let sums = self.sums_of(turn, kind);
 
-        if self.has_neighbour(turn.chunk, direction.opposite()) {
-            self.actions.push(Action::Receive(direction));
+        if receives {
+            self.actions.push(Action::Receive(message));
         }
-        self.pass(turn, sums_gradients);
-        if self.has_neighbour(turn.chunk, direction) {
+        self.pass(turn, sums);
+        self.actions.extend(self.held_send.take());
+        if sends {
             // The pipeline waits for this message, so it goes before the last bucket rather than
             // beside it.
-            let waits = !training.overlap || sums_gradients;
-            self.actions.push(Action::Send { direction, waits });
+            let waits = !training.overlaps_sends() || !sums.is_empty();
+            let send = Action::Send { message, waits };
+            if turn.joins_next {
+                self.held_send = Some(send);
+            } else {
+                self.actions.push(send);
+            }
         }
-        if sums_gradients {
-            self.start(&buckets.gradients);
-        }
-        if sums_gradients && shards_gradients {
+        self.start(sums);
+        if !sums.is_empty() && training.zero >= SHARDS_GRADIENTS {
             // Only a shard of the gradients has room, so one pass's must be gone before the next's
             // are all there.
             let leaving = if training.overlap {
-                buckets.count * buckets.gradients.len() as u32
+                buckets.count * sums.len() as u32
             } else {
                 0
             };
@@ -151,34 +151,33 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Whether the model goes on in this direction beyond one of the stage's chunks.
-    fn has_neighbour(&self, chunk: u32, direction: Direction) -> bool {
-        match direction {
-            Direction::Onward => {
-                self.stage + 1 < self.training.pp || chunk as usize + 1 < self.chunks.len()
-            }
-            Direction::Back => self.stage > 0 || chunk > 0,
+    /// The collectives that sum each bucket's gradients in this turn, which has none as a rule.
+    fn sums_of(&self, turn: Turn, kind: StepKind) -> &'a [Exchange] {
+        let training = self.training;
+        let buckets = self.chunks[turn.chunk as usize].buckets;
+        let is_last_pass = turn.micro_batch + 1 == self.schedule.passes();
+        let shards_gradients = training.zero >= SHARDS_GRADIENTS;
+        let overlaps_sync = kind == StepKind::Synced && training.overlap;
+        match turn.part {
+            Part::Forward | Part::Inputs => &[],
+            _ if is_last_pass && (shards_gradients || overlaps_sync) => &buckets.last_gradients,
+            _ if shards_gradients => &buckets.gradients,
+            _ => &[],
         }
     }
 
     /// Writes a pass, bucket by bucket if it waits for weights or sums gradients. The last bucket
     /// of gradients is left for the caller to start.
-    fn pass(&mut self, turn: Turn, sums_gradients: bool) {
-        let StageChunk { chunk, buckets } = self.chunks[turn.chunk as usize];
-        let pass = if turn.is_forward {
-            &chunk.forward
-        } else {
-            &chunk.backward
-        };
-        let phase = if turn.is_forward {
-            Phase::Forward
-        } else {
-            Phase::Backward
-        };
-        let shards_weights = self.training.zero == SHARDS_WEIGHTS;
-        let awaits_weights = turn.is_forward && turn.micro_batch == 0 && !self.gathered.is_empty();
+    fn pass(&mut self, turn: Turn, sums: &[Exchange]) {
+        let StageChunk { chunk, buckets, .. } = self.chunks[turn.chunk as usize];
+        let pass = chunk.pass(turn);
+        let phase = turn.part.phase();
+        let sums_gradients = !sums.is_empty();
+        let shards_weights = self.training.zero == SHARDS_WEIGHTS && turn.part != Part::Weights;
+        let is_first_use = turn.part == Part::Forward && turn.micro_batch == 0;
+        let awaits_weights = is_first_use && !self.gathered.is_empty();
         if !(sums_gradients || awaits_weights || shards_weights) {
-            self.write(pass, phase);
+            self.write(&pass, phase);
             return;
         }
         let mut prefetched = None;
@@ -198,7 +197,7 @@ impl<'a> Writer<'a> {
             }
             self.write(part, phase);
             if sums_gradients && !is_last_bucket {
-                self.start(&buckets.gradients);
+                self.start(sums);
                 self.await_unless_overlapped();
             }
         }
@@ -206,18 +205,16 @@ impl<'a> Writer<'a> {
 
     fn write(&mut self, pass: &Pass, phase: Phase) {
         for piece in &pass.pieces {
-            let time = Duration::from_seconds(piece.seconds);
+            if let Some(relay) = piece.relay {
+                let exchange = self.index_of(relay);
+                self.actions.push(Action::Fork { exchange });
+            }
             let action = match piece.exchange {
                 Some(exchange) => Action::Call {
                     exchange: self.index_of(exchange),
-                    beside: time,
-                    phase,
+                    beside: compute(piece.work, phase),
                 },
-                None => Action::Compute {
-                    time,
-                    phase,
-                    in_experts: piece.in_experts,
-                },
+                None => Action::Compute(compute(piece.work, phase)),
             };
             self.actions.push(action);
         }
@@ -252,5 +249,13 @@ impl<'a> Writer<'a> {
         }
         self.exchanges.push(exchange);
         self.exchanges.len() as u32 - 1
+    }
+}
+
+fn compute(work: Work, phase: Phase) -> Compute {
+    Compute {
+        time: Duration::from_seconds(work.seconds()),
+        expert_share: work.expert_share(),
+        phase,
     }
 }

@@ -17,11 +17,15 @@ impl StageGroups {
             teams: FxHashMap::default(),
             pairs: FxHashMap::default(),
         };
-        for team in Team::ALL.into_iter().filter(|&team| grid.size(team) > 1) {
+        let is_used = |&team: &Team| program.exchanges.iter().any(|used| used.team == team);
+        for team in Team::ALL.into_iter().filter(is_used) {
             for ranks in grid.groups(team) {
-                let stage = grid.stage(ranks[0]) as usize;
-                let of_team = groups.teams.entry((stage, team)).or_default();
-                of_team.push(placed(&ranks));
+                let mut stages: Vec<u32> = ranks.iter().map(|&rank| grid.stage(rank)).collect();
+                stages.dedup();
+                for stage in stages {
+                    let of_team = groups.teams.entry((stage as usize, team)).or_default();
+                    of_team.push(placed(&ranks));
+                }
             }
         }
         for sender in 0..grid.ranks {
@@ -37,7 +41,7 @@ impl StageGroups {
         groups
     }
 
-    /// A stage's groups of one team. There are none if each would hold a single GPU.
+    /// A stage's groups of one team. There are none if the team makes no calls.
     pub(super) fn of_team(&self, stage: usize, team: Team) -> &[Vec<u32>] {
         self.teams.get(&(stage, team)).map_or(&[], Vec::as_slice)
     }

@@ -1,6 +1,7 @@
 //! A training step, with each collective at its closed form and one GPU standing for each stage.
 
 mod groups;
+mod overheads;
 mod schedule;
 mod sharing;
 mod tiers;
@@ -23,6 +24,8 @@ use schedule::StageTimes;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TrainingEstimate {
     pub(crate) timing: Timing,
+    /// How much longer a step takes on the other software stack, if that differs.
+    pub(crate) other_stack_extra_s: Option<f64>,
     /// The time that a stage idles when messages between stages cost nothing, over the time that it
     /// spends in passes.
     bubble_ratio: f64,
@@ -64,6 +67,8 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
     let memories = program.stages.iter().map(|stage| stage.memory);
     let estimate = TrainingEstimate {
         timing: run.mean_step,
+        other_stack_extra_s: other_stack_step_s(fabric, training, gpus.len() as u32, &groups)
+            .map(|step_s| step_s - run.mean_step.step_s),
         bubble_ratio: bubble_ratio(&program, training, &times),
         communication_s: PerKind::most(communication_s),
         sent_bytes: program.sent_bytes(),
@@ -82,6 +87,29 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         training: Some(Box::new(estimate)),
         ..Estimate::default()
     })
+}
+
+/// A step that passes a limit only on the other stack has no such figure.
+fn other_stack_step_s(
+    fabric: &Fabric<'_>,
+    training: &Training,
+    gpus: u32,
+    groups: &StageGroups,
+) -> Option<f64> {
+    if training.compute_time.is_some() || !fabric.scenario.tuning.compute.has_two_stacks() {
+        return None;
+    }
+    let training = Training {
+        stack: training.stack.other(),
+        ..training.clone()
+    };
+    let program = Program::new(fabric.scenario, &training, gpus).ok()?;
+    let (times, _) = transfers::time_all(fabric, &program, groups).ok()?;
+    Some(
+        schedule::follow(&program, &training, &times)
+            .mean_step
+            .step_s,
+    )
 }
 
 /// Follows the step again with only the collectives inside layers taking any time. What a stage

@@ -1,8 +1,9 @@
 //! The longest path through the stages' actions, when every transfer has a fixed time.
 
 use crate::scenario::{Parallelism, Training};
-use crate::transformer::{Action, PerKind, Program, Timing};
+use crate::transformer::{Action, Message, PerKind, Program, Timing};
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// How long one stage's transfers take.
 #[derive(Debug, Clone)]
@@ -28,14 +29,16 @@ struct Cursor {
     clock_s: f64,
     compute_s: f64,
     exposed_s: PerKind<f64>,
-    /// When each queued collective ends that has not been awaited.
-    queue: VecDeque<f64>,
+    /// When the last forked collective ends.
+    fork_end_s: f64,
+    /// The times of each queued collective that has not been awaited.
+    queue: VecDeque<Range<f64>>,
     /// When the last queued collective ends.
     queue_free_s: f64,
     /// When the stage's last message in each direction arrives.
     last_arrival_s: [f64; 2],
-    /// When the messages arrive that the stage has yet to receive, in each direction.
-    inbox: [VecDeque<f64>; 2],
+    /// When the messages arrive that the stage has yet to receive, of each kind.
+    inbox: [VecDeque<f64>; Message::KINDS],
 }
 
 impl Cursor {
@@ -47,6 +50,12 @@ impl Cursor {
     fn wait(&mut self, kind: Parallelism, until_s: f64) {
         self.exposed_s[kind] += (until_s - self.clock_s).max(0.0);
         self.clock_s = self.clock_s.max(until_s);
+    }
+
+    /// Waits for a collective, which has slowed the compute beside it by `cost`.
+    fn wait_for(&mut self, kind: Parallelism, call_s: Range<f64>, cost: f64) {
+        let side_by_side_s = (call_s.end.min(self.clock_s) - call_s.start).max(0.0);
+        self.wait(kind, call_s.end.max(self.clock_s + cost * side_by_side_s));
     }
 }
 
@@ -115,42 +124,44 @@ fn follow_step(
         while let Some(&action) = actions.get(cursors[stage as usize].next) {
             let cursor = &mut cursors[stage as usize];
             match action {
-                Action::Compute {
-                    time, in_experts, ..
-                } => {
-                    let load = if in_experts { expert_load } else { 1.0 };
-                    cursor.compute(time.seconds() * load);
+                Action::Compute(compute) => {
+                    cursor.compute(compute.time.seconds() * compute.factor(expert_load));
                 }
-                Action::Call {
-                    exchange, beside, ..
-                } => {
+                Action::Fork { exchange } => {
+                    cursor.fork_end_s = cursor.clock_s + times.exchanges_s[exchange as usize];
+                }
+                Action::Call { exchange, beside } => {
                     let end_s = cursor.clock_s + times.exchanges_s[exchange as usize];
-                    cursor.compute(beside.seconds());
-                    cursor.wait(program.exchanges[exchange as usize].team.kind(), end_s);
+                    let call_s = cursor.clock_s..end_s.max(cursor.fork_end_s);
+                    let kind = program.exchanges[exchange as usize].team.kind();
+                    cursor.compute(beside.time.seconds() * beside.factor(expert_load));
+                    cursor.wait_for(kind, call_s, program.overlap_cost);
                 }
                 Action::Start { exchange } => {
                     let start_s = cursor.queue_free_s.max(cursor.clock_s);
                     cursor.queue_free_s = start_s + times.exchanges_s[exchange as usize];
-                    cursor.queue.push_back(cursor.queue_free_s);
+                    cursor.queue.push_back(start_s..cursor.queue_free_s);
                 }
                 Action::Await { leaving } => {
-                    let awaited = cursor.queue.len().saturating_sub(leaving as usize);
-                    let end_s = cursor.queue.drain(..awaited).fold(0.0, f64::max);
-                    cursor.wait(Parallelism::Dp, end_s);
+                    while cursor.queue.len() > leaving as usize
+                        && let Some(call_s) = cursor.queue.pop_front()
+                    {
+                        cursor.wait_for(Parallelism::Dp, call_s, program.overlap_cost);
+                    }
                 }
-                Action::Send { direction, waits } => {
-                    let way = direction as usize;
+                Action::Send { message, waits } => {
+                    let way = message.direction as usize;
                     let start_s = cursor.last_arrival_s[way].max(cursor.clock_s);
                     let arrival_s = start_s + times.messages_s[way];
                     cursor.last_arrival_s[way] = arrival_s;
                     if waits {
                         cursor.wait(Parallelism::Pp, arrival_s);
                     }
-                    let receiver = direction.next_stage(stage, stages);
-                    cursors[receiver as usize].inbox[way].push_back(arrival_s);
+                    let receiver = message.direction.next_stage(stage, stages);
+                    cursors[receiver as usize].inbox[message.kind()].push_back(arrival_s);
                     runnable.push(receiver);
                 }
-                Action::Receive(direction) => match cursor.inbox[direction as usize].pop_front() {
+                Action::Receive(message) => match cursor.inbox[message.kind()].pop_front() {
                     Some(arrival_s) => cursor.wait(Parallelism::Pp, arrival_s),
                     None => break,
                 },

@@ -1,10 +1,9 @@
 //! The time of each stage's collectives and messages, by their closed forms.
 
-use super::{StageGroups, StageTimes, sharing};
+use super::{StageGroups, StageTimes, overheads, sharing};
 use crate::collective::{Call, Layout};
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::formula::collective::at_outer_rate;
 use crate::scenario::{Algorithm, Op, Parallelism};
 use crate::transformer::{Direction, Program};
 use std::collections::BTreeMap;
@@ -99,7 +98,7 @@ impl Timer<'_> {
         let gpus = widest.cloned().unwrap_or_default();
         let layout = Layout::new(fabric.scenario, &fabric.topology, gpus.clone())?;
         let outer_rate = sharing::outer_rate(&fabric.topology, &layout, groups, kind)?;
-        let estimate = at_outer_rate(fabric, &layout, call, outer_rate)?;
+        let time_s = overheads::time_s(fabric, &layout, call, outer_rate)?;
         let calls_per_step = calls as f64 / f64::from(self.program.steps);
         self.keep_if_heaviest(Transfer {
             kind,
@@ -107,7 +106,7 @@ impl Timer<'_> {
             gpus,
             calls_per_step,
         });
-        Ok(estimate.time_s())
+        Ok(time_s)
     }
 
     /// A transfer is heavier if it is spread wider or, failing that, carries more bytes in a step.

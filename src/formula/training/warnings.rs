@@ -101,8 +101,8 @@ fn communication_warning(
         "try overlap = true, more passes per step or a faster network (`fabricsim plan` sizes one)"
     };
     Some(format!(
-        "exposed {causes} takes {} of the compute time, which is over 30%; {advice}",
-        Share(share)
+        "exposed {causes} takes {} of the step; {advice}",
+        Share(exposed_s / timing.step_s)
     ))
 }
 

@@ -20,16 +20,21 @@ const fn gpu(preset: &'static str, links: u32, gigabytes_per_s: f64) -> Gpu {
 }
 
 /// The PCIe cards have no links; their rate is that of a bridge between two workstation cards.
-pub(crate) static GPUS: [Gpu; 9] = [
+pub(crate) static GPUS: [Gpu; 14] = [
     gpu("v100", 6, 25.0),
     gpu("a100", 12, 25.0),
     gpu("h100", 18, 25.0),
     gpu("h200", 18, 25.0),
+    gpu("h800", 8, 25.0),
     gpu("b200", 18, 50.0),
     gpu("gb200", 18, 50.0),
+    gpu("b300", 18, 50.0),
+    gpu("gb300", 18, 50.0),
     gpu("l40s", 0, 14.0),
     gpu("rtx4090", 0, 14.0),
     gpu("mi300x", 7, 64.0),
+    gpu("mi325x", 7, 64.0),
+    gpu("mi355x", 7, 76.5),
 ];
 
 /// Older AMD GPUs borrow the `mi300x` preset, whose links deliver 72% of their rate. At these rates
@@ -63,6 +68,7 @@ impl Guess {
         let gpu = match name.unwrap_or_default() {
             "90a" | "910" => &GFX90A,
             "906" | "908" => &GFX908,
+            "950" => return Self::new("mi355x", Some(clue)),
             _ => return Self::new("mi300x", Some(clue)),
         };
         let clue = Some(format!(

@@ -1,7 +1,8 @@
 //! What `calibrate` prints: a file to include after the presets.
 
 use crate::report::words::counted;
-use crate::study::calibrate::{Calibration, Errors, LARGE};
+use crate::study::calibrate::{Calibration, Errors, Fitted, LARGE, StepCalibration};
+use crate::units::Duration;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -25,15 +26,57 @@ impl CalibrateReport {
             median_large: errors.large,
         };
         Self {
-            tuning: result
-                .fitted
-                .iter()
-                .map(|value| (value.key.to_owned(), value.after.as_str().into()))
-                .collect(),
+            tuning: table(&result.fitted),
             error_before: report(result.before),
             error_after: report(result.after),
         }
     }
+
+    pub(crate) fn of_step(result: &StepCalibration) -> Self {
+        let report = |step_s: f64| ErrorReport {
+            median: Some((step_s / result.measured_s - 1.0).abs()),
+            median_large: None,
+        };
+        let compute = ("compute".to_owned(), table(&result.fitted).into());
+        Self {
+            tuning: [compute].into_iter().collect(),
+            error_before: report(result.before_s),
+            error_after: report(result.after_s),
+        }
+    }
+}
+
+fn table(fitted: &[Fitted]) -> serde_json::Map<String, serde_json::Value> {
+    let entry = |value: &Fitted| (value.key.to_owned(), value.after.as_str().into());
+    fitted.iter().map(entry).collect()
+}
+
+fn assignments(fitted: &[Fitted]) -> String {
+    let line = |value: &Fitted| {
+        format!(
+            "{} = \"{}\" # was {}\n",
+            value.key, value.after, value.before
+        )
+    };
+    fitted.iter().map(line).collect()
+}
+
+/// The simulated step, such as `11.2 s before, 12.3 s after`.
+pub(crate) fn step_times(result: &StepCalibration) -> String {
+    let before = Duration::readable(result.before_s);
+    let after = Duration::readable(result.after_s);
+    format!("{before} before, {after} after")
+}
+
+pub(crate) fn step_overlay(result: &StepCalibration) -> String {
+    format!(
+        "# Fitted by `fabricsim calibrate` to a step of {}. List this file last in `include`.\n\
+         # The simulated step: {}. The fit holds for the same workload.stack.\n\
+         [tuning.compute]\n{}",
+        Duration::readable(result.measured_s),
+        step_times(result),
+        assignments(&result.fitted)
+    )
 }
 
 /// The median errors, such as `31.0% before, 0.4% after over all sizes`.
@@ -64,12 +107,7 @@ pub(crate) fn overlay(result: &Calibration) -> String {
         "# Median error on those rows: {}.\n[tuning]\n",
         errors(result)
     );
-    for value in &result.fitted {
-        text += &format!(
-            "{} = \"{}\" # was {}\n",
-            value.key, value.after, value.before
-        );
-    }
+    text += &assignments(&result.fitted);
     if result.fitted.is_empty() {
         text += "# No other value fits the logs better.\n";
     }

@@ -14,6 +14,8 @@ const SECONDS_PER_HOUR: f64 = 3600.0;
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Figures {
     pub(crate) step_s: f64,
+    /// The step on the software stack that was not simulated.
+    pub(crate) other_stack_step_s: Option<f64>,
     pub(crate) compute_s: f64,
     pub(crate) overhead: f64,
     pub(crate) exposed_s: PerKind<f64>,
@@ -75,6 +77,9 @@ impl Figures {
         let flops = tokens_per_s.map(|rate| rate * estimate.flops_per_token / gpus);
         Some(Self {
             step_s: timing.step_s,
+            other_stack_step_s: estimate
+                .other_stack_extra_s
+                .map(|extra_s| timing.step_s + extra_s),
             compute_s: timing.compute_s,
             overhead: timing.overhead(),
             exposed_s: timing.exposed_s,
@@ -98,6 +103,14 @@ impl Figures {
             time_to_train_s,
             cost_to_train: time_to_train_s.and_then(cost),
         })
+    }
+
+    /// The waiting for one kind of transfer, which leaves out the pipeline's bubble.
+    pub(super) fn transfers_exposed_s(&self, kind: Parallelism) -> f64 {
+        match kind {
+            Parallelism::Pp => self.exposed_s[kind] - self.bubble_s,
+            _ => self.exposed_s[kind],
+        }
     }
 
     /// For one kind of parallelism, each kind of link with the share of the bytes that crosses it.

@@ -10,7 +10,7 @@ pub(crate) use figures::Figures;
 pub(crate) use page::sections;
 
 use super::words::counted;
-use crate::scenario::{Parallelism, Training};
+use crate::scenario::{Dispatch, Parallelism, Pipeline, Precision, Training};
 
 fn kind_name(kind: Parallelism) -> &'static str {
     match kind {
@@ -34,6 +34,18 @@ fn layout_phrase(training: &Training, gpus: u32) -> String {
     let mut features = Vec::new();
     if training.ep > 1 {
         features.push(format!("ep {}", training.ep));
+        if training.expert_dispatch == Dispatch::DeepEp {
+            features.push("DeepEP".to_owned());
+        }
+    }
+    if training.expert_tp() != training.tp {
+        features.push(format!("expert_tp {}", training.expert_tp()));
+    }
+    if training.precision != Precision::Bf16 {
+        features.push(training.precision.to_string());
+    }
+    if training.pp > 1 && training.pipeline != Pipeline::OneForwardOneBackward {
+        features.push(training.pipeline.to_string());
     }
     let passes = counted(training.micro_batches(gpus), "pass");
     features.push(format!("{passes} per step"));
@@ -49,7 +61,10 @@ fn layout_phrase(training: &Training, gpus: u32) -> String {
         }
     }
     if training.zero > 0 {
-        features.push(format!("ZeRO-{}", training.zero));
+        features.push(match training.shard_group {
+            Some(group) => format!("ZeRO-{} in groups of {group}", training.zero),
+            None => format!("ZeRO-{}", training.zero),
+        });
     }
     let overlap = if training.overlap {
         "overlap"

@@ -3,7 +3,7 @@
 use super::{Figures, kind_name, layout_phrase};
 use crate::report::html::table;
 use crate::report::words::{Sheet, counted, grouped};
-use crate::scenario::{Parallelism, Scenario};
+use crate::scenario::{Parallelism, Scenario, Stack};
 use crate::study::repeats::Summary;
 use crate::units::{Bytes, Count, Duration, Share, significant};
 
@@ -40,6 +40,13 @@ pub(super) fn facts(
         return Vec::new();
     };
     let mut lines = vec![("compute", compute_phrase(figures))];
+    if let Some(step_s) = figures.other_stack_step_s {
+        let own = training.stack;
+        let other = own.other();
+        let step = Duration::readable(step_s);
+        let phrase = format!("{own} software; with stack = \"{other}\" a step takes about {step}");
+        lines.push(("stack", phrase));
+    }
     if let Some(rate) = figures.tokens_per_s {
         let mut phrase = format!("{} tokens/s", grouped(rate));
         if let Some(mfu) = figures.mfu {
@@ -78,12 +85,16 @@ pub(super) fn facts(
 
 fn compute_phrase(figures: &Figures) -> String {
     let compute = Duration::readable(figures.compute_s);
-    let mut phrase = format!("{compute}; overhead {}", Share(figures.overhead));
+    let mut phrase = format!(
+        "{compute}; overhead {} of the step",
+        Share(figures.overhead)
+    );
     if figures.bubble_s != 0.0 {
+        let bubble = figures.bubble_s / figures.step_s;
+        let exposed = Share((figures.overhead - bubble).max(0.0));
         phrase += &format!(
-            "; the pipeline's bubble is {}, or {} of the step",
-            Duration::readable(figures.bubble_s),
-            Share(figures.bubble_s / figures.step_s)
+            ": the pipeline's bubble {}, exposed transfers {exposed}",
+            Share(bubble)
         );
     }
     phrase
@@ -114,7 +125,7 @@ pub(super) fn traffic_rows(figures: &Figures) -> Vec<Vec<String>> {
             .collect();
         vec![
             kind_name(kind).to_owned(),
-            Duration::readable(figures.exposed_s[kind]),
+            Duration::readable(figures.transfers_exposed_s(kind)),
             Duration::readable(figures.communication_s[kind]),
             Bytes::readable(figures.sent_bytes_per_gpu[kind]),
             tiers.join(", "),
@@ -143,11 +154,18 @@ pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
         None if *tuning == Default::default() => {
             "GPUs compute at their peak rate; a GPU preset is more realistic".into()
         }
-        None => format!(
-            "GPUs reach {} of their FLOP/s and {} of their memory bandwidth \
-             (from [tuning.compute])",
-            tuning.matrix_efficiency, tuning.memory_efficiency
-        ),
+        None => {
+            let (matrix, memory) = match training.stack {
+                Stack::Tuned => (1.0, 1.0),
+                Stack::Typical => (tuning.typical_matrix.0, tuning.typical_memory.0),
+            };
+            format!(
+                "GPUs sustain {} of their FLOP/s and {} of their memory bandwidth \
+                 (from [tuning.compute])",
+                Share(tuning.matrix_efficiency.0 * matrix),
+                Share(tuning.memory_efficiency.0 * memory)
+            )
+        }
     };
     let mut lines = vec![compute];
     let steps = training.measured_steps(scenario);

@@ -1,9 +1,10 @@
 //! The settings of a `training` workload, and what follows from them.
 
 mod check;
+mod layout;
 
 use super::{IdleKeys, Model, Scenario, Transformer, keywords};
-use crate::units::{Bytes, Count, Duration, Ratio};
+use crate::units::{Bytes, Count, Duration, Ratio, Share};
 
 keywords! {
     /// A kind of parallelism: data, tensor, pipeline, context or expert.
@@ -15,6 +16,56 @@ keywords! {
     Recompute { None = "none", Selective = "selective", Full = "full" }
 }
 
+keywords! {
+    /// How good the software is: that of a GPU maker's own benchmark, or what most teams get.
+    Stack { Tuned = "tuned", Typical = "typical" }
+}
+
+keywords! {
+    /// The arithmetic of matrix products.
+    Precision { Bf16 = "bf16", Fp8 = "fp8", Fp4 = "fp4" }
+}
+
+keywords! {
+    ContextExchange {
+        /// Every GPU gathers all keys and values.
+        AllGather = "all-gather",
+        /// Keys and values go from neighbour to neighbour, beside the attention to them.
+        Ring = "ring",
+        /// GPUs trade tokens for heads before attention, and back after it.
+        AllToAll = "all-to-all",
+    }
+}
+
+keywords! {
+    Dispatch {
+        /// A copy of a token goes to each of its experts.
+        AllToAll = "all-to-all",
+        /// A token goes once to each node, and there once to each GPU.
+        DeepEp = "deepep",
+    }
+}
+
+keywords! {
+    Pipeline {
+        /// One forward pass, then one backward.
+        OneForwardOneBackward = "1f1b",
+        /// The gradients of the weights are put off, to fill the bubble.
+        ZeroBubble = "zero-bubble",
+        /// Micro-batches enter at both ends, and each stage holds two runs of layers.
+        Dual = "dualpipe",
+    }
+}
+
+impl Stack {
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::Tuned => Self::Typical,
+            Self::Typical => Self::Tuned,
+        }
+    }
+}
+
 /// This many steps are enough for the mean of noisy ones to settle.
 const NOISY_STEPS: u32 = 20;
 
@@ -24,12 +75,13 @@ const PLAIN_KEYS: &[&str] = &["parameters", "tokens_per_gpu", "accumulation"];
 const TRANSFORMER_KEYS: &[&str] = &[
     "model", "sequence", "global_batch", "micro_batch", "tp", "pp", "cp", "ep", "order",
     "expert_skew", "virtual_stages", "stage_layers", "sequence_parallel", "recompute",
-    "flash_attention",
+    "recompute_share", "flash_attention", "tp_overlap", "pp_overlap", "ep_overlap", "cp_exchange",
+    "expert_tp", "expert_dispatch", "expert_nodes", "pipeline",
 ];
 #[rustfmt::skip]
 const COMMON_KEYS: &[&str] = &[
     "compute_time", "gradient_bits", "zero", "overlap", "bucket", "compression", "sync_every",
-    "staleness", "steps", "total_tokens",
+    "staleness", "steps", "total_tokens", "stack", "precision", "shard_group",
 ];
 
 /// Training steps, of either a `model` or a plain count of `parameters`. The fields are the keys
@@ -56,7 +108,19 @@ pub(crate) struct Training {
     pub(crate) sequence_parallel: bool,
     pub(crate) recompute: Recompute,
     pub(crate) flash_attention: Option<bool>,
+    pub(crate) recompute_share: Share,
+    pub(crate) tp_overlap: bool,
+    pub(crate) pp_overlap: Option<bool>,
+    pub(crate) ep_overlap: bool,
+    pub(crate) cp_exchange: ContextExchange,
+    pub(crate) expert_tp: Option<u32>,
+    pub(crate) expert_dispatch: Dispatch,
+    pub(crate) expert_nodes: Option<u32>,
+    pub(crate) pipeline: Pipeline,
 
+    pub(crate) stack: Stack,
+    pub(crate) precision: Precision,
+    pub(crate) shard_group: Option<u32>,
     pub(crate) gradient_bits: u32,
     pub(crate) zero: u32,
     pub(crate) overlap: bool,
@@ -95,6 +159,18 @@ impl Default for Training {
             sequence_parallel: false,
             recompute: Recompute::None,
             flash_attention: None,
+            recompute_share: Share::WHOLE,
+            tp_overlap: false,
+            pp_overlap: None,
+            ep_overlap: false,
+            cp_exchange: ContextExchange::AllGather,
+            expert_tp: None,
+            expert_dispatch: Dispatch::AllToAll,
+            expert_nodes: None,
+            pipeline: Pipeline::OneForwardOneBackward,
+            stack: Stack::Tuned,
+            precision: Precision::Bf16,
+            shard_group: None,
             gradient_bits: 16,
             zero: 0,
             overlap: false,
@@ -125,6 +201,24 @@ impl Training {
             Parallelism::Pp => self.pp,
             Parallelism::Cp => self.cp,
             Parallelism::Ep => self.ep,
+        }
+    }
+
+    pub(crate) fn expert_tp(&self) -> u32 {
+        self.expert_tp.unwrap_or(self.tp)
+    }
+
+    pub(crate) fn overlaps_sends(&self) -> bool {
+        self.pp_overlap.unwrap_or(self.overlap)
+    }
+
+    /// The recomputed layers are spread evenly over the model.
+    pub(crate) fn recompute_in(&self, layer: u32) -> Recompute {
+        let among_first = |layers: u32| (f64::from(layers) * self.recompute_share.0).round();
+        if among_first(layer + 1) > among_first(layer) {
+            self.recompute
+        } else {
+            Recompute::None
         }
     }
 
@@ -183,6 +277,12 @@ impl Training {
                 "overlap is off, so all gradients go at once",
             );
         }
+        if self.zero == 0 {
+            idle.add(table, &["shard_group"], "zero is 0, so nothing is sharded");
+        }
+        if self.compute_time.is_some() {
+            idle.add(table, &["stack"], "compute_time is given");
+        }
         if self.model.is_none() {
             if self.tokens_per_gpu.is_none() {
                 idle.add(table, &["total_tokens"], "tokens_per_gpu is not set");
@@ -195,8 +295,35 @@ impl Training {
         if self.tp == 1 && self.sequence_parallel {
             idle.add(table, &["sequence_parallel"], "tp is 1");
         }
+        if self.tp == 1 && self.tp_overlap {
+            idle.add(table, &["tp_overlap"], "tp is 1");
+        }
+        if self.pp == 1 {
+            idle.add(table, &["pp_overlap", "pipeline"], "pp is 1");
+        }
+        if self.cp == 1 {
+            idle.add(table, &["cp_exchange"], "cp is 1");
+        }
+        if self.recompute == Recompute::None {
+            idle.add(table, &["recompute_share"], "recompute is none");
+        }
+        if self
+            .transformer()
+            .is_some_and(|model| model.experts.is_none())
+        {
+            idle.add(table, &["expert_tp"], "the model has no experts");
+        }
         if self.ep == 1 {
-            idle.add(table, &["expert_skew"], "ep is 1");
+            let keys = [
+                "expert_skew",
+                "ep_overlap",
+                "expert_dispatch",
+                "expert_nodes",
+            ];
+            idle.add(table, &keys, "ep is 1");
+        } else if self.expert_dispatch == Dispatch::AllToAll {
+            let reason = "all-to-all sends every copy of a token; only deepep gains by the limit";
+            idle.add(table, &["expert_nodes"], reason);
         }
     }
 }

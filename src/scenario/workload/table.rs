@@ -5,7 +5,8 @@ use crate::scenario::{
     Algorithm, Collective, Flow, Flows, Indices, Model, Op, Parallelism, Pattern, Recompute,
     TraceReplay, Training,
 };
-use crate::units::{Bytes, Count, Duration, Ratio};
+use crate::scenario::{ContextExchange, Dispatch, Pipeline, Precision, Stack};
+use crate::units::{Bytes, Count, Duration, Ratio, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +60,7 @@ pub(in crate::scenario) struct WorkloadTable {
     pp: u32,
     /// GPUs that split each sequence.
     cp: u32,
-    /// GPUs that split each layer's experts, out of those of `cp` and data parallelism.
+    /// GPUs that split each layer's experts, out of those of a stage.
     ep: u32,
     /// How ranks are numbered, fastest first.
     order: Vec<Parallelism>,
@@ -74,6 +75,25 @@ pub(in crate::scenario) struct WorkloadTable {
     recompute: Recompute,
     /// Whether attention scores stay out of memory; unless set, in all but the gpt family.
     flash_attention: Option<bool>,
+    /// The share of the layers that `recompute` applies to.
+    recompute_share: Share,
+    /// Whether all tensor collectives run beside the products next to them.
+    tp_overlap: bool,
+    /// Whether a stage goes on while its messages travel; as `overlap` unless set.
+    pp_overlap: Option<bool>,
+    /// Whether the experts' exchanges run beside another micro-batch's compute.
+    ep_overlap: bool,
+    cp_exchange: ContextExchange,
+    /// GPUs that split each expert's matrices; as many as `tp` unless set.
+    expert_tp: Option<u32>,
+    expert_dispatch: Dispatch,
+    /// The most nodes that a token's experts are on.
+    expert_nodes: Option<u32>,
+    pipeline: Pipeline,
+    stack: Stack,
+    precision: Precision,
+    /// `zero` shards within groups of this many replicas, and replicates across them (HSDP).
+    shard_group: Option<u32>,
     gradient_bits: u32,
     /// What data-parallel GPUs shard: 1 the optimizer's state, 2 also gradients, 3 also weights.
     zero: u32,
@@ -137,6 +157,18 @@ impl From<WorkloadTable> for Workload {
                 sequence_parallel: table.sequence_parallel,
                 recompute: table.recompute,
                 flash_attention: table.flash_attention,
+                recompute_share: table.recompute_share,
+                tp_overlap: table.tp_overlap,
+                pp_overlap: table.pp_overlap,
+                ep_overlap: table.ep_overlap,
+                cp_exchange: table.cp_exchange,
+                expert_tp: table.expert_tp,
+                expert_dispatch: table.expert_dispatch,
+                expert_nodes: table.expert_nodes,
+                pipeline: table.pipeline,
+                stack: table.stack,
+                precision: table.precision,
+                shard_group: table.shard_group,
                 gradient_bits: table.gradient_bits,
                 zero: table.zero,
                 overlap: table.overlap,
@@ -214,6 +246,18 @@ impl From<Workload> for WorkloadTable {
             sequence_parallel: training.sequence_parallel,
             recompute: training.recompute,
             flash_attention: training.flash_attention,
+            recompute_share: training.recompute_share,
+            tp_overlap: training.tp_overlap,
+            pp_overlap: training.pp_overlap,
+            ep_overlap: training.ep_overlap,
+            cp_exchange: training.cp_exchange,
+            expert_tp: training.expert_tp,
+            expert_dispatch: training.expert_dispatch,
+            expert_nodes: training.expert_nodes,
+            pipeline: training.pipeline,
+            stack: training.stack,
+            precision: training.precision,
+            shard_group: training.shard_group,
             gradient_bits: training.gradient_bits,
             zero: training.zero,
             overlap: training.overlap,

@@ -95,8 +95,21 @@ fn predict(fabric: &Fabric<'_>) -> Result<Work> {
         }
         work
     };
-    if let [only] = &jobs[..] {
-        return Ok(work_of(only, &Loads::default()));
+    // A job that overlaps its transfers meets its own traffic.
+    let workloads = &fabric.scenario.workloads;
+    let overlaps = |job: usize| {
+        let training = workloads[job].training();
+        training.is_some_and(|training| training.overlap || training.overlaps_sends())
+    };
+    let alone = |job: usize| {
+        if overlaps(job) {
+            work_of(&jobs[job], &Loads::peak(&jobs[job]))
+        } else {
+            work_of(&jobs[job], &Loads::default())
+        }
+    };
+    if jobs.len() == 1 {
+        return Ok(alone(0));
     }
 
     let peaks: Vec<Loads> = jobs.iter().map(|phases| Loads::peak(phases)).collect();
@@ -106,14 +119,15 @@ fn predict(fabric: &Fabric<'_>) -> Result<Work> {
     }
     let mut work = Work::default();
     let mut open_connections = 0.0;
-    for ((phases, peak), passes) in jobs.iter().zip(&peaks).zip(passes(fabric)?) {
-        all.add(peak, -1.0);
-        let beside_others = work_of(phases, &all);
-        all.add(peak, 1.0);
+    for (job, passes) in passes(fabric)?.into_iter().enumerate() {
+        let left_out = if overlaps(job) { 0.0 } else { 1.0 };
+        all.add(&peaks[job], -left_out);
+        let beside_others = work_of(&jobs[job], &all);
+        all.add(&peaks[job], left_out);
         work.add(beside_others, passes);
         open_connections += beside_others.open_connections;
         if jobs.len() <= MOST_WORKLOADS_RUN_ALONE {
-            work.add(work_of(phases, &Loads::default()), 1.0);
+            work.add(alone(job), 1.0);
         }
     }
     work.open_connections = open_connections;

@@ -5,8 +5,10 @@
 //! wrongly.
 
 mod parameters;
+mod step;
 
 pub(crate) use parameters::LARGE;
+pub(crate) use step::{StepCalibration, calibrate_step};
 
 use super::accept::fit::{Gaps, Probe, solve};
 use super::accept::trial::{self, Ranks, Trial};

@@ -22,17 +22,17 @@ use crate::engine::Signal;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::scenario::{Parallelism, Training};
-use crate::transformer::{Action, Direction, Program, Speeds, Team};
+use crate::transformer::{Action, Message, Program, Speeds, Team};
 use crate::units::{Duration, Instant};
 use collectives::{Collectives, Completion};
 use ledger::Ledger;
 use pipeline::Pipeline;
-use rank::{Awaited, QueuedCall, Rank};
+use rank::{Awaited, Interval, QueuedCall, Rank};
 
 /// The limit on the actions of all ranks over all steps. So many take the better part of an hour.
 const MOST_ACTIONS: f64 = 1e11;
-/// Keeps the draws of compute noise apart from those of the two directions and the five teams.
-const NOISE_KEY: u32 = 7;
+/// Keeps the draws of compute noise apart from those of the pipeline and the teams.
+const NOISE_KEY: u32 = u32::MAX;
 
 pub(super) struct TrainingJob<'a> {
     setting: Setting<'a>,
@@ -117,29 +117,26 @@ impl<'a> TrainingJob<'a> {
     fn act(&mut self, runtime: &mut Runtime<'_>, number: u32, action: Action) {
         let rank = &mut self.ranks[number as usize];
         match action {
-            Action::Compute {
-                time,
-                phase,
-                in_experts,
-            } => {
-                let factor = if in_experts {
-                    rank.slowdown * rank.expert_load
-                } else {
-                    rank.slowdown
-                };
-                let time = scaled(time, factor);
-                self.ledger.compute(number, phase, rank.clock, time);
+            Action::Compute(compute) => {
+                let time = scaled(
+                    compute.time,
+                    rank.slowdown * compute.factor(rank.expert_load),
+                );
+                self.ledger.compute(number, compute.phase, rank.clock, time);
                 rank.clock += time;
             }
-            Action::Call {
-                exchange,
-                beside,
-                phase,
-            } => {
+            Action::Fork { exchange } => {
                 self.collectives
                     .arrive(runtime, number, exchange, rank.clock);
-                let time = scaled(beside, rank.slowdown);
-                self.ledger.compute(number, phase, rank.clock, time);
+                rank.open_calls += 1;
+            }
+            Action::Call { exchange, beside } => {
+                self.collectives
+                    .arrive(runtime, number, exchange, rank.clock);
+                rank.open_calls += 1;
+                rank.call.start = rank.clock;
+                let time = scaled(beside.time, rank.slowdown * beside.factor(rank.expert_load));
+                self.ledger.compute(number, beside.phase, rank.clock, time);
                 rank.clock += time;
                 rank.awaited = Some(Awaited::Call);
             }
@@ -156,18 +153,19 @@ impl<'a> TrainingJob<'a> {
             }
             Action::Await { leaving } => {
                 while rank.queue.outstanding() > leaving as usize {
-                    let Some(end) = rank.queue.ends.pop_front() else {
+                    let Some(call) = rank.queue.finished.pop_front() else {
                         rank.awaited = Some(Awaited::Queue);
                         return;
                     };
+                    let end = rank.free_after(call, self.program.overlap_cost);
                     self.ledger.wait(number, Parallelism::Dp, rank.clock, end);
-                    rank.clock = rank.clock.max(end);
+                    rank.clock = end;
                 }
             }
-            Action::Send { direction, waits } => {
+            Action::Send { message, waits } => {
                 let topic = Topic::MessageReady {
                     sender: number,
-                    direction,
+                    message,
                 };
                 runtime.set_timer(self.setting.job, rank.clock, topic.into());
                 rank.undelivered += 1;
@@ -175,12 +173,12 @@ impl<'a> TrainingJob<'a> {
                     rank.awaited = Some(Awaited::Delivery);
                 }
             }
-            Action::Receive(direction) => {
-                if rank.inbox[direction as usize] == 0 {
-                    rank.awaited = Some(Awaited::Message(direction));
+            Action::Receive(message) => {
+                if rank.inbox[message.kind()] == 0 {
+                    rank.awaited = Some(Awaited::Message(message));
                     return;
                 }
-                rank.inbox[direction as usize] -= 1;
+                rank.inbox[message.kind()] -= 1;
             }
         }
         rank.next_action += 1;
@@ -209,8 +207,25 @@ impl<'a> TrainingJob<'a> {
         while let Some(Completion { rank, team, at }) = self.collectives.pop_completion() {
             match team.kind() {
                 Parallelism::Dp => self.complete_queued_call(runtime, rank, at),
-                kind => self.resume(runtime, rank, kind, at),
+                kind => self.complete_call(runtime, rank, kind, at),
             }
+        }
+    }
+
+    /// Ends a collective inside a layer. The rank goes on once its call has no other.
+    fn complete_call(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        number: u32,
+        kind: Parallelism,
+        at: Instant,
+    ) {
+        let rank = &mut self.ranks[number as usize];
+        rank.call.end = rank.call.end.max(at);
+        rank.open_calls -= 1;
+        if rank.open_calls == 0 {
+            let at = rank.free_after(rank.call, self.program.overlap_cost);
+            self.resume(runtime, number, kind, at);
         }
     }
 
@@ -219,8 +234,9 @@ impl<'a> TrainingJob<'a> {
         let rank = &mut self.ranks[number as usize];
         if let Some(call) = rank.queue.unfinished.pop_front() {
             self.ledger.prolong_step(call.step, at);
+            let start = call.queued_at.max(rank.queue.free_at);
+            rank.queue.finished.push_back(Interval { start, end: at });
         }
-        rank.queue.ends.push_back(at);
         rank.queue.free_at = at;
         if let Some(next) = rank.queue.unfinished.front() {
             self.collectives
@@ -249,13 +265,13 @@ impl<'a> TrainingJob<'a> {
         &mut self,
         runtime: &mut Runtime<'_>,
         receiver: u32,
-        direction: Direction,
+        message: Message,
     ) -> Result<()> {
-        self.pipeline.note_arrival(receiver, direction);
+        self.pipeline.note_arrival(receiver, message.direction);
         self.send_held_messages(runtime, receiver)?;
         let rank = &mut self.ranks[receiver as usize];
-        rank.inbox[direction as usize] += 1;
-        if rank.awaited == Some(Awaited::Message(direction)) {
+        rank.inbox[message.kind()] += 1;
+        if rank.awaited == Some(Awaited::Message(message)) {
             self.resume(runtime, receiver, Parallelism::Pp, runtime.now());
         }
         Ok(())
@@ -288,19 +304,19 @@ impl Job for TrainingJob<'_> {
                 self.collectives
                     .finish(exchange, group, member, runtime.now());
             }
-            (Topic::MessageReady { sender, direction }, Signal::Timer) => {
-                let receiver = self.program.neighbour(sender, direction);
-                self.pipeline.offer(receiver, direction);
+            (Topic::MessageReady { sender, message }, Signal::Timer) => {
+                let receiver = self.program.neighbour(sender, message.direction);
+                self.pipeline.offer(receiver, message);
                 self.send_held_messages(runtime, receiver)?;
             }
-            (Topic::Message { sender, direction }, Signal::Finished { member }) => {
+            (Topic::Message { sender, message }, Signal::Finished { member }) => {
                 if member == pipeline::SENDER {
                     self.confirm_delivery(runtime, sender);
                 } else {
                     self.receive(
                         runtime,
-                        self.program.neighbour(sender, direction),
-                        direction,
+                        self.program.neighbour(sender, message.direction),
+                        message,
                     )?;
                 }
             }

@@ -7,7 +7,7 @@ use crate::collective::Call;
 use crate::engine::{JobId, PlanId};
 use crate::error::Result;
 use crate::scenario::{Algorithm, Op};
-use crate::transformer::{Direction, Program};
+use crate::transformer::{Direction, Message, Program};
 use crate::units::{Duration, Instant};
 use crate::workload::{Runtime, Setting};
 use std::collections::VecDeque;
@@ -42,8 +42,8 @@ struct Pipe {
 struct Receiver {
     /// There is one for each direction.
     pipes: [Pipe; 2],
-    /// The directions of the messages that are ready and not yet sent, oldest first.
-    held: VecDeque<Direction>,
+    /// The messages that are ready and not yet sent, oldest first.
+    held: VecDeque<Message>,
 }
 
 pub(super) struct Pipeline {
@@ -64,8 +64,8 @@ impl Pipeline {
     }
 
     /// Notes that a neighbour has a message ready for `receiver`.
-    pub(super) fn offer(&mut self, receiver: u32, direction: Direction) {
-        self.receivers[receiver as usize].held.push_back(direction);
+    pub(super) fn offer(&mut self, receiver: u32, message: Message) {
+        self.receivers[receiver as usize].held.push_back(message);
     }
 
     pub(super) fn note_arrival(&mut self, receiver: u32, direction: Direction) {
@@ -82,7 +82,8 @@ impl Pipeline {
     ) -> Result<()> {
         let job = setting.job;
         let Receiver { pipes, held } = &mut self.receivers[receiver as usize];
-        while let Some(&direction) = held.front() {
+        while let Some(&message) = held.front() {
+            let direction = message.direction;
             let other = &pipes[direction.opposite() as usize];
             if other.in_flight > 0 && other.holds_until > runtime.now() {
                 runtime.set_timer(job, other.holds_until, Topic::HoldEnds { receiver }.into());
@@ -110,7 +111,7 @@ impl Pipeline {
             pipe.in_flight += 1;
             pipe.holds_until = runtime.now() + transfer.longest_hold;
 
-            let topic = Topic::Message { sender, direction };
+            let topic = Topic::Message { sender, message };
             let operation = runtime.launch(job, transfer.plan, key, topic.into());
             runtime.enter(operation, RECEIVER)?;
             runtime.enter(operation, SENDER)?;

@@ -1,7 +1,7 @@
 //! Where one rank stands in its program.
 
-use crate::transformer::Direction;
-use crate::units::Instant;
+use crate::transformer::Message;
+use crate::units::{Duration, Instant};
 use std::collections::VecDeque;
 
 /// What keeps a rank from going on.
@@ -14,7 +14,7 @@ pub(super) enum Awaited {
     /// The arrival of the messages that it has sent.
     Delivery,
     /// A message from a neighbouring stage.
-    Message(Direction),
+    Message(Message),
 }
 
 impl Awaited {
@@ -23,8 +23,8 @@ impl Awaited {
             Self::Call => "a collective inside a layer",
             Self::Queue => "a data-parallel collective",
             Self::Delivery => "its message to the next stage to arrive",
-            Self::Message(Direction::Onward) => "activations",
-            Self::Message(Direction::Back) => "the gradients of its activations",
+            Self::Message(message) if message.is_gradient => "the gradients of its activations",
+            Self::Message(_) => "activations",
         }
     }
 }
@@ -41,11 +41,29 @@ pub(super) struct Rank {
     pub(super) slowdown: f64,
     /// What the compute times of experts are multiplied by as well.
     pub(super) expert_load: f64,
-    /// For each direction, how many messages have arrived and wait to be used.
-    pub(super) inbox: [u32; 2],
+    /// How many collectives of its present call have yet to end, and when that call began and ends.
+    pub(super) open_calls: u32,
+    pub(super) call: Interval,
+    /// For each kind, how many messages have arrived and wait to be used.
+    pub(super) inbox: [u32; Message::KINDS],
     /// How many of its own messages have not arrived yet.
     pub(super) undelivered: u32,
     pub(super) queue: Queue,
+}
+
+impl Rank {
+    /// When the rank can go on after a collective, which has slowed the compute beside it by `cost`.
+    pub(super) fn free_after(&self, call: Interval, cost: f64) -> Instant {
+        let side_by_side = call.end.min(self.clock).saturating_since(call.start);
+        let lost = Duration::from_picos(side_by_side.picos() * cost);
+        call.end.max(self.clock + lost)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Interval {
+    pub(super) start: Instant,
+    pub(super) end: Instant,
 }
 
 /// A rank's data-parallel collectives, which run one at a time beside its compute.
@@ -53,8 +71,8 @@ pub(super) struct Rank {
 pub(super) struct Queue {
     /// The first of these is under way.
     pub(super) unfinished: VecDeque<QueuedCall>,
-    /// The ends of the finished calls that the rank has not awaited yet.
-    pub(super) ends: VecDeque<Instant>,
+    /// The finished calls that the rank has not awaited yet.
+    pub(super) finished: VecDeque<Interval>,
     /// When the latest call ended.
     pub(super) free_at: Instant,
 }
@@ -62,7 +80,7 @@ pub(super) struct Queue {
 impl Queue {
     /// How many calls the rank has started and not awaited.
     pub(super) fn outstanding(&self) -> usize {
-        self.unfinished.len() + self.ends.len()
+        self.unfinished.len() + self.finished.len()
     }
 }
 

@@ -6,6 +6,7 @@ use crate::transformer::{Exchange, Program, Team};
 pub(super) const TEAMS: usize = Team::ALL.len();
 
 pub(super) struct Group {
+    /// The stage of its first member. A mirror's other member makes the same calls.
     pub(super) stage: u32,
     /// Its members, as ranks of the job and as GPUs of the cluster.
     pub(super) ranks: Vec<u32>,

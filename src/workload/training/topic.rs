@@ -1,6 +1,6 @@
 //! What a timer or an operation of a training job is about.
 
-use crate::transformer::Direction;
+use crate::transformer::Message;
 use crate::workload;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,9 +10,9 @@ pub(crate) enum Topic {
     /// The operation of a simulated collective, by one group of the exchange's team.
     Collective { exchange: u32, group: u32 },
     /// A rank has a message ready for a neighbouring stage.
-    MessageReady { sender: u32, direction: Direction },
+    MessageReady { sender: u32, message: Message },
     /// The operation that carries that message.
-    Message { sender: u32, direction: Direction },
+    Message { sender: u32, message: Message },
     /// A message that was held back may now have its turn.
     HoldEnds { receiver: u32 },
     /// A rank has finished its last step.

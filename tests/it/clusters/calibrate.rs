@@ -1,19 +1,17 @@
 //! Values planted in a simulated cluster are found again, and carry to another scale.
 
 use super::{printed, simulated_log, with_files};
-use crate::common::{assert_near, number, seconds};
+use crate::common::{assert_near, call, number, seconds};
 use serde_json::Value;
 
 const FOUR_NODES: &str = "include = 'dgx-h100'\nfabric.nodes = 4\nworkload.algorithm = 'ring'\n";
 
 #[test]
 fn a_fit_on_four_nodes_predicts_sixteen_and_leaves_one_node_alone() {
-    let slow = "node.nic_bandwidth=280Gbps";
-    let overlay = printed(with_files(
-        "calibrate",
-        &[FOUR_NODES, &simulated_log(FOUR_NODES, &[slow])],
-        &[],
-    ));
+    let slow = "tuning.nic_efficiency=0.7";
+    let sizes = ["-b", "1K", "-e", "4G", "-f", "4", "--set", slow];
+    let log = printed(call("bench", FOUR_NODES, &sizes));
+    let overlay = printed(with_files("calibrate", &[FOUR_NODES, &log], &[]));
     let fitted = format!("{FOUR_NODES}{overlay}");
     assert_near(
         seconds(&fitted, &["fabric.nodes=16"]),

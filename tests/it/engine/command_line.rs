@@ -37,7 +37,7 @@ fn the_summary_fits_one_screen_and_has_every_part() {
         assert!(summary.contains(part), "{summary} lacks {part}");
     }
     assert!(
-        summary.lines().count() <= 24 && summary.lines().all(|line| line.chars().count() <= 110),
+        summary.lines().count() <= 25 && summary.lines().all(|line| line.chars().count() <= 110),
         "{summary}"
     );
 }

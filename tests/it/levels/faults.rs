@@ -140,9 +140,19 @@ fn queue_pairs_take_their_planes_in_turn() {
 
 #[test]
 fn queues_that_outlast_a_fixed_timeout_earn_a_caveat() {
-    let incast = "workload={ kind = 'flows', pattern = 'incast', size = '20MB' }";
+    // Five windows of 2 MiB take 420 us to drain, and the late flow waits behind them.
+    let incast = "workload=[{ kind = 'flows', pattern = 'incast', size = '20MB' }, \
+        { kind = 'flows', start = '1ms', flows = [{ from = 1, to = 0, size = '1MB' }] }]";
     let caveats = |timeout| {
-        let result = run(HOSTS, &[incast, timeout, "engine.level=chunk"]);
+        let result = run(
+            HOSTS,
+            &[
+                incast,
+                timeout,
+                "impairment.loss=1e-12",
+                "engine.level=chunk",
+            ],
+        );
         result["engine"]["caveats"].to_string()
     };
     assert!(caveats("transport.timeout=200us").contains("timeout"));

@@ -32,7 +32,7 @@ fn nccl_ib_timeout_is_the_timeout_or_its_ceiling() {
 #[test]
 fn variables_act_as_their_keys_do() {
     let pairs = [
-        ("NCCL_ALGO='^Ring'", "workload.algorithm=tree"),
+        ("NCCL_ALGO='^Tree'", "workload.algorithm=ring"),
         ("NCCL_PROTO=LL", "library.protocol=LL"),
         ("NCCL_MAX_NCHANNELS=2", "library.channels=2"),
     ];

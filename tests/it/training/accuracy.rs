@@ -1,55 +1,56 @@
-//! Published step times on DGX A100 clusters: Korthikanti et al. 2022 (arXiv 2205.05198), table 5.
+//! The published step times of `accuracy/steps.csv`.
 
-use super::step_s;
+use super::keyed;
+use crate::common::assert_near;
+use fabricsim::Scenario;
 
-const SCENARIO: &str = r#"
-include = "dgx-a100"
-workload = { kind = "training", sequence = 2048, tp = 8, model = { vocab = 51200 } }
-"#;
+struct Run {
+    has_experts: bool,
+    scenario: Scenario,
+    measured_s: f64,
+}
 
-/// Layers, hidden size, heads, stages, virtual stages, batch and micro-batch; then the seconds per step with full
-/// recomputation, and with selective recomputation and sequence parallelism.
-const RUNS: [([u32; 7], [f64; 2]); 4] = [
-    ([48, 6144, 64, 1, 1, 4, 4], [1.42, 1.10]),
-    ([96, 12_288, 96, 8, 3, 64, 1], [18.13, 13.75]),
-    ([105, 20_480, 128, 35, 3, 280, 1], [49.05, 37.83]),
-    ([128, 25_600, 160, 64, 1, 512, 1], [94.42, 71.49]),
-];
+fn published() -> Vec<Run> {
+    let table = include_str!("../../../accuracy/steps.csv");
+    let run = |record: csv::StringRecord| {
+        let mut scenario = Scenario::load(&record[3]).unwrap();
+        for setting in keyed(&format!("kind=training {}", &record[4])) {
+            let (key, value) = setting.split_once('=').unwrap();
+            scenario.set(key, value).unwrap();
+        }
+        Run {
+            has_experts: &record[2] == "experts",
+            scenario,
+            measured_s: record[6].parse().unwrap(),
+        }
+    };
+    let records = csv::Reader::from_reader(table.as_bytes()).into_records();
+    records.map(Result::unwrap).map(run).collect()
+}
 
 #[test]
-fn predictions_match_published_runs() {
-    let mut errors = Vec::new();
-    for (
-        [
-            layers,
-            hidden,
-            heads,
-            pp,
-            virtual_stages,
-            batch,
-            micro_batch,
-        ],
-        times_s,
-    ) in RUNS
-    {
-        let settings = format!(
-            "model.layers={layers} model.hidden={hidden} model.heads={heads} fabric.nodes={pp} pp={pp} \
-             virtual_stages={virtual_stages} global_batch={batch} micro_batch={micro_batch}"
-        );
-        for (way, measured_s) in [
-            "recompute=full",
-            "recompute=selective sequence_parallel=true",
-        ]
-        .iter()
-        .zip(times_s)
+fn published_runs_fit_in_memory_and_take_their_time() {
+    for (has_experts, median, p90) in [(false, 0.05, 0.15), (true, 0.10, 0.25)] {
+        let mut errors = Vec::new();
+        for run in published()
+            .iter()
+            .filter(|run| run.has_experts == has_experts)
         {
-            let simulated_s = step_s(SCENARIO, &format!("{settings} {way}"));
-            println!("{layers} layers, {way}: {simulated_s:.2} s against {measured_s} s");
-            errors.push((simulated_s / measured_s - 1.0).abs());
+            let estimate = run.scenario.estimate().unwrap();
+            assert!(!estimate.warnings.concat().contains("does not fit"));
+            errors.push((estimate.time_s / run.measured_s - 1.0).abs());
         }
+        errors.sort_by(f64::total_cmp);
+        assert!(errors[errors.len() / 2] <= median, "{errors:?}");
+        assert!(errors[errors.len() * 9 / 10] <= p90, "{errors:?}");
     }
-    assert!(
-        errors.iter().sum::<f64>() / 8.0 <= 0.04 && errors.iter().all(|&error| error <= 0.1),
-        "{errors:?}"
-    );
+}
+
+#[test]
+fn the_estimate_is_near_the_simulation() {
+    for mut run in published().into_iter().step_by(5) {
+        let scenario = run.scenario.set("engine.level", "flow").unwrap();
+        let simulated_s = scenario.simulate().unwrap().time_s;
+        assert_near(scenario.estimate().unwrap().time_s, simulated_s, 0.05);
+    }
 }

@@ -4,7 +4,7 @@ use super::{GPT, SEVEN_B, flags, words};
 use crate::common::{assert_fails, call, fabricsim, number};
 use std::process::Output;
 
-fn estimate(config: &[u8]) -> Output {
+pub(super) fn estimate(config: &[u8]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir_all(folder.path().join("job/mine")).unwrap();
     std::fs::write(folder.path().join("job/mine/config.json"), config).unwrap();

@@ -1,13 +1,18 @@
 //! Training steps, traces and plans.
 
 mod accuracy;
+mod calibrate;
+mod configs;
+mod experts;
 mod input;
+mod layouts;
 mod plan;
+mod schedules;
 mod shortcuts;
 mod steps;
 mod traces;
 
-use crate::common::{number, run};
+use crate::common::{ask, number, run};
 use serde_json::Value;
 
 const SEVEN_B: &str = r#"
@@ -71,4 +76,26 @@ fn step(scenario: &str, settings: &str) -> Value {
 #[track_caller]
 fn step_s(scenario: &str, settings: &str) -> f64 {
     number(&step(scenario, settings)["step_s"])
+}
+
+#[track_caller]
+fn sent(scenario: &str, settings: &str, kind: &str) -> f64 {
+    number(&step(scenario, settings)["sent_bytes_per_gpu"][kind])
+}
+
+/// The bytes that all NICs send into the fabric.
+#[track_caller]
+fn fabric_bytes(scenario: &str, settings: &str) -> f64 {
+    let mut args = flags(settings);
+    args.push("--links".to_owned());
+    let result = ask("run", scenario, &words(&args));
+    let leaves_nic = |link: &&Value| {
+        let (from, to) = link["name"].as_str().unwrap().split_once("->").unwrap();
+        from.contains("nic") && to.starts_with("leaf")
+    };
+    let links = result["links"].as_array().unwrap().iter();
+    links
+        .filter(leaves_nic)
+        .map(|link| number(&link["bytes"]))
+        .sum()
 }

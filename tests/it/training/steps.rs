@@ -1,14 +1,10 @@
 //! Steps against hand arithmetic.
 
-use super::{GPT, SEVEN_B, result, step, step_s};
+use super::{GPT, SEVEN_B, result, sent, step, step_s};
 use crate::common::{ask, assert_near, number};
 
 /// One micro-batch's activations in `GPT`.
 const ACTIVATIONS: f64 = 2048.0 * 4096.0 * 2.0;
-
-fn sent(scenario: &str, settings: &str, kind: &str) -> f64 {
-    number(&step(scenario, settings)["sent_bytes_per_gpu"][kind])
-}
 
 #[test]
 fn the_calculator_example_holds() {
@@ -74,7 +70,7 @@ fn warnings_come_when_they_apply() {
             .to_string()
             .contains(word)
     };
-    assert!(warns("", "30%") && !warns("accumulation=4", "30%"));
+    assert!(warns("", "takes 49.5% of the step") && !warns("accumulation=4", "exposed"));
     assert!(
         warns("node.gpu_memory=80GB", "memory") && !warns("node.gpu_memory=80GB zero=1", "memory")
     );

@@ -94,8 +94,7 @@ fn replay(ranks: &[Vec<Vec<u8>>]) -> Output {
         };
         std::fs::write(folder.path().join(format!("job.{rank}.et{ending}")), bytes).unwrap();
     }
-    let scenario =
-        "node.nic_bandwidth = \"1GB/s\"\nworkload = { kind = \"trace\", path = \"job\" }";
+    let scenario = "node = { nic_bandwidth = \"1GB/s\", gpu_flops = \"1 TFLOP/s\" }\nworkload = { kind = \"trace\", path = \"job\" }";
     std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
     fabricsim(folder.path())
         .args([
@@ -222,4 +221,63 @@ fn the_library_gives_once_a_warning_that_two_workloads_share() {
     let outcome = fabricsim::Scenario::load(path).unwrap().simulate().unwrap();
     assert_eq!(outcome.warnings.len(), 1, "{:?}", outcome.warnings);
     assert_eq!(outcome.to_json().matches("unknown type 99").count(), 1);
+}
+
+fn kernel(id: u64, stream: u64, micros: u64) -> Vec<u8> {
+    node(id, 4, &[], micros, &[("is_cpu_op", 0), ("stream", stream)])
+}
+
+fn all_reduce_on(id: u64, stream: u64) -> Vec<u8> {
+    node(
+        id,
+        7,
+        &[],
+        0,
+        &[
+            ("comm_type", 0),
+            ("comm_size", MEGABYTE),
+            ("stream", stream),
+        ],
+    )
+}
+
+/// A node of metadata that lists one process group, named 1.
+fn group(ranks: &str, size: u32) -> Vec<u8> {
+    let text = format!(r#"['[{{"pg_name": "1", "ranks": {ranks}, "group_size": {size}}}]']"#);
+    let inputs = [varint(1 << 3 | 2), framed(text.as_bytes())].concat();
+    framed(&[vec![1 << 3, 99, 3 << 3, 1, 8 << 3 | 2], framed(&inputs)].concat())
+}
+
+#[test]
+fn a_stream_runs_its_kernels_in_turn_and_a_capture_that_never_waits_is_pointed_out() {
+    let rank = |stream| {
+        vec![
+            kernel(1, 7, 2000),
+            all_reduce_on(2, stream),
+            kernel(3, 7, 2000),
+        ]
+    };
+    let warns = |stream| {
+        let output = replay(&[rank(stream), rank(stream)]);
+        String::from_utf8_lossy(&output.stderr).contains("waits for any collective")
+    };
+    assert_takes(&[rank(7), rank(7)], 5.0);
+    assert_takes(&[rank(20), rank(20)], 4.0);
+    assert!(warns(20) && !warns(7));
+}
+
+#[test]
+fn the_metadata_gives_the_groups_and_the_number_of_ranks() {
+    let member = |ranks| vec![group(ranks, 2), collective(0, &[], 0, 1)];
+    assert_takes(&["[0, 1]", "[0, 1]", "[2, 3]", "[2, 3]"].map(member), 1.0);
+    let alone = vec![group("[]", 8), collective(0, &[], 0, 1)];
+    assert_fails(&replay(&[alone]), 2, &["8 ranks"]);
+}
+
+#[test]
+fn a_count_of_operations_is_timed_by_the_gpu() {
+    assert_takes(
+        &[vec![node(1, 4, &[], 0, &[("num_ops", 3_000_000_000)])]],
+        3.0,
+    );
 }

@@ -1,12 +1,15 @@
 //! Chakra execution traces, which have a graph of computations and transfers for each rank.
 
+mod groups;
 mod matching;
 mod order;
 mod wire;
 
 use crate::error::{Error, Result};
 use crate::scenario::{Task, Trace, TraceNode};
+use crate::transformer::Gpu;
 use crate::units::{Bytes, Duration};
+use groups::{Members, ProcessGroup};
 use matching::{Call, Channel, End, GroupCalls, Messages};
 use order::SortedNode;
 use std::collections::BTreeMap;
@@ -45,18 +48,37 @@ pub(crate) struct Reader {
     trace: Trace,
     nodes: usize,
     messages: BTreeMap<Channel, Messages>,
-    /// The key is the name of the process group, if the nodes give one.
-    collectives: BTreeMap<Option<String>, GroupCalls>,
+    /// The key is the process group's name and members, since several groups may share a name.
+    collectives: BTreeMap<(String, Members), GroupCalls>,
+    /// The groups that the metadata of the present rank lists.
+    own_groups: BTreeMap<String, Members>,
+    /// How many ranks the metadata has named so far.
+    ranks_needed: u32,
+    /// What times the computations that have only a count of operations.
+    gpu: Option<Gpu>,
     /// The number of nodes of each unknown type.
     unknown_kinds: BTreeMap<i32, usize>,
-    /// The number of computations that have a count of operations but no duration.
+    /// The number of computations that nothing can time.
     untimed: usize,
 }
 
 impl Reader {
+    pub(crate) fn new(gpu: Option<Gpu>) -> Self {
+        Self {
+            gpu,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn add_rank(&mut self, bytes: &[u8]) -> Result<()> {
         let nodes = wire::decode(bytes, MAX_NODES - self.nodes)?;
         self.nodes += nodes.len();
+        self.own_groups.clear();
+        for group in nodes.iter().flat_map(ProcessGroup::all_in) {
+            self.ranks_needed = self.ranks_needed.max(group.ranks_needed());
+            self.own_groups
+                .insert(group.pg_name.clone(), group.members());
+        }
         let mut graph = Vec::new();
         for (place, SortedNode { node, dependents }) in (0..).zip(order::sort(nodes)?) {
             graph.push(TraceNode {
@@ -73,25 +95,41 @@ impl Reader {
         if self.nodes == 0 {
             return Err(Error::input("the trace has no nodes; export it again"));
         }
+        let ranks = self.rank();
+        if ranks < self.ranks_needed {
+            return Err(Error::input(format!(
+                "by its metadata the trace has {} ranks, but the files end with rank {}; add the others",
+                self.ranks_needed,
+                ranks - 1
+            )));
+        }
         self.trace.warnings = self.warnings();
         for (channel, messages) in self.messages {
             matching::match_messages(&mut self.trace, channel, messages)?;
         }
-        for (name, mut by_rank) in self.collectives {
-            // A named group has the ranks that use it, and the unnamed one has all.
-            if name.is_none() {
-                for rank in 0..self.trace.ranks.len() as u32 {
-                    by_rank.entry(rank).or_default();
-                }
+        for ((_, members), mut by_rank) in self.collectives {
+            let members = match members {
+                Members::All => (0..ranks).collect(),
+                Members::Listed(ranks) => ranks,
+                Members::Callers => Vec::new(),
+            };
+            for rank in members {
+                by_rank.entry(rank).or_default();
             }
             matching::match_collectives(&mut self.trace, &by_rank)?;
+        }
+        if self.trace.ignores_collectives() {
+            let warning = "no computation of the trace waits for any collective, so the network \
+                           shows only where it outlasts them all; the capture may lack the \
+                           dependencies between streams";
+            self.trace.warnings.push(warning.to_owned());
         }
         Ok(self.trace)
     }
 
     /// A transfer's task is `Nothing` for now, and is filled in once all its ends are known.
     fn task(&mut self, node: &Node, place: u32) -> Result<Task> {
-        let on_host = node.number("is_cpu_op").is_some_and(|flag| flag != 0);
+        let on_host = node.is_on_host();
         // A captured trace marks the host's launches of transfers as transfers too.
         let is_launch = on_host
             && ["comm_type", "comm_src", "comm_dst"]
@@ -107,8 +145,14 @@ impl Reader {
                     let time = Duration::from_micros(1) * node.duration_micros;
                     return Ok(Task::Compute { time, on_host });
                 }
-                if node.kind == COMPUTE && node.number("num_ops").is_some_and(|count| count > 0) {
-                    self.untimed += 1;
+                if let Some(flops) = node.number("num_ops").filter(|&count| count > 0) {
+                    let Some(gpu) = self.gpu else {
+                        self.untimed += 1;
+                        return Ok(Task::Nothing);
+                    };
+                    let bytes = node.number("tensor_size").unwrap_or(0).max(0);
+                    let time = Duration::from_seconds(gpu.kernel_s(flops as f64, bytes as f64));
+                    return Ok(Task::Compute { time, on_host });
                 }
             }
             kind => *self.unknown_kinds.entry(kind).or_default() += 1,
@@ -160,8 +204,13 @@ impl Reader {
             size(node)?
         };
         let end = self.end(place, size);
-        let group = node.text("pg_name").filter(|name| !name.is_empty());
-        let by_rank = self.collectives.entry(group).or_default();
+        let name = node.text("pg_name").unwrap_or_default();
+        let members = match self.own_groups.get(&name) {
+            Some(members) => members.clone(),
+            None if name.is_empty() => Members::All,
+            None => Members::Callers,
+        };
+        let by_rank = self.collectives.entry((name, members)).or_default();
         by_rank
             .entry(end.rank)
             .or_default()
@@ -178,7 +227,7 @@ impl Reader {
         if self.untimed > 0 {
             let count = self.untimed;
             warnings.push(format!(
-                "{START}: {count} with a count of operations but no duration"
+                "{START}: {count} with a count of operations but no duration; set node.gpu_flops"
             ));
         }
         warnings

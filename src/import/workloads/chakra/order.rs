@@ -13,7 +13,8 @@ pub(super) struct SortedNode {
     pub(super) dependents: Vec<u32>,
 }
 
-/// Sorts topologically. The file's order is kept where the dependencies allow.
+/// Sorts topologically. Where the dependencies allow, nodes keep the order of their recorded starts,
+/// and then that of the file.
 pub(super) fn sort(nodes: Vec<Node>) -> Result<Vec<SortedNode>> {
     let dependencies = resolve_dependencies(&nodes)?;
     let mut dependents = vec![Vec::new(); nodes.len()];
@@ -24,20 +25,21 @@ pub(super) fn sort(nodes: Vec<Node>) -> Result<Vec<SortedNode>> {
     }
 
     let mut unmet: Vec<usize> = dependencies.iter().map(Vec::len).collect();
+    let turn_of = |node: usize| Reverse((nodes[node].start_micros, node));
     let mut ready: BinaryHeap<_> = (0..nodes.len())
         .filter(|&node| unmet[node] == 0)
-        .map(Reverse)
+        .map(turn_of)
         .collect();
     let mut places = vec![0; nodes.len()];
     let mut next_place = 0;
-    while let Some(Reverse(node)) = ready.pop() {
+    while let Some(Reverse((_, node))) = ready.pop() {
         places[node] = next_place;
         next_place += 1;
         for &dependent in &dependents[node] {
             let dependent = dependent as usize;
             unmet[dependent] -= 1;
             if unmet[dependent] == 0 {
-                ready.push(Reverse(dependent));
+                ready.push(turn_of(dependent));
             }
         }
     }
@@ -54,7 +56,21 @@ pub(super) fn sort(nodes: Vec<Node>) -> Result<Vec<SortedNode>> {
         .map(|(node, dependents)| SortedNode { node, dependents });
     let mut sorted: Vec<_> = places.into_iter().zip(entries).collect();
     sorted.sort_unstable_by_key(|(place, _)| *place);
-    Ok(sorted.into_iter().map(|(_, entry)| entry).collect())
+    let mut sorted: Vec<SortedNode> = sorted.into_iter().map(|(_, entry)| entry).collect();
+    chain_streams(&mut sorted);
+    Ok(sorted)
+}
+
+/// A stream runs its kernels one after another, which a captured trace does not spell out.
+fn chain_streams(sorted: &mut [SortedNode]) {
+    let mut latest = FxHashMap::default();
+    for place in 0..sorted.len() {
+        if let Some(stream) = sorted[place].node.stream()
+            && let Some(before) = latest.insert(stream, place)
+        {
+            sorted[before].dependents.push(place as u32);
+        }
+    }
 }
 
 /// For each node, the indices of those that it waits for.

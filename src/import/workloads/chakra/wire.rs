@@ -19,10 +19,21 @@ pub(super) struct Node {
     pub(super) control_dependencies: Vec<u64>,
     #[prost(uint64, repeated, tag = "5")]
     pub(super) data_dependencies: Vec<u64>,
+    #[prost(uint64, tag = "6")]
+    pub(super) start_micros: u64,
     #[prost(uint64, tag = "7")]
     pub(super) duration_micros: u64,
+    #[prost(message, optional, tag = "8")]
+    pub(super) inputs: Option<Inputs>,
     #[prost(message, repeated, tag = "10")]
     attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Inputs {
+    /// A list, as Python prints it.
+    #[prost(bytes, tag = "1")]
+    pub(super) values: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -80,6 +91,19 @@ impl Node {
             Value::Bool(flag) => flag.into(),
             Value::Text(_) => return None,
         })
+    }
+
+    pub(super) fn is_on_host(&self) -> bool {
+        self.number("is_cpu_op").is_some_and(|flag| flag != 0)
+    }
+
+    /// The CUDA stream of a captured kernel. Older converters give it as the thread.
+    pub(super) fn stream(&self) -> Option<i128> {
+        let is_kernel = self.number("is_cpu_op") == Some(0);
+        let thread = self.number("tid").filter(|_| is_kernel);
+        self.number("stream")
+            .or(thread)
+            .filter(|_| !self.is_on_host())
     }
 
     pub(super) fn text(&self, name: &str) -> Option<String> {

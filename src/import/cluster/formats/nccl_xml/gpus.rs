@@ -86,6 +86,7 @@ pub(super) fn guess_model(found: &FoundGpu<'_>) -> Guess {
             ..=72 => "v100",
             80 => "a100",
             90 => "h100",
+            103 => "b300",
             100..=119 => "b200",
             _ => "l40s",
         };
@@ -105,12 +106,14 @@ fn preset_of_device(id: &str) -> Option<&'static str> {
         "0x1db1" | "0x1db5" => Some("v100"),
         "0x20b0" | "0x20b2" => Some("a100"),
         "0x2330" => Some("h100"),
+        "0x2324" => Some("h800"),
         "0x2335" => Some("h200"),
         "0x2901" => Some("b200"),
         "0x2941" => Some("gb200"),
         "0x26b9" => Some("l40s"),
         "0x2684" => Some("rtx4090"),
         "0x74a1" => Some("mi300x"),
+        "0x74a5" => Some("mi325x"),
         _ => None,
     }
 }

@@ -1,0 +1,65 @@
+//! A call's closed form with what a step cannot leave out: the share of their rate that links
+//! deliver, and the library's software.
+
+use crate::collective::{Call, Choice, Layout, Load, choose};
+use crate::error::Result;
+use crate::fabric::Fabric;
+use crate::formula::collective::at_rates;
+use crate::scenario::Algorithm;
+use crate::units::Rate;
+
+/// The time of a call in a group that gets only `outer_rate` of its NICs.
+pub(super) fn time_s(
+    fabric: &Fabric<'_>,
+    layout: &Layout,
+    call: Call,
+    outer_rate: Rate,
+) -> Result<f64> {
+    let choice = choose(fabric, layout, call)?;
+    let load = Load::of(layout, call, choice.algorithm, choice.reduces_in_hubs);
+    let software = choice.software;
+    let tuning = &fabric.scenario.tuning;
+    let link_share = if layout.is_scale_up() {
+        tuning.scale_up_efficiency
+    } else {
+        tuning.pcie_efficiency
+    };
+    let mut shares = software.overhead.map(|overhead| 1.0 / (1.0 + overhead));
+    shares.inner *= link_share.0;
+    shares.outer *= tuning.nic_efficiency.0;
+    if choice.reduces_in_hubs {
+        // The load and the overhead both count what a GPU sends back to the hub.
+        shares.inner *= load.inner_bytes.max(1.0);
+    }
+    let bare = at_rates(fabric, layout, call, outer_rate, shares)?;
+    let hops_s = bare.latency_s
+        + load.inner_hops * software.delay.inner.seconds()
+        + load.outer_hops * software.delay.outer.seconds();
+    let peers = f64::from(layout.members() - 1);
+    Ok(software.lead.seconds() + transfer_s(call, choice, load, peers, bare.bandwidth_s, hops_s))
+}
+
+/// From the first message to the last. The bytes take `wire_s`, and the longest chain `hops_s`.
+fn transfer_s(call: Call, choice: Choice, load: Load, peers: f64, wire_s: f64, hops_s: f64) -> f64 {
+    let hops = load.inner_hops + load.outer_hops;
+    let slices = f64::from(choice.slices);
+    let spacing_s = choice.software.spacing.seconds();
+    if choice.protocol.is_none() {
+        return wire_s + hops_s;
+    }
+    if choice.is_pipelined(call.op) {
+        let filling_s = wire_s / slices * f64::from(choice.depth.saturating_sub(1));
+        return wire_s.max(slices * spacing_s) + filling_s + hops_s;
+    }
+    match choice.algorithm {
+        Algorithm::Ring => {
+            // A slice's latency hides behind the other slices and loops.
+            let pieces = slices * f64::from(choice.loops);
+            let by_links_s = wire_s + hops * choice.software.pause.seconds();
+            let by_chain_s = wire_s / pieces + hops_s;
+            by_links_s.max(by_chain_s).max(hops * pieces * spacing_s)
+        }
+        Algorithm::Pat => wire_s.max(peers * spacing_s) + hops_s,
+        _ => wire_s.max(slices * spacing_s) + hops_s,
+    }
+}

@@ -8,7 +8,10 @@ use crate::topology::{Ends, Topology};
 
 /// What names a connection in every run, whenever it is opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct ConnectionName(u64);
+pub(crate) struct ConnectionName {
+    pub(crate) job: JobId,
+    hash: u64,
+}
 
 impl ConnectionName {
     pub(crate) fn in_collective(
@@ -23,16 +26,19 @@ impl ConnectionName {
             .with(lane.number())
             .with(topology.identity(ends.from))
             .with(topology.identity(ends.to));
-        Self(key.0)
+        Self { job, hash: key.0 }
     }
 
     pub(super) fn of_flow(flow: &Flow) -> Self {
-        Self(Key(flow.job.number().into()).with(flow.number).0)
+        Self {
+            job: flow.job,
+            hash: Key(flow.job.number().into()).with(flow.number).0,
+        }
     }
 
     /// What ECMP hashes for this connection, in the run with that key.
     pub(crate) fn routing_hash(self, run: Key) -> Key {
-        run.purpose(Purpose::Routing).with(self.0)
+        run.purpose(Purpose::Routing).with(self.hash)
     }
 
     /// Addresses the connection's losses. One that is opened again has another `opening`.

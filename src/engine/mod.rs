@@ -11,6 +11,7 @@ mod keys;
 mod memory;
 mod messages;
 mod packet;
+mod packet_only;
 mod queue_pair_cache;
 mod traffic;
 
@@ -187,6 +188,7 @@ pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
 pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
     match level {
         Level::Packet => false,
+        _ if fabric.stands_in_for_packets() => true,
         Level::Chunk => chunk::is_at_risk(fabric),
         Level::Flow => flow::is_at_risk(fabric),
     }
@@ -194,6 +196,9 @@ pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
 
 /// Adds the caveats that only the whole run shows. `shortest` is the time of its shortest workload.
 pub(crate) fn add_caveats(fabric: &Fabric<'_>, traffic: &mut Traffic, shortest: Duration) {
+    if fabric.level != Level::Packet {
+        traffic.caveats.extend(packet_only::caveat(fabric));
+    }
     if fabric.level == Level::Chunk {
         let caveat = chunk::caveat_on_job(fabric, traffic, shortest);
         traffic.caveats.extend(caveat);

@@ -23,6 +23,7 @@ pub(crate) struct Counters<T = u64> {
     pub(crate) packet_hops: T,
     pub(crate) link_losses: T,
     pub(crate) buffer_drops: T,
+    pub(crate) trimmed_packets: T,
     pub(crate) resent_packets: T,
     pub(crate) timeouts: T,
     /// PFC pause frames, or the times that a sender ran out of credits.
@@ -41,6 +42,7 @@ impl<T: Copy> Counters<T> {
             packet_hops: with(self.packet_hops, other.packet_hops),
             link_losses: with(self.link_losses, other.link_losses),
             buffer_drops: with(self.buffer_drops, other.buffer_drops),
+            trimmed_packets: with(self.trimmed_packets, other.trimmed_packets),
             resent_packets: with(self.resent_packets, other.resent_packets),
             timeouts: with(self.timeouts, other.timeouts),
             pauses: with(self.pauses, other.pauses),
@@ -178,6 +180,8 @@ pub(crate) struct Traffic {
     pub(crate) expected: Expected,
     /// The bytes on each link, with headers and resends.
     pub(crate) link_bytes: Vec<f64>,
+    /// The longest queue of each link. Only the packet level has any.
+    pub(crate) peak_queue_bytes: Vec<u64>,
     /// The payload that was handed over to be sent.
     pub(crate) submitted_bytes: u64,
     /// The payload that has reached its GPU.

@@ -46,10 +46,12 @@ impl Fabric<'_> {
             // Within a node there are no queue pairs.
             None => transport.window.fixed().unwrap_or(automatic_window),
         };
-        ConnectionLimits {
-            window,
-            timeout: transport.timeout_or(automatic_timeout),
-        }
+        let timeout = if transport.is_ultra_ethernet() {
+            self.limits.timeout
+        } else {
+            transport.timeout_or(automatic_timeout)
+        };
+        ConnectionLimits { window, timeout }
     }
 
     /// The round trip without queues, with the mean jitter on every link and one rare delay.

@@ -11,6 +11,7 @@ mod loss;
 mod pools;
 mod routing;
 mod thresholds;
+mod ultra_ethernet;
 mod warnings;
 
 pub(crate) use backoff::Backoff;
@@ -19,6 +20,7 @@ pub(crate) use limits::{ConnectionLimits, Limits};
 pub(crate) use loss::LossProcess;
 pub(crate) use routing::{Path, Paths, Router};
 pub(crate) use thresholds::Thresholds;
+pub(crate) use ultra_ethernet::UltraEthernet;
 
 use crate::error::Result;
 use crate::event::Key;
@@ -45,7 +47,8 @@ pub(crate) struct Fabric<'a> {
     /// The level that runs it.
     pub(crate) level: Level,
     pub(crate) limits: Limits,
-    /// Whether fabric ports hold real queues.
+    pub(crate) ultra_ethernet: UltraEthernet,
+    /// Whether fabric ports hold real queues at every level. Ultra Ethernet's are only for packets.
     pub(crate) has_buffers: bool,
     /// Whether those queues can overflow.
     pub(crate) buffers_drop: bool,
@@ -76,7 +79,8 @@ impl<'a> Fabric<'a> {
             topology,
             level: scenario.engine.requested_level().unwrap_or(Level::Chunk),
             limits,
-            has_buffers: needs_buffers(scenario),
+            ultra_ethernet: UltraEthernet::default(),
+            has_buffers: needs_buffers(scenario) && !scenario.transport.is_ultra_ethernet(),
             buffers_drop: false,
             rare_delays: delays
                 .iter()
@@ -88,7 +92,14 @@ impl<'a> Fabric<'a> {
             pools,
             exits: OnceLock::new(),
         };
-        fabric.buffers_drop = fabric.find_whether_buffers_drop();
+        fabric.ultra_ethernet = UltraEthernet::new(&fabric);
+        if scenario.transport.is_ultra_ethernet() {
+            fabric.limits.timeout = scenario
+                .transport
+                .timeout_or(fabric.ultra_ethernet_timeout());
+        } else {
+            fabric.buffers_drop = fabric.find_whether_buffers_drop();
+        }
         let warnings = fabric.warnings();
         fabric.topology.warnings.extend(warnings);
         Ok(fabric)
@@ -150,6 +161,17 @@ impl<'a> Fabric<'a> {
             && self.active(link, now).any(|impairment| impairment.stalled)
     }
 
+    /// The most that one connection moves through a NIC, or through a switch that sums for `peer`.
+    pub(crate) fn line_rate(&self, end: DeviceId, peer: DeviceId) -> Rate {
+        let topology = &self.topology;
+        if topology.graph[end].node.is_none()
+            && let Some(link) = topology.graph.find_edge(end, peer)
+        {
+            return self.healthy_rate(link);
+        }
+        Rate(topology.nic_rate(end).0 * self.scenario.tuning.nic_efficiency.0)
+    }
+
     /// What a link delivers when nothing is wrong with it.
     pub(crate) fn healthy_rate(&self, link: LinkId) -> Rate {
         self.rate_under(link, std::iter::empty())
@@ -162,7 +184,8 @@ impl<'a> Fabric<'a> {
             LinkKind::ScaleUp => tuning.scale_up_efficiency.0,
             LinkKind::Pcie => tuning.pcie_efficiency.0,
             LinkKind::Socket => 1.0,
-            LinkKind::Access | LinkKind::Uplink { .. } => tuning.nic_efficiency.0,
+            LinkKind::Access => tuning.nic_efficiency.0,
+            LinkKind::Uplink { .. } => tuning.nic_efficiency.0 * self.uplink_efficiency(),
         };
         let share: f64 = impairments
             .map(|impairment| impairment.bandwidth_share.0)
@@ -239,7 +262,7 @@ impl<'a> Fabric<'a> {
 
     fn is_pooled(&self, link: LinkId) -> bool {
         let routing = self.scenario.fabric.routing;
-        let sprays = matches!(routing, Routing::Spray | Routing::Adaptive);
+        let sprays = routing.sprays();
         sprays && self.topology.graph[link].kind.is_fabric()
     }
 
@@ -262,7 +285,7 @@ fn needs_buffers(scenario: &Scenario) -> bool {
         .any(|impairment| impairment.stalled);
     let can_pause = transport.flow_control != FlowControl::None
         && (transport.pfc.pause.is_some() || has_stalls);
-    scenario.fabric.buffer.is_some()
+    scenario.fabric.has_finite_buffers()
         || can_pause
         || transport.congestion_control != CongestionControl::None
 }

@@ -176,7 +176,9 @@ impl<'a> Router<'a> {
         let planes = fabric.scenario.fabric.planes as usize;
         // Without spraying, every plane and queue pair carries its share by a path of its own.
         match fabric.scenario.fabric.routing {
-            Routing::Spray | Routing::Adaptive => spray(&destination, source, key),
+            Routing::Spray | Routing::Adaptive | Routing::Entropy => {
+                spray(&destination, source, key)
+            }
             Routing::Static => equal_paths(planes, |plane| {
                 self.static_path(&destination, from, pools.address(to), plane)
             }),
@@ -187,6 +189,29 @@ impl<'a> Router<'a> {
                 })
             }
         }
+    }
+
+    /// The one path between two NICs that switches hash a packet with this entropy to.
+    pub(crate) fn entropy_path(
+        &mut self,
+        [from, to]: [DeviceId; 2],
+        key: Key,
+        entropy: usize,
+    ) -> Option<Path> {
+        let pools = &self.fabric.pools;
+        let source = pools.class_of(from)?;
+        let target = pools.class_of(to)?;
+        let guide = self.guide(source, target);
+        let destination = Destination {
+            pools,
+            down: &self.down,
+            class: target,
+            guide,
+        };
+        if destination.next_pools(source).is_empty() {
+            return None;
+        }
+        Some(self.hashed_path(&destination, from, key, entropy))
     }
 
     /// The links that begin a shortest path from a switch or NIC to another NIC, if there is one.

@@ -15,7 +15,7 @@ const MOST_KMAX_SHARE: f64 = 0.85;
 const KMAX_PER_KMIN: f64 = 4.0;
 
 /// One link's thresholds, in bytes. Each is infinite where its feature is off.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Thresholds {
     /// The buffer is at the egress if the fabric is lossy, and at the ingress under flow control.
     pub(crate) buffer: f64,
@@ -24,6 +24,10 @@ pub(crate) struct Thresholds {
     /// What can still arrive after a pause is sent: a round trip of the link, and a packet in
     /// progress at each end.
     pub(crate) in_flight: f64,
+    /// What a port may hold beyond its share of a shared buffer, once it has sent a pause.
+    pub(crate) headroom: f64,
+    /// A full packet on the wire.
+    pub(crate) packet: f64,
     /// ECN starts to mark packets here (kmin).
     pub(crate) mark_from: f64,
     /// ECN marks every packet from here on (kmax).
@@ -43,6 +47,8 @@ impl Thresholds {
             pause: self.pause * links,
             resume: self.resume * links,
             in_flight: self.in_flight * links,
+            headroom: self.headroom * links,
+            packet: self.packet,
             mark_from: self.mark_from * links,
             mark_all: self.mark_all * links,
         }
@@ -58,7 +64,7 @@ impl Fabric<'_> {
         let transport = &self.scenario.transport;
         let rate = self.topology.graph[link].rate.0;
         let packet = (transport.mtu.0 + transport.header.0) as f64;
-        let buffer = self.scenario.fabric.buffer.map_or(f64::INFINITY, bytes);
+        let buffer = self.own_buffer(link);
         let on_wire = rate * self.worst_latency(link).seconds();
         let in_flight = 2.0 * on_wire + 2.0 * packet;
 
@@ -71,18 +77,57 @@ impl Fabric<'_> {
         };
         let resume = pfc.resume.map_or(pause - 2.0 * packet, bytes);
 
-        let mark_all = self.kmax(rate, pause.min(buffer));
-        let mark_from = match transport.dcqcn.kmin {
-            Some(kmin) if mark_all.is_finite() => bytes(kmin),
-            _ => mark_all / KMAX_PER_KMIN,
-        };
+        let [mark_from, mark_all] = self.marking(link, pause.min(buffer));
         Thresholds {
             buffer,
             pause,
             resume: resume.clamp(0.0, pause),
             in_flight,
+            headroom,
+            packet,
             mark_from,
             mark_all,
+        }
+    }
+
+    fn own_buffer(&self, link: LinkId) -> f64 {
+        let settings = &self.scenario.fabric;
+        if self.scenario.transport.is_ultra_ethernet() && !settings.has_finite_buffers() {
+            return self
+                .ultra_ethernet
+                .queue_bytes(self.topology.graph[link].rate);
+        }
+        settings.buffer.map_or(f64::INFINITY, bytes)
+    }
+
+    /// The queue lengths from which ECN marks some packets, and all.
+    fn marking(&self, link: LinkId, mut longest_queue: f64) -> [f64; 2] {
+        let settings = &self.scenario.fabric;
+        let transport = &self.scenario.transport;
+        let rate = self.topology.graph[link].rate;
+        if let Some(pool) = settings.shared_buffer {
+            longest_queue =
+                longest_queue.min(bytes(pool) * settings.alpha / (1.0 + settings.alpha));
+        }
+        let enters_nic = self.topology.graph[self.topology.ends(link).1]
+            .node
+            .is_some();
+        match transport.congestion_control {
+            // Credits see to the last hop.
+            CongestionControl::Rccc if enters_nic => [f64::INFINITY; 2],
+            CongestionControl::None => [f64::INFINITY; 2],
+            CongestionControl::Nscc | CongestionControl::Rccc => {
+                let [kmin, kmax] = self.ultra_ethernet.marking_bytes(rate);
+                let scale = (MOST_KMAX_SHARE * longest_queue / kmax).min(1.0);
+                [kmin * scale, kmax * scale]
+            }
+            CongestionControl::Dcqcn => {
+                let kmax = self.kmax(rate.0, longest_queue);
+                [
+                    transport.dcqcn.kmin.map_or(kmax / KMAX_PER_KMIN, bytes),
+                    kmax,
+                ]
+            }
         }
     }
 
@@ -98,12 +143,10 @@ impl Fabric<'_> {
         latency
     }
 
-    /// The queue length from which ECN marks every packet.
+    /// The queue length from which DCQCN has every packet marked.
     fn kmax(&self, rate: f64, longest_queue: f64) -> f64 {
         let transport = &self.scenario.transport;
-        if transport.congestion_control == CongestionControl::None {
-            f64::INFINITY
-        } else if let Some(kmax) = transport.dcqcn.kmax {
+        if let Some(kmax) = transport.dcqcn.kmax {
             bytes(kmax)
         } else if let Some(kmin) = transport.dcqcn.kmin {
             KMAX_PER_KMIN * bytes(kmin)
@@ -126,7 +169,7 @@ impl Fabric<'_> {
     /// Whether a full buffer can drop a packet.
     pub(crate) fn find_whether_buffers_drop(&self) -> bool {
         match self.scenario.transport.flow_control {
-            FlowControl::None => self.scenario.fabric.buffer.is_some(),
+            FlowControl::None => self.scenario.fabric.has_finite_buffers(),
             FlowControl::Pfc => self
                 .distinct_links()
                 .any(|link| self.thresholds(link).lacks_headroom()),

@@ -3,7 +3,8 @@
 use super::words::counted;
 use crate::collective::Choice;
 use crate::scenario::{
-    Algorithm, Auto, CongestionControl, FlowControl, Impairment, Level, Op, Placement, Scenario,
+    Algorithm, Auto, CongestionControl, FlowControl, Impairment, Level, Op, Placement, Routing,
+    Scenario,
 };
 use crate::study::repeats::Summary;
 use crate::units::{Bytes, Duration, Rate, Share};
@@ -62,16 +63,36 @@ fn routing_phrase(summary: &Summary<'_>) -> String {
     let window = summary.limits().window;
     let mtu = scenario.transport.mtu.0;
     let header = scenario.transport.header.0;
-    format!("{placement}{routing} routing, window {window}, packets of {mtu} + {header} B")
+    let paths = match routing {
+        Routing::Entropy => format!(
+            " ({} by {})",
+            scenario.transport.entropies, scenario.transport.path_choice
+        ),
+        _ => String::new(),
+    };
+    let window = if scenario.transport.is_ultra_ethernet() {
+        String::new()
+    } else {
+        format!(", window {window}")
+    };
+    format!("{placement}{routing} routing{paths}{window}, packets of {mtu} + {header} B")
 }
 
 fn buffer_phrase(summary: &Summary<'_>) -> String {
     let scenario = summary.fabric.scenario;
     let transport = &scenario.transport;
-    let mut phrase = match scenario.fabric.buffer {
-        Some(buffer) => format!("buffers of {buffer}"),
-        None => "unbounded buffers".to_owned(),
+    let mut phrase = match (scenario.fabric.shared_buffer, scenario.fabric.buffer) {
+        (Some(pool), _) => format!(
+            "{pool} shared in each switch, alpha {}",
+            scenario.fabric.alpha
+        ),
+        (None, Some(buffer)) => format!("buffers of {buffer}"),
+        (None, None) if transport.is_ultra_ethernet() => "buffers sized from the fabric".to_owned(),
+        (None, None) => "unbounded buffers".to_owned(),
     };
+    if transport.trims() {
+        phrase += ", trimming";
+    }
     if transport.flow_control != FlowControl::None {
         phrase += &format!(", {}", transport.flow_control);
     }

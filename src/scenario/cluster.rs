@@ -35,7 +35,14 @@ keywords! {
 
 keywords! {
     /// How traffic chooses among equally short paths.
-    Routing { Spray = "spray", Ecmp = "ecmp", Static = "static", Adaptive = "adaptive" }
+    Routing { Spray = "spray", Ecmp = "ecmp", Static = "static", Adaptive = "adaptive", Entropy = "entropy" }
+}
+
+impl Routing {
+    /// Whether a connection's packets take all shortest paths.
+    pub(crate) fn sprays(self) -> bool {
+        matches!(self, Self::Spray | Self::Adaptive | Self::Entropy)
+    }
 }
 
 /// One or more like cables between two devices.
@@ -204,6 +211,10 @@ pub(crate) struct Fabric {
     pub(crate) routing: Routing,
     /// Per port: at the egress if the fabric is lossy, at the ingress under flow control. Unbounded unless set.
     pub(crate) buffer: Option<Bytes>,
+    /// A pool for each switch, from which its queues take what they need.
+    pub(crate) shared_buffer: Option<Bytes>,
+    /// A queue may hold this many times the pool's free bytes.
+    pub(crate) alpha: f64,
     /// How long routing takes to notice a link going down or coming back.
     pub(crate) reroute_after: Duration,
 }
@@ -227,6 +238,8 @@ impl Default for Fabric {
             links: Vec::new(),
             routing: Routing::Spray,
             buffer: None,
+            shared_buffer: None,
+            alpha: 1.0,
             reroute_after: Duration::ZERO,
         }
     }
@@ -239,6 +252,10 @@ impl Fabric {
             .0
             .get(tier)
             .map_or(1.0, |ratio| ratio.0)
+    }
+
+    pub(crate) fn has_finite_buffers(&self) -> bool {
+        self.buffer.is_some() || self.shared_buffer.is_some()
     }
 
     pub(crate) fn has_tiers(&self) -> bool {
@@ -258,6 +275,7 @@ impl Fabric {
     fn check_ranges(&self, node: &Node) -> Result<()> {
         let max_nodes = MAX_GPUS / node.gpus.max(node.nics());
         within("nodes", self.nodes, 1..=max_nodes)?;
+        within("alpha", self.alpha, 0.001..=1000.0)?;
         within(
             "leaf_downlinks",
             self.leaf_downlinks.unwrap_or(1),

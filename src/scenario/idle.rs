@@ -44,6 +44,9 @@ impl Scenario {
         if !self.impairments.iter().any(|impairment| impairment.down) {
             idle.add("fabric", &["reroute_after"], "no link goes down");
         }
+        if self.fabric.shared_buffer.is_none() {
+            idle.add("fabric", &["alpha"], "fabric.shared_buffer is not set");
+        }
         if !self.can_lose() {
             let keys = [
                 "recovery",

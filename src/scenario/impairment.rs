@@ -221,7 +221,7 @@ impl super::Scenario {
                 || (impairment.stalled && !has_flow_control)
         };
         self.impairments.iter().any(loses)
-            || (self.fabric.buffer.is_some()
+            || ((self.fabric.has_finite_buffers() || self.transport.is_ultra_ethernet())
                 && self.transport.flow_control != super::FlowControl::Credit)
     }
 }

@@ -45,7 +45,7 @@ pub(crate) use training::{
     ContextExchange, Dispatch, Parallelism, Pipeline, Precision, Recompute, Stack, Training,
 };
 pub(crate) use transformer::{Family, Latent, Model, Transformer};
-pub(crate) use transport::{CongestionControl, FlowControl, Recovery, Transport};
+pub(crate) use transport::{CongestionControl, FlowControl, PathChoice, Recovery, Transport};
 pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
@@ -57,6 +57,8 @@ use serde::{Deserialize, Serialize};
 /// The version of the scenario format that this release writes. It reads this one and all before
 /// it.
 const FORMAT: u32 = 1;
+/// Of one connection.
+const MAX_PATHS: u64 = 4096;
 const MAX_REPEATS: u32 = 1_000_000;
 const LEAST_WITHIN: f64 = 1e-6;
 /// The limit on the impairments, on the stragglers and on the workloads.
@@ -141,12 +143,13 @@ impl Scenario {
     /// Whether another seed could give another result.
     pub(crate) fn is_random(&self) -> bool {
         let impairments_draw = self.impairments.iter().any(Impairment::is_random);
-        let routes_are_hashed =
-            self.fabric.routing == Routing::Ecmp && self.fabric.kind != FabricKind::Switch;
+        let routes_are_hashed = matches!(self.fabric.routing, Routing::Ecmp | Routing::Entropy)
+            && self.fabric.kind != FabricKind::Switch;
         let marks_are_drawn = self.transport.congestion_control != CongestionControl::None;
         impairments_draw
             || routes_are_hashed
             || marks_are_drawn
+            || self.transport.trims()
             || self.has_noisy_gpus()
             || self.workloads.iter().any(Workload::is_random)
     }
@@ -181,6 +184,7 @@ impl Scenario {
         }
         in_table("tuning", self.tuning.check())?;
         self.check_room_for_a_packet()?;
+        self.check_switches()?;
         self.check_foreground_workload()?;
         check_each("impairment", &self.impairments, Impairment::check)?;
         check_each("straggler", &self.stragglers, |straggler| {
@@ -201,6 +205,38 @@ impl Scenario {
             return Err(Error::setting("fabric.buffer", message));
         }
         Ok(())
+    }
+
+    fn check_switches(&self) -> Result<()> {
+        let fabric = &self.fabric;
+        let paths = u64::from(fabric.planes) * u64::from(self.transport.entropies);
+        if fabric.routing == Routing::Entropy && paths > MAX_PATHS {
+            let message =
+                format!("with all planes that passes the limit of {MAX_PATHS} paths; use fewer");
+            return Err(Error::setting("transport.entropies", message));
+        }
+        let Some(pool) = fabric.shared_buffer else {
+            return Ok(());
+        };
+        if self.transport.flow_control == FlowControl::Credit {
+            let message = "credits are for a port's own buffer; use fabric.buffer, or pfc";
+            return Err(Error::setting("fabric.shared_buffer", message));
+        }
+        let packet = (self.transport.mtu.0 + self.transport.header.0) as f64;
+        let least = Bytes((packet / fabric.alpha.min(1.0)).ceil() as u64);
+        if pool < least {
+            let message = format!("must give a queue room for a packet; use {least} or more");
+            return Err(Error::setting("fabric.shared_buffer", message));
+        }
+        Ok(())
+    }
+
+    /// Whether workloads differ in their traffic class.
+    pub(crate) fn has_classes(&self) -> bool {
+        let first = self.workloads[0].class;
+        self.workloads
+            .iter()
+            .any(|workload| workload.class != first)
     }
 
     /// A run ends with its last foreground workload, so it needs one.

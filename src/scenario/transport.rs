@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_QUEUE_PAIRS: u32 = 128;
+const MAX_ENTROPIES: u32 = 1024;
 const LEAST_RESTART_SHARE: f64 = 0.001;
 const MAX_RETRIES: u32 = 1_000_000;
 
@@ -20,7 +21,28 @@ keywords! {
     FlowControl { None = "none", Pfc = "pfc", Credit = "credit" }
 }
 
-keywords! { CongestionControl { None = "none", Dcqcn = "dcqcn" } }
+keywords! {
+    CongestionControl {
+        None = "none",
+        Dcqcn = "dcqcn",
+        /// Ultra Ethernet's window, which follows marks, delay and trims.
+        Nscc = "nscc",
+        /// Ultra Ethernet's credits, which each receiver deals out.
+        Rccc = "rccc",
+    }
+}
+
+keywords! {
+    /// How a sender picks each packet's entropy.
+    PathChoice {
+        /// Every entropy in turn, in an order that changes each round.
+        Oblivious = "oblivious",
+        /// Those that have just come back without a mark, and else any.
+        Reps = "reps",
+        /// As `oblivious`, but skipping those that were marked, trimmed or lost.
+        Bitmap = "bitmap",
+    }
+}
 
 /// How NICs move messages to each other.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +79,11 @@ pub(crate) struct Transport {
     pub(crate) queue_pair_cache: Option<u32>,
     /// What a packet costs its NIC when its queue pair is not on chip.
     pub(crate) queue_pair_miss: Duration,
+    /// The values that a sender picks from under `entropy` routing, in each plane.
+    pub(crate) entropies: u32,
+    pub(crate) path_choice: PathChoice,
+    /// Whether a packet that does not fit is cut to its header, which goes first.
+    pub(crate) trimming: bool,
     pub(crate) flow_control: FlowControl,
     pub(crate) congestion_control: CongestionControl,
     pub(crate) pfc: Pfc,
@@ -83,6 +110,9 @@ impl Default for Transport {
             queue_pairs: 1,
             queue_pair_cache: None,
             queue_pair_miss: Duration::ZERO,
+            entropies: 64,
+            path_choice: PathChoice::Oblivious,
+            trimming: false,
             flow_control: FlowControl::None,
             congestion_control: CongestionControl::None,
             pfc: Pfc::default(),
@@ -92,6 +122,19 @@ impl Default for Transport {
 }
 
 impl Transport {
+    /// Ultra Ethernet's controllers bring its acknowledgements, its timer and its buffers with them.
+    pub(crate) fn is_ultra_ethernet(&self) -> bool {
+        matches!(
+            self.congestion_control,
+            CongestionControl::Nscc | CongestionControl::Rccc
+        )
+    }
+
+    /// Under flow control nothing overflows.
+    pub(crate) fn trims(&self) -> bool {
+        self.trimming && self.flow_control == FlowControl::None
+    }
+
     /// A connection's window, given the one that its route would need.
     pub(crate) fn window_or(&self, automatic: Bytes) -> Bytes {
         let window = self.window.fixed().unwrap_or(automatic);
@@ -127,7 +170,22 @@ impl Transport {
     }
 
     pub(super) fn idle_keys(&self, fabric: &Fabric, idle: &mut IdleKeys) {
-        if fabric.buffer.is_none() && self.pfc.pause.is_none() {
+        if fabric.routing != Routing::Entropy {
+            idle.add(
+                "transport",
+                &["entropies", "path_choice"],
+                "fabric.routing is not entropy",
+            );
+        }
+        let is_unbounded = !fabric.has_finite_buffers() && !self.is_ultra_ethernet();
+        if self.trimming && (is_unbounded || !self.trims()) {
+            idle.add("transport", &["trimming"], "no buffer overflows");
+        }
+        if self.is_ultra_ethernet() && (self.slow_restart || self.recovery_delay > Duration::ZERO) {
+            let reason = "Ultra Ethernet has its own answer to a loss";
+            idle.add("transport", &["slow_restart", "recovery_delay"], reason);
+        }
+        if is_unbounded && self.pfc.pause.is_none() {
             idle.add(
                 "transport",
                 &["flow_control"],
@@ -187,6 +245,11 @@ impl Transport {
         within("header", self.header.0, 0..=u16::MAX.into())?;
         within("ack_size", self.ack_size.0, 0..=self.mtu.0 + self.header.0)?;
         within("queue_pairs", self.queue_pairs, 1..=MAX_QUEUE_PAIRS)?;
+        within("entropies", self.entropies, 1..=MAX_ENTROPIES)?;
+        if self.recovery == Recovery::GoBackN && (self.trimming || self.is_ultra_ethernet()) {
+            let message = "trimming, nscc and rccc take packets in any order; use selective";
+            return Err(Error::setting("recovery", message));
+        }
         in_table("pfc", self.pfc.check())?;
         in_table("dcqcn", self.dcqcn.check())?;
         if self.queue_pair_cache.is_some() && self.queue_pair_miss == Duration::ZERO {

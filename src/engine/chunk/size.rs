@@ -8,7 +8,7 @@ use super::port::{Port, ShortMessage};
 use crate::collective::StreamShape;
 use crate::engine::messages::Outgoing;
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, Routing};
+use crate::scenario::CongestionControl;
 use crate::units::{Bytes, Duration, Instant};
 
 /// Keeps a train's packet count within 32 bits, and its bytes exact as a float.
@@ -85,7 +85,7 @@ impl ChunkSizes {
             workload_starts.extend(starts);
             workload_starts.sort_unstable();
         }
-        let is_sprayed = matches!(scenario.fabric.routing, Routing::Spray | Routing::Adaptive);
+        let is_sprayed = scenario.fabric.routing.sprays();
         Self {
             mtu,
             workload_starts,
@@ -272,7 +272,7 @@ fn packets_beside_buffers(fabric: &Fabric<'_>) -> u64 {
         .map(|limits| limits.buffer.min(limits.pause).min(limits.mark_from))
         .fold(f64::INFINITY, f64::min);
     let mut bytes = lowest_threshold / CHUNKS_PER_THRESHOLD;
-    if scenario.transport.congestion_control != CongestionControl::None {
+    if scenario.transport.congestion_control == CongestionControl::Dcqcn {
         // The controller must hear from the receiver in each of its periods.
         let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
         bytes = bytes.min(scenario.transport.dcqcn.alpha_period.seconds() * nic_rate);

@@ -1,6 +1,6 @@
 //! What the chunk level can do, and where it may be further from the packet level than it promises.
 
-use crate::engine::Traffic;
+use crate::engine::{Traffic, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
     CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
@@ -20,10 +20,17 @@ const ADVICE: &str = "check it with --level packet";
 pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
     let scenario = fabric.scenario;
     let Transport {
-        ack_size,
+        ack_size: _,
+        entropies: _,
+        path_choice: _,
+        trimming: _,
         recovery: Recovery::Selective | Recovery::GoBackN,
         flow_control: FlowControl::None | FlowControl::Pfc | FlowControl::Credit,
-        congestion_control: CongestionControl::None | CongestionControl::Dcqcn,
+        congestion_control:
+            CongestionControl::None
+            | CongestionControl::Dcqcn
+            | CongestionControl::Nscc
+            | CongestionControl::Rccc,
         mtu: _,
         header: _,
         timeout: _,
@@ -41,7 +48,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         pfc: _,
         dcqcn: _,
     } = scenario.transport;
-    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive) =
+    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive | Routing::Entropy) =
         scenario.fabric.routing;
     for impairment in &scenario.impairments {
         let Impairment {
@@ -61,10 +68,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
             packet_bits: _,
         } = impairment;
     }
-    if ack_size.0 > 0 {
-        return Some("acknowledgements that take bandwidth need the packet level".to_owned());
-    }
-    None
+    packet_only::refusal(scenario)
 }
 
 /// Whether the scenario has settings under which a run often ends with a caveat.
@@ -76,7 +80,7 @@ pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
 /// Senders that leave by several cables can together outrun the turn that passing traffic gets.
 fn shares_sprayed_torus(fabric: &Fabric<'_>) -> bool {
     let scenario = fabric.scenario;
-    let is_sprayed = matches!(scenario.fabric.routing, Routing::Spray | Routing::Adaptive);
+    let is_sprayed = scenario.fabric.routing.sprays();
     scenario.fabric.kind == FabricKind::Torus && is_sprayed && scenario.workloads.len() > 1
 }
 

@@ -2,7 +2,7 @@
 
 use super::activity::Work;
 use super::queueing::HELD_BACK;
-use super::support::Doubt;
+use super::support::{Doubt, experts_may_collide};
 use super::{ActivityId, FlowEngine};
 use crate::scenario::{Op, Workload};
 
@@ -30,7 +30,8 @@ impl FlowEngine<'_> {
         if was_slowed_by_others && self.fabric.topology.nics_forward {
             doubts.push(Doubt::ContendedForwarding);
         }
-        if was_slowed_by_others && is_held_back && self.is_expert_exchange(activity.work) {
+        let collides = is_held_back && experts_may_collide(self.fabric.scenario);
+        if was_slowed_by_others && collides && self.is_expert_exchange(activity.work) {
             doubts.push(Doubt::CollidingExperts);
         }
         for doubt in doubts {

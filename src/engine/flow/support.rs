@@ -1,6 +1,6 @@
 //! What the flow level can do, and where it may be further from the chunk level than it promises.
 
-use crate::engine::{JobId, Plan};
+use crate::engine::{JobId, Plan, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
     CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport, Workload,
@@ -18,11 +18,18 @@ const ADVICE: &str = "check it with --level chunk, if need be on a smaller clust
 pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
     let scenario = fabric.scenario;
     let Transport {
-        ack_size,
+        ack_size: _,
+        entropies: _,
+        path_choice: _,
+        trimming: _,
         queue_pair_cache,
         recovery: Recovery::Selective | Recovery::GoBackN,
         flow_control: flow_control @ (FlowControl::None | FlowControl::Pfc | FlowControl::Credit),
-        congestion_control: controller @ (CongestionControl::None | CongestionControl::Dcqcn),
+        congestion_control:
+            controller @ (CongestionControl::None
+            | CongestionControl::Dcqcn
+            | CongestionControl::Nscc
+            | CongestionControl::Rccc),
         mtu: _,
         header: _,
         timeout: _,
@@ -39,7 +46,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         pfc: _,
         dcqcn: _,
     } = scenario.transport;
-    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive) =
+    let (Routing::Spray | Routing::Ecmp | Routing::Static | Routing::Adaptive | Routing::Entropy) =
         scenario.fabric.routing;
     for impairment in &scenario.impairments {
         let Impairment {
@@ -60,8 +67,8 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
         } = impairment;
     }
     let is_unguarded = flow_control == FlowControl::None && controller == CongestionControl::None;
-    let reason = if ack_size.0 > 0 {
-        "acknowledgements that take bandwidth need the packet level"
+    let reason = if let Some(reason) = packet_only::refusal(scenario) {
+        return Some(reason);
     } else if queue_pair_cache.is_some() {
         "the misses of transport.queue_pair_cache need the chunk or the packet level"
     } else if scenario.fabric.buffer.is_some() && is_unguarded {
@@ -82,7 +89,7 @@ pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
         || experts_may_collide(fabric.scenario)
 }
 
-fn experts_may_collide(scenario: &Scenario) -> bool {
+pub(super) fn experts_may_collide(scenario: &Scenario) -> bool {
     let fabric = &scenario.fabric;
     let is_blocking = fabric.oversubscription(0) > 1.0 || fabric.routing == Routing::Ecmp;
     let mut jobs = scenario.workloads.iter().filter_map(Workload::training);

@@ -111,6 +111,7 @@ impl<'a> Books<'a> {
         for (id, link) in links.iter() {
             self.check_rate(id, link.port.sent_bytes(), link.port.free_at())?;
             self.traffic.link_bytes.push(link.port.sent_bytes() as f64);
+            self.traffic.peak_queue_bytes.push(link.port.peak_bytes());
             let Some(buffer) = &link.buffer else {
                 continue;
             };

@@ -3,6 +3,7 @@
 use super::connection::{Connection, Loss};
 use super::header::Packets;
 use super::link::{Links, Outage};
+use super::priorities::Priority;
 use crate::engine::messages::HELD_UP;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -48,14 +49,15 @@ pub(super) fn gave_up(
     ))
 }
 
-/// Fails if some links pause each other for good, even while others still move.
+/// Fails if some links pause each other for good in this class, even while others still move.
 pub(super) fn check_for_pause_cycle(
     fabric: &Fabric<'_>,
     links: &Links<'_>,
     packets: &Packets,
+    class: Priority,
     now: Instant,
 ) -> Result<()> {
-    let waits = lasting_waits(links, packets);
+    let waits = lasting_waits(links, packets, class);
     let Some(mut link) = waits.keys().next().copied() else {
         return Ok(());
     };
@@ -79,13 +81,17 @@ pub(super) fn check_for_pause_cycle(
 ///
 /// It starts from all stopped links, and strikes out those that would be let go if the ports that
 /// are not in the set drained.
-fn lasting_waits(links: &Links<'_>, packets: &Packets) -> BTreeMap<LinkId, LinkId> {
-    let stopped = links.iter().filter(|(_, link)| link.is_flow_controlled());
+fn lasting_waits(
+    links: &Links<'_>,
+    packets: &Packets,
+    class: Priority,
+) -> BTreeMap<LinkId, LinkId> {
+    let stopped = links.iter().filter(|(_, link)| link.port.is_stopped(class));
     let mut stuck: BTreeSet<LinkId> = stopped.map(|(id, _)| id).collect();
     // By the link that they came in by, the bytes that wait at each stopped port.
     let mut held: BTreeMap<LinkId, BTreeMap<LinkId, u64>> = BTreeMap::new();
     for &port in &stuck {
-        for &id in links[port].port.queue() {
+        for id in links[port].port.packets(class) {
             let packet = &packets[id];
             if let Some(ingress) = packet.ingress() {
                 *held.entry(ingress).or_default().entry(port).or_default() +=
@@ -103,7 +109,7 @@ fn lasting_waits(links: &Links<'_>, packets: &Packets) -> BTreeMap<LinkId, LinkI
                 && links[link]
                     .buffer
                     .as_ref()
-                    .is_some_and(|buffer| buffer.is_held_by(bytes))
+                    .is_some_and(|buffer| buffer.is_held_by(class, bytes))
             {
                 waits.insert(link, port);
             }

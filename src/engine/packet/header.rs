@@ -16,7 +16,7 @@ pub(super) type Packets = Arena<PacketId, Packet>;
 pub(super) type Psn = u64;
 
 /// One sending of a packet. A resend has the same PSN and a new serial number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Transmission {
     pub(super) psn: Psn,
     /// How many packets the connection had sent before, with resends.
@@ -64,6 +64,23 @@ pub(super) struct Data {
     pub(super) return_latency: Duration,
     /// Whether a port has marked it as congested (ECN).
     pub(super) is_marked: bool,
+    pub(super) cargo: Cargo,
+    /// Whether a receiver that gathers its acknowledgements must send one for this packet.
+    pub(super) wants_ack: bool,
+    /// Under receiver credits, the bytes that the sender asks for, counted from the start.
+    pub(super) request: u64,
+}
+
+/// What a packet to the receiver holds beside its header.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cargo {
+    Payload,
+    /// A full queue has cut the payload off.
+    Trimmed {
+        at_last_hop: bool,
+    },
+    /// It only asks for credit, and is no transmission of any packet.
+    Request,
 }
 
 /// What a receiver tells its sender about one transmission.
@@ -79,12 +96,36 @@ pub(super) struct Feedback {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum FeedbackKind {
     Ack,
+    /// Acknowledges the first so many packets to arrive, in whatever order they came.
+    SelectiveAck {
+        arrivals: u64,
+    },
     Nak,
+    /// The packet came without its payload.
+    Trim {
+        at_last_hop: bool,
+    },
+    /// The bytes that the sender may send, counted from the start.
+    Credit {
+        granted: u64,
+    },
     /// Only returns the mark of a packet that was discarded.
     CongestionNotice,
 }
 
+const _: () = assert!(size_of::<Packet>() == 64);
+
 impl Packet {
+    /// Whether it crosses the fabric with nothing but a header.
+    #[inline]
+    pub(super) fn is_control(&self) -> bool {
+        match &self.leg {
+            Leg::Data(data) => data.cargo != Cargo::Payload,
+            Leg::Feedback(_) => true,
+            Leg::Fetch { .. } | Leg::Store { .. } => false,
+        }
+    }
+
     /// The link against whose buffer a waiting packet counts, under flow control.
     pub(super) fn ingress(&self) -> Option<LinkId> {
         match self.leg {

@@ -13,15 +13,21 @@
 //! with a NAK, which travels back as an event. On that the `Sender` marks the gap for resending, or
 //! under go-back-N all from it on (`Sender::take_nak`). If no later packet shows the gap, the
 //! `RetransmissionTimer` runs out (`check_timer`).
+//!
+//! With trimming, a full buffer passes the packet's header on, and the receiver reports that at once.
+//! Ultra Ethernet has no NAK for a gap, but a timer for each packet.
 
 mod books;
 mod congestion;
 mod connection;
+mod crediting;
 mod diagnosis;
+mod entropy;
 mod header;
 mod link;
 mod path_chooser;
 mod prefetch;
+mod priorities;
 mod receiving;
 mod routing;
 mod sending;
@@ -39,9 +45,11 @@ use crate::scenario::FlowControl;
 use crate::topology::{Ends, LinkId};
 use crate::units::{Bytes, Duration, Instant};
 use books::Books;
+use congestion::{GranterId, Granters};
 use connection::Connection;
 use header::{PacketId, Packets};
 use link::{Frame, Links, Source};
+use priorities::{Priorities, Priority};
 use routing::Tables;
 
 /// Some milliseconds of work, after which the caller may report progress or cancel.
@@ -79,13 +87,17 @@ enum Task {
     /// A packet that came in by this link has left the buffer at its far end.
     Release {
         link: LinkId,
+        class: Priority,
         bytes: u32,
     },
     /// A frame of flow control has reached the link's port.
     Frame {
         link: LinkId,
+        class: Priority,
         frame: Frame,
     },
+    /// A receiver may deal out its next credit.
+    Grant(GranterId),
     Report(Report),
 }
 
@@ -97,9 +109,11 @@ pub(super) struct PacketNetwork<'a> {
     events: EventQueue<Event>,
     tasks: Arena<TaskId, Task>,
     packets: Packets,
+    priorities: Priorities,
     links: Links<'a>,
     tables: Tables<'a>,
     connections: Arena<ConnectionId, Connection>,
+    granters: Granters,
     cache: QueuePairCache<'a>,
     books: Books<'a>,
     next_tick: u64,
@@ -107,15 +121,19 @@ pub(super) struct PacketNetwork<'a> {
 
 impl<'a> PacketNetwork<'a> {
     pub(super) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
-        let flow_control = fabric.scenario.transport.flow_control;
+        let transport = &fabric.scenario.transport;
+        let has_buffers = fabric.has_buffers || transport.is_ultra_ethernet();
+        let priorities = Priorities::new(fabric.scenario);
         Self {
             fabric,
             key,
-            has_flow_control: fabric.has_buffers && flow_control != FlowControl::None,
+            has_flow_control: has_buffers && transport.flow_control != FlowControl::None,
             events: EventQueue::new(),
             tasks: Arena::default(),
             packets: Packets::default(),
-            links: Links::new(fabric, key),
+            links: Links::new(fabric, priorities.classes, key),
+            priorities,
+            granters: Granters::default(),
             tables: Tables::new(fabric, key),
             connections: Arena::default(),
             cache: QueuePairCache::new(fabric),
@@ -141,7 +159,16 @@ impl<'a> PacketNetwork<'a> {
         if !self.has_flow_control {
             return Ok(());
         }
-        diagnosis::check_for_pause_cycle(self.fabric, &self.links, &self.packets, self.now())
+        for class in (0..self.priorities.classes as u8).map(Priority) {
+            diagnosis::check_for_pause_cycle(
+                self.fabric,
+                &self.links,
+                &self.packets,
+                class,
+                self.now(),
+            )?;
+        }
+        Ok(())
     }
 
     /// The links whose traffic waits for a NIC that will never drain.
@@ -165,7 +192,11 @@ impl Network for PacketNetwork<'_> {
         self.tables.update(self.now());
         let hash = name.routing_hash(self.key);
         let loss_key = name.loss_key(self.key, opening);
-        let connection = Connection::open(self.fabric, &mut self.tables, ends, hash, loss_key)?;
+        let mut connection = Connection::open(self.fabric, &mut self.tables, ends, hash, loss_key)?;
+        if ends.nics.is_some() {
+            connection.class = self.priorities.of_job(name.job);
+            connection.account = self.granters.open(self.fabric, &connection.route, self.key);
+        }
         self.books.note_opened(name, &connection);
         Ok(self.connections.insert(connection))
     }
@@ -201,8 +232,9 @@ impl Network for PacketNetwork<'_> {
                 Event::TimerCheck(connection) => self.check_timer(connection)?,
                 Event::Task(task) => match self.tasks.remove(task) {
                     Task::LineUp { link, source } => self.line_up(link, source),
-                    Task::Release { link, bytes } => self.release(link, bytes),
-                    Task::Frame { link, frame } => self.take_frame(link, frame),
+                    Task::Release { link, class, bytes } => self.release(link, class, bytes),
+                    Task::Frame { link, class, frame } => self.take_frame(link, class, frame),
+                    Task::Grant(granter) => self.grant(granter),
                     Task::Report(report) => return Ok(Some(report)),
                 },
             }

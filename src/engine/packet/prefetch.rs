@@ -7,6 +7,7 @@ use super::Event;
 use super::connection::Connection;
 use super::header::{Leg, Packets};
 use super::link::Links;
+use super::priorities::Priority;
 use crate::engine::messages::ConnectionId;
 use crate::event::Arena;
 use crate::topology::LinkId;
@@ -44,9 +45,9 @@ pub(super) fn prefetch(
 
     let mut leaving = Batch::new();
     for &link in &turns {
-        leaving.extend(links[link].port.queue().front());
+        leaving.extend(links[link].port.packets(Priority::LOWEST).next());
     }
-    for &&packet in &leaving {
+    for &packet in &leaving {
         black_box(packets[packet].bytes);
     }
 
@@ -75,7 +76,7 @@ fn prefetch_links(ids: &[LinkId], links: &Links<'_>) {
     for &id in ids {
         let link = &links[id];
         black_box(link.conditions.valid_until);
-        black_box(link.port.queue().len());
+        black_box(link.port.bytes_at(Priority::LOWEST));
         black_box(link.port.sent_bytes());
         black_box(link.has_turn_scheduled);
     }

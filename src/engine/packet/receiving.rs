@@ -1,7 +1,9 @@
 //! What happens where a packet ends: it is answered, stored and delivered, or it is lost.
 
 use super::connection::{Loss, Reception, WayBack};
-use super::header::{Data, Feedback, FeedbackKind, Leg, Packet, PacketId, Psn, Transmission};
+use super::header::{
+    Cargo, Data, Feedback, FeedbackKind, Leg, Packet, PacketId, Psn, Transmission,
+};
 use super::routing::{Direction, Place};
 use super::{Event, PacketNetwork, Task};
 use crate::engine::messages::{ConnectionId, Outgoing, Report};
@@ -34,7 +36,7 @@ impl PacketNetwork<'_> {
                 self.store(connection, psn, bytes)?;
             }
             Leg::Feedback(_) => {
-                self.release(link, bytes);
+                self.release(link, self.connections[connection].class, bytes);
                 self.take_feedback(id);
             }
         }
@@ -50,6 +52,33 @@ impl PacketNetwork<'_> {
             came_by: packet.link,
             latency: data.return_latency,
         };
+        let class = connection.class;
+        let granted = self.note_request(id, &data);
+        match data.cargo {
+            Cargo::Payload => self.receive_payload(packet, data)?,
+            Cargo::Trimmed { at_last_hop } => {
+                self.answer(
+                    id,
+                    FeedbackKind::Trim { at_last_hop },
+                    data.sent,
+                    data.is_marked,
+                );
+            }
+            Cargo::Request => {
+                self.release(packet.link, class, packet.bytes);
+                self.answer(id, FeedbackKind::Credit { granted }, data.sent, false);
+            }
+        }
+        self.connections[id].packets_under_way -= 1;
+        self.free_if_over(id);
+        Ok(())
+    }
+
+    #[inline]
+    fn receive_payload(&mut self, packet: &Packet, data: Data) -> Result<()> {
+        let id = packet.connection;
+        let connection = &mut self.connections[id];
+        let class = connection.class;
         let reception = connection.receiver.receive(data.sent);
         let to_gpu = connection.store_links.first().copied();
         if reception == Reception::Discarded {
@@ -58,8 +87,8 @@ impl PacketNetwork<'_> {
             if data.is_marked {
                 self.answer(id, FeedbackKind::CongestionNotice, data.sent, true);
             }
-        } else {
-            self.answer(id, FeedbackKind::Ack, data.sent, data.is_marked);
+        } else if let Some(kind) = connection.acknowledgement(&data, packet.bytes, reception) {
+            self.answer(id, kind, data.sent, data.is_marked);
         }
         self.send_naks(id);
 
@@ -80,15 +109,13 @@ impl PacketNetwork<'_> {
                 self.forward(link, payload);
             }
             (Reception::Accepted, None) => {
-                self.release(packet.link, packet.bytes);
+                self.release(packet.link, class, packet.bytes);
                 self.store(id, data.sent.psn, data.payload.into())?;
             }
             (Reception::Duplicate | Reception::Discarded, _) => {
-                self.release(packet.link, packet.bytes)
+                self.release(packet.link, class, packet.bytes)
             }
         }
-        self.connections[id].packets_under_way -= 1;
-        self.free_if_over(id);
         Ok(())
     }
 
@@ -99,7 +126,7 @@ impl PacketNetwork<'_> {
     }
 
     /// Sends feedback to the sender. If it has no size, it only takes the latency of the way back.
-    fn answer(
+    pub(super) fn answer(
         &mut self,
         id: ConnectionId,
         kind: FeedbackKind,
@@ -183,6 +210,14 @@ impl PacketNetwork<'_> {
         let id = packet.connection;
         let connection = &mut self.connections[id];
         match packet.leg {
+            Leg::Data(Data {
+                cargo: Cargo::Request,
+                ..
+            })
+            | Leg::Feedback(Feedback {
+                kind: FeedbackKind::Credit { .. },
+                ..
+            }) => {}
             Leg::Data(data) => connection.note_dropped(data.sent),
             Leg::Feedback(feedback) => connection.note_unanswered(feedback.about),
             Leg::Fetch { .. } | Leg::Store { .. } => {

@@ -1,5 +1,6 @@
 //! Which link a packet takes next.
 
+use super::entropy::{Entropies, Fate};
 use super::link::Links;
 use super::path_chooser::{PathChooser, RoundRobin};
 use crate::event::{Key, Purpose};
@@ -163,8 +164,43 @@ enum Choice {
         in_use: SmallVec<[u16; 4]>,
         chooser: Box<dyn PathChooser>,
     },
+    /// The sender picks an entropy, and the switches hash that.
+    ByEntropy(Box<HashedPaths>),
     /// Every switch picks among the links that begin a shortest path.
     BySwitch(FxHashMap<(DeviceId, DeviceId), Fork>),
+}
+
+/// The paths of one connection's entropies. Each is found when it is first used.
+struct HashedPaths {
+    entropies: Entropies,
+    /// Old paths stay, since packets may still be on them.
+    paths: Vec<(u16, PathLinks)>,
+    /// For each entropy, an index into `paths`.
+    in_use: Vec<Option<u16>>,
+}
+
+impl HashedPaths {
+    #[cold]
+    fn find(
+        &mut self,
+        tables: &mut Tables<'_>,
+        ends: [DeviceId; 2],
+        hash: Key,
+        entropy: u16,
+    ) -> u16 {
+        let path = tables.current.entropy_path(ends, hash, entropy.into());
+        let path = path.or_else(|| tables.as_built.entropy_path(ends, hash, entropy.into()));
+        let entry = (entropy, path.expect("a connection's ends are joined").links);
+        let index = self
+            .paths
+            .iter()
+            .position(|known| *known == entry)
+            .unwrap_or_else(|| {
+                self.paths.push(entry);
+                self.paths.len() - 1
+            });
+        *self.in_use[usize::from(entropy)].insert(index as u16)
+    }
 }
 
 impl Route {
@@ -189,13 +225,22 @@ impl Route {
         paths: &Paths,
     ) -> Self {
         let graph = &tables.fabric.topology.graph;
-        let is_sprayed = matches!(
-            tables.fabric.scenario.fabric.routing,
-            scenario::Routing::Spray | scenario::Routing::Adaptive
-        );
+        let scenario = tables.fabric.scenario;
+        let routing = scenario.fabric.routing;
         // A switch that sums has one link to each device that it talks to.
         let joins_nics = graph[sender].node.is_some() && graph[receiver].node.is_some();
-        let choice = if is_sprayed && joins_nics {
+        let choice = if routing == scenario::Routing::Entropy && joins_nics {
+            let planes = scenario.fabric.planes;
+            Choice::ByEntropy(Box::new(HashedPaths {
+                entropies: Entropies::new(
+                    &scenario.transport,
+                    planes,
+                    hash.purpose(Purpose::Pattern),
+                ),
+                paths: Vec::new(),
+                in_use: vec![None; (planes * scenario.transport.entropies) as usize],
+            }))
+        } else if routing.sprays() && joins_nics {
             Choice::BySwitch(FxHashMap::default())
         } else {
             Choice::BySender {
@@ -237,6 +282,8 @@ impl Route {
         self.version = tables.version;
         if let Choice::BySwitch(forks) = &mut self.choice {
             forks.clear();
+        } else if let Choice::ByEntropy(hashed) = &mut self.choice {
+            hashed.in_use.fill(None);
         } else if let Some(hash) = self.hash {
             let paths = tables.current.paths(self.sender, self.receiver, hash);
             if !paths.is_empty() {
@@ -255,7 +302,23 @@ impl Route {
             Choice::BySender {
                 in_use, chooser, ..
             } => in_use[chooser.next_path(in_use.len())],
+            Choice::ByEntropy(hashed) => {
+                let entropy = hashed.entropies.next();
+                let ends = [self.sender, self.receiver];
+                let hash = self.hash.unwrap_or_default();
+                hashed.in_use[usize::from(entropy)]
+                    .unwrap_or_else(|| hashed.find(tables, ends, hash, entropy))
+            }
             Choice::BySwitch(_) => 0,
+        }
+    }
+
+    /// The sender has learnt what became of a packet on this path.
+    #[inline]
+    pub(super) fn hear(&mut self, now: Instant, path: u16, fate: Fate) {
+        if let Choice::ByEntropy(hashed) = &mut self.choice {
+            let (entropy, _) = hashed.paths[usize::from(path)];
+            hashed.entropies.hear(now, entropy, fate);
         }
     }
 
@@ -264,6 +327,7 @@ impl Route {
     pub(super) fn links(&self, path: u16) -> Option<&[LinkId]> {
         match &self.choice {
             Choice::BySender { distinct, .. } => Some(&distinct[usize::from(path)]),
+            Choice::ByEntropy(hashed) => Some(&hashed.paths[usize::from(path)].1),
             Choice::BySwitch(_) => None,
         }
     }
@@ -284,6 +348,7 @@ impl Route {
             Choice::BySender { distinct, .. } => {
                 return place.on(&distinct[usize::from(place.path)]);
             }
+            Choice::ByEntropy(hashed) => return place.on(&hashed.paths[usize::from(place.path)].1),
             Choice::BySwitch(forks) => forks,
         };
         let [start, end] = match place.direction {

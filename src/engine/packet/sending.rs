@@ -2,6 +2,7 @@
 
 use super::header::{Leg, Packet, PacketId};
 use super::link::Source;
+use super::priorities::Priority;
 use super::routing::{Direction, Place};
 use super::{Event, PacketNetwork, Task, diagnosis};
 use crate::engine::messages::{ConnectionId, Outgoing};
@@ -22,6 +23,7 @@ impl PacketNetwork<'_> {
         }
         if !connection.is_busy() {
             self.cache.add_busy(connection.ends);
+            connection.wake(self.events.now());
         }
         connection.messages.push(message);
         self.line_up_fetcher(id);
@@ -34,7 +36,9 @@ impl PacketNetwork<'_> {
             && let Some(fetcher) = &mut connection.fetcher
         {
             fetcher.is_in_line = true;
-            self.links[link].port.line_up(Source::Fetcher(id));
+            self.links[link]
+                .port
+                .line_up(Priority::LOWEST, Source::Fetcher(id));
             self.schedule_turn(link);
         }
     }
@@ -64,6 +68,9 @@ impl PacketNetwork<'_> {
             return;
         }
         let Some(next) = connection.next_packet(now) else {
+            if connection.must_ask_for_credit() {
+                self.ask_for_credit(id);
+            }
             return;
         };
         let path = connection.route.next_path(&mut self.tables);
@@ -87,7 +94,11 @@ impl PacketNetwork<'_> {
     }
 
     pub(super) fn line_up(&mut self, link: LinkId, source: Source) {
-        self.links[link].port.line_up(source);
+        let priority = match source {
+            Source::Sender { connection, .. } => self.connections[connection].class,
+            Source::Fetcher(_) => Priority::LOWEST,
+        };
+        self.links[link].port.line_up(priority, source);
         self.schedule_turn(link);
     }
 
@@ -100,7 +111,7 @@ impl PacketNetwork<'_> {
         if let Some(next) = connection.next_packet(now)
             && next.not_before <= now
         {
-            let (data, bytes) = connection.send(now, next);
+            let (data, bytes) = connection.send(now, next, path, &self.links[link].port);
             let start = now + self.cache.delay_per_packet(connection.ends);
             self.books.traffic.counters.resent_packets += u64::from(next.is_resend);
             let packet = self.packets.insert(Packet {
@@ -128,7 +139,7 @@ impl PacketNetwork<'_> {
         connection.packets_under_way -= 1;
         let was_busy = connection.is_busy();
         if let Leg::Feedback(feedback) = &packet.leg {
-            connection.take_feedback(self.events.now(), feedback);
+            connection.take_feedback(self.events.now(), feedback, packet.path);
         }
         self.packets.remove(packet_id);
         if was_busy && !connection.is_busy() {
@@ -154,8 +165,7 @@ impl PacketNetwork<'_> {
         };
         if connection.check_timer(now) {
             let has_lost = connection.sender.has_lost();
-            connection.time_out(now);
-            self.books.traffic.counters.timeouts += 1;
+            self.books.traffic.counters.timeouts += u64::from(connection.time_out(now));
             if connection.timer.has_used_up_retries() {
                 // What is still under way has only been held up, whatever else was lost.
                 let is_held_up = connection.packets_under_way > 0;

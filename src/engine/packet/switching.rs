@@ -1,8 +1,9 @@
 //! What ports and links do with a packet: queue it, send it, lose it, and hand it on.
 
 use super::connection::{Crossing, Loss};
-use super::header::{Leg, Packet, PacketId};
-use super::link::{Admission, Frame, Outage, Source, Turn};
+use super::header::{Cargo, Leg, Packet, PacketId};
+use super::link::{Admission, Frame, Source, Turn};
+use super::priorities::Priority;
 use super::routing::{Direction, Place};
 use super::{Event, PacketNetwork, Task};
 use crate::engine::keys;
@@ -28,14 +29,17 @@ impl PacketNetwork<'_> {
 
     /// Counts a packet against the buffer of the link that it came in by. Returns whether it fits.
     fn admit(&mut self, id: PacketId) -> bool {
-        let Packet { link, bytes, .. } = self.packets[id];
-        let Some(buffer) = &mut self.links[link].buffer else {
-            return true;
-        };
-        let admission = buffer.admit(bytes);
+        let Packet {
+            link,
+            bytes,
+            connection,
+            ..
+        } = self.packets[id];
+        let class = self.connections[connection].class;
+        let admission = self.links.admit(link, class, bytes);
         match admission {
             Admission::Kept => {}
-            Admission::Pause => self.send_frame(link, Frame::Pause),
+            Admission::Pause => self.send_frame(link, class, Frame::Pause),
             Admission::Dropped => self.lose(id, Loss::FullBuffer(link)),
         }
         admission != Admission::Dropped
@@ -63,31 +67,63 @@ impl PacketNetwork<'_> {
             .next_link(&mut self.tables, &self.links, self.events.now(), place)
     }
 
+    #[inline]
+    fn priority_of(&self, packet: &Packet) -> Priority {
+        match (&packet.leg, self.priorities.control) {
+            (Leg::Fetch { .. } | Leg::Store { .. }, _) => Priority::LOWEST,
+            (_, Some(control)) if packet.is_control() => control,
+            _ => self.connections[packet.connection].class,
+        }
+    }
+
     /// Hands a packet to a port.
     #[inline]
     pub(super) fn forward(&mut self, id: LinkId, packet: PacketId) {
         let now = self.events.now();
-        let link = self.links.at(id, now);
-        if link.is_idle(now) {
+        let priority = self.priority_of(&self.packets[packet]);
+        if self.links.at(id, now).is_idle(now, priority) {
             self.transmit(id, packet, now);
-            return;
-        }
-        let bytes = u64::from(self.packets[packet].bytes);
-        if let Some(buffer) = &mut link.buffer
-            && !buffer.admit_to_queue(link.port.queued_bytes() + bytes)
+        } else if self
+            .links
+            .has_room(id, priority, self.packets[packet].bytes)
         {
-            self.lose(packet, Loss::FullBuffer(id));
+            self.links
+                .enqueue(id, priority, packet, &self.packets[packet]);
+            self.schedule_turn(id);
+        } else {
+            self.overflow(id, priority, packet);
+        }
+    }
+
+    /// A packet does not fit in its queue, so one is trimmed or else dropped.
+    fn overflow(&mut self, id: LinkId, priority: Priority, newcomer: PacketId) {
+        let transport = &self.fabric.scenario.transport;
+        if !transport.trims() || self.packets[newcomer].is_control() {
+            if let Some(buffer) = &mut self.links[id].buffer {
+                buffer.drops += 1;
+            }
+            self.lose(newcomer, Loss::FullBuffer(id));
             return;
         }
-        link.port.enqueue(packet, &self.packets[packet]);
-        self.schedule_turn(id);
+        let trimmed = self
+            .links
+            .pick_for_trimming(id, priority, newcomer, &self.packets);
+        let packet = &mut self.packets[trimmed];
+        let receiver = self.connections[packet.connection].route.receiver;
+        if let Leg::Data(data) = &mut packet.leg {
+            let at_last_hop = self.fabric.topology.ends(id).1 == receiver;
+            data.cargo = Cargo::Trimmed { at_last_hop };
+            packet.bytes = transport.header.0 as u32;
+        }
+        self.books.traffic.counters.trimmed_packets += 1;
+        self.forward(id, trimmed);
     }
 
     /// Sees to it that a port with work gets its next turn, as soon as it is free.
     #[inline]
     pub(super) fn schedule_turn(&mut self, id: LinkId) {
         let link = &mut self.links[id];
-        if link.has_turn_scheduled || !link.port.has_work() || link.is_flow_controlled() {
+        if link.has_turn_scheduled || !link.port.can_send() {
             return;
         }
         link.has_turn_scheduled = true;
@@ -100,20 +136,21 @@ impl PacketNetwork<'_> {
     pub(super) fn take_turn(&mut self, id: LinkId) {
         let now = self.events.now();
         let link = self.links.at(id, now);
-        if link.conditions.outage == Some(Outage::NicPauses) && !link.is_flow_controlled() {
+        if link.is_stalled() && link.port.can_send() {
             let next_change = link.conditions.valid_until;
             if !self.links.is_stalled_for_good(id, now) {
                 self.events.push(next_change, Event::Turn(id));
             }
             return;
         }
-        if !link.is_flow_controlled() {
-            match link.port.next_turn(&self.packets) {
-                Some(Turn::Queued(packet)) => self.send_queued(id, packet),
-                Some(Turn::Source(Source::Sender { connection, path })) => {
+        // While all that waited was stopped, a packet of another class may have taken the link.
+        if link.port.free_at() <= now {
+            match self.links.next_turn(id, &self.packets) {
+                Some((priority, Turn::Queued(packet))) => self.send_queued(id, priority, packet),
+                Some((_, Turn::Source(Source::Sender { connection, path }))) => {
                     self.send_data(id, connection, path);
                 }
-                Some(Turn::Source(Source::Fetcher(connection))) => self.fetch(id, connection),
+                Some((_, Turn::Source(Source::Fetcher(connection)))) => self.fetch(id, connection),
                 None => {}
             }
         }
@@ -122,12 +159,13 @@ impl PacketNetwork<'_> {
     }
 
     #[inline]
-    fn send_queued(&mut self, id: LinkId, packet: PacketId) {
+    fn send_queued(&mut self, id: LinkId, priority: Priority, packet: PacketId) {
         let link = &mut self.links[id];
         if let Some(buffer) = &mut link.buffer
             && let Leg::Data(data) = &mut self.packets[packet].leg
+            && data.cargo == Cargo::Payload
             && !data.is_marked
-            && buffer.draw_mark(link.port.queued_bytes())
+            && buffer.draw_mark(link.port.bytes_at(priority))
         {
             data.is_marked = true;
             self.books.traffic.counters.ecn_marks += 1;
@@ -146,6 +184,7 @@ impl PacketNetwork<'_> {
             .transmit(start, packet.bytes, conditions.picos_per_byte);
         let bytes = packet.bytes;
         let ingress = packet.ingress();
+        let connection = packet.connection;
         packet.link = id;
         if let Leg::Data(data) = &mut packet.leg {
             data.return_latency += conditions.return_latency;
@@ -168,8 +207,9 @@ impl PacketNetwork<'_> {
         };
         match outcome {
             Ok(arrival) => {
-                if let Some(buffer) = &mut self.links[id].buffer {
-                    buffer.spend_credit(bytes);
+                if self.has_flow_control {
+                    self.links
+                        .spend_credit(id, self.connections[connection].class, bytes);
                 }
                 self.events.push(arrival, Event::Arrival(packet_id));
             }
@@ -196,6 +236,7 @@ impl PacketNetwork<'_> {
                 hop = hop.wrapping_sub(links as u32);
                 Some(psn)
             }
+            Leg::Data(data) if data.cargo == Cargo::Request => None,
             Leg::Data(data) => Some(data.sent.psn),
             Leg::Store { psn, wire_hops, .. } => {
                 hop += u32::from(wire_hops);
@@ -206,7 +247,7 @@ impl PacketNetwork<'_> {
         let crossing = Crossing {
             path: packet.path,
             hop,
-            is_feedback: psn.is_none(),
+            is_feedback: matches!(packet.leg, Leg::Feedback(_)),
         };
         if connection
             .wires
@@ -238,31 +279,29 @@ impl PacketNetwork<'_> {
             bytes += self.fabric.scenario.transport.header.0 as u32;
         }
         if self.links[link].buffer.is_some() {
-            self.schedule(left, Task::Release { link, bytes });
+            let class = self.connections[packet.connection].class;
+            self.schedule(left, Task::Release { link, class, bytes });
         }
     }
 
     #[inline]
-    pub(super) fn release(&mut self, id: LinkId, bytes: u32) {
+    pub(super) fn release(&mut self, id: LinkId, class: Priority, bytes: u32) {
         if self.has_flow_control
-            && let Some(buffer) = &mut self.links[id].buffer
-            && let Some(frame) = buffer.release(bytes)
+            && let Some(frame) = self.links.release(id, class, bytes)
         {
-            self.send_frame(id, frame);
+            self.send_frame(id, class, frame);
         }
     }
 
     /// Frames take the latency of the way back, and no bandwidth.
-    fn send_frame(&mut self, link: LinkId, frame: Frame) {
+    fn send_frame(&mut self, link: LinkId, class: Priority, frame: Frame) {
         let now = self.events.now();
         let latency = self.links.at(link, now).conditions.return_latency;
-        self.schedule(now + latency, Task::Frame { link, frame });
+        self.schedule(now + latency, Task::Frame { link, class, frame });
     }
 
-    pub(super) fn take_frame(&mut self, id: LinkId, frame: Frame) {
-        if let Some(buffer) = &mut self.links[id].buffer {
-            buffer.take_frame(frame);
-        }
+    pub(super) fn take_frame(&mut self, id: LinkId, class: Priority, frame: Frame) {
+        self.links.take_frame(id, class, frame);
         self.schedule_turn(id);
     }
 }

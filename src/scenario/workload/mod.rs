@@ -26,6 +26,8 @@ keywords! {
     Placement { Packed = "packed", Random = "random" }
 }
 
+/// Ethernet has eight priorities.
+const HIGHEST_CLASS: u32 = 7;
 /// The `size` of a collective, or of each flow, unless it is set.
 pub(super) const DEFAULT_SIZE: Bytes = Bytes(1 << 30);
 
@@ -44,6 +46,8 @@ pub(crate) struct Workload {
     pub(crate) placement: Placement,
     /// Repeat until the other workloads end.
     pub(crate) background: bool,
+    /// Its queue at each port of the fabric.
+    pub(crate) class: u32,
     pub(crate) work: Work,
     /// What the table says for the kinds that this workload is not. No simulation reads it, but
     /// `show` and `compare` print it, and it tells a sweep's points apart.
@@ -106,6 +110,7 @@ impl Workload {
             gpus: None,
             placement: Placement::Packed,
             background: false,
+            class: 0,
             work,
             idle: Box::default(),
         }
@@ -166,6 +171,7 @@ impl Workload {
 
     pub(super) fn check(&self, scenario: &Scenario) -> Result<()> {
         self.check_gpus(scenario)?;
+        within("class", self.class, 0..=HIGHEST_CLASS)?;
         let ranks = self.rank_count(scenario);
         match &self.work {
             Work::Collective(_) => Ok(()),

@@ -26,6 +26,8 @@ pub(in crate::scenario) struct WorkloadTable {
     placement: Placement,
     /// Repeat until the other workloads end.
     background: bool,
+    /// Its queue at each port of the fabric, from 0 to 7. A higher one goes first.
+    class: u32,
     op: Op,
     /// As nccl-tests means it; for flows, of each flow.
     size: Bytes,
@@ -193,6 +195,7 @@ impl From<WorkloadTable> for Workload {
             gpus: table.gpus,
             placement: table.placement,
             background: table.background,
+            class: table.class,
             work,
             idle: Box::new(kinds),
         }
@@ -220,6 +223,7 @@ impl From<Workload> for WorkloadTable {
             gpus: workload.gpus,
             placement: workload.placement,
             background: workload.background,
+            class: workload.class,
             op: collective.op,
             size,
             algorithm: collective.algorithm,

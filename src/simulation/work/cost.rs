@@ -9,7 +9,7 @@ use super::connection::{Connection, Crossing};
 use super::loads::Loads;
 use crate::collective::StreamShape;
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, Recovery, Routing, WorkloadKind};
+use crate::scenario::{CongestionControl, Recovery, WorkloadKind};
 use crate::topology::LinkKind;
 
 /// Rounding must not make a port that is exactly full count as contended.
@@ -56,7 +56,7 @@ impl<'a> Costs<'a> {
         let mtu = scenario.transport.mtu.0 as f64;
         let tiers = &scenario.fabric;
         let is_oversubscribed = tiers.oversubscription(0) * tiers.oversubscription(1) > 1.0;
-        let sprays = matches!(tiers.routing, Routing::Spray | Routing::Adaptive);
+        let sprays = tiers.routing.sprays();
         let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
         let packets_in_flight = fabric.limits.round_trip.seconds() * nic_rate / mtu;
         let is_one_operation = match &scenario.workloads[..] {

@@ -77,6 +77,7 @@ pub(super) const FEATURES: &[Feature] = &[
         meaning: "finite buffers, flow control and congestion control",
         remove: |scenario| {
             scenario.fabric.buffer = Default::default();
+            scenario.fabric.shared_buffer = Default::default();
             scenario.transport.flow_control = Default::default();
             scenario.transport.congestion_control = Default::default();
             scenario.transport.pfc = Default::default();

@@ -2,7 +2,7 @@
 
 use crate::engine::Observation;
 use crate::fabric::Fabric;
-use crate::scenario::{FabricKind, Routing};
+use crate::scenario::FabricKind;
 use crate::topology::{DeviceId, DeviceKind, LinkId, LinkKind};
 use std::collections::BTreeMap;
 
@@ -41,9 +41,8 @@ pub(super) fn crossings(fabric: &Fabric<'_>, observations: &[&Observation]) -> V
 fn visible_name(fabric: &Fabric<'_>, link: LinkId) -> String {
     let settings = &fabric.scenario.fabric;
     let topology = &fabric.topology;
-    let is_sprayed = matches!(settings.routing, Routing::Spray | Routing::Adaptive)
-        && settings.has_tiers()
-        && settings.kind != FabricKind::Dragonfly;
+    let is_sprayed =
+        settings.routing.sprays() && settings.has_tiers() && settings.kind != FabricKind::Dragonfly;
     if !is_sprayed || topology.graph[link].kind == LinkKind::Access {
         return topology.link_name(link);
     }

@@ -18,7 +18,7 @@ fn each_schedule_has_its_published_bubble() {
     // These are (p - 1)(F + B), (p - 1)(F + B - 2W) and (p/2 - 1)(F + 2B - 3W), with B = 2F = 2W.
     assert_near(bubble(""), 9.0, 0.03);
     assert_near(bubble("pipeline=zero-bubble"), 3.0, 0.05);
-    assert_near(bubble("pipeline=dualpipe"), 2.0, 0.05);
+    assert_near(bubble("pipeline=dualpipe compression=1000"), 2.0, 0.05);
     assert!(bubble("pipeline=zero-bubble virtual_stages=2") < bubble("virtual_stages=2"));
 }
 

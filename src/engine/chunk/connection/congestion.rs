@@ -21,7 +21,7 @@ pub(crate) trait Controller {
 
 pub(crate) fn controller(transport: &Transport, line_rate: Rate) -> Option<Box<dyn Controller>> {
     match transport.congestion_control {
-        CongestionControl::None => None,
+        CongestionControl::None | CongestionControl::Nscc | CongestionControl::Rccc => None,
         CongestionControl::Dcqcn => Some(Box::new(Dcqcn::new(&transport.dcqcn, line_rate))),
     }
 }

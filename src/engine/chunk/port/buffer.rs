@@ -101,6 +101,8 @@ mod tests {
     use super::*;
 
     const LIMITS: Thresholds = Thresholds {
+        headroom: 0.0,
+        packet: 0.0,
         buffer: 100.0,
         pause: 60.0,
         resume: 40.0,

@@ -7,7 +7,6 @@ use crate::engine::chunk::port::{ArbiterId, Grant, Next, Turn};
 use crate::engine::chunk::route::{Hop, Then};
 use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::Network;
-use crate::scenario::Routing;
 use crate::units::Instant;
 
 impl ChunkNetwork<'_> {
@@ -128,9 +127,7 @@ impl ChunkNetwork<'_> {
         let routing = self.fabric.scenario.fabric.routing;
         let flight = &self.flights[train.flight()];
         let route = &self.connections[flight.connection].routes[flight.route];
-        matches!(routing, Routing::Spray | Routing::Adaptive)
-            && hop.then == Then::NextHop
-            && !route.is_in_use()
+        routing.sprays() && hop.then == Then::NextHop && !route.is_in_use()
     }
 
     /// The dead link's latency stands in for that of the other way.

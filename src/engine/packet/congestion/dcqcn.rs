@@ -1,7 +1,6 @@
 //! The DCQCN sender, by the rules of the HPCC simulator.
 
-use super::Controller;
-use crate::engine::packet::header::Feedback;
+use super::{Controller, News};
 use crate::scenario;
 use crate::units::{Bytes, Duration, Instant, Rate};
 
@@ -117,8 +116,8 @@ impl Controller for Dcqcn {
         }
     }
 
-    fn on_feedback(&mut self, now: Instant, feedback: &Feedback) {
-        if !feedback.is_marked {
+    fn on_feedback(&mut self, now: Instant, news: &News) {
+        if !news.is_marked {
             return;
         }
         self.update_alpha(now);
@@ -146,16 +145,17 @@ impl Controller for Dcqcn {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::packet::header::{FeedbackKind, Transmission};
+    use crate::engine::packet::header::FeedbackKind;
 
     #[test]
     fn one_mark_cuts_once_and_the_rate_comes_back() {
         let micros = |count| Instant::START + Duration::from_micros(count);
         let mut dcqcn = Dcqcn::new(&scenario::Dcqcn::default(), Bytes(1 << 20), Rate(1e10));
-        let mark = Feedback {
+        let mark = News {
             kind: FeedbackKind::Ack,
-            about: Transmission { psn: 0, serial: 0 },
-            cumulative: 1,
+            bytes: 0,
+            round_trip: None,
+            in_flight: 0,
             is_marked: true,
         };
         dcqcn.on_feedback(micros(10), &mark);

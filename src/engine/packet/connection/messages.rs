@@ -8,7 +8,7 @@ pub(crate) struct Message {
     pub(crate) outgoing: Outgoing,
     pub(crate) first: Psn,
     /// One past its last packet.
-    end: Psn,
+    pub(super) end: Psn,
     stored_packets: u64,
     pub(crate) stored_bytes: u64,
 }

@@ -1,9 +1,11 @@
 //! A reliable connection: its two ends, and the rules that join their parts.
 
+mod coalescer;
 mod fetcher;
 mod messages;
 mod opening;
 mod receiver;
+mod recovery;
 mod sender;
 mod setback;
 mod timer;
@@ -12,14 +14,16 @@ mod wires;
 pub(super) use receiver::Reception;
 pub(super) use wires::Crossing;
 
-use super::congestion::Controller;
-use super::header::{Data, Feedback, FeedbackKind, Psn, Transmission};
-use super::link::{Links, Outage};
+use super::congestion::{Account, Controller};
+use super::header::{Cargo, Data, Psn, Transmission};
+use super::link::{Links, Outage, Port};
+use super::priorities::Priority;
 use super::routing::Route;
 use crate::engine::traffic::{Observation, Tally};
 use crate::fabric::ConnectionLimits;
 use crate::topology::{Ends, LinkId};
 use crate::units::{Duration, Instant, Rate};
+use sender::Sending;
 use smallvec::SmallVec;
 use std::hint::black_box;
 
@@ -51,6 +55,7 @@ pub(super) struct NextPacket {
     psn: Psn,
     payload: u16,
     pub(super) is_resend: bool,
+    ends_message: bool,
     pub(super) not_before: Instant,
 }
 
@@ -67,6 +72,12 @@ pub(super) struct Connection {
     pub(super) route: Route,
     pub(super) wires: wires::Wires,
     pub(super) receiver: receiver::Receiver,
+    /// Only Ultra Ethernet has one.
+    coalescer: Option<Box<coalescer::Coalescer>>,
+    /// The receiver's side of its credits, if it has those.
+    pub(super) account: Option<Account>,
+    /// The queue that its data takes at each port of the fabric.
+    pub(super) class: Priority,
     pub(super) way_back: WayBack,
     /// From the receiving NIC to its GPU.
     pub(super) store_links: SmallVec<[LinkId; 4]>,
@@ -138,6 +149,7 @@ impl Connection {
                 psn,
                 payload,
                 is_resend: true,
+                ends_message: false,
                 not_before: self.paced_until,
             },
             None => self.next_new_packet()?,
@@ -147,7 +159,42 @@ impl Connection {
         if in_flight > 0 && in_flight + u64::from(next.payload) > self.controller.window().0 {
             return None;
         }
+        if self.account.is_some() && self.controller.credit()?.is_spent() {
+            return None;
+        }
         Some(next)
+    }
+
+    /// The packets that it has yet to send, or to send again.
+    fn backlog(&self) -> u64 {
+        self.messages.end() - self.sender.next_new() + self.sender.resends_due()
+    }
+
+    /// Whether it lacks credit, and nothing that is under way will bring any.
+    #[inline]
+    pub(super) fn must_ask_for_credit(&mut self) -> bool {
+        self.account.is_some()
+            && self.sender.bytes_in_flight() == 0
+            && self.backlog() > 0
+            && (self.controller.credit())
+                .is_some_and(|credit| credit.is_spent() && !credit.awaits_grant())
+    }
+
+    pub(super) fn ask_for_credit(&mut self) -> Data {
+        let backlog = self.backlog();
+        self.packets_under_way += 1;
+        Data {
+            sent: Transmission::default(),
+            payload: 0,
+            return_latency: Duration::ZERO,
+            is_marked: false,
+            cargo: Cargo::Request,
+            wants_ack: false,
+            request: self
+                .controller
+                .credit()
+                .map_or(0, |credit| credit.request(backlog, 0)),
+        }
     }
 
     #[inline]
@@ -172,17 +219,31 @@ impl Connection {
             psn,
             payload,
             is_resend: false,
+            ends_message: psn + 1 == message.end,
             not_before,
         })
     }
 
     /// Makes the packet, and returns it with its size on the link.
     #[inline]
-    pub(super) fn send(&mut self, now: Instant, next: NextPacket) -> (Data, u32) {
+    pub(super) fn send(
+        &mut self,
+        now: Instant,
+        next: NextPacket,
+        path: u16,
+        port: &Port,
+    ) -> (Data, u32) {
         if !self.sender.has_unacknowledged() {
             self.timer.restart(now);
         }
-        let sent = self.sender.send(next.psn, next.payload);
+        let sent = self.sender.send(
+            next.psn,
+            Sending {
+                at: now,
+                path,
+                payload: next.payload,
+            },
+        );
         if next.is_resend {
             self.receiver.note_resent(sent);
         } else {
@@ -197,13 +258,30 @@ impl Connection {
             self.pace(now, bytes, rate);
         }
         self.packets_under_way += 1;
-        let data = Data {
+        let mut data = Data {
             sent,
             payload: next.payload,
             return_latency: Duration::ZERO,
             is_marked: false,
+            cargo: Cargo::Payload,
+            wants_ack: next.is_resend || next.ends_message,
+            request: 0,
         };
+        if self.coalescer.is_some() {
+            self.add_requests(&mut data, port);
+        }
         (data, bytes)
+    }
+
+    /// A sender that must now wait asks for an acknowledgement, and under credits for more of those.
+    fn add_requests(&mut self, data: &mut Data, port: &Port) {
+        let with_next = self.sender.bytes_in_flight() + u64::from(data.payload);
+        data.wants_ack |= with_next >= self.controller.window().0;
+        let backlog = self.backlog();
+        if let Some(credit) = self.controller.credit() {
+            data.wants_ack |= credit.is_spent();
+            data.request = credit.request(backlog, port.waiting_sources());
+        }
     }
 
     fn pace(&mut self, now: Instant, bytes: u32, rate: Rate) {
@@ -214,42 +292,6 @@ impl Connection {
     #[inline]
     pub(super) fn note_departure(&mut self, at: Instant) {
         self.last_departure = self.last_departure.max(Some(at));
-    }
-
-    #[inline]
-    pub(super) fn take_feedback(&mut self, now: Instant, feedback: &Feedback) {
-        self.controller.run_timers(now);
-        self.controller.on_feedback(now, feedback);
-        let selected = match feedback.kind {
-            FeedbackKind::Ack => Some(feedback.about.psn),
-            FeedbackKind::Nak | FeedbackKind::CongestionNotice => None,
-        };
-        let mut is_news = self.sender.acknowledge(feedback.cumulative, selected);
-        if feedback.kind == FeedbackKind::Nak && self.sender.take_nak(feedback.about) {
-            self.controller.on_loss(now);
-            self.tally.recoveries += 1;
-            is_news = true;
-            if let Some(setback) = &mut self.setback {
-                self.paced_until = self.paced_until.max(setback.take_nak(now));
-            }
-        }
-        if is_news {
-            // A sender that stands still is not waiting for an answer.
-            let resumes_at = self.setback.as_ref().map(|setback| setback.resumes_at());
-            self.timer.restart(now.max(resumes_at.unwrap_or(now)));
-        }
-    }
-
-    /// A data packet was dropped on its way.
-    pub(super) fn note_dropped(&mut self, sent: Transmission) {
-        if self.sender.note_lost(sent) {
-            self.receiver.note_dropped(sent);
-        }
-    }
-
-    /// A data packet reached the receiver, but was discarded or its acknowledgement was lost.
-    pub(super) fn note_unanswered(&mut self, sent: Transmission) {
-        self.sender.note_lost(sent);
     }
 
     /// Loads what sending and receiving read into the processor's cache.
@@ -263,46 +305,5 @@ impl Connection {
         black_box(self.store_links.len());
         black_box(self.packets_under_way);
         black_box(self.is_closed);
-    }
-
-    #[inline]
-    fn can_time_out(&self) -> bool {
-        if self.timer.is_automatic {
-            self.sender.has_lost()
-        } else {
-            self.sender.has_unacknowledged()
-        }
-    }
-
-    /// When to check the timer, if it needs a check and none is due.
-    #[inline]
-    pub(super) fn arm_timer(&mut self, now: Instant) -> Option<Instant> {
-        if !self.can_time_out() {
-            return None;
-        }
-        self.timer.arm_timer(now)
-    }
-
-    /// When its timer runs out, if nothing else can move it.
-    pub(super) fn awaited_timeout(&self) -> Option<Instant> {
-        let is_silent = self.packets_under_way == 0 && !self.is_waiting_to_send;
-        (is_silent && self.sender.has_lost()).then_some(self.timer.deadline)
-    }
-
-    /// Returns whether the timer has run out.
-    pub(super) fn check_timer(&mut self, now: Instant) -> bool {
-        self.timer.check(now) && self.can_time_out()
-    }
-
-    pub(super) fn time_out(&mut self, now: Instant) {
-        self.timer.expire(now);
-        self.sender.time_out(self.timer.is_automatic);
-        self.wires.end_bursts();
-        if let Some(setback) = &mut self.setback {
-            setback.time_out(now);
-        }
-        self.controller.run_timers(now);
-        self.controller.on_loss(now);
-        self.tally.recoveries += 1;
     }
 }

@@ -9,13 +9,14 @@ use super::timer::RetransmissionTimer;
 use super::wires::Wires;
 use super::{Connection, WayBack};
 use crate::engine::packet::congestion::{self, FixedWindow};
+use crate::engine::packet::priorities::Priority;
 use crate::engine::packet::routing::{Route, Tables};
 use crate::engine::traffic::{Observation, Tally};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Backoff, ConnectionLimits, Fabric, Paths};
-use crate::topology::{DeviceId, Ends};
-use crate::units::{Instant, Rate};
+use crate::topology::Ends;
+use crate::units::Instant;
 use smallvec::SmallVec;
 
 impl Connection {
@@ -50,14 +51,14 @@ impl Connection {
         let transport = &fabric.scenario.transport;
         let limits = fabric.connection_limits(ends, &paths);
         let route = Route::over_fabric(tables, [exit, entry], hash, &paths);
-        let line_rate = line_rate(fabric, exit, &paths);
+        let line_rate = fabric.line_rate(exit, entry);
         let mut connection = Self {
             timer: RetransmissionTimer::new(
                 Backoff::new(transport, limits.timeout),
                 transport.timeout.fixed().is_none(),
             ),
             setback: Setback::new(transport, line_rate),
-            controller: congestion::controller(transport, limits.window, line_rate),
+            controller: congestion::controller(fabric, limits.window, line_rate),
             store_links: inner_links(entry, ends.to)?,
             header: transport.header.0 as u32,
             observation: Some(Box::new(observation(fabric, ends, &paths))),
@@ -67,6 +68,10 @@ impl Connection {
         let fetch_links = inner_links(ends.from, exit)?;
         if !fetch_links.is_empty() {
             connection.fetcher = Some(Fetcher::new(fabric, fetch_links, line_rate, limits.window));
+        }
+        if transport.is_ultra_ethernet() {
+            connection.coalescer = Some(Box::default());
+            connection.setback = None;
         }
         if topology.nics_forward {
             connection.rate_limit = Some(line_rate);
@@ -95,6 +100,9 @@ impl Connection {
             route,
             wires: Wires::new(loss_key),
             receiver: Receiver::new(transport.recovery),
+            coalescer: None,
+            account: None,
+            class: Priority::LOWEST,
             way_back: WayBack::default(),
             store_links: SmallVec::new(),
             is_direct: false,
@@ -112,15 +120,6 @@ impl Connection {
             last_loss: None,
         }
     }
-}
-
-/// The most that one connection sends from a NIC, or from a switch that sums.
-fn line_rate(fabric: &Fabric<'_>, sender: DeviceId, paths: &Paths) -> Rate {
-    let topology = &fabric.topology;
-    if topology.graph[sender].node.is_none() {
-        return fabric.healthy_rate(paths[0].links[0]);
-    }
-    Rate(topology.nic_rate(sender).0 * fabric.scenario.tuning.nic_efficiency.0)
 }
 
 fn worst_loss(fabric: &Fabric<'_>, paths: &Paths) -> f64 {

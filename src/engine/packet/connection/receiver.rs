@@ -54,6 +54,11 @@ impl Receiver {
     }
 
     #[inline]
+    pub(super) fn has_gaps(&self) -> bool {
+        !self.accepted.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn receive(&mut self, sent: Transmission) -> Reception {
         self.latest_serial = self.latest_serial.max(Some(sent.serial));
         if self.has(sent.psn) {

@@ -2,6 +2,7 @@
 
 use crate::engine::packet::header::{Psn, Transmission};
 use crate::scenario::Recovery;
+use crate::units::Instant;
 use std::collections::{BTreeSet, VecDeque};
 use std::hint::black_box;
 
@@ -17,10 +18,24 @@ enum State {
 
 #[derive(Debug, Clone, Copy)]
 struct Record {
-    /// That of its latest transmission.
+    /// These two are of its latest transmission.
     serial: u64,
-    payload: u16,
+    sending: Sending,
     state: State,
+}
+
+/// When and how a packet left.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Sending {
+    pub(super) at: Instant,
+    pub(super) path: u16,
+    pub(super) payload: u16,
+}
+
+impl Record {
+    fn is_awaited(&self) -> bool {
+        matches!(self.state, State::InFlight | State::Lost)
+    }
 }
 
 pub(crate) struct Sender {
@@ -33,6 +48,7 @@ pub(crate) struct Sender {
     next_serial: u64,
     bytes_in_flight: u64,
     lost_packets: u64,
+    acknowledged_bytes: u64,
 }
 
 impl Sender {
@@ -45,6 +61,7 @@ impl Sender {
             next_serial: 0,
             bytes_in_flight: 0,
             lost_packets: 0,
+            acknowledged_bytes: 0,
         }
     }
 
@@ -58,7 +75,7 @@ impl Sender {
     #[inline]
     pub(super) fn next_resend(&self) -> Option<(Psn, u16)> {
         let &psn = self.to_resend.first()?;
-        Some((psn, self.record(psn)?.payload))
+        Some((psn, self.record(psn)?.sending.payload))
     }
 
     #[inline]
@@ -78,13 +95,13 @@ impl Sender {
 
     /// Sends `next_new` or `next_resend`.
     #[inline]
-    pub(super) fn send(&mut self, psn: Psn, payload: u16) -> Transmission {
+    pub(super) fn send(&mut self, psn: Psn, sending: Sending) -> Transmission {
         let serial = self.next_serial;
         self.next_serial += 1;
-        self.bytes_in_flight += u64::from(payload);
+        self.bytes_in_flight += u64::from(sending.payload);
         let record = Record {
             serial,
-            payload,
+            sending,
             state: State::InFlight,
         };
         if psn == self.next_new() {
@@ -96,8 +113,13 @@ impl Sender {
         Transmission { psn, serial }
     }
 
-    /// Acknowledges all packets before `cumulative`, and perhaps one more. Returns whether any was news.
-    pub(super) fn acknowledge(&mut self, cumulative: Psn, selected: Option<Psn>) -> bool {
+    /// Acknowledges all packets before `cumulative`, and the selected ones. Returns whether any was
+    /// news.
+    pub(super) fn acknowledge(
+        &mut self,
+        cumulative: Psn,
+        selected: impl IntoIterator<Item = Psn>,
+    ) -> bool {
         let mut is_news = false;
         for psn in (self.oldest..cumulative).chain(selected) {
             is_news |= self.change(psn, State::Acknowledged);
@@ -115,7 +137,7 @@ impl Sender {
 
     /// Returns whether the NAK was news. It is not if the packet has been sent again since.
     pub(super) fn take_nak(&mut self, about: Transmission) -> bool {
-        if !self.is_awaited(about) {
+        if self.awaited(about).is_none() {
             return false;
         }
         let end = match self.recovery {
@@ -146,7 +168,7 @@ impl Sender {
         let is_latest = self
             .record(sent.psn)
             .is_some_and(|record| record.serial == sent.serial);
-        if self.is_awaited(sent) {
+        if self.awaited(sent).is_some() {
             self.change(sent.psn, State::Lost);
         }
         is_latest
@@ -160,10 +182,40 @@ impl Sender {
         black_box(self.to_resend.len());
     }
 
-    fn is_awaited(&self, sent: Transmission) -> bool {
-        self.record(sent.psn).is_some_and(|record| {
-            record.serial == sent.serial && matches!(record.state, State::InFlight | State::Lost)
-        })
+    /// How a transmission left, if it is its packet's latest and the sender waits to hear of it.
+    #[inline]
+    pub(super) fn awaited(&self, sent: Transmission) -> Option<Sending> {
+        let record = self.record(sent.psn)?;
+        (record.serial == sent.serial && record.is_awaited()).then_some(record.sending)
+    }
+
+    /// When the packet left that has waited longest.
+    pub(super) fn oldest_departure(&self) -> Option<Instant> {
+        let awaited = self.records.iter().filter(|record| record.is_awaited());
+        awaited.map(|record| record.sending.at).min()
+    }
+
+    /// Gives up on the packets that left by `departure`, and returns how they left.
+    pub(super) fn expire(&mut self, departure: Instant) -> Vec<Sending> {
+        let mut expired = Vec::new();
+        for psn in self.oldest..self.next_new() {
+            let record = self.records[(psn - self.oldest) as usize];
+            if record.is_awaited() && record.sending.at <= departure {
+                self.change(psn, State::ToResend);
+                expired.push(record.sending);
+            }
+        }
+        expired
+    }
+
+    pub(super) fn resends_due(&self) -> u64 {
+        self.to_resend.len() as u64
+    }
+
+    /// All payload that was ever acknowledged.
+    #[inline]
+    pub(super) fn acknowledged_bytes(&self) -> u64 {
+        self.acknowledged_bytes
     }
 
     #[inline]
@@ -177,7 +229,7 @@ impl Sender {
         let Some(&record) = self.record(psn) else {
             return false;
         };
-        let payload = u64::from(record.payload);
+        let payload = u64::from(record.sending.payload);
         match record.state {
             State::Acknowledged => return false,
             old if old == state => return false,
@@ -191,7 +243,7 @@ impl Sender {
             }
         }
         match state {
-            State::Acknowledged => {}
+            State::Acknowledged => self.acknowledged_bytes += payload,
             State::InFlight => self.bytes_in_flight += payload,
             State::Lost => {
                 self.bytes_in_flight += payload;
@@ -212,14 +264,32 @@ mod tests {
 
     fn after_five_packets(recovery: Recovery) -> (Sender, [Transmission; 5]) {
         let mut sender = Sender::new(recovery);
-        let sent = [0, 1, 2, 3, 4].map(|psn| sender.send(psn, 100));
+        let sent = [0, 1, 2, 3, 4].map(|psn| {
+            sender.send(
+                psn,
+                Sending {
+                    payload: 100,
+                    ..Sending::default()
+                },
+            )
+        });
         (sender, sent)
     }
 
     fn resend_all(sender: &mut Sender) -> Vec<Psn> {
         let mut resent = Vec::new();
         while let Some((psn, payload)) = sender.next_resend() {
-            resent.push(sender.send(psn, payload).psn);
+            resent.push(
+                sender
+                    .send(
+                        psn,
+                        Sending {
+                            payload,
+                            ..Sending::default()
+                        },
+                    )
+                    .psn,
+            );
         }
         resent
     }

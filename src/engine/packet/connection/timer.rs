@@ -13,6 +13,8 @@ pub(crate) struct RetransmissionTimer {
     pub(super) deadline: Instant,
     check_at: Option<Instant>,
     timeouts_in_a_row: u32,
+    /// When the sender last heard anything new, or began to wait.
+    news_at: Instant,
 }
 
 impl RetransmissionTimer {
@@ -23,6 +25,7 @@ impl RetransmissionTimer {
             deadline: Instant::START,
             check_at: None,
             timeouts_in_a_row: 0,
+            news_at: Instant::START,
         }
     }
 
@@ -30,7 +33,26 @@ impl RetransmissionTimer {
     #[inline]
     pub(super) fn restart(&mut self, from: Instant) {
         self.deadline = from + self.backoff.first;
+        self.note_news(from);
+    }
+
+    /// Where each packet has a timer of its own, news of one leaves the deadline of the others.
+    #[inline]
+    pub(super) fn note_news(&mut self, now: Instant) {
+        self.news_at = now;
         self.timeouts_in_a_row = 0;
+    }
+
+    /// Such a timer runs from the oldest packet that is still in flight, and never backs off. A
+    /// whole timeout without news counts as one against the retries.
+    pub(super) fn follow(&mut self, now: Instant, oldest_departure: Instant) {
+        self.deadline = oldest_departure + self.backoff.first;
+        self.timeouts_in_a_row =
+            (now.saturating_since(self.news_at).0 / self.backoff.first.0) as u32;
+    }
+
+    pub(super) fn has_heard_nothing(&self) -> bool {
+        self.timeouts_in_a_row > 0
     }
 
     /// When to check it, unless a check is already due in time.

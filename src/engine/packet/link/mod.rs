@@ -1,16 +1,23 @@
 //! One direction of a cable: its port, its buffer, and the state that faults have left it in.
 
 mod buffer;
+mod flow_control;
+mod pool;
 mod port;
+mod room;
 
-pub(super) use buffer::{Admission, Buffer, Frame};
+pub(super) use buffer::Buffer;
+pub(super) use flow_control::{Admission, Frame};
 pub(super) use port::{Port, Source, Turn};
 
+use super::priorities::Priority;
 use crate::event::{Key, Purpose};
 use crate::fabric::Fabric;
 use crate::scenario::{FlowControl, Impairment};
 use crate::topology::{LinkId, Topology};
 use crate::units::{Duration, Instant};
+use pool::Pool;
+use rustc_hash::FxHashMap;
 use std::ops::{Index, IndexMut};
 
 /// With the packets on them, this many links take about a megabyte, the size of an L2 cache.
@@ -81,23 +88,23 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// Whether the far end has used up its buffer.
     #[inline]
-    pub(super) fn is_flow_controlled(&self) -> bool {
-        self.buffer
-            .as_ref()
-            .is_some_and(|buffer| buffer.stops_port())
+    pub(super) fn is_stalled(&self) -> bool {
+        self.conditions.outage == Some(Outage::NicPauses)
     }
 
-    #[inline]
     pub(super) fn is_paused(&self) -> bool {
-        self.is_flow_controlled() || self.conditions.outage == Some(Outage::NicPauses)
+        self.port.has_stopped_queue() || self.is_stalled()
     }
 
     /// Whether a packet that comes now leaves at once.
     #[inline]
-    pub(super) fn is_idle(&self, now: Instant) -> bool {
-        self.port.free_at() <= now && !self.port.has_work() && !self.is_paused()
+    pub(super) fn is_idle(&self, now: Instant, priority: Priority) -> bool {
+        let port = &self.port;
+        port.free_at() <= now
+            && !port.can_send()
+            && !port.is_stopped(priority)
+            && !self.is_stalled()
     }
 
     /// How long a packet that came now would wait.
@@ -112,21 +119,49 @@ impl Link {
 pub(super) struct Links<'a> {
     fabric: &'a Fabric<'a>,
     links: Vec<Link>,
+    /// The switches' shared buffers, if they have any.
+    pools: Vec<Pool>,
 }
 
 impl<'a> Links<'a> {
-    pub(super) fn new(fabric: &'a Fabric<'a>, run: Key) -> Self {
-        let topology = &fabric.topology;
-        let mut links = Vec::new();
-        links.resize_with(topology.graph.edge_count(), Link::default);
-        if fabric.has_buffers {
-            for id in topology.fabric_links() {
-                let key = run.purpose(Purpose::Marking).with(id.index() as u64);
-                let buffer = Buffer::new(&fabric.scenario.transport, fabric.thresholds(id), key);
-                links[id.index()].buffer = Some(Box::new(buffer));
-            }
+    pub(super) fn new(fabric: &'a Fabric<'a>, classes: usize, run: Key) -> Self {
+        let mut all = Self {
+            fabric,
+            links: Vec::new(),
+            pools: Vec::new(),
+        };
+        all.links
+            .resize_with(fabric.topology.graph.edge_count(), Link::default);
+        if fabric.has_buffers || fabric.scenario.transport.is_ultra_ethernet() {
+            all.add_buffers(classes, run.purpose(Purpose::Marking));
         }
-        Self { fabric, links }
+        all
+    }
+
+    fn add_buffers(&mut self, classes: usize, key: Key) {
+        let fabric = self.fabric;
+        let settings = &fabric.scenario.fabric;
+        let transport = &fabric.scenario.transport;
+        let mut pools = FxHashMap::default();
+        for id in fabric.topology.fabric_links() {
+            let key = key.with(id.index() as u64);
+            let mut buffer = Buffer::new(transport, fabric.thresholds(id), classes, key);
+            let (near, far) = fabric.topology.ends(id);
+            let holder = if transport.flow_control == FlowControl::None {
+                near
+            } else {
+                far
+            };
+            if let Some(size) = settings.shared_buffer
+                && fabric.topology.graph[holder].node.is_none()
+            {
+                buffer.pool = Some(*pools.entry(holder).or_insert_with(|| {
+                    self.pools.push(Pool::new(size.0, settings.alpha));
+                    self.pools.len() - 1
+                }));
+            }
+            self[id].buffer = Some(Box::new(buffer));
+        }
     }
 
     /// A link, with its conditions brought up to date.

@@ -2,6 +2,7 @@
 
 use crate::engine::messages::ConnectionId;
 use crate::engine::packet::header::{Leg, Packet, PacketId, Packets};
+use crate::engine::packet::priorities::Priority;
 use crate::units::{Duration, Instant};
 use std::collections::VecDeque;
 
@@ -37,15 +38,36 @@ impl Line {
     }
 }
 
-/// Serves its sources round robin by packet. The queue of passing packets takes one turn.
+/// What waits at one priority. Sources are served round robin by packet, and the passing packets
+/// together take one turn.
+#[derive(Default)]
+struct Queue {
+    packets: VecDeque<PacketId>,
+    bytes: u64,
+    /// Most ports only forward, and never have one.
+    line: Option<Box<Line>>,
+}
+
+impl Queue {
+    #[inline]
+    fn sources(&self) -> usize {
+        self.line.as_ref().map_or(0, |line| line.sources.len())
+    }
+}
+
+/// Serves the highest priority that has work and that flow control has not stopped.
 #[derive(Default)]
 pub(crate) struct Port {
-    queue: VecDeque<PacketId>,
+    lowest: Queue,
+    /// These are added when they are first used.
+    higher: Vec<Queue>,
+    /// These have a bit for each priority.
+    waiting: u16,
+    stopped: u16,
     queued_bytes: u64,
     /// The part of `queued_bytes` that NICs are reading from their GPUs.
     fetched_bytes: u64,
-    /// Most ports only forward, and never have one.
-    line: Option<Box<Line>>,
+    peak_bytes: u64,
     free_at: Instant,
     /// The part of a picosecond that rounding has left over, so that the rate is exact.
     remainder: f64,
@@ -54,33 +76,102 @@ pub(crate) struct Port {
 
 impl Port {
     #[inline]
-    pub(crate) fn enqueue(&mut self, id: PacketId, packet: &Packet) {
-        self.queued_bytes += u64::from(packet.bytes);
-        if let Leg::Fetch { .. } = packet.leg {
-            self.fetched_bytes += u64::from(packet.bytes);
+    fn queue(&self, priority: Priority) -> Option<&Queue> {
+        match priority.index().checked_sub(1) {
+            None => Some(&self.lowest),
+            Some(index) => self.higher.get(index),
         }
-        self.queue.push_back(id);
     }
 
     #[inline]
-    pub(crate) fn line_up(&mut self, source: Source) {
-        self.line.get_or_insert_default().sources.push_back(source);
+    fn queue_mut(&mut self, priority: Priority) -> &mut Queue {
+        let Some(index) = priority.index().checked_sub(1) else {
+            return &mut self.lowest;
+        };
+        if index >= self.higher.len() {
+            self.higher.resize_with(index + 1, Queue::default);
+        }
+        &mut self.higher[index]
     }
 
     #[inline]
-    pub(crate) fn next_turn(&mut self, packets: &Packets) -> Option<Turn> {
-        if let Some(line) = &mut self.line
-            && let Some(source) = line.next(!self.queue.is_empty())
-        {
-            return Some(Turn::Source(source));
-        }
-        let id = self.queue.pop_front()?;
-        let packet = &packets[id];
-        self.queued_bytes -= u64::from(packet.bytes);
+    pub(super) fn enqueue(&mut self, priority: Priority, id: PacketId, packet: &Packet) {
+        let bytes = u64::from(packet.bytes);
+        self.queued_bytes += bytes;
+        self.peak_bytes = self.peak_bytes.max(self.queued_bytes);
         if let Leg::Fetch { .. } = packet.leg {
-            self.fetched_bytes -= u64::from(packet.bytes);
+            self.fetched_bytes += bytes;
         }
-        Some(Turn::Queued(id))
+        let queue = self.queue_mut(priority);
+        queue.bytes += bytes;
+        queue.packets.push_back(id);
+        self.waiting |= 1 << priority.0;
+    }
+
+    #[inline]
+    pub(crate) fn line_up(&mut self, priority: Priority, source: Source) {
+        let line = self.queue_mut(priority).line.get_or_insert_default();
+        line.sources.push_back(source);
+        self.waiting |= 1 << priority.0;
+    }
+
+    #[inline]
+    pub(super) fn next_turn(&mut self, packets: &Packets) -> Option<(Priority, Turn)> {
+        let priority = Priority((self.waiting & !self.stopped).checked_ilog2()? as u8);
+        let queue = self.queue_mut(priority);
+        let has_packets = !queue.packets.is_empty();
+        let turn = match queue.line.as_mut().and_then(|line| line.next(has_packets)) {
+            Some(source) => Turn::Source(source),
+            None => Turn::Queued(queue.packets.pop_front()?),
+        };
+        let packet = match turn {
+            Turn::Queued(id) => Some(&packets[id]),
+            Turn::Source(_) => None,
+        };
+        self.note_taken(priority, packet);
+        Some((priority, turn))
+    }
+
+    /// Takes back the packet that joined a queue last.
+    pub(super) fn take_newest(
+        &mut self,
+        priority: Priority,
+        packets: &Packets,
+    ) -> Option<PacketId> {
+        let id = self.queue_mut(priority).packets.pop_back()?;
+        self.note_taken(priority, Some(&packets[id]));
+        Some(id)
+    }
+
+    /// A packet, or else a source, has left a queue.
+    #[inline]
+    fn note_taken(&mut self, priority: Priority, packet: Option<&Packet>) {
+        let bytes = packet.map_or(0, |packet| u64::from(packet.bytes));
+        self.queued_bytes -= bytes;
+        if packet.is_some_and(|packet| matches!(packet.leg, Leg::Fetch { .. })) {
+            self.fetched_bytes -= bytes;
+        }
+        let queue = self.queue_mut(priority);
+        queue.bytes -= bytes;
+        if queue.packets.is_empty() && queue.sources() == 0 {
+            self.waiting &= !(1 << priority.0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_stopped(&mut self, priority: Priority, is_stopped: bool) {
+        self.stopped &= !(1 << priority.0);
+        self.stopped |= u16::from(is_stopped) << priority.0;
+    }
+
+    #[inline]
+    pub(crate) fn is_stopped(&self, priority: Priority) -> bool {
+        self.stopped & (1 << priority.0) != 0
+    }
+
+    #[inline]
+    pub(super) fn has_stopped_queue(&self) -> bool {
+        self.stopped != 0
     }
 
     /// Puts bytes on the link from `start`, and returns when the last has left.
@@ -97,7 +188,13 @@ impl Port {
 
     #[inline]
     pub(crate) fn has_work(&self) -> bool {
-        !self.queue.is_empty() || self.waiting_sources() > 0
+        self.waiting != 0
+    }
+
+    /// Whether it has work that flow control lets it do.
+    #[inline]
+    pub(crate) fn can_send(&self) -> bool {
+        self.waiting & !self.stopped != 0
     }
 
     #[inline]
@@ -105,9 +202,21 @@ impl Port {
         self.free_at
     }
 
+    /// The packets of one queue, from the oldest.
     #[inline]
-    pub(crate) fn queue(&self) -> &VecDeque<PacketId> {
-        &self.queue
+    pub(crate) fn packets(&self, priority: Priority) -> impl Iterator<Item = PacketId> {
+        self.queue(priority)
+            .into_iter()
+            .flat_map(|queue| queue.packets.iter().copied())
+    }
+
+    #[inline]
+    pub(crate) fn bytes_at(&self, priority: Priority) -> u64 {
+        self.queue(priority).map_or(0, |queue| queue.bytes)
+    }
+
+    pub(crate) fn peak_bytes(&self) -> u64 {
+        self.peak_bytes
     }
 
     /// Without the packet that is leaving.
@@ -123,7 +232,7 @@ impl Port {
 
     #[inline]
     pub(crate) fn waiting_sources(&self) -> usize {
-        self.line.as_ref().map_or(0, |line| line.sources.len())
+        self.lowest.sources() + self.higher.iter().map(Queue::sources).sum::<usize>()
     }
 
     #[inline]
@@ -150,17 +259,17 @@ mod tests {
                 path: 0,
                 leg: Leg::Fetch { psn },
             });
-            port.enqueue(id, &packets[id]);
+            port.enqueue(Priority::LOWEST, id, &packets[id]);
         }
-        port.line_up(Source::Fetcher(0.into()));
-        port.line_up(Source::Fetcher(1.into()));
+        port.line_up(Priority::LOWEST, Source::Fetcher(0.into()));
+        port.line_up(Priority::LOWEST, Source::Fetcher(1.into()));
         let mut order = String::new();
         for _ in 0..6 {
-            match port.next_turn(&packets).unwrap() {
+            match port.next_turn(&packets).unwrap().1 {
                 Turn::Queued(_) => order.push('q'),
                 Turn::Source(source) => {
                     order.push('s');
-                    port.line_up(source);
+                    port.line_up(Priority::LOWEST, source);
                 }
             }
         }

@@ -41,7 +41,7 @@ pub(super) struct Args {
     nic_bandwidth: Option<Rate>,
     /// The network's preset
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    #[arg(value_parser = ["infiniband", "roce", "roce-dcqcn", "efa", "slingshot"])]
+    #[arg(value_parser = ["infiniband", "roce", "roce-dcqcn", "efa", "slingshot", "ultra-ethernet"])]
     network: Option<String>,
     /// A leaf's capacity down over its capacity up, for a Slurm file [default: 1]
     #[arg(long, value_name = "RATIO")]

@@ -57,6 +57,9 @@ pub(super) struct Overrides {
     /// Set within: repeat until the 95% interval is this close to the mean, such as 1%
     #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
     within: Option<String>,
+    /// Set metric: what compare and sweep go by, such as p99 or slowdown-p99 of the flows
+    #[arg(long, value_name = "FIGURE")]
+    metric: Option<String>,
 }
 
 /// A dotted key and the value to give it.
@@ -92,6 +95,7 @@ impl Overrides {
             ("seed", &self.seed),
             ("repeats", &self.repeats),
             ("within", &self.within),
+            ("metric", &self.metric),
         ];
         let mut settings = Vec::new();
         for argument in &self.set {

@@ -2,11 +2,12 @@
 
 use super::cycles::{self, Cycles};
 use crate::error::Result;
-use crate::scenario::{FabricKind, Scenario};
+use crate::scenario::{FabricKind, Program, Scenario, Work, Workload};
 use crate::topology::{DeviceId, OwnNics, Topology};
 use crate::units::Rate;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// A NIC, and the member nearest to it.
 #[derive(Debug, Clone, Copy)]
@@ -72,6 +73,8 @@ pub(crate) struct Layout {
     pub(super) own_nics: Vec<OwnNics>,
     /// Whether direct sends move to the receiver's rail before they leave the node.
     pub(super) keeps_rails: bool,
+    /// The algorithm that a user has written for these members.
+    program: Option<Arc<Program>>,
 }
 
 impl Layout {
@@ -121,7 +124,22 @@ impl Layout {
             island_of,
             own_nics,
             keeps_rails,
+            program: None,
         })
+    }
+
+    /// Gives the members the program of their workload, if that has one.
+    pub(crate) fn running(mut self, workload: &Workload) -> Self {
+        if let Work::Collective(collective) = &workload.work {
+            self.program.clone_from(&collective.program);
+        }
+        self
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        self.program
+            .as_deref()
+            .expect("a call by `schedule` comes with its program")
     }
 
     /// Like `outer_rate`, for a call in which everyone sends to everyone. That uses all the

@@ -31,6 +31,9 @@ pub(crate) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result
 
 fn refuse_impossible(layout: &Layout, call: Call) -> Result<()> {
     let Call { op, algorithm, .. } = call;
+    if algorithm == Algorithm::Schedule {
+        return Ok(());
+    }
     let needs_one_island = algorithm == Algorithm::Nvls && op != Op::AllReduce;
     if !algorithm.does(op) || (needs_one_island && layout.islands.len() > 1) {
         let others: Vec<String> = Algorithm::ALL

@@ -1,7 +1,7 @@
 //! What each algorithm asks of the links, by formula. The closed forms and NCCL's choice both rest
 //! on it.
 
-use super::{Call, Layout, tree};
+use super::{Call, Layout, program, tree};
 use crate::scenario::{Algorithm, Op};
 
 /// Bytes are in multiples of the collective's size. Hops are those of the longest chain of
@@ -39,6 +39,7 @@ impl Load {
             Algorithm::Direct => formulas.direct(),
             Algorithm::Hierarchical => formulas.hierarchical(),
             Algorithm::HalvingDoubling => formulas.halving_doubling(),
+            Algorithm::Schedule => program::load(layout, layout.program()),
             Algorithm::Pat => formulas.pat(),
             Algorithm::Tree | Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => {
                 formulas.tree(algorithm, reduces_in_hubs)

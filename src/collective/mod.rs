@@ -18,6 +18,7 @@ mod nccl;
 mod pat;
 mod pattern;
 mod placement;
+mod program;
 mod ring;
 mod schedule;
 mod span;
@@ -57,7 +58,10 @@ impl Call {
         Self {
             op: workload.op,
             size: workload.size.0,
-            algorithm: workload.algorithm,
+            algorithm: match workload.program {
+                Some(_) => Algorithm::Schedule,
+                None => workload.algorithm,
+            },
             barrier: workload.barrier,
         }
     }
@@ -80,6 +84,7 @@ pub(crate) fn schedule(
         Algorithm::HalvingDoubling => halving_doubling::build(&mut schedule, layout, call),
         Algorithm::Hierarchical => hierarchical::build(&mut schedule, layout, call, choice),
         Algorithm::Direct => direct::build(&mut schedule, call, choice),
+        Algorithm::Schedule => program::build(&mut schedule, layout.program(), call),
         Algorithm::Pat => pat::build(&mut schedule, call, choice),
         Algorithm::Nvls | Algorithm::NvlsTree | Algorithm::Sharp => {
             in_network::build(&mut schedule, topology, layout, call, choice)?

@@ -60,7 +60,9 @@ impl<'a> Hops<'a> {
                 Ok(2.0 * self.longest_climb_s()? / load.outer_hops)
             }
             (Algorithm::HalvingDoubling | Algorithm::Pat, _) => self.mean_in_rounds_s(),
-            (Algorithm::Direct | Algorithm::Nvls | Algorithm::Sharp, _) => self.farthest_s(),
+            (Algorithm::Direct | Algorithm::Nvls | Algorithm::Sharp | Algorithm::Schedule, _) => {
+                self.farthest_s()
+            }
         }
     }
 

@@ -53,7 +53,7 @@ pub(crate) fn estimate(fabric: &Fabric<'_>) -> Result<Vec<Estimate>> {
     for ((job, workload), gpus) in (0u32..).zip(&scenario.workloads).zip(placements) {
         let estimate = match &workload.work {
             Work::Collective(collective) => {
-                let layout = Layout::new(scenario, &fabric.topology, gpus)?;
+                let layout = Layout::new(scenario, &fabric.topology, gpus)?.running(workload);
                 collective::collective(fabric, &layout, Call::of(collective))
             }
             Work::Flows(flows) => flows::flows(fabric, flows, &gpus, key.with(job)),

@@ -3,9 +3,9 @@
 use super::{Draft, text};
 use crate::error::{Error, Result, closest};
 use crate::import::delays;
-use crate::import::workloads::{chakra, hugging_face};
+use crate::import::workloads::{chakra, hugging_face, msccl, sizes};
 use crate::scenario::{
-    Impairment, Jitter, Model, Scenario, Trace, Training, Transformer, Work, find_keyword,
+    Impairment, Jitter, Model, Scenario, Sizes, Trace, Training, Transformer, Work, find_keyword,
 };
 use crate::transformer::{Gpu, builtin};
 use std::collections::BTreeMap;
@@ -34,6 +34,24 @@ pub(super) fn read(
                 .map_err(|error| Error::setting(key, error.to_string()))?;
             training.model = Some(Model::Described(Box::new(model)));
         }
+        if let Work::Flows(flows) = &mut workload.work
+            && let Some(Sizes::Named(name)) = &flows.sizes
+        {
+            let key = format!("workload.{index}.sizes");
+            let sizes = read_sizes(name, folder_of(draft, &key), warnings)
+                .map_err(|error| Error::setting(key, error.to_string()))?;
+            flows.sizes = Some(sizes);
+        }
+        if let Work::Collective(collective) = &mut workload.work
+            && let Some(name) = &collective.schedule
+        {
+            let key = format!("workload.{index}.schedule");
+            let path = folder_of(draft, &key).join(name);
+            let program = read_text(&path, warnings, msccl::parse)
+                .map_err(|error| Error::setting(key, error.to_string()))?;
+            collective.program = Some(Arc::new(program));
+            collective.schedule = Some(path.display().to_string());
+        }
         if let Work::Trace(replay) = &mut workload.work
             && let Some(path) = &replay.path
         {
@@ -51,6 +69,23 @@ pub(super) fn read(
             .map_err(|error| Error::setting(key, error.to_string()))?;
     }
     Ok(())
+}
+
+fn read_text<T>(
+    path: &Path,
+    warnings: &mut Vec<String>,
+    parse: fn(&str) -> Result<T>,
+) -> Result<T> {
+    let text = text::read(path)?;
+    text.add_warning_to(warnings);
+    parse(&text::tidied(&text.content)).map_err(|error| error.at(path.display()))
+}
+
+fn read_sizes(name: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Sizes> {
+    match Sizes::built_in(name) {
+        Some(sizes) => Ok(sizes),
+        None => read_text(&folder.join(name), warnings, sizes::parse),
+    }
 }
 
 fn read_jitter(

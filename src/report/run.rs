@@ -1,8 +1,8 @@
 //! The JSON of `run`.
 
-use super::{links, training::Figures, words};
+use super::{flows::FlowReport, links, training::Figures, words};
 use crate::engine::Counters;
-use crate::scenario::Level;
+use crate::scenario::{Level, Work};
 use crate::study::{
     reliability::LongRun,
     sensitivity::Case,
@@ -36,6 +36,8 @@ pub(crate) struct RunReport {
     suspects: Vec<Suspect>,
     tiers: Vec<Tier>,
     links: Vec<Link>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flow_stats: Option<FlowReport>,
     flows: Vec<Flow>,
     workloads: Vec<Workload>,
 }
@@ -95,6 +97,7 @@ struct Link {
     name: String,
     bytes: f64,
     utilization: f64,
+    peak_queue_bytes: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -102,6 +105,8 @@ struct Flow {
     workload: usize,
     from: u32,
     to: u32,
+    size_bytes: u64,
+    start_s: f64,
     finish_s: f64,
 }
 
@@ -114,6 +119,8 @@ struct Workload {
     algorithm: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     training: Option<Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flow_stats: Option<FlowReport>,
 }
 
 impl RunReport {
@@ -137,15 +144,20 @@ impl RunReport {
             name: topology.link_name(link),
             bytes: summary.link_bytes[link.index()],
             utilization: summary.utilization(link),
+            peak_queue_bytes: summary.peak_queue_bytes.get(link.index()).copied(),
         };
         let jobs = || summary.first.jobs.iter().enumerate();
         let flows = jobs().flat_map(|(workload, job)| {
             let finishes = job.flows.iter().zip(&summary.flow_finishes_s[workload]);
-            finishes.map(move |(flow, &finish_s)| Flow {
+            // Arrivals differ from repeat to repeat, so their means would be of no flow.
+            let is_drawn = matches!(&scenario.workloads[workload].work, Work::Flows(flows) if flows.is_poisson());
+            finishes.map(move |(flow, &mean_s)| Flow {
                 workload,
                 from: flow.from,
                 to: flow.to,
-                finish_s,
+                size_bytes: flow.bytes,
+                start_s: flow.start.seconds(),
+                finish_s: if is_drawn { flow.finish.seconds() } else { mean_s },
             })
         });
         let workloads = jobs().map(|(index, job)| Workload {
@@ -154,6 +166,7 @@ impl RunReport {
             alone_s: summary.alone_times_s[index],
             algorithm: job.choice.map(|choice| choice.algorithm.to_string()),
             training: Figures::simulated(summary, index),
+            flow_stats: FlowReport::of(summary, index),
         });
         Self {
             time_s: summary.time.mean_s,
@@ -185,6 +198,9 @@ impl RunReport {
                 .into_iter()
                 .map(link)
                 .collect(),
+            flow_stats: scenario
+                .measured_flows()
+                .and_then(|index| FlowReport::of(summary, index)),
             flows: flows.collect(),
             workloads: workloads.collect(),
         }

@@ -3,7 +3,7 @@
 use super::assumptions::{assumptions, recovery_phrase};
 use super::training::{self, Figures};
 use super::words::{Sheet, counted, grouped, headline, workload_name};
-use super::{links, sensitivity};
+use super::{flows, links, sensitivity};
 use crate::scenario::{Work, Workload, WorkloadKind};
 use crate::study::repeats::Summary;
 use crate::study::sensitivity::Case;
@@ -52,7 +52,7 @@ fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
     let label = if figures.is_some() { "step" } else { "time" };
     sheet.line(label, time_phrase(summary));
     let kind = scenario.workloads[0].kind();
-    if matches!(kind, WorkloadKind::Collective | WorkloadKind::Flows) {
+    if kind == WorkloadKind::Collective {
         let bandwidths = summary.bandwidths();
         sheet.line("algbw", Rate(bandwidths.algbw).to_string());
         sheet.line("busbw", Rate(bandwidths.busbw).to_string());
@@ -64,6 +64,7 @@ fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
             .collect();
         sheet.line("workloads", lines.join("\n"));
     }
+    flows::details(sheet, summary);
     if let Some(figures) = figures {
         training::text::details(sheet, scenario, 0, &figures);
     }
@@ -218,6 +219,9 @@ fn congestion(sheet: &mut Sheet, summary: &Summary<'_>) {
     if counters.buffer_drops > 0.0 {
         let ports = ports_phrase(topology, &traffic.dropping_links);
         lines.push(counted(counters.buffer_drops, "buffer drop") + &ports);
+    }
+    if counters.trimmed_packets > 0.0 {
+        lines.push(counted(counters.trimmed_packets, "trimmed packet"));
     }
     if counters.pauses > 0.0 {
         let ports = ports_phrase(topology, &traffic.paused_links);

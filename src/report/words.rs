@@ -1,7 +1,7 @@
 //! Phrases and layout that several reports share.
 
 use crate::scenario::{Pattern, Scenario, Training, Work};
-use crate::units::significant;
+use crate::units::{Bytes, Share, significant};
 
 /// A count with its noun, such as `1 node` or `1,024 nodes`.
 pub(crate) fn counted(count: impl Into<f64>, noun: &str) -> String {
@@ -57,6 +57,13 @@ pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];
     let what = match &workload.work {
         Work::Collective(collective) => format!("{} of {}", collective.op, collective.size),
+        Work::Flows(flows) if flows.is_poisson() => {
+            let mean = Bytes::readable(flows.mean_bytes());
+            format!(
+                "poisson flows of a mean {mean} at {} load",
+                flows.load.unwrap_or(Share::WHOLE)
+            )
+        }
         Work::Flows(flows) if flows.flows.is_empty() => {
             format!(
                 "{} flows of {}",

@@ -1,8 +1,11 @@
 //! The collectives and their algorithms.
 
+use super::Program;
 use super::keywords;
 use super::workload::DEFAULT_SIZE;
+use crate::error::{Error, Result};
 use crate::units::Bytes;
+use std::sync::Arc;
 
 keywords! {
     Op {
@@ -40,13 +43,17 @@ keywords! {
         NvlsTree = "nvls-tree",
         Sharp = "sharp",
         Pat = "pat",
+        /// That of the file in `schedule`.
+        Schedule = "schedule",
     }
 }
 
 impl Algorithm {
+    /// Whether it is built in, and can carry out the op.
     pub(crate) fn does(self, op: Op) -> bool {
         match self {
             Self::Auto | Self::Direct => true,
+            Self::Schedule => false,
             Self::Ring => !matches!(op, Op::AllToAll | Op::SendRecv),
             Self::HalvingDoubling | Self::Nvls => {
                 matches!(op, Op::AllReduce | Op::AllGather | Op::ReduceScatter)
@@ -65,7 +72,7 @@ keywords! {
 keywords! { Protocol { Auto = "auto", Ll = "LL", Ll128 = "LL128", Simple = "Simple" } }
 
 /// The settings of a `collective` workload, which makes one call.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Collective {
     pub(crate) op: Op,
     /// The size as nccl-tests means it.
@@ -73,6 +80,46 @@ pub(crate) struct Collective {
     pub(crate) algorithm: Algorithm,
     /// Whether every step waits for the whole of the step before.
     pub(crate) barrier: bool,
+    /// The path of an MSCCL XML file, and what that holds once it has been read.
+    pub(crate) schedule: Option<String>,
+    pub(crate) program: Option<Arc<Program>>,
+}
+
+impl Collective {
+    pub(super) fn check(&self, ranks: u32) -> Result<()> {
+        let refuse = |key: &str, message: String| Err(Error::setting(key, message));
+        let Some(program) = &self.program else {
+            if self.algorithm == Algorithm::Schedule {
+                return refuse(
+                    "algorithm",
+                    "needs `schedule`, the path of an MSCCL XML file".into(),
+                );
+            }
+            return Ok(());
+        };
+        if !matches!(self.algorithm, Algorithm::Auto | Algorithm::Schedule) || self.barrier {
+            return refuse(
+                "schedule",
+                "gives the algorithm and its order; remove `algorithm` and `barrier`".into(),
+            );
+        }
+        if program.op != self.op {
+            return refuse(
+                "schedule",
+                format!("the file is of {0}; set op = \"{0}\"", program.op),
+            );
+        }
+        if program.ranks != ranks {
+            let wanted = program.ranks;
+            return refuse(
+                "schedule",
+                format!(
+                    "the file is for {wanted} GPUs, and the workload has {ranks}; give it {wanted}"
+                ),
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Default for Collective {
@@ -82,6 +129,8 @@ impl Default for Collective {
             size: DEFAULT_SIZE,
             algorithm: Algorithm::Auto,
             barrier: false,
+            schedule: None,
+            program: None,
         }
     }
 }

@@ -13,9 +13,12 @@ mod idle;
 mod impairment;
 mod jitter;
 mod library;
+mod metric;
 mod nccl_env;
 mod nccl_version;
+mod program;
 mod reliability;
+mod sizes;
 mod slow_restart;
 mod straggler;
 mod trace;
@@ -35,9 +38,12 @@ pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within}
 pub(crate) use impairment::Impairment;
 pub(crate) use jitter::Jitter;
 pub(crate) use library::{Generation, Launch, Library, Tuning};
+pub(crate) use metric::Metric;
 pub(crate) use nccl_env::{Allowed, EnvValue, algorithm_named, protocol_named};
 pub(crate) use nccl_version::NcclVersion;
+pub(crate) use program::{Program, ProgramSend};
 pub(crate) use reliability::{LongTime, Reliability};
+pub(crate) use sizes::Sizes;
 pub(crate) use slow_restart::SlowRestart;
 pub(crate) use straggler::Straggler;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
@@ -78,6 +84,7 @@ pub(crate) struct Scenario {
     pub(crate) repeats: u32,
     /// Repeats go on until the 95% interval is this close to the mean, up to 10,000 of them.
     pub(crate) within: Option<Share>,
+    pub(crate) metric: Metric,
     pub(crate) node: Node,
     pub(crate) fabric: Fabric,
     pub(crate) transport: Transport,
@@ -106,6 +113,7 @@ impl Default for Scenario {
             seed: 1,
             repeats: 1,
             within: None,
+            metric: Metric::Time,
             node: Node::default(),
             fabric: Fabric::default(),
             transport: Transport::default(),
@@ -186,6 +194,11 @@ impl Scenario {
         self.check_room_for_a_packet()?;
         self.check_switches()?;
         self.check_foreground_workload()?;
+        if self.metric != Metric::Time && self.measured_flows().is_none() {
+            let message =
+                "is a figure of flows, and no workload in the foreground has any; use time";
+            return Err(Error::setting("metric", message));
+        }
         check_each("impairment", &self.impairments, Impairment::check)?;
         check_each("straggler", &self.stragglers, |straggler| {
             straggler.check(self.gpus())
@@ -229,6 +242,13 @@ impl Scenario {
             return Err(Error::setting("fabric.shared_buffer", message));
         }
         Ok(())
+    }
+
+    /// The first workload of plain flows that is not in the background, which `metric` is of.
+    pub(crate) fn measured_flows(&self) -> Option<usize> {
+        let is_measured =
+            |workload: &Workload| workload.kind() == WorkloadKind::Flows && !workload.background;
+        self.workloads.iter().position(is_measured)
     }
 
     /// Whether workloads differ in their traffic class.

@@ -1,10 +1,11 @@
 //! Two scenarios, repeat by repeat on the same random draws.
 
+use super::repeats::Repeat;
 use super::repeats::{Summary, simulate, simulate_at_least};
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
-use crate::scenario::{Scenario, WorkloadKind};
+use crate::scenario::{Metric, Scenario, WorkloadKind};
 use crate::simulation::Recording;
 
 /// Random scenarios that do not ask for repeats get this many, since one draw says nothing about
@@ -15,14 +16,25 @@ const ROUNDING: f64 = 1e-6;
 
 /// The `pace_s` of each repeat, or `None` for one that failed.
 pub(super) fn paces(summary: &Summary<'_>) -> Vec<Option<f64>> {
-    summary
-        .repeats
-        .iter()
-        .map(|repeat| repeat.as_ref().ok().map(|repeat| repeat.pace_s))
+    each_repeat(summary, |repeat| repeat.pace_s)
+}
+
+fn each_repeat(summary: &Summary<'_>, value: fn(&Repeat) -> f64) -> Vec<Option<f64>> {
+    let repeats = summary.repeats.iter();
+    repeats
+        .map(|repeat| repeat.as_ref().ok().map(value))
         .collect()
 }
 
-/// What reports call the time that is compared.
+/// What reports call the figure that is compared.
+pub(crate) fn metric_name(scenario: &Scenario) -> &'static str {
+    match scenario.metric {
+        Metric::Time => pace_name(scenario),
+        metric => metric.name(),
+    }
+}
+
+/// What reports call the time of a run, or of its steps.
 pub(crate) fn pace_name(scenario: &Scenario) -> &'static str {
     if scenario.workloads[0].kind() == WorkloadKind::Training {
         "step time"
@@ -88,14 +100,20 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn of([a, b]: &[Summary<'_>; 2]) -> Result<Self> {
         let scenarios = [a.fabric.scenario, b.fabric.scenario];
-        if pace_name(scenarios[0]) != pace_name(scenarios[1]) {
+        if scenarios[0].metric != scenarios[1].metric {
+            return Err(Error::input(
+                "the two differ in their `metric`; give both the same",
+            ));
+        }
+        if metric_name(scenarios[0]) != metric_name(scenarios[1]) {
             return Err(Error::input(
                 "only one of the two is a training job; compare like with like",
             ));
         }
         let is_random = scenarios.iter().any(|scenario| scenario.is_random());
-        let mut comparison = Self::of_pairs(pairs(&paces(a), &paces(b)), is_random)?;
-        comparison.allow_for_rare_events([a.pace, b.pace]);
+        let [of_a, of_b] = [a, b].map(|summary| each_repeat(summary, |repeat| repeat.metric));
+        let mut comparison = Self::of_pairs(pairs(&of_a, &of_b), is_random)?;
+        comparison.allow_for_rare_events([a.metric(), b.metric()]);
         Ok(comparison)
     }
 

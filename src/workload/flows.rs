@@ -1,10 +1,11 @@
 //! A workload of plain transfers, each on a connection of its own and with no library in between.
 
+use super::ideal::IdealTimes;
 use super::{Job, JobOutcome, Runtime, Setting, Topic};
 use crate::collective::list_flows;
 use crate::engine::{Flow, Signal};
 use crate::error::Result;
-use crate::scenario::Flows;
+use crate::scenario::{self, Flows};
 use crate::units::{Duration, Instant};
 
 #[derive(Debug, Clone, Copy)]
@@ -12,7 +13,26 @@ pub(crate) struct FlowOutcome {
     /// The sender and the receiver, as ranks of the workload.
     pub(crate) from: u32,
     pub(crate) to: u32,
+    pub(crate) bytes: u64,
+    pub(crate) start: Instant,
     pub(crate) finish: Instant,
+    /// What it would take alone on a healthy fabric. A background flow has no such figure.
+    pub(crate) ideal_s: f64,
+}
+
+impl FlowOutcome {
+    pub(crate) fn completion_s(&self) -> f64 {
+        (self.finish - self.start).seconds()
+    }
+
+    /// An empty flow on a fabric without latency is not slowed by taking no time.
+    pub(crate) fn slowdown(&self) -> f64 {
+        if self.ideal_s > 0.0 {
+            self.completion_s() / self.ideal_s
+        } else {
+            1.0
+        }
+    }
 }
 
 pub(super) struct FlowsJob<'a> {
@@ -20,6 +40,9 @@ pub(super) struct FlowsJob<'a> {
     settings: &'a Flows,
     flows: Vec<Flow>,
     outcomes: Vec<FlowOutcome>,
+    /// For each flow, those that wait for it, and how many it still waits for.
+    followers: Vec<Vec<u32>>,
+    awaited: Vec<usize>,
     unfinished: usize,
 }
 
@@ -30,6 +53,8 @@ impl<'a> FlowsJob<'a> {
             settings,
             flows: Vec::new(),
             outcomes: Vec::new(),
+            followers: Vec::new(),
+            awaited: Vec::new(),
             unfinished: 0,
         }
     }
@@ -38,28 +63,44 @@ impl<'a> FlowsJob<'a> {
 impl Job for FlowsJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
         let setting = &self.setting;
-        let listed = list_flows(self.settings, setting.ranks.len() as u32, setting.key);
-        for (number, flow) in (0..).zip(&listed) {
-            let sender = flow.from as usize;
-            let receiver = flow.to as usize;
-            self.flows.push(Flow {
+        let fabric = runtime.fabric;
+        let listed = list_flows(self.settings, &fabric.topology, &setting.ranks, setting.key)?;
+        let mut ideal_times = IdealTimes::new(fabric);
+        for (number, listed) in (0..).zip(&listed) {
+            let sender = listed.from as usize;
+            let receiver = listed.to as usize;
+            let flow = Flow {
                 job: setting.job,
                 number,
                 from: setting.ranks[sender],
                 to: setting.ranks[receiver],
-                bytes: flow.size.unwrap_or(self.settings.size).0,
+                bytes: listed.size.unwrap_or(self.settings.size).0,
                 key: setting.key,
-            });
+            };
+            let start = setting.starts[sender].max(setting.starts[receiver]) + listed.start;
+            self.flows.push(flow);
+            self.awaited.push(listed.after.len());
             self.outcomes.push(FlowOutcome {
-                from: flow.from,
-                to: flow.to,
+                from: listed.from,
+                to: listed.to,
+                bytes: flow.bytes,
+                start,
                 finish: Instant::START,
+                ideal_s: if setting.workload.background {
+                    0.0
+                } else {
+                    ideal_times.of(&flow)?
+                },
             });
-            let both_ready = setting.starts[sender].max(setting.starts[receiver]);
-            runtime.set_timer(setting.job, both_ready + flow.start, Topic::Flow(number));
+            if listed.after.is_empty() {
+                runtime.set_timer(setting.job, start, Topic::Flow(number));
+            }
         }
+        self.followers = scenario::Flow::followers(&listed);
         self.unfinished = self.flows.len();
-        let is_staggered = listed.iter().any(|flow| flow.start > Duration::ZERO);
+        let is_staggered = listed
+            .iter()
+            .any(|flow| flow.start > Duration::ZERO || !flow.after.is_empty());
         runtime
             .engine
             .prepare_flows(&self.flows, setting.is_alone() && !is_staggered)
@@ -73,6 +114,14 @@ impl Job for FlowsJob<'_> {
             (Topic::Flow(number), Signal::Arrived) => {
                 self.outcomes[number as usize].finish = runtime.now();
                 self.unfinished -= 1;
+                for &follower in &self.followers[number as usize] {
+                    let start = &mut self.outcomes[follower as usize].start;
+                    *start = runtime.now().max(*start);
+                    self.awaited[follower as usize] -= 1;
+                    if self.awaited[follower as usize] == 0 {
+                        runtime.set_timer(self.setting.job, *start, Topic::Flow(follower));
+                    }
+                }
             }
             _ => unreachable!("flows do not wait for {signal:?} about {topic:?}"),
         }

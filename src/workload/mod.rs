@@ -2,6 +2,7 @@
 
 mod collective;
 mod flows;
+mod ideal;
 mod measurement;
 mod reused;
 mod runtime;

@@ -163,11 +163,9 @@ impl<'a> Runtime<'a> {
         if let Some(id) = spares.and_then(Vec::pop) {
             return Ok(id);
         }
-        let layout = Rc::new(Layout::new(
-            self.fabric.scenario,
-            &self.fabric.topology,
-            gpus,
-        )?);
+        let scenario = self.fabric.scenario;
+        let layout = Layout::new(scenario, &self.fabric.topology, gpus)?;
+        let layout = Rc::new(layout.running(&scenario.workloads[usize::from(job)]));
         Ok(self.groups.push_and_get_key(Group { job, layout }))
     }
 

@@ -1,12 +1,12 @@
 //! What `compare` shows.
 
 use super::sweep::{DETAILS, measure};
-use super::{tables, with_margin};
+use super::{in_unit_with_margin, tables, unit_of};
 use crate::report::figure::{Axis, Bar, Colour, Figure, Series, Stroke, Unit, bars, lines};
 use crate::report::html::{Page, Section, table};
 use crate::report::words::{counted, headline};
-use crate::scenario::Scenario;
-use crate::study::compare::{Comparison, pace_name};
+use crate::scenario::{Metric, Scenario};
+use crate::study::compare::{Comparison, metric_name};
 use crate::study::{repeats::Summary, sweep::Scalars};
 use crate::units::{Duration, Share};
 use serde::Serialize;
@@ -23,6 +23,8 @@ const HEADER: [&str; 3] = ["", "A", "B"];
 
 #[derive(Serialize)]
 pub(crate) struct CompareReport {
+    /// What the sides' figures are of. A slowdown has no unit, whatever the keys say.
+    metric: Metric,
     ratio: f64,
     ratio_ci95: Option<[f64; 2]>,
     significant: bool,
@@ -57,6 +59,7 @@ impl ComparisonView<'_> {
             ci95_s: side.ci95_s,
         });
         CompareReport {
+            metric: self.scenarios()[0].metric,
             ratio,
             ratio_ci95,
             significant: self.comparison.is_significant(),
@@ -110,7 +113,11 @@ impl ComparisonView<'_> {
         } else {
             ""
         };
-        format!("{finding}\nB / A = {ratio:.4} ({basis}).{caveat}")
+        let subject = match self.scenarios()[0].metric {
+            Metric::Time => String::new(),
+            metric => format!("This is by the flows' {}. ", metric.name()),
+        };
+        format!("{subject}{finding}\nB / A = {ratio:.4} ({basis}).{caveat}")
     }
 
     /// The results side by side, and then the settings that differ.
@@ -121,16 +128,24 @@ impl ComparisonView<'_> {
     }
 
     fn result_rows(&self) -> Vec<Vec<String>> {
-        let times = self.comparison.sides.each_ref().map(with_margin);
+        let metric = self.scenarios()[0].metric;
+        let (_, write) = unit_of(metric);
+        let times = self
+            .comparison
+            .sides
+            .each_ref()
+            .map(|side| in_unit_with_margin(side, write));
         let formulas = self
             .summaries
             .each_ref()
             .map(|summary| Duration::readable(summary.analytic_pace_s()));
         let mut rows = vec![
             row("scenario", self.names.clone()),
-            row(pace_name(self.scenarios()[0]), times),
-            row("formula", formulas),
+            row(metric_name(self.scenarios()[0]), times),
         ];
+        if metric == Metric::Time {
+            rows.push(row("formula", formulas));
+        }
         let measured = self.summaries.each_ref().map(measure);
         for detail in DETAILS {
             let positive = |scalars: &Scalars| {
@@ -194,7 +209,10 @@ impl ComparisonView<'_> {
     }
 
     fn time_axis(&self) -> Axis {
-        Axis::linear(pace_name(self.scenarios()[0]), Unit::Seconds)
+        Axis::linear(
+            metric_name(self.scenarios()[0]),
+            unit_of(self.scenarios()[0].metric).0,
+        )
     }
 
     fn means_figure(&self) -> Figure {

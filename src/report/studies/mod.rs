@@ -11,8 +11,10 @@ pub(crate) mod tables;
 pub(crate) mod timeline;
 mod topology;
 
+use crate::report::figure::Unit;
+use crate::scenario::Metric;
 use crate::study::statistics::TimeStats;
-use crate::units::Duration;
+use crate::units::{Duration, significant};
 
 /// The tick of the simulation's clock. A narrower interval is a rounding error.
 const TICK_S: f64 = 1e-12;
@@ -39,7 +41,20 @@ fn two_digits(value: f64) -> f64 {
 }
 
 fn with_margin(time: &TimeStats) -> String {
-    let mean = Duration::readable(time.mean_s);
+    in_unit_with_margin(time, Duration::readable)
+}
+
+/// The unit of a metric, and how to write a value of it.
+fn unit_of(metric: Metric) -> (Unit, fn(f64) -> String) {
+    if metric.is_slowdown() {
+        (Unit::Times, |times| significant(times, 4).to_string())
+    } else {
+        (Unit::Seconds, Duration::readable)
+    }
+}
+
+fn in_unit_with_margin(time: &TimeStats, write: fn(f64) -> String) -> String {
+    let mean = write(time.mean_s);
     let text = format!("{mean} {}", margin(time.mean_s, time.ci95_s));
     text.trim_end().to_owned()
 }

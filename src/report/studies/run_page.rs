@@ -2,6 +2,7 @@
 
 use super::{explain, queues, replay, topology, with_margin};
 use crate::report::figure::{Axis, Colour, Figure, Point, Series, Stroke, Unit, lines};
+use crate::report::flows;
 use crate::report::html::{Page, Section};
 use crate::report::words::{headline, workload_name};
 use crate::report::{links, run::BUSIEST_LINKS, training};
@@ -28,6 +29,7 @@ pub(crate) fn page(
     Page::new(headline(scenario, 0), answer)
         .section(Section::new("Summary").code(text))
         .sections(training::sections(summary))
+        .sections(flows::section(summary))
         .section(explain::section(explanation, scenario))
         .sections(repeats(summary))
         .section(load(summary))
@@ -44,7 +46,9 @@ fn answer(summary: &Summary<'_>) -> String {
         return format!("A training step takes {time}.");
     }
     match summary.fabric.scenario.workloads.len() {
-        1 if busbw > 0.0 => format!("It takes {time}, at a busbw of {}.", Rate(busbw)),
+        1 if busbw > 0.0 && summary.flow_figures[0].is_none() => {
+            format!("It takes {time}, at a busbw of {}.", Rate(busbw))
+        }
         1 => format!("It takes {time}."),
         all => format!("The last of {all} workloads ends after {time}."),
     }

@@ -174,7 +174,7 @@ impl Workload {
         within("class", self.class, 0..=HIGHEST_CLASS)?;
         let ranks = self.rank_count(scenario);
         match &self.work {
-            Work::Collective(_) => Ok(()),
+            Work::Collective(collective) => collective.check(ranks),
             Work::Flows(flows) => flows.check(ranks),
             Work::Training(training) => training.check(&scenario.node, ranks),
             Work::Trace(replay) => replay.check(ranks),
@@ -212,11 +212,19 @@ impl Workload {
             _ => idle.add(table, &Training::keys(), &wrong_kind),
         }
         if kind != WorkloadKind::Collective {
-            idle.add(table, &["op", "algorithm", "barrier"], &wrong_kind);
+            idle.add(
+                table,
+                &["op", "algorithm", "barrier", "schedule"],
+                &wrong_kind,
+            );
         }
         match &self.work {
             Work::Flows(flows) => flows.idle_keys(table, idle),
-            _ => idle.add(table, &["flows", "pattern", "stride"], &wrong_kind),
+            _ => idle.add(
+                table,
+                &["flows", "pattern", "stride", "load", "duration", "sizes"],
+                &wrong_kind,
+            ),
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::scenario::{
     Algorithm, Collective, Flow, Flows, Indices, Model, Op, Parallelism, Pattern, Recompute,
     TraceReplay, Training,
 };
-use crate::scenario::{ContextExchange, Dispatch, Pipeline, Precision, Stack};
+use crate::scenario::{ContextExchange, Dispatch, Pipeline, Precision, Sizes, Stack};
 use crate::units::{Bytes, Count, Duration, Ratio, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,12 +34,20 @@ pub(in crate::scenario) struct WorkloadTable {
     algorithm: Algorithm,
     /// Whether every step waits for the whole of the step before.
     barrier: bool,
+    /// An MSCCL XML file, which gives the algorithm.
+    schedule: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     flows: Vec<Flow>,
     /// Makes the flows when none are listed.
     pattern: Option<Pattern>,
     /// How many ranks ahead the `shift` pattern sends; 1 unless set.
     stride: Option<u32>,
+    /// The share of each NIC's rate that the `poisson` pattern offers.
+    load: Option<Share>,
+    /// For how long its flows arrive.
+    duration: Option<Duration>,
+    /// What it draws their sizes from, in place of `size`.
+    sizes: Option<Sizes>,
 
     /// Of a model that every GPU holds whole, such as `7B`.
     parameters: Option<Count>,
@@ -132,12 +140,17 @@ impl From<WorkloadTable> for Workload {
                 size: table.size,
                 algorithm: table.algorithm,
                 barrier: table.barrier,
+                schedule: table.schedule,
+                program: None,
             },
             flows: Flows {
                 size: table.size,
                 flows: table.flows,
                 pattern: table.pattern,
                 stride: table.stride,
+                load: table.load,
+                duration: table.duration,
+                sizes: table.sizes,
             },
             training: Training {
                 parameters: table.parameters,
@@ -228,9 +241,13 @@ impl From<Workload> for WorkloadTable {
             size,
             algorithm: collective.algorithm,
             barrier: collective.barrier,
+            schedule: collective.schedule,
             flows: flows.flows,
             pattern: flows.pattern,
             stride: flows.stride,
+            load: flows.load,
+            duration: flows.duration,
+            sizes: flows.sizes,
             parameters: training.parameters,
             tokens_per_gpu: training.tokens_per_gpu,
             compute_time: training.compute_time,

@@ -7,6 +7,7 @@ use crate::collective::{self, Call, Choice, Lane, Layout, Schedule, Stream, Stre
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
+use crate::scenario::Workload;
 use crate::topology::Ends;
 use rustc_hash::FxHashMap;
 
@@ -44,6 +45,7 @@ impl Census {
     pub(super) fn take<'a>(
         fabric: &'a Fabric<'a>,
         router: &mut Router<'a>,
+        workload: &Workload,
         phase: &Phase,
     ) -> Result<Self> {
         let mut taker = Taker {
@@ -59,7 +61,7 @@ impl Census {
             },
         };
         match phase {
-            Phase::Calls(calls) => taker.add_calls(calls)?,
+            Phase::Calls(calls) => taker.add_calls(workload, calls)?,
             Phase::Flows(flows) => taker.add_flows(flows)?,
         }
         Ok(taker.census)
@@ -107,7 +109,7 @@ impl Taker<'_, '_> {
         Ok(())
     }
 
-    fn add_calls(&mut self, calls: &Calls) -> Result<()> {
+    fn add_calls(&mut self, workload: &Workload, calls: &Calls) -> Result<()> {
         let fabric = self.fabric;
         let Some(first) = calls.groups.first() else {
             return Ok(());
@@ -116,7 +118,8 @@ impl Taker<'_, '_> {
         let stride = self.stride(calls.groups.len(), first.gpus.len() * lanes);
         let mut sampled_calls = 0.0;
         for group in calls.groups.iter().step_by(stride) {
-            let layout = Layout::new(fabric.scenario, &fabric.topology, group.gpus.clone())?;
+            let layout = Layout::new(fabric.scenario, &fabric.topology, group.gpus.clone())?
+                .running(workload);
             self.known.clear();
             self.add_group(&GroupCall {
                 layout: &layout,

@@ -152,7 +152,7 @@ fn censuses(fabric: &Fabric<'_>) -> Result<Vec<Vec<Census>>> {
             run_key: key,
         };
         let phases = phases::of(fabric, &setting)?;
-        let census = |phase| Census::take(fabric, &mut router, phase);
+        let census = |phase| Census::take(fabric, &mut router, workload, phase);
         jobs.push(phases.iter().map(census).collect::<Result<_>>()?);
     }
     Ok(jobs)

@@ -36,7 +36,7 @@ impl Outline {
         };
         match (choice.algorithm, call.op) {
             (Algorithm::Direct, Broadcast | Reduce | SendRecv) => single(1.0),
-            (Algorithm::Direct, _) => single(passes * members),
+            (Algorithm::Direct | Algorithm::Schedule, _) => single(passes * members),
             (Algorithm::HalvingDoubling, _) => single(passes * members.log2()),
             (Algorithm::Pat, _) => Self {
                 messages_per_stream: members / members.log2().max(1.0),

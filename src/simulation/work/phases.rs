@@ -46,7 +46,7 @@ pub(super) fn of(fabric: &Fabric<'_>, setting: &Setting<'_>) -> Result<Vec<Phase
             }],
             may_be_reused: false,
         })],
-        Work::Flows(flows) => vec![of_flows(flows, gpus, setting.key)],
+        Work::Flows(flows) => vec![of_flows(fabric, flows, gpus, setting.key)?],
         Work::Training(training) => of_training(fabric, setting, training)?,
         Work::Trace(replay) => of_trace(replay.loaded_trace()?, gpus),
     })
@@ -65,13 +65,13 @@ fn call(op: Op, size: u64, algorithm: Algorithm) -> Call {
     }
 }
 
-fn of_flows(flows: &Flows, gpus: &[u32], key: Key) -> Phase {
-    let listed = list_flows(flows, gpus.len() as u32, key).into_iter();
+fn of_flows(fabric: &Fabric<'_>, flows: &Flows, gpus: &[u32], key: Key) -> Result<Phase> {
+    let listed = list_flows(flows, &fabric.topology, gpus, key)?.into_iter();
     let placed = listed.map(|flow| Flow {
         gpus: [gpus[flow.from as usize], gpus[flow.to as usize]],
         bytes: flow.size.unwrap_or(flows.size).0,
     });
-    Phase::Flows(placed.collect())
+    Ok(Phase::Flows(placed.collect()))
 }
 
 fn of_training(

@@ -1,6 +1,8 @@
 //! Adds up runs one at a time, so that they need not all be kept to take their means.
 
+use super::FlowFigures;
 use crate::engine::Counters;
+use crate::scenario::Scenario;
 use crate::simulation::Run;
 use crate::transformer::Timing;
 
@@ -12,6 +14,8 @@ pub(super) struct Measures {
     pub(super) job_times_s: Vec<f64>,
     pub(super) timings: Vec<Option<Timing>>,
     pub(super) flow_finishes_s: Vec<Vec<f64>>,
+    pub(super) flow_figures: Vec<Option<FlowFigures>>,
+    pub(super) peak_queue_bytes: Vec<f64>,
     /// Those of any run, each once.
     pub(super) caveats: Vec<String>,
 }
@@ -23,7 +27,7 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    pub(super) fn add(&mut self, run: &Run) {
+    pub(super) fn add(&mut self, scenario: &Scenario, run: &Run) {
         self.runs += 1;
         let totals = &mut self.totals;
         totals.counters = totals
@@ -38,6 +42,20 @@ impl Sums {
         for (sums, job) in totals.flow_finishes_s.iter_mut().zip(&run.jobs) {
             add_each(sums, job.flows.iter().map(|flow| flow.finish.seconds()));
         }
+
+        totals.flow_figures.resize(run.jobs.len(), None);
+        let jobs = run.jobs.iter().zip(&scenario.workloads);
+        for (figures, (job, workload)) in totals.flow_figures.iter_mut().zip(jobs) {
+            if !job.flows.is_empty() && !workload.background {
+                figures.get_or_insert_default().add(&job.flows);
+            }
+        }
+        let peaks = run
+            .traffic
+            .peak_queue_bytes
+            .iter()
+            .map(|&bytes| bytes as f64);
+        add_each(&mut totals.peak_queue_bytes, peaks);
 
         for caveat in &run.traffic.caveats {
             if !totals.caveats.contains(caveat) {
@@ -71,6 +89,8 @@ impl Sums {
                 .map(|sum| sum.map(mean_timing))
                 .collect(),
             flow_finishes_s: totals.flow_finishes_s.into_iter().map(means).collect(),
+            flow_figures: totals.flow_figures,
+            peak_queue_bytes: means(totals.peak_queue_bytes),
             caveats: totals.caveats,
         }
     }

@@ -1,10 +1,12 @@
 //! Runs all repeats of one scenario in parallel, and takes their means.
 
+mod flow_stats;
 mod means;
 mod rounds;
 mod spread;
 mod summary;
 
+pub(crate) use flow_stats::{FlowFigures, FlowStats};
 pub(crate) use summary::{Bandwidths, Repeat, Summary};
 
 use super::level::at_level;
@@ -122,6 +124,8 @@ fn summarise<'a>(
         estimates,
         timings: means.timings,
         flow_finishes_s: means.flow_finishes_s,
+        flow_figures: means.flow_figures,
+        peak_queue_bytes: means.peak_queue_bytes,
         caveats,
         warnings,
     })
@@ -181,8 +185,10 @@ impl Runner<'_> {
             for (&repeat, outcome) in batch.iter().zip(outcomes) {
                 match outcome {
                     Ok(run) => {
-                        tally.repeats.push(Ok(Repeat::of(&run)));
-                        tally.sums.add(&run);
+                        tally
+                            .repeats
+                            .push(Ok(Repeat::of(self.fabric.scenario, &run)));
+                        tally.sums.add(self.fabric.scenario, &run);
                         if repeat == 0 {
                             tally.recorded = Some(run);
                         }
@@ -270,7 +276,7 @@ impl Runner<'_> {
         let run = simulation::run(&Fabric::new(&calm)?, 0, Recording::default(), &|_| {
             self.poll()
         });
-        let repeat = unless_cancelled(run)?.map(|run| Repeat::of(&run));
+        let repeat = unless_cancelled(run)?.map(|run| Repeat::of(&calm, &run));
         Ok(repeat.map_or(by_formula_s, |repeat| [repeat.time_s, repeat.pace_s]))
     }
 

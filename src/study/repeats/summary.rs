@@ -1,10 +1,11 @@
 //! The result of all repeats of a scenario, and the figures that follow from it.
 
+use super::{FlowFigures, FlowStats};
 use crate::engine::{Counters, Expected};
 use crate::error::Result;
 use crate::fabric::{ConnectionLimits, Fabric};
 use crate::formula::{self, Estimate};
-use crate::scenario::{Scenario, Work};
+use crate::scenario::{Metric, Scenario, Work};
 use crate::simulation::Run;
 use crate::study::reliability::LongRun;
 use crate::study::statistics::TimeStats;
@@ -18,6 +19,8 @@ pub(crate) struct Repeat {
     pub(crate) time_s: f64,
     /// What studies compare: the first workload's step time if it trains, and else `time_s`.
     pub(crate) pace_s: f64,
+    /// The scenario's `metric`, which as a rule is `pace_s`.
+    pub(crate) metric: f64,
     pub(crate) counters: Counters,
     pub(super) expected: Expected,
     /// The longest first timeout of any connection.
@@ -25,15 +28,21 @@ pub(crate) struct Repeat {
 }
 
 impl Repeat {
-    pub(super) fn of(run: &Run) -> Self {
+    pub(super) fn of(scenario: &Scenario, run: &Run) -> Self {
         let time_s = run.time.seconds();
         let pace_s = match &run.jobs[0].training {
             Some(training) => training.timing.step_s,
             None => time_s,
         };
+        let flows = scenario
+            .measured_flows()
+            .filter(|_| scenario.metric != Metric::Time);
+        let of_flows =
+            flows.and_then(|job| FlowStats::of(&run.jobs[job].flows).get(scenario.metric));
         Self {
             time_s,
             pace_s,
+            metric: of_flows.unwrap_or(pace_s),
             counters: run.traffic.counters,
             expected: run.traffic.expected,
             timeout: run.traffic.limits.timeout,
@@ -68,12 +77,30 @@ pub(crate) struct Summary<'a> {
     pub(crate) timings: Vec<Option<Timing>>,
     /// For each workload, when each of its flows finished.
     pub(crate) flow_finishes_s: Vec<Vec<f64>>,
+    /// The figures of each workload of plain flows that is not in the background.
+    pub(crate) flow_figures: Vec<Option<FlowFigures>>,
+    /// The longest queue of each link, if the level has queues of packets.
+    pub(crate) peak_queue_bytes: Vec<f64>,
     /// Why the level may be further from the truth than it promises. These are warnings too.
     pub(crate) caveats: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
 impl Summary<'_> {
+    /// The statistics of the repeats' `metric`.
+    pub(crate) fn metric(&self) -> TimeStats {
+        if self.fabric.scenario.metric == Metric::Time {
+            return self.pace;
+        }
+        let values: Vec<f64> = self
+            .repeats
+            .iter()
+            .flatten()
+            .map(|repeat| repeat.metric)
+            .collect();
+        TimeStats::of(&values)
+    }
+
     pub(crate) fn bandwidths(&self) -> Bandwidths {
         Bandwidths::of(self.fabric.scenario, self.job_times_s[0])
     }
@@ -151,13 +178,6 @@ fn mean_size(work: &Work) -> f64 {
     match work {
         Work::Collective(collective) => collective.size.0 as f64,
         Work::Training(_) | Work::Trace(_) => 0.0,
-        Work::Flows(flows) if flows.flows.is_empty() => flows.size.0 as f64,
-        Work::Flows(flows) => {
-            let sizes = flows
-                .flows
-                .iter()
-                .map(|flow| flow.size.unwrap_or(flows.size).0 as f64);
-            sizes.sum::<f64>() / flows.flows.len() as f64
-        }
+        Work::Flows(flows) => flows.mean_bytes(),
     }
 }

@@ -39,6 +39,10 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    pub(crate) fn text(&self, column: &str) -> Option<&str> {
+        self.scalars.get(column)?.as_str()
+    }
+
     pub(crate) fn number(&self, column: &str) -> Option<f64> {
         self.scalars.get(column)?.as_f64()
     }

@@ -3,7 +3,7 @@
 use super::{COST, Results};
 use crate::error::short_key;
 use crate::report::words::{counted, grouped};
-use crate::units::{Duration, Share, significant};
+use crate::units::{Share, significant};
 use std::collections::BTreeMap;
 
 /// A point this close to the fastest counts as a match for it when costs are compared.
@@ -100,7 +100,7 @@ impl Results<'_> {
         let (_, best_s) = ranking[0];
         let (worst, worst_s) = ranking[ranking.len() - 1];
         if worst_s > best_s {
-            let time = Duration::readable(worst_s);
+            let time = (self.metric.write)(worst_s);
             let label = self.grid.label(worst);
             lines.push(format!("Worst {}: {time} at {label}.", self.metric.name));
         }
@@ -112,7 +112,7 @@ impl Results<'_> {
     fn best(&self, ranking: &[(usize, f64)], dimensions: &[usize], scope: &str) -> Option<String> {
         let (&(best, best_s), others) = ranking.split_first()?;
         let label = |point: usize| self.grid.label_in(point, dimensions);
-        let time = Duration::readable(best_s);
+        let time = (self.metric.write)(best_s);
         let mut line = format!(
             "Best {}{scope}: {time} at {}",
             self.metric.name,

@@ -5,7 +5,6 @@ use super::{BUSBW, COST, Results};
 use crate::load::grid::Dimension;
 use crate::load::quantity::Measure;
 use crate::report::figure::{Axis, Bar, Colour, Figure, Point, Series, Stroke, Unit, bars, lines};
-use crate::units::Duration;
 use std::collections::BTreeMap;
 
 const COST_STEM: &str = "cost";
@@ -71,9 +70,9 @@ impl Plot {
         }
     }
 
-    fn unit(self) -> Unit {
+    fn unit(self, results: &Results<'_>) -> Unit {
         match self {
-            Self::Time => Unit::Seconds,
+            Self::Time => results.metric.unit,
             Self::Slowdown => Unit::Times,
             Self::Busbw => Unit::BytesPerSecond,
         }
@@ -81,8 +80,8 @@ impl Plot {
 
     fn y_axis(self, results: &Results<'_>) -> Axis {
         match self {
-            Self::Time | Self::Slowdown => Axis::fitting(self.label(results), self.unit()),
-            Self::Busbw => Axis::linear(self.label(results), self.unit()),
+            Self::Time | Self::Slowdown => Axis::fitting(self.label(results), self.unit(results)),
+            Self::Busbw => Axis::linear(self.label(results), self.unit(results)),
         }
     }
 
@@ -204,7 +203,7 @@ fn bar_chart(results: &Results<'_>, plot: Plot) -> Figure {
         })
     };
     let all: Vec<Bar> = (0..results.records.len()).filter_map(bar).collect();
-    let axis = Axis::linear(plot.label(results), plot.unit());
+    let axis = Axis::linear(plot.label(results), plot.unit(results));
     bars(&plot.title(results), axis, &all)
 }
 
@@ -427,7 +426,7 @@ fn cost_figure(
     }
     let name = results.metric.name;
     let subject = format!("{} against the network's cost", capitalised(name));
-    let fastest = Duration::readable(fastest_s);
+    let fastest = (results.metric.write)(fastest_s);
     let x = Axis::linear("network cost", Unit::Count);
     let y = Axis::linear(format!("{name} beyond the best, {fastest}"), Unit::Share);
     lines(&title(results, &subject, groups[0][0], work), x, y, &series)

@@ -11,7 +11,7 @@ use crate::report::figure::Unit;
 use crate::report::html::{Page, Section, table};
 use crate::report::run::RunReport;
 use crate::report::words::{counted, grouped};
-use crate::scenario::Scenario;
+use crate::scenario::{self, Scenario};
 use crate::study::repeats::Summary;
 use crate::study::sweep::{Record, Scalars};
 use crate::units::{Duration, Share};
@@ -71,6 +71,8 @@ struct Metric {
     low: &'static str,
     high: &'static str,
     formula: &'static str,
+    unit: Unit,
+    write: fn(f64) -> String,
 }
 
 const TIME: Metric = Metric {
@@ -79,6 +81,8 @@ const TIME: Metric = Metric {
     low: "ci95_low_s",
     high: "ci95_high_s",
     formula: "analytic_time_s",
+    unit: Unit::Seconds,
+    write: Duration::readable,
 };
 
 const STEP: Metric = Metric {
@@ -87,7 +91,40 @@ const STEP: Metric = Metric {
     low: "step_ci95_low_s",
     high: "step_ci95_high_s",
     formula: "analytic.step_s",
+    ..TIME
 };
+
+/// The column that says which figure of the flows the next one holds.
+const FLOW_METRIC: &str = "metric";
+const FLOWS: Metric = Metric {
+    mean: "metric_value",
+    low: "metric_ci95_low",
+    high: "metric_ci95_high",
+    // No formula gives such a figure, so no record has this column.
+    formula: "metric_formula",
+    ..TIME
+};
+
+impl Metric {
+    /// The one that all finished points have.
+    fn common<'r>(mut finished: impl Iterator<Item = &'r Record> + Clone) -> Self {
+        let of_flows = |record: &Record| record.text(FLOW_METRIC)?.parse::<scenario::Metric>().ok();
+        let first = finished.clone().next().and_then(of_flows);
+        if let Some(metric) = first
+            && finished.clone().all(|record| of_flows(record) == first)
+        {
+            let (unit, write) = super::unit_of(metric);
+            return Self {
+                name: metric.name(),
+                unit,
+                write,
+                ..FLOWS
+            };
+        }
+        let all_train = finished.all(|record| record.number(STEP.mean).is_some());
+        if all_train { STEP } else { TIME }
+    }
+}
 
 /// The scalars of `run`'s JSON and of the inventory.
 pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
@@ -103,6 +140,14 @@ pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
     if summary.timings[0].is_some() {
         scalars.insert(STEP.low.to_owned(), summary.pace.ci95_s[0].into());
         scalars.insert(STEP.high.to_owned(), summary.pace.ci95_s[1].into());
+    }
+    let metric = summary.fabric.scenario.metric;
+    if metric != scenario::Metric::Time {
+        let stats = summary.metric();
+        scalars.insert(FLOW_METRIC.to_owned(), metric.to_string().into());
+        scalars.insert(FLOWS.mean.to_owned(), stats.mean_s.into());
+        scalars.insert(FLOWS.low.to_owned(), stats.ci95_s[0].into());
+        scalars.insert(FLOWS.high.to_owned(), stats.ci95_s[1].into());
     }
     let workloads = &report["workloads"];
     flatten("algorithm", &workloads[0]["algorithm"], &mut scalars);
@@ -142,14 +187,13 @@ pub(crate) struct Results<'a> {
 
 impl<'a> Results<'a> {
     pub(crate) fn new(grid: &'a Grid, records: Vec<Option<Record>>, reused: usize) -> Self {
-        let mut finished = records
+        let finished = records
             .iter()
             .flatten()
             .filter(|record| record.failure.is_none());
-        let all_train = finished.all(|record| record.number(STEP.mean).is_some());
         Self {
             grid,
-            metric: if all_train { STEP } else { TIME },
+            metric: Metric::common(finished),
             records,
             reused,
         }
@@ -276,7 +320,7 @@ impl<'a> Results<'a> {
     fn overview_row(&self, point: usize, details: &[Detail]) -> Vec<String> {
         let levels = self.grid.levels(point);
         let mut row: Vec<String> = levels.map(|level| level.text.clone()).collect();
-        row.push(self.time(point).map(Duration::readable).unwrap_or_default());
+        row.push(self.time(point).map(self.metric.write).unwrap_or_default());
         let spread = self.time(point).zip(self.interval(point));
         row.push(
             spread

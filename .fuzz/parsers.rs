@@ -8,10 +8,13 @@ static PARSER: LazyLock<fn(&[u8]) -> Option<()>> = LazyLock::new(|| match std::e
     Ok("cluster") => fuzzing::cluster,
     Ok("delays") => fuzzing::delays,
     Ok("log") => fuzzing::log,
+    Ok("matrix") => fuzzing::matrix,
+    Ok("schedule") => fuzzing::schedule,
+    Ok("sizes") => fuzzing::sizes,
     Ok("model") => fuzzing::model,
     Ok("trace") => fuzzing::trace,
     Ok("scenario") => fuzzing::scenario,
-    _ => panic!("set PARSER to cluster, delays, log, model, trace or scenario"),
+    _ => panic!("set PARSER to cluster, delays, log, matrix, model, schedule, sizes, trace or scenario"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

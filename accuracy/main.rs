@@ -1,6 +1,6 @@
 //! Holds the model against the measurements in this folder, and writes the tables of
 //! `docs/accuracy.md` and the bands that `accept` uses. With `--fit` it first fits the presets'
-//! constants. The word `collectives` or `steps` picks one half of the work.
+//! constants. The name of a part picks that part alone.
 
 mod case;
 mod collectives;
@@ -9,6 +9,7 @@ mod fit;
 mod page;
 mod spread;
 mod steps;
+mod ultra_ethernet;
 
 use case::{Case, Level};
 use constants::Constants;
@@ -18,20 +19,23 @@ use std::path::Path;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
+const PARTS: [&str; 3] = ["collectives", "steps", "ultra-ethernet"];
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let is_known = |word: &String| ["--fit", "collectives", "steps"].contains(&word.as_str());
+    let is_known = |word: &String| word == "--fit" || PARTS.contains(&word.as_str());
     if !arguments.iter().all(is_known) {
-        return Err("the arguments are --fit, and collectives or steps".into());
+        return Err("the arguments are --fit, and collectives, steps or ultra-ethernet".into());
     }
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let wants = |part: &str| has(part) || !PARTS.into_iter().any(has);
     let refits = has("--fit");
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = root.join("accuracy");
     let presets = root.join("topologies");
     let mut page = Page::open(&root.join("docs/accuracy.md"))?;
 
-    if has("collectives") || !has("steps") {
+    if wants("collectives") {
         let cases = case::read_collectives(&folder.join("collectives.csv"))?;
         let constants = Constants::read(&folder.join("constants.csv"), &presets)?;
         let outcomes = study(&cases, constants, refits)?;
@@ -40,12 +44,16 @@ fn main() -> Result<()> {
         page.replace("sites", &collectives::by_site(&outcomes))?;
         page.replace("bands", &collectives::bands_table(&outcomes))?;
     }
-    if has("steps") || !has("collectives") {
+    if wants("steps") {
         let cases = case::read_steps(&folder.join("steps.csv"))?;
         let constants = Constants::read(&folder.join("compute.csv"), &presets)?;
         let outcomes = study(&cases, constants, refits)?;
         page.replace("steps", &steps::summary(&outcomes))?;
         page.replace("publishers", &steps::by_publisher(&outcomes))?;
+    }
+    if wants("ultra-ethernet") {
+        let table = ultra_ethernet::table(&folder.join("ultra-ethernet.csv"))?;
+        page.replace("ultra-ethernet", &table)?;
     }
     page.save()
 }

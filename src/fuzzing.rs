@@ -2,7 +2,7 @@
 //! memory.
 
 use crate::fabric::Fabric;
-use crate::import::workloads::{chakra, hugging_face};
+use crate::import::workloads::{chakra, htsim, hugging_face, msccl, sizes};
 use crate::import::{Source, cluster, nccl_log};
 use crate::load::{Draft, grid::Grid, text};
 use crate::scenario::Scenario;
@@ -24,7 +24,29 @@ fn estimate(scenario: &Scenario) -> Option<()> {
 
 /// A topology dump, in any format. What is imported must be a valid scenario.
 pub fn cluster(bytes: &[u8]) -> Option<()> {
-    let imported = cluster::import(&[source(bytes)?], &cluster::Options::default()).ok()?;
+    must_resolve(cluster::import(&[source(bytes)?], &cluster::Options::default()).ok()?)
+}
+
+/// An htsim connection matrix.
+pub fn matrix(bytes: &[u8]) -> Option<()> {
+    let imported = htsim::import(&source(bytes)?, &cluster::Options::default()).ok()?;
+    let draft = Draft::from_text("imported", &imported.scenario).ok()?;
+    estimate(&draft.resolve().ok()?.scenario)
+}
+
+/// An MSCCL algorithm.
+pub fn schedule(bytes: &[u8]) -> Option<()> {
+    msccl::parse(&source(bytes)?.text).ok().map(|_| ())
+}
+
+/// A distribution of flows' sizes.
+pub fn sizes(bytes: &[u8]) -> Option<()> {
+    let sizes = sizes::parse(&source(bytes)?.text).ok()?;
+    std::hint::black_box((sizes.mean(), sizes.quantile(0.5)));
+    Some(())
+}
+
+fn must_resolve(imported: cluster::Imported) -> Option<()> {
     match Draft::from_text("imported", &imported.scenario).and_then(|draft| draft.resolve()) {
         Ok(resolved) => estimate(&resolved.scenario),
         Err(error) => panic!("{error}\n{}", imported.scenario),
@@ -92,7 +114,11 @@ fn each_entry_takes_a_sound_input_and_refuses_noise() {
     assert!(cluster(b"SwitchName=leaf Nodes=host[1-4]").is_some());
     assert!(delays(b"1us").is_some());
     assert!(log(row).is_some());
-    for entry in [cluster, delays, log, model, trace, scenario] {
+    assert!(matrix(b"Nodes 2\nConnections 1\n0->1 start 0 size 9").is_some());
+    assert!(sizes(b"10 50\n20 100").is_some());
+    for entry in [
+        cluster, delays, log, matrix, model, schedule, sizes, trace, scenario,
+    ] {
         assert!(entry(b"\xff\xfe\x00 noise").is_none());
     }
 }

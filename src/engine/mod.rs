@@ -189,6 +189,7 @@ pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
     match level {
         Level::Packet => false,
         _ if fabric.stands_in_for_packets() => true,
+        _ if packet_only::has_random_arrivals(fabric.scenario) => true,
         Level::Chunk => chunk::is_at_risk(fabric),
         Level::Flow => flow::is_at_risk(fabric),
     }
@@ -197,7 +198,7 @@ pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
 /// Adds the caveats that only the whole run shows. `shortest` is the time of its shortest workload.
 pub(crate) fn add_caveats(fabric: &Fabric<'_>, traffic: &mut Traffic, shortest: Duration) {
     if fabric.level != Level::Packet {
-        traffic.caveats.extend(packet_only::caveat(fabric));
+        traffic.caveats.extend(packet_only::caveats(fabric));
     }
     if fabric.level == Level::Chunk {
         let caveat = chunk::caveat_on_job(fabric, traffic, shortest);

@@ -1,7 +1,7 @@
 //! What only the packet level has, and what the coarser levels put in its place.
 
 use crate::fabric::Fabric;
-use crate::scenario::{Routing, Scenario};
+use crate::scenario::{Routing, Scenario, Work};
 use crate::units::Share;
 
 /// With fewer, a connection's paths are too far from an even spray.
@@ -29,7 +29,31 @@ pub(super) fn refusal(scenario: &Scenario) -> Option<String> {
     Some(format!("{what} the packet level"))
 }
 
-pub(super) fn caveat(fabric: &Fabric<'_>) -> Option<String> {
+/// Whether flows arrive at random, so that each one's wait hangs on the packets ahead of it.
+pub(super) fn has_random_arrivals(scenario: &Scenario) -> bool {
+    scenario
+        .workloads
+        .iter()
+        .any(|workload| match &workload.work {
+            Work::Flows(flows) => flows.is_poisson(),
+            _ => false,
+        })
+}
+
+pub(super) fn caveats(fabric: &Fabric<'_>) -> impl Iterator<Item = String> {
+    let level = fabric.level;
+    let on_arrivals = has_random_arrivals(fabric.scenario).then(|| {
+        format!(
+            "flows that arrive at random wait behind single packets, so at the {level} level the \
+             times of short ones may be far off; check it with --level packet for a shorter duration"
+        )
+    });
+    caveat_on_ultra_ethernet(fabric)
+        .into_iter()
+        .chain(on_arrivals)
+}
+
+fn caveat_on_ultra_ethernet(fabric: &Fabric<'_>) -> Option<String> {
     if !fabric.stands_in_for_packets() {
         return None;
     }

@@ -95,7 +95,7 @@ impl Fabric<'_> {
     /// one do not spread evenly, and their senders slow down for that.
     ///
     /// The figures are the packet level's, on the permutation of the experiment
-    /// `ultra-ethernet-efficiency`.
+    /// `ultra-ethernet-efficiency` at 2:1. They are up to 0.06 lower at 1:1, and 0.07 higher at 4:1.
     pub(crate) fn uplink_efficiency(&self) -> f64 {
         let scenario = self.scenario;
         if self.level == Level::Packet || scenario.fabric.routing != Routing::Entropy {
@@ -103,12 +103,12 @@ impl Fabric<'_> {
         }
         let transport = &scenario.transport;
         match (transport.congestion_control, transport.path_choice) {
-            (CongestionControl::Rccc, PathChoice::Oblivious) => 0.8,
-            (CongestionControl::Rccc, PathChoice::Reps) => 0.8,
-            (CongestionControl::Rccc, PathChoice::Bitmap) => 0.8,
-            (_, PathChoice::Oblivious) => 0.8,
-            (_, PathChoice::Reps) => 0.8,
-            (_, PathChoice::Bitmap) => 0.8,
+            (CongestionControl::Rccc, PathChoice::Oblivious) => 0.89,
+            (CongestionControl::Rccc, PathChoice::Reps) => 0.94,
+            (CongestionControl::Rccc, PathChoice::Bitmap) => 0.91,
+            (_, PathChoice::Oblivious) => 0.83,
+            (_, PathChoice::Reps) => 0.89,
+            (_, PathChoice::Bitmap) => 0.88,
         }
     }
 }

@@ -8,3 +8,4 @@ mod levels;
 mod loss;
 mod studies;
 mod training;
+mod transports;

@@ -8,6 +8,7 @@ use super::connection::Connection;
 use super::header::{Leg, Packets};
 use super::link::Links;
 use super::priorities::Priority;
+use super::routing::{Direction, Place};
 use crate::engine::messages::ConnectionId;
 use crate::event::Arena;
 use crate::topology::LinkId;
@@ -45,25 +46,42 @@ pub(super) fn prefetch(
 
     let mut leaving = Batch::new();
     for &link in &turns {
-        leaving.extend(links[link].port.packets(Priority::LOWEST).next());
+        leaving.extend(links[link].port.front());
     }
     for &packet in &leaving {
         black_box(packets[packet].bytes);
     }
 
-    let mut next_links = Batch::new();
+    let mut on_paths = Batch::new();
     let mut ends = Batch::new();
     for &packet in &arriving {
         let packet = &packets[packet];
         let connection = &connections[packet.connection];
+        black_box(connection.class);
+        let direction = match packet.leg {
+            Leg::Data(_) => Direction::ToReceiver,
+            Leg::Feedback(_) if packet.bytes > 0 => Direction::ToSender,
+            _ => {
+                ends.push(connection);
+                continue;
+            }
+        };
+        let place = Place {
+            hop: packet.hop.saturating_add(1),
+            ..Place::start(direction, packet.path)
+        };
         let path = connection.route.links(packet.path);
-        match (
-            packet.leg,
-            path.map(|path| path.get(usize::from(packet.hop) + 1)),
-        ) {
-            (Leg::Data(_), Some(Some(&next))) => next_links.push(next),
-            (Leg::Data(_), None) => {}
-            _ => ends.push(connection),
+        on_paths.extend(path.map(|path| (connection, path, place)));
+    }
+    for (_, path, _) in &on_paths {
+        black_box(path.first().copied());
+    }
+
+    let mut next_links = Batch::new();
+    for &(connection, path, place) in &on_paths {
+        match place.on(path) {
+            Some(link) => next_links.push(link),
+            None => ends.push(connection),
         }
     }
     prefetch_links(&next_links, links);
@@ -79,5 +97,10 @@ fn prefetch_links(ids: &[LinkId], links: &Links<'_>) {
         black_box(link.port.bytes_at(Priority::LOWEST));
         black_box(link.port.sent_bytes());
         black_box(link.has_turn_scheduled);
+    }
+    for &id in ids {
+        if let Some(buffer) = &links[id].buffer {
+            buffer.prefetch();
+        }
     }
 }

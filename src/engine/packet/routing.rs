@@ -15,7 +15,7 @@ use std::rc::Rc;
 /// The cache of next links is emptied at this size, which is some hundreds of megabytes.
 const MOST_CACHED_CHOICES: usize = 1 << 22;
 
-type PathLinks = SmallVec<[LinkId; 8]>;
+pub(super) type PathLinks = SmallVec<[LinkId; 8]>;
 
 /// The fabric's routing tables, which learn of faults `fabric.reroute_after` late.
 pub(super) struct Tables<'a> {
@@ -191,14 +191,14 @@ impl HashedPaths {
         let path = tables.current.entropy_path(ends, hash, entropy.into());
         let path = path.or_else(|| tables.as_built.entropy_path(ends, hash, entropy.into()));
         let entry = (entropy, path.expect("a connection's ends are joined").links);
-        let index = self
-            .paths
-            .iter()
-            .position(|known| *known == entry)
-            .unwrap_or_else(|| {
-                self.paths.push(entry);
-                self.paths.len() - 1
-            });
+        // An entropy is only looked up twice if the tables have changed.
+        let known = (tables.version > 0)
+            .then(|| self.paths.iter().position(|known| *known == entry))
+            .flatten();
+        let index = known.unwrap_or_else(|| {
+            self.paths.push(entry);
+            self.paths.len() - 1
+        });
         *self.in_use[usize::from(entropy)].insert(index as u16)
     }
 }
@@ -324,7 +324,7 @@ impl Route {
 
     /// The links of a path, if the sender chooses them.
     #[inline]
-    pub(super) fn links(&self, path: u16) -> Option<&[LinkId]> {
+    pub(super) fn links(&self, path: u16) -> Option<&PathLinks> {
         match &self.choice {
             Choice::BySender { distinct, .. } => Some(&distinct[usize::from(path)]),
             Choice::ByEntropy(hashed) => Some(&hashed.paths[usize::from(path)].1),
@@ -394,7 +394,7 @@ impl Place {
     }
 
     #[inline]
-    fn on(self, path: &[LinkId]) -> Option<LinkId> {
+    pub(super) fn on(self, path: &[LinkId]) -> Option<LinkId> {
         let hop = usize::from(self.hop);
         match self.direction {
             Direction::ToReceiver => path.get(hop).copied(),

@@ -7,6 +7,7 @@ use crate::fabric::Thresholds;
 use crate::scenario::{CongestionControl, FlowControl, Transport};
 use rand::RngExt;
 use smallvec::{SmallVec, smallvec};
+use std::hint::black_box;
 
 /// The queue of control packets holds this many times what that of a class does.
 const CONTROL_QUEUE_SHARE: f64 = 2.0;
@@ -87,6 +88,15 @@ impl Buffer {
         }
         let chance = self.most_marking * (queued - mark_from) / (mark_all - mark_from);
         self.random.random::<f64>() < chance
+    }
+
+    /// Loads what queueing and marking read into the processor's cache.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        black_box(self.thresholds.buffer);
+        black_box(self.thresholds.mark_from);
+        black_box(self.classes.len());
+        black_box(self.pool);
     }
 
     pub(super) fn toss_coin(&mut self) -> bool {

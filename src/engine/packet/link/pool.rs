@@ -20,9 +20,9 @@ impl Pool {
         self.alpha * self.size.saturating_sub(self.used) as f64
     }
 
-    /// Whether a queue that holds `held` may take so many bytes more.
+    /// Whether a queue that holds `held` may take a packet: it may while it is below the threshold.
     pub(super) fn has_room(&self, held: u64, bytes: u64) -> bool {
-        (held + bytes) as f64 <= self.threshold() && self.used + bytes <= self.size
+        (held as f64) < self.threshold() && self.used + bytes <= self.size
     }
 
     pub(super) fn take(&mut self, bytes: u64) {

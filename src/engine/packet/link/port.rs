@@ -202,6 +202,13 @@ impl Port {
         self.free_at
     }
 
+    /// The oldest packet of the highest queue that has work.
+    #[inline]
+    pub(crate) fn front(&self) -> Option<PacketId> {
+        let priority = Priority(self.waiting.checked_ilog2()? as u8);
+        self.queue(priority)?.packets.front().copied()
+    }
+
     /// The packets of one queue, from the oldest.
     #[inline]
     pub(crate) fn packets(&self, priority: Priority) -> impl Iterator<Item = PacketId> {

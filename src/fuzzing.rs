@@ -36,12 +36,14 @@ pub fn matrix(bytes: &[u8]) -> Option<()> {
 
 /// An MSCCL algorithm.
 pub fn schedule(bytes: &[u8]) -> Option<()> {
-    msccl::parse(&source(bytes)?.text).ok().map(|_| ())
+    msccl::parse(&text::decode(bytes, "input").ok()?.content)
+        .ok()
+        .map(|_| ())
 }
 
 /// A distribution of flows' sizes.
 pub fn sizes(bytes: &[u8]) -> Option<()> {
-    let sizes = sizes::parse(&source(bytes)?.text).ok()?;
+    let sizes = sizes::parse(&text::decode(bytes, "input").ok()?.content).ok()?;
     std::hint::black_box((sizes.mean(), sizes.quantile(0.5)));
     Some(())
 }

@@ -6,6 +6,7 @@ mod accept;
 mod bench;
 mod calibrate;
 mod compare;
+mod design;
 mod estimate;
 mod explain;
 mod formulas;
@@ -18,6 +19,7 @@ mod sweep;
 mod input;
 mod output;
 mod progress;
+mod runner;
 mod scenario;
 
 use crate::command::{Verdict, schema};
@@ -52,6 +54,7 @@ enum Command {
     Explain(explain::Args),
     Compare(compare::Args),
     Sweep(sweep::Args),
+    Design(design::Args),
     Formulas(formulas::Args),
     Plan(plan::Args),
     Accept(accept::Args),
@@ -78,6 +81,7 @@ impl Command {
             Self::Explain(args) => args.execute(),
             Self::Compare(args) => args.execute(),
             Self::Sweep(args) => args.execute(),
+            Self::Design(args) => args.execute(),
             Self::Formulas(args) => args.execute(),
             Self::Plan(args) => args.execute(),
             Self::Accept(args) => args.execute(),

@@ -3,10 +3,10 @@
 use crate::error::{Error, Result};
 use crate::event::{Key, Purpose};
 use crate::scenario::{Placement, Scenario, Workload};
+use crate::transformer::Grid;
 use rand::seq::SliceRandom;
 
-/// For each workload, its ranks in order. Random placement shuffles whole nodes, as a scheduler
-/// would.
+/// For each workload, its ranks in order.
 pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
     let per_node = scenario.node.gpus;
     let mut is_taken = vec![false; scenario.gpus() as usize];
@@ -22,13 +22,16 @@ pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
         let is_free = |rank: &u32| workload.gpus.is_none() || !is_taken[*rank as usize];
         let mut ranks = named_ranks(workload, per_node)
             .unwrap_or_else(|| (0..scenario.gpus()).filter(is_free).collect());
-        if workload.placement == Placement::Random {
-            let mut nodes: Vec<&[u32]> = ranks
-                .chunk_by(|a, b| a / per_node == b / per_node)
-                .collect();
-            nodes.shuffle(&mut key.purpose(Purpose::Placement).with(index).random());
-            ranks = nodes.concat();
-        }
+        let draw = key.purpose(Purpose::Placement).with(index);
+        ranks = match workload.placement {
+            Placement::Packed => ranks,
+            Placement::Random => shuffled(&ranks, per_node, draw),
+            Placement::Fragmented => {
+                shuffled(&ranks, per_node.saturating_mul(workload.fragment), draw)
+            }
+            Placement::Aligned => aligned(scenario, workload, &ranks)
+                .map_err(|error| error.under(&format!("workload.{index}")))?,
+        };
         if let Some(count) = workload.gpus {
             if ranks.len() < count as usize {
                 let message = format!(
@@ -45,6 +48,38 @@ pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
         placed.push(ranks);
     }
     Ok(placed)
+}
+
+/// Shuffles whole nodes or runs of them, as a scheduler would.
+fn shuffled(ranks: &[u32], run_gpus: u32, draw: Key) -> Vec<u32> {
+    let mut runs: Vec<&[u32]> = ranks
+        .chunk_by(|a, b| a / run_gpus == b / run_gpus)
+        .collect();
+    runs.shuffle(&mut draw.random());
+    runs.concat()
+}
+
+/// Takes from each scale-up domain as many whole blocks as it has free.
+fn aligned(scenario: &Scenario, workload: &Workload, free: &[u32]) -> Result<Vec<u32>> {
+    let domain = scenario.domain_gpus();
+    let wanted = workload.rank_count(scenario);
+    let block = match workload.training() {
+        _ if wanted <= domain => wanted,
+        Some(training) => Grid::new(training, wanted, domain).block_within(domain),
+        None => 1,
+    } as usize;
+    let whole_blocks = |gpus: &'_ [u32]| gpus[..gpus.len() / block * block].to_vec();
+    let domains = free.chunk_by(|a, b| a / domain == b / domain);
+    let ranks: Vec<u32> = domains.flat_map(whole_blocks).collect();
+    if ranks.len() < wanted as usize {
+        let message = format!(
+            "the scale-up domains have only {} GPUs free in whole blocks of {block}, and the job \
+             has {wanted}; set `gpus` to no more, or add nodes",
+            ranks.len()
+        );
+        return Err(Error::setting("placement", message));
+    }
+    Ok(ranks)
 }
 
 /// The ranks that a workload asks for, by their own numbers or by their nodes'.

@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::load::file::OutputFile;
 use crate::report::html::Page;
+use crate::study::sweep::Store;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -71,6 +72,22 @@ impl Documents {
     pub(super) fn reserve_page(&mut self, page: Option<&Destination>) -> Result<Option<Reserved>> {
         page.map(|destination| self.reserve(destination, PAGE_NAME, "--html"))
             .transpose()
+    }
+
+    /// The page may lie in a sweep's folder, but not in place of one of the sweep's own files.
+    pub(super) fn reserve_page_beside(
+        &mut self,
+        page: Option<&Destination>,
+        store: &Store,
+    ) -> Result<Option<Reserved>> {
+        let place = self.reserve_page(page)?;
+        if let Some(Destination::Path(path)) = page
+            && let Some(Reserved::File(file)) = &place
+            && store.may_write(file)
+        {
+            return Err(written_twice(path, "--out", "--html"));
+        }
+        Ok(place)
     }
 
     pub(super) fn write(

@@ -8,6 +8,7 @@ pub(crate) mod bench;
 pub(crate) mod calibrate;
 pub(crate) mod catalogue;
 pub(crate) mod compare;
+pub(crate) mod design;
 pub(crate) mod estimate;
 pub(crate) mod explain;
 pub(crate) mod formulas;
@@ -21,6 +22,7 @@ pub(crate) mod sweep;
 pub(crate) mod documents;
 pub(crate) mod input;
 pub(crate) mod observer;
+pub(crate) mod runner;
 
 #[cfg(test)]
 mod tests;

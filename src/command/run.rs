@@ -118,8 +118,8 @@ impl Request {
         if let Some(place) = &places.page {
             let explanation = stage(observer, |progress| explain(&summary, progress))?;
             warnings.extend(explanation.warnings.iter().cloned());
-            let text = run_text::text(&summary, &cases, false);
-            let page = run_page::page(&summary, text, recorded, &explanation);
+            let rows = run_text::rows(&summary, &cases);
+            let page = run_page::page(&summary, rows, recorded, &explanation);
             documents.write_page(place, page, &warnings)?;
         }
 

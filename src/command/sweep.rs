@@ -1,15 +1,15 @@
 //! `sweep`: runs all points of a grid into a folder, and merges them into a table and a page.
 
-use super::documents::{Destination, Documents, Reserved, written_twice};
+use super::documents::{Destination, Documents};
 use super::observer::{announce, stage};
+use super::runner::Runner;
 use super::{Observer, Output, Report, Verdict};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::load::Draft;
 use crate::load::grid::Grid;
 use crate::report::fidelity::section;
 use crate::report::html::Page;
 use crate::report::studies::sweep::{Results, is_output, measure};
-use crate::study::sweep::slurm::{Job, Submission};
 use crate::study::sweep::{CheckedGrid, Shard, Store, Sweep};
 use std::path::{Path, PathBuf};
 
@@ -22,50 +22,31 @@ pub(crate) struct Request {
     pub(crate) page: Option<Destination>,
 }
 
-/// Where the points run.
-pub(crate) enum Runner {
-    Local {
-        /// All cores, if none is given.
-        threads: Option<usize>,
-        /// The points to run, if other processes run the rest.
-        shard: Option<Shard>,
-    },
-    Slurm(Submission),
-}
-
 impl Request {
     /// A cancelled sweep keeps its finished points, and goes on from them when it is run again.
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
-        let mut pool = rayon::ThreadPoolBuilder::new();
-        if let Runner::Local {
-            threads: Some(threads),
-            ..
-        } = self.runner
-        {
-            pool = pool.num_threads(threads);
-        }
-        let pool = pool.build().map_err(|error| {
-            Error::input(format!("cannot start the threads: {error}; lower --jobs"))
-        })?;
-        pool.install(|| self.run_and_merge(observer))
+        self.runner.install(|| self.run_and_merge(observer))
     }
 
     fn run_and_merge(&self, observer: &dyn Observer) -> Result<Output> {
         let grid = CheckedGrid::new(Grid::of(&self.scenario)?)?;
         let store = Store::open(&self.folder, is_output)?;
         let mut documents = Documents::default();
-        let page_place = self.reserve_page(&store, &mut documents)?;
-        let is_shard = self.shard().is_some();
+        let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
+        let is_shard = self.runner.shard().is_some();
         // A shard starts while others write, so it leaves this until all points are there.
         if !is_shard {
             store.remove_abandoned_files();
         }
 
         let sweep = stage(observer, |progress| grid.into_sweep(&store, progress))?;
-        let shard = self.shard().unwrap_or(Shard::WHOLE);
+        let shard = self.runner.shard().unwrap_or(Shard::WHOLE);
         let missing = sweep.missing(&store, shard);
         let mut warnings = sweep.warnings.clone();
-        warnings.extend(self.run_points(&sweep, &store, &missing, observer)?);
+        warnings.extend(
+            self.runner
+                .run(&sweep, &store, &missing, measure, observer)?,
+        );
 
         let reused = sweep.points(shard).count() - missing.len();
         let results = load_results(&sweep, &store, reused, observer)?;
@@ -96,49 +77,6 @@ impl Request {
             report,
             documents: documents.finish(),
             verdict: Verdict::of_check(!lacks_points),
-        })
-    }
-
-    fn shard(&self) -> Option<Shard> {
-        match self.runner {
-            Runner::Local { shard, .. } => shard,
-            Runner::Slurm(_) => None,
-        }
-    }
-
-    /// The page may lie in the sweep's folder, but not in place of one of the sweep's own files.
-    fn reserve_page(&self, store: &Store, documents: &mut Documents) -> Result<Option<Reserved>> {
-        let place = documents.reserve_page(self.page.as_ref())?;
-        if let Some(Destination::Path(path)) = &self.page
-            && let Some(Reserved::File(file)) = &place
-            && store.may_write(file)
-        {
-            return Err(written_twice(path, "--out", "--html"));
-        }
-        Ok(place)
-    }
-
-    /// Returns a warning for each Slurm task that died.
-    fn run_points(
-        &self,
-        sweep: &Sweep,
-        store: &Store,
-        points: &[usize],
-        observer: &dyn Observer,
-    ) -> Result<Vec<String>> {
-        let on_submit = |job: &Job| {
-            observer.note(&format!(
-                "waiting for Slurm job {}; it outlives this command, and `{}` stops it",
-                job.id,
-                job.cancel_command()
-            ));
-        };
-        stage(observer, |progress| match &self.runner {
-            Runner::Slurm(submission) => submission.run(sweep, store, points, &on_submit, progress),
-            Runner::Local { .. } => {
-                sweep.run(store, points, measure, progress)?;
-                Ok(Vec::new())
-            }
         })
     }
 

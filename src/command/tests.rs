@@ -131,7 +131,7 @@ fn sweep_into(folder: &Path, observer: &dyn Observer) -> Result<Output> {
     let request = sweep::Request {
         scenario,
         folder: folder.to_owned(),
-        runner: sweep::Runner::Local {
+        runner: runner::Runner::Local {
             threads: Some(1),
             shard: None,
         },

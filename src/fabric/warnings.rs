@@ -1,7 +1,7 @@
 //! Settings that cannot work well, found before any run.
 
 use super::Fabric;
-use crate::scenario::{FabricKind, FlowControl, Op, Placement, WorkloadKind};
+use crate::scenario::{FabricKind, FlowControl, Op, WorkloadKind};
 use crate::topology::{LinkId, LinkKind};
 use crate::units::{Bytes, Rate, Ratio};
 
@@ -131,8 +131,7 @@ impl Fabric<'_> {
         if ratio <= 1.0 {
             return None;
         }
-        let is_slowed =
-            workload.placement == Placement::Random || ratio > f64::from(nodes_per_leaf);
+        let is_slowed = workload.placement.is_scattered() || ratio > f64::from(nodes_per_leaf);
         let effect = if is_slowed {
             "which slows it"
         } else {

@@ -1,10 +1,11 @@
 //! The points of a sweep: `[[variant]]` crossed with the lists of `[sweep]`.
 
 use super::Draft;
-use super::document::Origin;
+use super::document::{Origin, Source};
 use super::draft::{Change, is_study_key};
 use super::quantity::{Level, LevelReader};
 use crate::error::{Error, Result, short_key};
+use std::sync::Arc;
 use toml::{Table, Value};
 
 const MAX_POINTS: usize = 100_000;
@@ -80,6 +81,37 @@ impl Grid {
             return Err(Error::input(message).at(draft.name()));
         }
         Ok(grid)
+    }
+
+    /// Points that are listed one by one, each with its name and the keys that it sets last.
+    pub(crate) fn of_points(draft: &Draft, points: Vec<(String, Table)>) -> Self {
+        let mut base = draft.clone();
+        base.take_study();
+        let mut dimension = Dimension {
+            name: "point".to_owned(),
+            levels: Vec::new(),
+            changes: Vec::new(),
+        };
+        for (name, settings) in points {
+            let origin = Origin {
+                source: Arc::new(Source::named(name.clone())),
+                line: None,
+            };
+            let change = |(key, value)| Change {
+                key,
+                value,
+                origin: origin.clone(),
+            };
+            dimension
+                .changes
+                .push(settings.into_iter().map(change).collect());
+            dimension.levels.push(Level::named(name));
+        }
+        Self {
+            base,
+            dimensions: vec![dimension],
+            warnings: Vec::new(),
+        }
     }
 
     /// The number of points.

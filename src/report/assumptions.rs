@@ -54,10 +54,9 @@ fn algorithm_phrase(scenario: &Scenario, choice: Choice) -> String {
 
 fn routing_phrase(summary: &Summary<'_>) -> String {
     let scenario = summary.fabric.scenario;
-    let placement = if scenario.workloads[0].placement == Placement::Random {
-        "random placement, "
-    } else {
-        ""
+    let placement = match scenario.workloads[0].placement {
+        Placement::Packed => String::new(),
+        other => format!("{other} placement, "),
     };
     let routing = &scenario.fabric.routing;
     let window = summary.limits().window;

@@ -3,11 +3,7 @@
 use super::{flows::FlowReport, links, training::Figures, words};
 use crate::engine::Counters;
 use crate::scenario::{Level, Work};
-use crate::study::{
-    reliability::LongRun,
-    sensitivity::Case,
-    suspects::{Suspect, suspects},
-};
+use crate::study::{reliability::LongRun, sensitivity::Case, suspects::Suspect};
 use crate::study::{repeats::Summary, statistics::TimeStats};
 use crate::topology::{LinkId, Topology};
 use serde::Serialize;
@@ -191,7 +187,7 @@ impl RunReport {
             engine: Engine::of(summary),
             queue_pairs_per_nic: summary.first.traffic.queue_pairs_per_nic,
             reliability: summary.long_run,
-            suspects: suspects(&summary.fabric, &summary.first),
+            suspects: summary.suspects().to_vec(),
             counters: summary.counters,
             tiers: links::tier_loads(summary).into_iter().map(tier).collect(),
             links: links::busiest(summary, most_links)

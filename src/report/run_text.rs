@@ -7,7 +7,6 @@ use super::{flows, links, sensitivity};
 use crate::scenario::{Work, Workload, WorkloadKind};
 use crate::study::repeats::Summary;
 use crate::study::sensitivity::Case;
-use crate::study::suspects::suspects;
 use crate::topology::{LinkId, Topology};
 use crate::units::{Bytes, Duration, Rate, Share, significant};
 
@@ -31,19 +30,50 @@ pub(crate) fn text(summary: &Summary<'_>, cases: &[Case], lists_links: bool) -> 
     sheet.plain("");
     bottleneck(&mut sheet, summary);
     loads(&mut sheet, summary);
-    losses(&mut sheet, summary);
-    congestion(&mut sheet, summary);
-    likely_faults(&mut sheet, summary);
-    goodput(&mut sheet, summary);
+    troubles(&mut sheet, summary);
     sheet.plain("");
-    let mut assumed = training::text::assumptions(summary);
-    assumed.extend(assumptions(summary));
-    sheet.line("assumed", assumed.join("\n"));
+    assumed(&mut sheet, summary);
     if lists_links {
         sheet.plain("");
         all_links(&mut sheet, summary);
     }
     sheet.finish()
+}
+
+/// The lines of the text that a page has no section for, as rows of a table.
+pub(crate) fn rows(summary: &Summary<'_>, cases: &[Case]) -> Vec<Vec<String>> {
+    let mut sheet = Sheet::default();
+    sheet.line("formula", formula_phrase(summary));
+    workloads(&mut sheet, summary);
+    rare_timeouts(&mut sheet, summary);
+    hangs_on(&mut sheet, cases);
+    bottleneck(&mut sheet, summary);
+    troubles(&mut sheet, summary);
+    assumed(&mut sheet, summary);
+    sheet.into_rows()
+}
+
+fn troubles(sheet: &mut Sheet, summary: &Summary<'_>) {
+    losses(sheet, summary);
+    congestion(sheet, summary);
+    likely_faults(sheet, summary);
+    goodput(sheet, summary);
+}
+
+fn assumed(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let mut assumed = training::text::assumptions(summary);
+    assumed.extend(assumptions(summary));
+    sheet.line("assumed", assumed.join("\n"));
+}
+
+fn workloads(sheet: &mut Sheet, summary: &Summary<'_>) {
+    let count = summary.fabric.scenario.workloads.len();
+    if count > 1 {
+        let lines: Vec<String> = (0..count)
+            .map(|index| workload_time_phrase(summary, index))
+            .collect();
+        sheet.line("workloads", lines.join("\n"));
+    }
 }
 
 fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
@@ -58,12 +88,7 @@ fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
         sheet.line("busbw", Rate(bandwidths.busbw).to_string());
     }
     sheet.line("formula", formula_phrase(summary));
-    if scenario.workloads.len() > 1 {
-        let lines: Vec<String> = (0..scenario.workloads.len())
-            .map(|index| workload_time_phrase(summary, index))
-            .collect();
-        sheet.line("workloads", lines.join("\n"));
-    }
+    workloads(sheet, summary);
     flows::details(sheet, summary);
     if let Some(figures) = figures {
         training::text::details(sheet, scenario, 0, &figures);
@@ -243,7 +268,7 @@ fn ports_phrase(topology: &Topology, counts: &[(LinkId, u64)]) -> String {
 }
 
 fn likely_faults(sheet: &mut Sheet, summary: &Summary<'_>) {
-    let suspects = suspects(&summary.fabric, &summary.first);
+    let suspects = summary.suspects();
     let mut lines: Vec<String> = suspects
         .iter()
         .take(MOST_SUSPECTS)

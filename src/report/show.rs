@@ -6,6 +6,7 @@ use crate::load::builtin::{self, Builtin};
 use crate::scenario::Scenario;
 use crate::topology::Inventory;
 use crate::units::Rate;
+use crate::units::Watts;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -70,6 +71,16 @@ fn inventory_lines(inventory: &Inventory) -> Vec<String> {
         lines.push(format!(
             "Network cost {}, or {per_gpu} per GPU",
             grouped(cost)
+        ));
+    }
+    if let Some(watts) = inventory.network_watts {
+        let gpus = inventory
+            .gpu_watts
+            .map(|gpus| format!(", beside {} of GPUs", Watts(gpus)));
+        lines.push(format!(
+            "Network power {}{}",
+            Watts(watts),
+            gpus.unwrap_or_default()
         ));
     }
     lines

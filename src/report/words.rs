@@ -31,6 +31,33 @@ pub(crate) fn grouped(count: f64) -> String {
     groups.join(",")
 }
 
+/// What a figure calls a key, such as `NIC rate` for `node.nic_bandwidth`.
+pub(crate) fn key_in_words(key: &str) -> String {
+    let last = key.rsplit('.').next().unwrap_or_default();
+    let words = match last {
+        "kind" if key.starts_with("fabric") => "fabric",
+        "kind" => "workload",
+        "op" => "collective",
+        "loss" => "packet loss",
+        "nic_bandwidth" => "NIC rate",
+        "pcie_bandwidth" => "PCIe rate",
+        "scale_up_bandwidth" => "scale-up rate",
+        "bandwidth_share" => "link's remaining rate",
+        "gpus" => "GPUs",
+        "nics" => "NICs",
+        "mtu" => "MTU",
+        "class" => "traffic class",
+        "kmin" => "marking threshold",
+        "tp" => "tensor parallelism",
+        "pp" => "pipeline stages",
+        "cp" => "context parallelism",
+        "ep" => "expert parallelism",
+        "zero" => "ZeRO stage",
+        other => other,
+    };
+    words.replace('_', " ")
+}
+
 /// What a workload is called: its name, or else what it does.
 pub(crate) fn workload_name(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];
@@ -120,24 +147,33 @@ pub(crate) fn cluster_phrase(scenario: &Scenario) -> String {
 
 /// Lines of a label and its text. Further lines of a text are indented under it.
 #[derive(Default)]
-pub(crate) struct Sheet(String);
+pub(crate) struct Sheet {
+    text: String,
+    /// The labelled lines alone, for a table on a page.
+    rows: Vec<Vec<String>>,
+}
 
 impl Sheet {
     /// Adds a labelled text. An empty text adds nothing, not even its label.
     pub(crate) fn line(&mut self, label: &str, text: impl AsRef<str>) {
         for (index, line) in text.as_ref().lines().enumerate() {
             let label = if index == 0 { label } else { "" };
-            self.0 += &format!("  {label:<12}{line}\n");
+            self.text += &format!("  {label:<12}{line}\n");
+            self.rows.push(vec![label.to_owned(), line.to_owned()]);
         }
     }
 
     /// Adds a line at the margin, which may be empty.
     pub(crate) fn plain(&mut self, text: impl AsRef<str>) {
-        self.0 += text.as_ref();
-        self.0.push('\n');
+        self.text += text.as_ref();
+        self.text.push('\n');
     }
 
     pub(crate) fn finish(self) -> String {
-        self.0
+        self.text
+    }
+
+    pub(crate) fn into_rows(self) -> Vec<Vec<String>> {
+        self.rows
     }
 }

@@ -190,6 +190,8 @@ pub(crate) struct Fabric {
     pub(crate) switch_latency: Duration,
     /// Ports on a switch. Whatever of the shape is unset follows from it.
     pub(crate) switch_ports: Option<u32>,
+    /// What a switch can send in all. Its ports then follow from the links' rate, up to `switch_ports`.
+    pub(crate) switch_capacity: Option<Rate>,
     /// NIC ports on a leaf; 32 unless set.
     pub(crate) leaf_downlinks: Option<u32>,
     /// Leaves in a pod. Several pods are joined by a third tier.
@@ -227,6 +229,7 @@ impl Default for Fabric {
             hosts: Vec::new(),
             scale_up_nodes: 1,
             switch_ports: None,
+            switch_capacity: None,
             uplink_bandwidth: OneOrMany::default(),
             planes: 1,
             dimensions: Vec::new(),
@@ -246,12 +249,31 @@ impl Default for Fabric {
 }
 
 impl Fabric {
+    /// Rounding must not cost a switch its last port.
+    const CAPACITY_SLACK: f64 = 1.0 + 1e-9;
+
     /// The ratio of a tier's capacity down to its capacity up. Tier 0 is the leaves.
     pub(crate) fn oversubscription(&self, tier: usize) -> f64 {
         self.oversubscription
             .0
             .get(tier)
             .map_or(1.0, |ratio| ratio.0)
+    }
+
+    /// How many ports of this rate a switch has, if the scenario gives its size.
+    pub(crate) fn ports_at(&self, rate: Rate) -> Option<u32> {
+        let of_capacity = |capacity: Rate| (capacity.0 / rate.0 * Self::CAPACITY_SLACK) as u32;
+        let by_capacity = self.switch_capacity.map(of_capacity);
+        let fewest = by_capacity.into_iter().chain(self.switch_ports).min();
+        fewest.map(|ports| ports.min(MAX_PORTS))
+    }
+
+    /// Whether a switch can take so many cables, whose rates add up to `total`.
+    pub(crate) fn switch_holds(&self, cables: f64, total: Rate) -> bool {
+        let fits = |capacity: Rate| total.0 <= capacity.0 * Self::CAPACITY_SLACK;
+        self.switch_ports
+            .is_none_or(|ports| cables <= f64::from(ports))
+            && self.switch_capacity.is_none_or(fits)
     }
 
     pub(crate) fn has_finite_buffers(&self) -> bool {
@@ -354,7 +376,11 @@ impl Fabric {
             idle.add("fabric", &["dimensions"], &reason);
         }
         if matches!(self.kind, FabricKind::Ring | FabricKind::Torus) {
-            idle.add("fabric", &["switch_latency", "switch_ports"], &reason);
+            idle.add(
+                "fabric",
+                &["switch_latency", "switch_ports", "switch_capacity"],
+                &reason,
+            );
         }
         if self.kind == FabricKind::Switch {
             idle.add("fabric", &["routing"], "one switch offers one path");

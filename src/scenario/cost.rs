@@ -1,9 +1,12 @@
-//! The `cost` table.
+//! The `cost` and `power` tables.
 
+use super::forms::reread;
 use super::within;
 use crate::error::Result;
+use crate::units::Watts;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_PRICE: f64 = 1e15;
 
@@ -16,8 +19,55 @@ pub(crate) struct Cost {
     /// Of one fabric switch.
     pub(crate) switch: Option<f64>,
     pub(crate) nic: Option<f64>,
-    /// Of one fabric cable, with its optics.
-    pub(crate) cable: Option<f64>,
+    /// Of one fabric cable at the NIC's full rate, with its optics; or a list by tier, from the NICs up.
+    pub(crate) cable: Option<ByTier<f64>>,
+}
+
+/// What each part draws.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Power {
+    /// One fabric switch, without its optics.
+    pub(crate) switch: Option<Watts>,
+    pub(crate) nic: Option<Watts>,
+    /// The optics at both ends of a cable at the NIC's full rate; or a list by tier, from the NICs up.
+    pub(crate) cable: Option<ByTier<Watts>>,
+    pub(crate) gpu: Option<Watts>,
+}
+
+/// A figure for the cables of each tier.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum ByTier<T> {
+    All(T),
+    /// It is never empty, and its last figure holds for the tiers above.
+    Each(Vec<T>),
+}
+
+impl<T: Copy> ByTier<T> {
+    fn figures(&self) -> &[T] {
+        match self {
+            Self::All(figure) => std::slice::from_ref(figure),
+            Self::Each(figures) => figures,
+        }
+    }
+
+    pub(crate) fn at(&self, tier: usize) -> T {
+        let figures = self.figures();
+        figures[tier.min(figures.len() - 1)]
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for ByTier<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(list) if list.is_empty() => Err(de::Error::custom(
+                "the list is empty; give a figure for each tier, from the NICs up",
+            )),
+            list @ toml::Value::Array(_) => reread(list).map(Self::Each),
+            figure => reread(figure).map(Self::All),
+        }
+    }
 }
 
 impl Cost {
@@ -26,10 +76,12 @@ impl Cost {
             ("gpu_hour", self.gpu_hour),
             ("switch", self.switch),
             ("nic", self.nic),
-            ("cable", self.cable),
         ];
         for (key, price) in prices {
             within(key, price.unwrap_or(0.0), 0.0..=MAX_PRICE)?;
+        }
+        for &price in self.cable.iter().flat_map(ByTier::figures) {
+            within("cable", price, 0.0..=MAX_PRICE)?;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod collective;
 mod compute;
 mod congestion;
 mod cost;
+mod design;
 mod engine;
 mod flows;
 mod forms;
@@ -31,7 +32,8 @@ pub(crate) use cluster::{Fabric, FabricKind, Node, Routing, ScaleUp};
 pub(crate) use collective::{Algorithm, Collective, LibraryModel, Op, Protocol};
 pub(crate) use compute::ComputeTuning;
 pub(crate) use congestion::{Dcqcn, Pfc};
-pub(crate) use cost::Cost;
+pub(crate) use cost::{Cost, Power};
+pub(crate) use design::Design;
 pub(crate) use engine::{Engine, Level};
 pub(crate) use flows::{Flow, Flows, Pattern};
 pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within};
@@ -55,7 +57,7 @@ pub(crate) use transport::{CongestionControl, FlowControl, PathChoice, Recovery,
 pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Share};
+use crate::units::{Bytes, Rate, Share};
 use idle::IdleKeys;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,6 +92,8 @@ pub(crate) struct Scenario {
     pub(crate) transport: Transport,
     pub(crate) library: Library,
     pub(crate) cost: Cost,
+    pub(crate) power: Power,
+    pub(crate) design: Option<Design>,
     pub(crate) reliability: Option<Reliability>,
     pub(crate) engine: Engine,
     pub(crate) tuning: Tuning,
@@ -119,6 +123,8 @@ impl Default for Scenario {
             transport: Transport::default(),
             library: Library::default(),
             cost: Cost::default(),
+            power: Power::default(),
+            design: None,
             reliability: None,
             engine: Engine::default(),
             tuning: Tuning::default(),
@@ -132,6 +138,17 @@ impl Default for Scenario {
 impl Scenario {
     pub(crate) fn gpus(&self) -> u32 {
         self.fabric.nodes * self.node.gpus
+    }
+
+    /// The GPUs of one scale-up domain.
+    pub(crate) fn domain_gpus(&self) -> u32 {
+        self.node.gpus * self.fabric.scale_up_nodes
+    }
+
+    /// A NIC's rate in one plane.
+    pub(crate) fn lane_rate(&self) -> Rate {
+        let whole = self.node.nic_bandwidth.unwrap_or(Rate::UNLIMITED);
+        Rate(whole.0 / f64::from(self.fabric.planes))
     }
 
     /// The steps that the first workload is measured over. One that does not train has one.
@@ -189,6 +206,9 @@ impl Scenario {
         in_table("cost", self.cost.check())?;
         if let Some(reliability) = &self.reliability {
             in_table("reliability", reliability.check())?;
+        }
+        if let Some(design) = &self.design {
+            in_table("design", design.check())?;
         }
         in_table("tuning", self.tuning.check())?;
         self.check_room_for_a_packet()?;

@@ -124,6 +124,17 @@ impl Needs {
         }
     }
 
+    /// The next finer level than `level`, if it is worth its time as a check on that one.
+    pub(crate) fn finer_than(&self, level: Level) -> Option<Level> {
+        let finer = match level {
+            Level::Flow if self.chunk != Fit::Refused => Level::Chunk,
+            Level::Flow | Level::Chunk => Level::Packet,
+            Level::Packet => return None,
+        };
+        let is_affordable = self.is_within(finer, PACKET_BUDGET_S) && self.excess(finer).is_none();
+        is_affordable.then_some(finer)
+    }
+
     fn is_within(&self, level: Level, budget_s: f64) -> bool {
         self.work
             .seconds(level)

@@ -4,6 +4,7 @@ pub(crate) mod accept;
 pub(crate) mod bench;
 pub(crate) mod calibrate;
 pub(crate) mod compare;
+pub(crate) mod design;
 pub(crate) mod explain;
 pub(crate) mod formulas;
 pub(crate) mod level;

@@ -68,8 +68,6 @@ struct Tree<'a, 'b> {
     wiring: &'a mut Wiring<'b>,
     /// The NIC ports of a leaf.
     downlinks: u32,
-    /// All ports of a switch, if the scenario gives their number.
-    ports: Option<u32>,
 }
 
 impl<'a, 'b> Tree<'a, 'b> {
@@ -77,17 +75,13 @@ impl<'a, 'b> Tree<'a, 'b> {
     fn new(wiring: &'a mut Wiring<'b>, lone_leaf_nics: Option<usize>) -> Self {
         let fabric = &wiring.scenario.fabric;
         let fits_one_leaf = |ports: u32| lone_leaf_nics.is_some_and(|nics| nics <= ports as usize);
-        let downlinks = match (fabric.leaf_downlinks, fabric.switch_ports) {
+        let downlinks = match (fabric.leaf_downlinks, fabric.ports_at(wiring.nic_rate())) {
             (Some(downlinks), _) => downlinks,
             (None, Some(ports)) if fits_one_leaf(ports) => ports,
             (None, Some(ports)) => most_downlinks(wiring, LEAF, ports, wiring.nic_rate()),
             (None, None) => DEFAULT_LEAF_DOWNLINKS,
         };
-        Self {
-            wiring,
-            downlinks,
-            ports: fabric.switch_ports,
-        }
+        Self { wiring, downlinks }
     }
 
     /// Adds the leaves group of nodes by group, and within a group rail by rail.
@@ -107,7 +101,7 @@ impl<'a, 'b> Tree<'a, 'b> {
     }
 
     /// Builds the tiers above `leaves`. Each run of `rails` leaves serves the same nodes, and
-    /// stays in one pod.
+    /// stays in one pod if the switches allow it.
     fn join(&mut self, leaves: &[DeviceId], rails: u32) -> Result<()> {
         let fabric = &self.wiring.scenario.fabric;
         let spines_are_oversubscribed = fabric.oversubscription(SPINE.into()) != 1.0;
@@ -132,22 +126,31 @@ impl<'a, 'b> Tree<'a, 'b> {
             self.add_top_tier(SPINE, leaves, leaf_uplinks);
             return Ok(());
         }
-        if !pod_leaves.is_multiple_of(rails) {
+        if pod_leaves.is_multiple_of(rails) {
+            return self.add_pods(leaves, pod_leaves, leaf_uplinks);
+        }
+        if self.wiring.scenario.fabric.pod_leaves.is_some() {
             let message = format!(
                 "{pod_leaves} would part a node's {rails} rails; use a multiple of {rails}"
             );
             return Err(Error::setting("fabric.pod_leaves", message));
         }
-        self.add_pods(leaves, pod_leaves, leaf_uplinks)
+        // A pod cannot hold all of a node's rails, so it holds as much as it can of a few rails.
+        let of_rail = |rail: usize| leaves[rail..].iter().step_by(rails as usize).copied();
+        let by_rail: Vec<DeviceId> = (0..rails as usize).flat_map(of_rail).collect();
+        self.add_pods(&by_rail, pod_leaves, leaf_uplinks)
     }
 
     /// How many leaves a pod holds: as the scenario says, or else as many as a spine has ports for.
     fn pod_leaves(&self, leaves: usize, rails: u32, uplink_rate: Rate) -> u32 {
-        match (self.wiring.scenario.fabric.pod_leaves, self.ports) {
+        let fabric = &self.wiring.scenario.fabric;
+        match (fabric.pod_leaves, fabric.ports_at(uplink_rate)) {
             (Some(pod_leaves), _) => pod_leaves,
             (None, Some(ports)) if leaves > ports as usize => {
                 let most = most_downlinks(self.wiring, SPINE, ports, uplink_rate);
-                (most / rails).max(1) * rails
+                let whole_nodes = most / rails * rails;
+                let cores_reach_all = leaves <= whole_nodes as usize * ports as usize;
+                if cores_reach_all { whole_nodes } else { most }
             }
             (None, _) => leaves as u32,
         }
@@ -178,7 +181,8 @@ impl<'a, 'b> Tree<'a, 'b> {
     /// Adds one switch for each uplink or, if their size is known, the fewest that share the
     /// uplinks evenly.
     fn add_top_tier(&mut self, tier: u8, below: &[DeviceId], uplinks: Uplinks) {
-        let fewest = self.ports.and_then(|ports| {
+        let ports = self.wiring.scenario.fabric.ports_at(uplinks.rate);
+        let fewest = ports.and_then(|ports| {
             (1..=uplinks.count).find(|&switches| {
                 let ports_used = below.len() * (uplinks.count / switches) as usize;
                 uplinks.count.is_multiple_of(switches) && ports_used <= ports as usize
@@ -243,7 +247,10 @@ fn uplinks_needed(wiring: &Wiring<'_>, tier: u8, downlinks: u32, down_rate: Rate
 fn most_downlinks(wiring: &Wiring<'_>, tier: u8, ports: u32, down_rate: Rate) -> u32 {
     let fits = |&downlinks: &u32| {
         let uplinks = uplinks_needed(wiring, tier, downlinks, down_rate);
-        f64::from(downlinks) + uplinks <= f64::from(ports)
+        let total =
+            f64::from(downlinks) * down_rate.0 + uplinks.ceil() * wiring.uplink_rate(tier).0;
+        let cables = f64::from(downlinks) + uplinks;
+        wiring.scenario.fabric.switch_holds(cables, Rate(total))
     };
     (1..ports).rfind(fits).unwrap_or(1)
 }

@@ -14,7 +14,7 @@ const GLOBAL: u8 = 1;
 
 pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
     let fabric = &wiring.scenario.fabric;
-    let downlinks = match (fabric.leaf_downlinks, fabric.switch_ports) {
+    let downlinks = match (fabric.leaf_downlinks, fabric.ports_at(wiring.nic_rate())) {
         (Some(downlinks), _) => downlinks,
         // The balanced shape gives NICs a quarter of the ports.
         (None, Some(ports)) => (ports / 4).max(1),

@@ -1,6 +1,8 @@
-//! Counts a cluster's switches, NICs and cables, and prices them.
+//! Counts a cluster's switches, NICs and cables, and adds up their prices and power.
 
-use super::{Device, DeviceId, DeviceKind, Topology};
+use super::{Device, DeviceId, DeviceKind, LinkId, Topology};
+use crate::scenario::{Cost, Power, Scenario};
+use crate::units::Rate;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Serialize)]
@@ -17,6 +19,9 @@ pub(crate) struct Inventory {
     pub(crate) bisection_bytes_per_s: f64,
     /// The price of the switches, NICs and cables, if the scenario prices any of them.
     pub(crate) network_cost: Option<f64>,
+    /// What they draw, if the scenario says that of any of them.
+    pub(crate) network_watts: Option<f64>,
+    pub(crate) gpu_watts: Option<f64>,
     pub(crate) per_tier: Vec<Tier>,
 }
 
@@ -29,33 +34,86 @@ pub(crate) struct Tier {
     pub(crate) ports_used: usize,
     /// The rates of all the tier's cables together, in one direction.
     pub(crate) capacity_bytes_per_s: f64,
+    /// Of its switches and cables.
+    pub(crate) cost: Option<f64>,
+    pub(crate) watts: Option<f64>,
+    /// Its cables, with each plane's lane as its share of one.
+    #[serde(skip)]
+    pub(crate) whole_cables: f64,
+}
+
+/// What the parts cost and draw.
+pub(super) struct Parts {
+    cost: Cost,
+    power: Power,
+    planes: f64,
+    lane_rate: Rate,
+}
+
+impl Parts {
+    pub(super) fn of(scenario: &Scenario) -> Self {
+        Self {
+            cost: scenario.cost.clone(),
+            power: scenario.power.clone(),
+            planes: scenario.fabric.planes.into(),
+            lane_rate: scenario.lane_rate(),
+        }
+    }
+
+    /// The share of a whole cable that a link of this rate takes.
+    fn cable_share(&self, rate: Rate) -> f64 {
+        let lanes = (rate.0 / self.lane_rate.0).round();
+        lanes.clamp(1.0, self.planes) / self.planes
+    }
+
+    fn add_figures(&self, index: usize, tier: &mut Tier) {
+        let switches = f64::from(tier.switches);
+        let cable_price = self.cost.cable.as_ref().map(|prices| prices.at(index));
+        let cable_watts = self.power.cable.as_ref().map(|watts| watts.at(index).0);
+        tier.cost = total([
+            (self.cost.switch, switches),
+            (cable_price, tier.whole_cables),
+        ]);
+        tier.watts = total([
+            (self.power.switch.map(|watts| watts.0), switches),
+            (cable_watts, tier.whole_cables),
+        ]);
+    }
+}
+
+/// The sum of figures times counts, if any figure is known.
+fn total(items: impl IntoIterator<Item = (Option<f64>, f64)>) -> Option<f64> {
+    let known = items
+        .into_iter()
+        .filter_map(|(figure, count)| Some(figure? * count));
+    known.reduce(|a, b| a + b)
 }
 
 impl Topology {
     pub(crate) fn inventory(&self) -> Inventory {
         let devices = self.graph.node_indices();
         let nics = devices.filter(|&device| self.is_nic_in_use(device)).count() as u32;
-        let switches = self.switch_names.len() as u32;
-        let cables = self.fabric_links().count() as u32 / 2;
-        let prices_and_counts = [
-            (self.cost.switch, switches),
-            (self.cost.nic, nics),
-            (self.cost.cable, cables),
-        ];
-        let network_cost = prices_and_counts
-            .into_iter()
-            .filter_map(|(price, count)| Some(price? * f64::from(count)))
-            .reduce(|a, b| a + b);
-        let per_tier = self.tiers();
+        let gpus = self.nodes * self.gpus_per_node;
+        let Parts { cost, power, .. } = &self.parts;
+        let mut per_tier = self.tiers();
+        let with_nics = |of_nic: Option<f64>, of_tier: fn(&Tier) -> Option<f64>| {
+            let tiers = per_tier.iter().map(|tier| (of_tier(tier), 1.0));
+            total(tiers.chain([(of_nic, nics.into())]))
+        };
+        let network_cost = with_nics(cost.nic, |tier| tier.cost);
+        let network_watts = with_nics(power.nic.map(|watts| watts.0), |tier| tier.watts);
+        per_tier.truncate(self.tier_count());
         Inventory {
             nodes: self.nodes,
-            gpus: self.nodes * self.gpus_per_node,
+            gpus,
             nics,
-            switches,
-            links: cables,
+            switches: self.switch_names.len() as u32,
+            links: self.fabric_links().count() as u32 / 2,
             tiers: per_tier.len(),
             bisection_bytes_per_s: self.bisection().0,
             network_cost,
+            network_watts,
+            gpu_watts: power.gpu.map(|watts| watts.0 * f64::from(gpus)),
             per_tier,
         }
     }
@@ -82,29 +140,36 @@ impl Topology {
         }
     }
 
+    /// One direction of each cable.
+    pub(crate) fn cables(&self) -> impl Iterator<Item = LinkId> + use<> {
+        self.fabric_links().step_by(2)
+    }
+
+    /// There is at least one, since cables between NICs are priced as those of the first.
     fn tiers(&self) -> Vec<Tier> {
-        let mut tiers: Vec<Tier> = Vec::new();
+        let mut tiers = vec![Tier::default(); self.tier_count().max(1)];
         for device in self.graph.node_indices() {
-            let DeviceKind::Switch { tier } = self.graph[device].kind else {
-                continue;
-            };
-            let index = usize::from(tier);
-            if tiers.len() <= index {
-                tiers.resize(index + 1, Tier::default());
+            if let DeviceKind::Switch { tier } = self.graph[device].kind {
+                let tier = &mut tiers[usize::from(tier)];
+                tier.switches += 1;
+                tier.ports_used = tier.ports_used.max(self.graph.edges(device).count());
             }
-            let tier = &mut tiers[index];
-            tier.switches += 1;
-            tier.ports_used = tier.ports_used.max(self.graph.edges(device).count());
         }
-        // Every other link is the way back over the same cable.
-        for link in self.fabric_links().step_by(2) {
+        for link in self.cables() {
             let (a, b) = self.ends(link);
-            let upper_end = self.graph[a].kind.max(self.graph[b].kind);
-            if let DeviceKind::Switch { tier } = upper_end {
+            let rate = self.graph[link].rate;
+            let share = self.parts.cable_share(rate);
+            if let DeviceKind::Switch { tier } = self.graph[a].kind.max(self.graph[b].kind) {
                 let tier = &mut tiers[usize::from(tier)];
                 tier.links += 1;
-                tier.capacity_bytes_per_s += self.graph[link].rate.0;
+                tier.capacity_bytes_per_s += rate.0;
+                tier.whole_cables += share;
+            } else {
+                tiers[0].whole_cables += share;
             }
+        }
+        for (index, tier) in tiers.iter_mut().enumerate() {
+            self.parts.add_figures(index, tier);
         }
         tiers
     }

@@ -12,11 +12,11 @@ mod selector;
 mod torus;
 mod wiring;
 
-pub(crate) use inventory::Inventory;
+pub(crate) use inventory::{Inventory, Tier};
 pub(crate) use paths::OwnNics;
 
 use crate::error::Result;
-use crate::scenario::{Cost, FabricKind, Scenario};
+use crate::scenario::{FabricKind, Scenario};
 use crate::units::{Duration, Rate};
 use node::NodePlan;
 use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
@@ -102,7 +102,7 @@ pub(crate) struct Topology {
     domain_nodes: u32,
     /// Set by a builder that knows a narrower cut than that between the halves of the node numbers.
     known_bisection: Option<Rate>,
-    cost: Cost,
+    parts: inventory::Parts,
     /// What each NIC can send, node by node.
     nic_rates: Vec<Rate>,
     plan: NodePlan,

@@ -13,7 +13,7 @@ impl Topology {
     pub(crate) fn select(&self, selector: &str) -> Result<Vec<LinkId>, String> {
         let links = match find_keyword(selector, &CLASSES) {
             Ok(index) => self.select_class(CLASSES[index]),
-            Err(_) => self.select_by_name(selector)?,
+            Err(_) => self.select_cables(selector)?,
         };
         if links.is_empty() {
             return Err(format!(
@@ -31,6 +31,19 @@ impl Topology {
             "pcie" => kind == LinkKind::Pcie,
             _ => kind == LinkKind::ScaleUp,
         })
+    }
+
+    /// A name that ends in `#0` is the first of the cables that the rest of it names.
+    fn select_cables(&self, selector: &str) -> Result<Vec<LinkId>, String> {
+        let numbered = selector
+            .rsplit_once('#')
+            .and_then(|(name, number)| Some((name, number.trim().parse().ok()?)));
+        let Some((name, number)) = numbered else {
+            return self.select_by_name(selector);
+        };
+        let links = self.select_by_name(name)?;
+        let mut cables = links.chunk_by(|&one, &next| Self::reverse(one) == next);
+        Ok(cables.nth(number).unwrap_or_default().to_vec())
     }
 
     /// `a->b` is one direction and `a--b` both. A lone name is the device's fabric links or, if it

@@ -1,5 +1,6 @@
 //! A topology under construction, to which the fabric builders add switches and cables.
 
+use super::inventory::Parts;
 use super::{Device, DeviceId, DeviceKind, Link, LinkKind, NodePlan, Topology};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
@@ -45,7 +46,7 @@ impl<'a> Wiring<'a> {
             warnings: Vec::new(),
             domain_nodes,
             known_bisection: None,
-            cost: scenario.cost.clone(),
+            parts: Parts::of(scenario),
             nic_rates: Vec::new(),
             plan,
             hosts: hosts.cloned().collect(),
@@ -82,23 +83,29 @@ impl<'a> Wiring<'a> {
     pub(super) fn finish(self) -> Result<Topology> {
         let mut topology = self.topology;
         topology.add_up_nic_rates();
-        let Some(ports) = self.scenario.fabric.switch_ports else {
-            return Ok(topology);
-        };
+        let fabric = &self.scenario.fabric;
         let graph = &topology.graph;
         let switches = graph
             .node_indices()
             .filter(|&device| graph[device].node.is_none());
         for switch in switches {
             let used = graph.edges(switch).count();
-            if used > ports as usize {
-                let message = format!(
-                    "{} would need {used} ports of {ports}; use larger switches, fewer nodes, \
-                     or a fat-tree without leaf_downlinks and pod_leaves",
-                    topology.name(switch)
-                );
-                return Err(Error::setting("fabric.switch_ports", message));
+            let total = Rate(graph.edges(switch).map(|edge| edge.weight().rate.0).sum());
+            if fabric.switch_holds(used as f64, total) {
+                continue;
             }
+            let (key, need) = match fabric.switch_ports {
+                Some(ports) if used > ports as usize => {
+                    ("fabric.switch_ports", format!("{used} ports of {ports}"))
+                }
+                _ => ("fabric.switch_capacity", total.in_bits()),
+            };
+            let message = format!(
+                "{} would need {need}; use larger switches, fewer nodes, or a fat-tree without \
+                 leaf_downlinks and pod_leaves",
+                topology.name(switch)
+            );
+            return Err(Error::setting(key, message));
         }
         Ok(topology)
     }
@@ -112,8 +119,7 @@ impl<'a> Wiring<'a> {
 
     /// A NIC's rate in one plane.
     pub(super) fn nic_rate(&self) -> Rate {
-        let whole = self.scenario.node.nic_bandwidth.unwrap_or(Rate::UNLIMITED);
-        Rate(whole.0 / f64::from(self.scenario.fabric.planes))
+        self.scenario.lane_rate()
     }
 
     /// The rate of the cables that go up from a tier.

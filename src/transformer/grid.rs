@@ -77,7 +77,7 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// A scale-up domain of `domain_gpus` counts as one node.
-    pub(super) fn new(training: &Training, ranks: u32, domain_gpus: u32) -> Self {
+    pub(crate) fn new(training: &Training, ranks: u32, domain_gpus: u32) -> Self {
         let degrees = PerKind::from_fn(|kind| training.degree(kind, ranks));
         let order = if training.model.is_some() {
             &training.order[..]
@@ -191,6 +191,52 @@ impl Grid {
         }
         groups.sort_unstable_by_key(|group| group[0]);
         groups
+    }
+
+    /// The teams that talk in every layer and could keep within scale-up domains of this size,
+    /// each with the ranks in a row that its groups are interleaved in.
+    fn chatty_teams(&self, domain_gpus: u32) -> impl Iterator<Item = (Team, u32)> {
+        let span = |team: Team| match self.groups(team).first().map(Vec::as_slice) {
+            Some(&[first, second, ..]) => Some((team, (second - first) * self.size(team))),
+            _ => None,
+        };
+        [
+            Team::Tensor,
+            Team::ExpertTensor,
+            Team::Expert,
+            Team::Context,
+        ]
+        .into_iter()
+        .filter_map(span)
+        .filter(move |&(_, span)| span <= domain_gpus)
+    }
+
+    /// The fewest ranks in a row that hold whole groups of as many of those teams as fit.
+    pub(crate) fn block_within(&self, domain_gpus: u32) -> u32 {
+        let widen = |block: u32, (_, span): (Team, u32)| {
+            let both = u64::from(block / gcd(block, span)) * u64::from(span);
+            if both <= u64::from(domain_gpus) {
+                both as u32
+            } else {
+                block
+            }
+        };
+        self.chatty_teams(domain_gpus).fold(1, widen)
+    }
+
+    /// A kind of parallelism whose groups would fit in a domain, but on these GPUs do not all.
+    pub(crate) fn straddling(&self, gpus: &[u32], domain_gpus: u32) -> Option<Parallelism> {
+        let block = self.block_within(domain_gpus);
+        let domain_of = |rank: &u32| gpus[*rank as usize] / domain_gpus;
+        let straddles = |group: &Vec<u32>| {
+            group
+                .iter()
+                .any(|rank| domain_of(rank) != domain_of(&group[0]))
+        };
+        self.chatty_teams(domain_gpus)
+            .filter(|&(_, span)| block.is_multiple_of(span))
+            .find(|&(team, _)| self.groups(team).iter().any(straddles))
+            .map(|(team, _)| team.kind())
     }
 
     /// Each stage's ranks, tensor group by tensor group.

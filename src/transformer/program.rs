@@ -86,9 +86,8 @@ impl Program {
     /// the workload's table.
     pub(crate) fn new(scenario: &Scenario, training: &Training, gpus: u32) -> Result<Self> {
         let gpu = Gpu::new(scenario, training);
-        let domain_gpus = scenario.node.gpus * scenario.fabric.scale_up_nodes;
         let mut program = Self {
-            grid: Grid::new(training, gpus, domain_gpus),
+            grid: Grid::new(training, gpus, scenario.domain_gpus()),
             stages: Vec::new(),
             exchanges: Vec::new(),
             message_bytes: 0,

@@ -7,6 +7,7 @@ mod number;
 mod rate;
 mod size;
 mod time;
+mod watts;
 
 pub(crate) use count::Count;
 pub(crate) use flops::Flops;
@@ -15,6 +16,7 @@ pub(crate) use number::{Ratio, Share, significant};
 pub(crate) use rate::Rate;
 pub(crate) use size::Bytes;
 pub(crate) use time::Duration;
+pub(crate) use watts::Watts;
 
 use serde::de;
 use std::{char::REPLACEMENT_CHARACTER, fmt, marker::PhantomData, str::FromStr};

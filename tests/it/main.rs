@@ -2,6 +2,7 @@
 
 mod clusters;
 mod common;
+mod design;
 mod encodings;
 mod engine;
 mod levels;

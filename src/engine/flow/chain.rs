@@ -192,7 +192,7 @@ impl Chain {
     }
 
     /// The most stages of a pipeline that wait for each other in a row.
-    fn depth(&self) -> u32 {
+    pub(super) fn depth(&self) -> u32 {
         let mut depths: Vec<u32> = Vec::with_capacity(self.stages.len());
         for index in 0..self.stages.len() {
             let inputs = self.inputs_of(index).iter().filter(|input| input.lag == 0);

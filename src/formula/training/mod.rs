@@ -34,6 +34,8 @@ pub(crate) struct TrainingEstimate {
     pub(crate) sent_bytes: PerKind<f64>,
     /// The share of each kind's bytes that crosses each kind of link.
     pub(crate) tier_shares: PerKind<Vec<(LinkKind, f64)>>,
+    /// A kind whose groups cross from one scale-up domain to another, though they need not.
+    straddling: Option<Parallelism>,
     /// The memory of the stage that needs most.
     pub(crate) memory: Memory,
     pub(crate) parameters: f64,
@@ -73,6 +75,7 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         communication_s: PerKind::most(communication_s),
         sent_bytes: program.sent_bytes(),
         tier_shares: tiers::shares(fabric, &program, &groups)?,
+        straddling: program.grid.straddling(gpus, fabric.scenario.domain_gpus()),
         memory: memories
             .max_by(|a, b| a.total().total_cmp(&b.total()))
             .unwrap_or_default(),

@@ -49,6 +49,7 @@ pub(crate) fn training_warnings(
             None => format!("workload {index}: "),
         };
         let found = [
+            straddling_warning(estimate),
             communication_warning(scenario, training, estimate, timing, setbacks),
             memory_warning(scenario, training, estimate),
             convergence_warning(training),
@@ -58,6 +59,14 @@ pub(crate) fn training_warnings(
         }
     }
     warnings
+}
+
+fn straddling_warning(estimate: &TrainingEstimate) -> Option<String> {
+    Some(format!(
+        "some {} groups straddle two scale-up domains, and so talk over the fabric; placement = \
+         \"aligned\" keeps each in one, if `gpus` leaves some to spare",
+        estimate.straddling?
+    ))
 }
 
 fn communication_warning(
@@ -95,6 +104,8 @@ fn communication_warning(
         "timeouts are the likely cause, so mend the loss or shorten transport.timeout"
     } else if is_beyond_formula && (has_faults || setbacks.has_resends) {
         "the network's faults may be the cause; `fabricsim explain` shows what each costs"
+    } else if estimate.straddling.is_some() {
+        "keep the groups in their scale-up domains before you buy a faster network"
     } else if training.overlap {
         "try more passes per step or a faster network (`fabricsim plan` sizes one)"
     } else {

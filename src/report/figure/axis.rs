@@ -1,5 +1,6 @@
 //! Axes: their units, ranges and ticks.
 
+use crate::units::Watts;
 use crate::units::{Bytes, Count, Duration, Rate, Share, significant};
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
@@ -17,6 +18,12 @@ const ZERO_GAP: f64 = 0.2;
 /// Values beyond this are left out, so that no range overflows.
 const LARGEST: f64 = 1e30;
 
+/// Values that differ by less than this factor would be hard to tell apart on an axis from zero.
+const NARROW_SPAN: f64 = 2.5;
+/// Their axis reaches this share of their span beyond them, and at least the next share of their size.
+const NARROW_MARGIN: f64 = 0.08;
+const LEAST_MARGIN: f64 = 0.01;
+
 /// How a value in base units is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -31,6 +38,7 @@ pub(crate) enum Unit {
     Share,
     /// A multiple, such as `1.5×`.
     Times,
+    Watts,
 }
 
 impl Unit {
@@ -47,6 +55,7 @@ impl Unit {
             Self::BytesPerSecond => Rate(value).to_string(),
             Self::LinkRate => Rate(value).in_bits(),
             Self::Share => Share(value).to_string(),
+            Self::Watts => Watts(value).to_string(),
             Self::Times => format!("{}×", significant(value, 4)),
         }
     }
@@ -93,7 +102,8 @@ impl Axis {
         }
     }
 
-    /// Logarithmic if the values span more than a decade, else linear.
+    /// Logarithmic if the values span more than a decade. Otherwise it is linear, and leaves zero
+    /// out if that shows their differences.
     pub(crate) fn fitting(label: impl Into<String>, unit: Unit) -> Self {
         Self {
             label: label.into(),
@@ -125,6 +135,10 @@ impl Axis {
             (Spacing::Fitting, [least, .., most]) if most / least > 10.0 => {
                 self.log_scale(positive, has_zero)
             }
+            (Spacing::Fitting, &[least, .., most]) if !has_zero && most / least < NARROW_SPAN => {
+                let margin = (NARROW_MARGIN * (most - least)).max(LEAST_MARGIN * most);
+                self.even_scale(least - margin..most + margin)
+            }
             _ => self.linear_scale(&values),
         }
     }
@@ -137,6 +151,10 @@ impl Axis {
         } else {
             0.0..1.0
         };
+        self.even_scale(range)
+    }
+
+    fn even_scale(&self, range: std::ops::Range<f64>) -> Scale {
         let write = |tick: f64| match self.unit {
             Unit::Bytes => Bytes::readable(tick),
             unit => unit.format(tick),

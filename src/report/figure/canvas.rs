@@ -2,6 +2,7 @@
 
 use super::Figure;
 use super::axis::Scale;
+use super::labels::{Area, Placer};
 use plotters::coord::{Shift, cartesian::Cartesian2d};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
@@ -14,11 +15,6 @@ const TITLE_HEIGHT: i32 = 34;
 const LEGEND_ROW: i32 = 19;
 /// The room left of the title, the legend and the names of rows.
 pub(crate) const MARGIN: i32 = 16;
-const LABEL_HEIGHT: i32 = 13;
-/// A point less than this far from the top has its label below it rather than above.
-const HEADROOM: i32 = 60;
-/// Points closer than this share a label, if their texts are the same.
-const SAME_PLACE: i32 = 12;
 
 // Texts are cut to these numbers of letters.
 const LONGEST_LABEL: usize = 56;
@@ -98,6 +94,16 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    fn area(&self) -> Area {
+        let (across, down) = (
+            self.scales.get_x_axis_pixel_range(),
+            self.scales.get_y_axis_pixel_range(),
+        );
+        let [top, bottom] = [down.start.min(down.end), down.start.max(down.end)];
+        [(across.start, top), (across.end, bottom)]
+            .map(|(x, y)| (x - self.origin.0, y - self.origin.1))
+    }
+
     pub(super) fn at(&self, x: f64, y: f64) -> Pixel {
         let (x, y) = self.scales.translate(&(x, y));
         (x - self.origin.0, y - self.origin.1)
@@ -150,27 +156,6 @@ fn legend_places(legend: &[(String, Colour)]) -> Vec<Pixel> {
 fn shorten_ticks(scale: &mut Scale, most_letters: usize) {
     for (_, text) in &mut scale.ticks {
         *text = legible(text, most_letters);
-    }
-}
-
-/// A text beside a point.
-struct Label<'a> {
-    text: &'a str,
-    point: Pixel,
-    /// Where the text starts.
-    at: Pixel,
-}
-
-impl Label<'_> {
-    fn repeats(&self, other: &Self) -> bool {
-        let distance = (self.point.0 - other.point.0).abs() + (self.point.1 - other.point.1).abs();
-        self.text == other.text && distance < SAME_PLACE
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        (self.at.1 - other.at.1).abs() < LABEL_HEIGHT
-            && self.at.0 < other.at.0 + width_of(other.text)
-            && other.at.0 < self.at.0 + width_of(self.text)
     }
 }
 
@@ -247,27 +232,23 @@ impl Canvas<'_> {
         );
     }
 
-    /// Writes each text once by its pixel, further off where it would cover another.
-    pub(super) fn labels<'t>(&self, labels: impl Iterator<Item = (Pixel, &'t String)>) {
-        let mut written: Vec<Label<'_>> = Vec::new();
-        for (point, text) in labels.filter(|(_, text)| !text.is_empty()) {
-            let width = width_of(text);
-            let direction = if point.1 < HEADROOM { 1 } else { -1 };
-            let x = (point.0 - width / 2).min(WIDTH - width);
-            let y = point.1 + direction * (LABEL_HEIGHT + 1);
-            let mut label = Label {
-                text,
-                point,
-                at: (x, y),
-            };
-            if written.iter().any(|other| label.repeats(other)) {
+    /// Writes each text by its pixel, with a thin line to it. A pixel without a text is kept clear.
+    pub(super) fn labels(&self, frame: &Frame, labels: &[(Pixel, &String)], lines: &[[Pixel; 2]]) {
+        let mut placer = Placer::new(frame.area(), labels.iter().map(|&(point, _)| point));
+        for &line in lines {
+            placer.avoid_line(line);
+        }
+        for &(point, text) in labels.iter().filter(|(_, text)| !text.is_empty()) {
+            let Some(end) = placer.place(point, width_of(text)) else {
                 continue;
-            }
-            while written.iter().any(|other| label.overlaps(other)) {
-                label.at.1 += direction * LABEL_HEIGHT;
-            }
-            self.text(&legible(text, LONGEST_LABEL), label.at, Anchor::Start);
-            written.push(label);
+            };
+            let anchor = if end.0 > point.0 {
+                Anchor::Start
+            } else {
+                Anchor::End
+            };
+            self.line([point, end], Colour::GREY.faded(0.6), 1);
+            self.text(&legible(text, LONGEST_LABEL), end, anchor);
         }
     }
 

@@ -129,6 +129,16 @@ fn pixels(frame: &Frame, series: &Series) -> impl Iterator<Item = Pixel> {
     series.points.iter().map(|point| frame.at(point.x, point.y))
 }
 
+/// The straight lines that a series is drawn with: its error bars, or else its curve.
+fn strokes(frame: &Frame, series: &Series) -> Vec<[Pixel; 2]> {
+    if series.stroke == Stroke::Points {
+        let bar = |point: &Point| Some(point.band?.map(|y| frame.at(point.x, y)));
+        return series.points.iter().filter_map(bar).collect();
+    }
+    let corners = pixels(frame, series).zip(pixels(frame, series).skip(1));
+    corners.map(Into::into).collect()
+}
+
 /// The values of a point that the y axis must show.
 fn heights(point: &Point) -> [f64; 3] {
     match point.band {
@@ -171,6 +181,13 @@ pub(crate) fn lines(title: &str, x: Axis, y: Axis, all: &[Series]) -> Figure {
         let labels = all
             .iter()
             .flat_map(|series| pixels(&frame, series).zip(&series.labels));
-        canvas.labels(labels);
+        let labels: Vec<_> = labels.collect();
+        if !labels.is_empty() {
+            let strokes: Vec<_> = all
+                .iter()
+                .flat_map(|series| strokes(&frame, series))
+                .collect();
+            canvas.labels(&frame, &labels, &strokes);
+        }
     })
 }

@@ -1,14 +1,17 @@
-//! Figures as SVG: [`lines`], [`bars`], [`waterfall`], [`strips`] and [`matrix`], and a
+//! Figures as SVG: [`lines`], [`frontier`], [`bars`], [`waterfall`], [`strips`] and [`matrix`], and a
 //! [`Canvas`] for any other drawing.
 
 mod axis;
 mod canvas;
+mod frontier;
+mod labels;
 mod lines;
 mod matrix;
 mod rows;
 
 pub(crate) use axis::{Axis, Unit};
 pub(crate) use canvas::{Anchor, Canvas, Colour, MARGIN, Pixel, WIDTH};
+pub(crate) use frontier::{Dot, frontier};
 pub(crate) use lines::{Point, Series, Stroke, lines};
 pub(crate) use matrix::{Cell, matrix};
 pub(crate) use rows::{Bar, Span, bars, strips, waterfall};

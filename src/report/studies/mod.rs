@@ -18,16 +18,18 @@ use crate::units::{Duration, significant};
 
 /// The tick of the simulation's clock. A narrower interval is a rounding error.
 const TICK_S: f64 = 1e-12;
+/// Nor is one of this share of its value worth printing.
+const UNPRINTED: f64 = 1e-6;
 /// If one side of an interval is this many times the other, both are shown.
 const LOPSIDED: f64 = 1.5;
 
 /// An interval as it lies around a value, such as `± 2 us` or `+30 us −2 us`. It is empty for an
 /// interval without width.
-fn margin(value_s: f64, [low_s, high_s]: [f64; 2]) -> String {
+pub(super) fn margin(value_s: f64, [low_s, high_s]: [f64; 2]) -> String {
     let shown = |margin_s: f64| Duration::readable(two_digits(margin_s));
     let above_s = high_s - value_s;
     let below_s = value_s - low_s;
-    if high_s - low_s <= TICK_S {
+    if high_s - low_s <= TICK_S.max(UNPRINTED * value_s) {
         String::new()
     } else if above_s.max(below_s) > LOPSIDED * above_s.min(below_s) {
         format!("+{} −{}", shown(above_s), shown(below_s))

@@ -16,18 +16,18 @@ const MOST_POINTS: usize = 256;
 /// The most workloads whose finish times are drawn, which is one for each colour.
 const MOST_WORKLOADS: usize = 8;
 
-/// `text` is the summary as it is printed. `recorded` is the first repeat that finished, with its
+/// `rows` are those of the summary. `recorded` is the first repeat that finished, with its
 /// queues and, for a small ring, its messages.
 pub(crate) fn page(
     summary: &Summary<'_>,
-    text: String,
+    rows: Vec<Vec<String>>,
     recorded: &Run,
     explanation: &Explanation,
 ) -> Page {
     let scenario = summary.fabric.scenario;
     let answer = format!("{}\n{}", answer(summary), explain::verdict(explanation));
     Page::new(headline(scenario, 0), answer)
-        .section(Section::new("Summary").code(text))
+        .section(Section::new("Summary").table(&["", ""], rows))
         .sections(training::sections(summary))
         .sections(flows::section(summary))
         .section(explain::section(explanation, scenario))

@@ -10,7 +10,7 @@ use serde_json::Value;
 use std::io::{self, Write};
 
 /// Text that a spreadsheet will not take for a formula.
-pub(super) fn text_cell(text: &str) -> String {
+pub(crate) fn text_cell(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{text}")
@@ -19,7 +19,7 @@ pub(super) fn text_cell(text: &str) -> String {
     }
 }
 
-pub(super) fn cell(value: Option<&Value>) -> String {
+pub(crate) fn cell(value: Option<&Value>) -> String {
     match value {
         None | Some(Value::Null) => String::new(),
         Some(Value::String(text)) => text_cell(text),
@@ -52,7 +52,7 @@ pub(super) fn flatten(name: &str, value: &impl Serialize, scalars: &mut Scalars)
     }
 }
 
-pub(super) fn write<R: IntoIterator<Item = String>>(
+pub(crate) fn write<R: IntoIterator<Item = String>>(
     out: &mut dyn Write,
     header: &[impl AsRef<str>],
     rows: impl Iterator<Item = R>,

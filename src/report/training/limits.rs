@@ -3,7 +3,7 @@
 use crate::report::assumptions::{impairment_phrases, recovery_phrase};
 use crate::report::sensitivity;
 use crate::report::words::grouped;
-use crate::scenario::{Placement, Scenario};
+use crate::scenario::Scenario;
 use crate::study::plan::{Found, NetworkPlan, OtherLimit, Tolerance, Trial};
 use crate::topology::{LinkKind, Topology};
 use crate::units::{Duration, Rate, Ratio, Share};
@@ -38,7 +38,7 @@ pub(super) fn network_lines(
         let phrase = format!("{} each way, the least of these fabrics", rate.in_bits());
         lines.push(("bisection", phrase));
     }
-    if !plan.tiers.is_empty() && scenario.workloads[0].placement == Placement::Packed {
+    if !plan.tiers.is_empty() && !scenario.workloads[0].placement.is_scattered() {
         let packed = "the job's nodes are neighbours; workload.placement = \"random\" asks more \
                       of the uplinks";
         lines.push(("assumed", packed.to_owned()));

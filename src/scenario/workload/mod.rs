@@ -4,6 +4,7 @@ mod table;
 
 pub(super) use table::WorkloadTable;
 
+use super::cluster::MAX_GPUS;
 use super::{
     Collective, Flows, IdleKeys, Indices, Op, Scenario, TraceReplay, Training, keywords, within,
 };
@@ -22,10 +23,27 @@ keywords! {
 }
 
 keywords! {
-    /// Whether a job gets neighbouring nodes in order, or random ones in random order.
-    Placement { Packed = "packed", Random = "random" }
+    /// Which of the free GPUs a job gets, and in what order.
+    Placement {
+        /// Neighbouring nodes, in order.
+        Packed = "packed",
+        /// Random nodes, in random order.
+        Random = "random",
+        /// Random runs of `fragment` neighbouring nodes.
+        Fragmented = "fragmented",
+        /// In order, but leaving out GPUs so that no group straddles two scale-up domains.
+        Aligned = "aligned",
+    }
 }
 
+impl Placement {
+    pub(crate) fn is_scattered(self) -> bool {
+        matches!(self, Self::Random | Self::Fragmented)
+    }
+}
+
+/// A rack holds about this many servers.
+const DEFAULT_FRAGMENT: u32 = 4;
 /// Ethernet has eight priorities.
 const HIGHEST_CLASS: u32 = 7;
 /// The `size` of a collective, or of each flow, unless it is set.
@@ -44,6 +62,8 @@ pub(crate) struct Workload {
     /// Run on this many GPUs of those still free.
     pub(crate) gpus: Option<u32>,
     pub(crate) placement: Placement,
+    /// The nodes in a run of `fragmented` placement.
+    pub(crate) fragment: u32,
     /// Repeat until the other workloads end.
     pub(crate) background: bool,
     /// Its queue at each port of the fabric.
@@ -109,6 +129,7 @@ impl Workload {
             nodes: None,
             gpus: None,
             placement: Placement::Packed,
+            fragment: DEFAULT_FRAGMENT,
             background: false,
             class: 0,
             work,
@@ -166,11 +187,12 @@ impl Workload {
     /// Whether the seed decides where the job runs, or who sends to whom.
     pub(super) fn is_random(&self) -> bool {
         let has_random_flows = matches!(&self.work, Work::Flows(flows) if flows.is_random());
-        self.placement == Placement::Random || has_random_flows
+        self.placement.is_scattered() || has_random_flows
     }
 
     pub(super) fn check(&self, scenario: &Scenario) -> Result<()> {
         self.check_gpus(scenario)?;
+        within("fragment", self.fragment, 1..=MAX_GPUS)?;
         within("class", self.class, 0..=HIGHEST_CLASS)?;
         let ranks = self.rank_count(scenario);
         match &self.work {
@@ -201,6 +223,9 @@ impl Workload {
     pub(super) fn idle_keys(&self, table: &str, idle: &mut IdleKeys) {
         let kind = self.kind();
         let wrong_kind = format!("workload.kind is {kind}");
+        if self.placement != Placement::Fragmented {
+            idle.add(table, &["fragment"], "the placement is not fragmented");
+        }
         if kind != WorkloadKind::Trace {
             idle.add(table, &["path"], &wrong_kind);
         }

@@ -24,6 +24,8 @@ pub(in crate::scenario) struct WorkloadTable {
     /// Run on this many GPUs of those still free.
     gpus: Option<u32>,
     placement: Placement,
+    /// The neighbouring nodes in a run of `fragmented` placement.
+    fragment: u32,
     /// Repeat until the other workloads end.
     background: bool,
     /// Its queue at each port of the fabric, from 0 to 7. A higher one goes first.
@@ -207,6 +209,7 @@ impl From<WorkloadTable> for Workload {
             nodes: table.nodes,
             gpus: table.gpus,
             placement: table.placement,
+            fragment: table.fragment,
             background: table.background,
             class: table.class,
             work,
@@ -235,6 +238,7 @@ impl From<Workload> for WorkloadTable {
             nodes: workload.nodes,
             gpus: workload.gpus,
             placement: workload.placement,
+            fragment: workload.fragment,
             background: workload.background,
             class: workload.class,
             op: collective.op,

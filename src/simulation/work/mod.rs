@@ -26,6 +26,10 @@ use loads::Loads;
 
 /// What a core simulates in a second, of the chunk level's events and the packet level's hops.
 const STEPS_PER_SECOND: f64 = 8e6;
+/// With more connections than this, events miss the processor's cache and take longer, by up to the
+/// next factor.
+const CONNECTIONS_IN_CACHE: f64 = 2048.0;
+const MOST_CACHE_SLOWDOWN: f64 = 3.0;
 /// Routing, opening and closing a connection takes about as long as this many events.
 const STEPS_PER_CONNECTION: f64 = 16.0;
 /// The memory of a connection with its stream and its messages under way, as measured on trees and
@@ -58,7 +62,9 @@ impl Work {
             Level::Chunk => self.chunk_events,
             Level::Flow => return None,
         };
-        Some((steps + STEPS_PER_CONNECTION * self.connections) / STEPS_PER_SECOND)
+        let slowdown =
+            (self.open_connections / CONNECTIONS_IN_CACHE).clamp(1.0, MOST_CACHE_SLOWDOWN);
+        Some((slowdown * steps + STEPS_PER_CONNECTION * self.connections) / STEPS_PER_SECOND)
     }
 
     /// The memory that the packet and chunk levels need for their connections.

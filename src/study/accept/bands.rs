@@ -44,7 +44,7 @@ static BANDS: LazyLock<Vec<Band>> = LazyLock::new(|| {
 
 impl Band {
     /// The band of a row of the scenario's first workload.
-    pub(super) fn of(scenario: &Scenario, size: Bytes) -> &'static Self {
+    pub(crate) fn of(scenario: &Scenario, size: Bytes) -> &'static Self {
         let nodes = nodes_of(scenario);
         let domain_of = |node: &u32| node / scenario.fabric.scale_up_nodes;
         let system = if nodes.first().map(domain_of) == nodes.last().map(domain_of) {

@@ -119,6 +119,7 @@ pub(super) const FEATURES: &[Feature] = &[
 ];
 
 fn remove_oversubscription(scenario: &mut Scenario) {
+    let lane_rate = scenario.lane_rate();
     let fabric = &mut scenario.fabric;
     let mut removed = Vec::new();
     for ratio in &mut fabric.oversubscription.0 {
@@ -129,9 +130,11 @@ fn remove_oversubscription(scenario: &mut Scenario) {
 
     // Switches of a given size have no ports for more uplinks, so their uplinks get faster instead.
     let was_oversubscribed = removed.iter().any(|&ratio| ratio > 1.0);
-    if fabric.switch_ports.is_none() || !was_oversubscribed {
+    if fabric.ports_at(lane_rate).is_none() || !was_oversubscribed {
         return;
     }
+    fabric.switch_ports = fabric.ports_at(lane_rate);
+    fabric.switch_capacity = None;
     let Some(nic_rate) = scenario.node.nic_bandwidth else {
         return;
     };

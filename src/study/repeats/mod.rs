@@ -128,6 +128,7 @@ fn summarise<'a>(
         peak_queue_bytes: means.peak_queue_bytes,
         caveats,
         warnings,
+        suspects: Default::default(),
     })
 }
 

@@ -9,9 +9,11 @@ use crate::scenario::{Metric, Scenario, Work};
 use crate::simulation::Run;
 use crate::study::reliability::LongRun;
 use crate::study::statistics::TimeStats;
+use crate::study::suspects::{Suspect, suspects};
 use crate::topology::LinkId;
 use crate::transformer::Timing;
 use crate::units::Duration;
+use std::sync::OnceLock;
 
 /// The short result of one repeat.
 #[derive(Debug, Clone)]
@@ -84,6 +86,7 @@ pub(crate) struct Summary<'a> {
     /// Why the level may be further from the truth than it promises. These are warnings too.
     pub(crate) caveats: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    pub(super) suspects: OnceLock<Vec<Suspect>>,
 }
 
 impl Summary<'_> {
@@ -99,6 +102,13 @@ impl Summary<'_> {
             .map(|repeat| repeat.metric)
             .collect();
         TimeStats::of(&values)
+    }
+
+    /// They are worked out when first asked for, since that may take another run.
+    pub(crate) fn suspects(&self) -> &[Suspect] {
+        let repeat = self.repeats.iter().position(Result::is_ok).unwrap_or(0);
+        self.suspects
+            .get_or_init(|| suspects(&self.fabric, &self.first, repeat as u32))
     }
 
     pub(crate) fn bandwidths(&self) -> Bandwidths {

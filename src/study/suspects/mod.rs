@@ -1,13 +1,16 @@
 //! Names the links and ranks that are likely at fault, from what an operator can see: each
 //! connection's recoveries (NAKs and timeouts), throughput and route, the switches' drop and pause
-//! counters, and when ranks entered collectives. It never reads the impairments.
+//! counters, and when ranks entered collectives. It also knows the cluster as it was designed,
+//! but never which links are impaired.
 
 mod crossings;
 mod lossy;
 mod slow;
 
+use super::level::at_level;
+use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::simulation::Run;
+use crate::simulation::{self, Recording, Run};
 use crate::units::{Duration, Share};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -27,12 +30,35 @@ pub(crate) struct Suspect {
 }
 
 /// Lists the likeliest suspects first. Links that the evidence cannot tell apart are all named.
-pub(crate) fn suspects(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
+pub(crate) fn suspects(fabric: &Fabric<'_>, run: &Run, repeat: u32) -> Vec<Suspect> {
     let mut found = lossy::lossy_links(fabric, run);
     found.extend(slow::slow_links(fabric, run));
+    if !found.is_empty() {
+        let busy = busy_links(fabric, repeat).unwrap_or_else(|| found.clone());
+        found.retain(|suspect| busy.iter().all(|link| link.name != suspect.name));
+    }
     found.extend(late_ranks(fabric, run));
     found.truncate(MOST_SUSPECTS);
     found
+}
+
+/// The links that look as bad when the cluster is as designed, since traffic alone does that to
+/// them. It is `None` if the run was itself of that cluster.
+fn busy_links(fabric: &Fabric<'_>, repeat: u32) -> Option<Vec<Suspect>> {
+    let mut design = at_level(fabric.scenario.clone(), fabric.level);
+    if design.impairments.is_empty() {
+        return None;
+    }
+    design.impairments.clear();
+    let on_design = || -> Result<Vec<Suspect>> {
+        let mut sound = Fabric::new(&design)?;
+        sound.level = fabric.level;
+        let run = simulation::run(&sound, repeat, Recording::default(), &|_| Ok(()))?;
+        let mut links = lossy::lossy_links(&sound, &run);
+        links.extend(slow::slow_links(&sound, &run));
+        Ok(links)
+    };
+    Some(on_design().unwrap_or_default())
 }
 
 fn late_ranks(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {

@@ -3,10 +3,11 @@
 pub(crate) mod slurm;
 mod store;
 mod unfinished;
+mod work;
 
 pub(crate) use store::{Record, Scalars, Store};
 
-use super::level::{at_level, common_level};
+use super::level::{at_level, common_level, level_for_search};
 use super::repeats::{Summary, simulate};
 use super::{Parts, Progress};
 use crate::error::{Error, ErrorKind, Result};
@@ -83,7 +84,7 @@ impl CheckedPoint {
 pub(crate) struct Sweep {
     pub(crate) grid: Grid,
     /// What `auto` stands for at every point.
-    level: Level,
+    pub(crate) level: Level,
     /// The name of each point's record.
     keys: Vec<String>,
     /// The warnings about the settings that hold at every point.
@@ -122,14 +123,21 @@ impl CheckedGrid {
 
     /// Chooses the level by all points of the grid, so that every shard comes to the same.
     pub(crate) fn into_sweep(self, store: &Store, progress: Progress<'_>) -> Result<Sweep> {
+        self.at_level(store, |grid| common_level(scenarios(grid), progress))
+    }
+
+    /// The same for one round of a search, which has less time for each point.
+    pub(crate) fn into_round(self, store: &Store, progress: Progress<'_>) -> Result<Sweep> {
+        self.at_level(store, |grid| level_for_search(scenarios(grid), progress))
+    }
+
+    fn at_level(self, store: &Store, choose: impl Fn(&Grid) -> Result<Level>) -> Result<Sweep> {
         let all_keys: String = self.points.iter().map(|point| &point.key[..]).collect();
         let grid_key = store::hash(&all_keys);
         let level = match store.load_level(&grid_key) {
             Some(level) => level,
             None => {
-                let resolve = |point| self.grid.draft(point)?.resolve();
-                let resolved = (0..self.grid.len()).into_par_iter().flat_map(resolve);
-                let level = common_level(resolved.map(|point| point.scenario), progress)?;
+                let level = choose(&self.grid)?;
                 store.save_level(&grid_key, level)?;
                 level
             }
@@ -145,6 +153,12 @@ impl CheckedGrid {
             warnings: self.warnings,
         })
     }
+}
+
+fn scenarios(grid: &Grid) -> impl ParallelIterator<Item = Scenario> {
+    let resolve = |point| grid.draft(point)?.resolve();
+    let resolved = (0..grid.len()).into_par_iter().flat_map(resolve);
+    resolved.map(|point| point.scenario)
 }
 
 impl Sweep {
@@ -232,6 +246,7 @@ impl Sweep {
         match simulate(&scenario, Recording::default(), progress) {
             Ok(summary) => Ok(Record {
                 is_one_draw: scenario.is_random() && summary.repeats.len() == 1,
+                work: store::hash(&work::describe(&scenario)),
                 scalars: measure(&summary),
                 level: Some(summary.fabric.level),
                 caveats: summary.caveats,

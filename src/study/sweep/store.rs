@@ -31,11 +31,14 @@ pub(crate) struct Record {
     pub(crate) is_one_draw: bool,
     pub(crate) scalars: Scalars,
     pub(crate) warnings: Vec<String>,
-    /// Records of earlier releases lack these two.
+    /// Records of earlier releases lack the rest.
     #[serde(default)]
     pub(crate) level: Option<Level>,
     #[serde(default)]
     pub(crate) caveats: Vec<String>,
+    /// Points with the same text here do the same work.
+    #[serde(default)]
+    pub(crate) work: String,
 }
 
 impl Record {
@@ -52,6 +55,7 @@ impl Record {
 /// The settings' debug form also covers what was read from the files that they name.
 pub(super) fn key(mut scenario: Scenario) -> String {
     scenario.description = None;
+    scenario.design = None;
     hash(&format!("{} {scenario:?}", env!("CARGO_PKG_VERSION")))
 }
 

@@ -14,6 +14,11 @@ const OVERLAP_ROUNDS: usize = 3;
 /// channels' pauses. It was fitted to the chunk level.
 const PAUSES_MET: f64 = 2.0;
 
+/// The ends of a long pipeline meet this share of the crowd. With the next figure's slices for each
+/// stage, they are halfway from all of it to that. Both were fitted to the chunk level.
+const LEAST_CROWD_MET: f64 = 0.2;
+const HALVING_LENGTH: f64 = 0.7;
+
 impl Pricer<'_> {
     /// Slows each stream of some pipelines by those that use its ports at the same time.
     pub(super) fn share_in_time(
@@ -31,6 +36,7 @@ impl Pricer<'_> {
             let crowded_s = overlaps.crowded_s(&intervals);
             for (chain, part) in chains.iter_mut().zip(&phase.parts) {
                 let messages = f64::from(chain.messages);
+                let met_share = share_of_crowd_met(chain);
                 for (stage, index) in chain.stages.iter_mut().zip(part.clone()) {
                     let needs = timetable.of(phase.streams[index]);
                     let mut period_s = needs.alone_s.max(f64::from(crowded_s[index]) / messages);
@@ -42,11 +48,19 @@ impl Pricer<'_> {
                     let busy_share = (messages * period_s / intervals[index].length_s()).min(1.0);
                     *stage = needs.unhindered_stage(plan);
                     stage.period_s = stage.period_s.max(period_s);
-                    stage.transit_s += busy_share * (period_s - needs.alone_s);
+                    stage.transit_s += met_share * busy_share * (period_s - needs.alone_s);
                 }
             }
         }
     }
+}
+
+/// The share of a port's other users that hold up a pipeline's first and last slices.
+///
+/// In a long pipeline most of them begin after the first has passed, or end before the last comes.
+fn share_of_crowd_met(chain: &Chain) -> f64 {
+    let length = f64::from(chain.messages - 1) / (HALVING_LENGTH * f64::from(chain.depth()));
+    LEAST_CROWD_MET + (1.0 - LEAST_CROWD_MET) / (1.0 + length * length)
 }
 
 /// Slows the streams of a part that all run from its start to its end, as in a ring.

@@ -1,18 +1,16 @@
 //! A sweep's answer in words: its best point, and what matters.
 
 use super::{COST, Results};
-use crate::error::short_key;
 use crate::report::words::{counted, grouped};
 use crate::units::{Share, significant};
 use std::collections::BTreeMap;
 
 /// A point this close to the fastest counts as a match for it when costs are compared.
 const NEARLY_AS_FAST: f64 = 0.05;
-/// Keys of `workload` that change what is done, rather than how. Less work is no better design.
-const WORK: [&str; 6] = ["kind", "op", "size", "pattern", "model", "parameters"];
 pub(super) const SINGLE_DRAWS: &str = "points rest on one random draw each, so their order may be \
      chance; --repeats 20 or --within 2% gives error bars";
 const MOST_GROUPS: usize = 12;
+const MOST_TIES_NAMED: usize = 3;
 /// A point ties with the best if their intervals overlap, or come within this share of it.
 const TIE_MARGIN: f64 = 1e-3;
 /// An effect below this factor is written as a percentage.
@@ -33,13 +31,27 @@ impl Results<'_> {
     pub(super) fn work_and_design(&self) -> (Vec<usize>, Vec<usize>) {
         let dimensions = &self.grid.dimensions;
         let is_work = |&index: &usize| {
-            short_key(&dimensions[index].name)
-                .strip_prefix("workload.")
-                .is_some_and(|key| WORK.contains(&key))
+            let others: Vec<usize> = (0..dimensions.len())
+                .filter(|&other| other != index)
+                .collect();
+            self.groups(&others)
+                .iter()
+                .any(|points| self.work_differs(points))
         };
         (0..dimensions.len())
             .filter(|&index| dimensions[index].levels.len() > 1)
             .partition(is_work)
+    }
+
+    fn work_differs(&self, points: &[usize]) -> bool {
+        let records = points
+            .iter()
+            .filter_map(|&point| self.records[point].as_ref());
+        let mut works = records
+            .map(|record| &record.work)
+            .filter(|work| !work.is_empty());
+        let first = works.next();
+        works.any(|work| Some(work) != first)
     }
 
     /// The points, in groups that share their levels in `dimensions`.
@@ -62,8 +74,10 @@ impl Results<'_> {
         }
         let (work, design) = self.work_and_design();
         let groups = self.groups(&work);
-        let mut lines = if work.is_empty() || design.is_empty() || groups.len() > MOST_GROUPS {
+        let mut lines = if work.is_empty() {
             self.best_and_worst(&ranking)
+        } else if design.is_empty() || groups.len() > MOST_GROUPS {
+            vec![self.range(&ranking)]
         } else {
             // Only points that do the same work are ranked against each other.
             let best = |points: Vec<usize>| {
@@ -90,6 +104,35 @@ impl Results<'_> {
                 .any(|record| record.is_one_draw)
     }
 
+    /// Both ends of a ranking of unlike work, which must not be empty.
+    fn range(&self, ranking: &[(usize, f64)]) -> String {
+        let [least, most] = [ranking[0], ranking[ranking.len() - 1]].map(|(point, time_s)| {
+            format!(
+                "{} at {}",
+                (self.metric.write)(time_s),
+                self.grid.label(point)
+            )
+        });
+        let name = self.metric.name;
+        format!("The points do different work; their {name} runs from {least} to {most}.")
+    }
+
+    /// The first of a ranking, and those that cannot be told from it.
+    pub(super) fn tied(&self, ranking: &[(usize, f64)]) -> Vec<usize> {
+        let Some([_, high_s]) = ranking.first().and_then(|&(best, _)| self.interval(best)) else {
+            return Vec::new();
+        };
+        let ties = |&point: &usize| {
+            self.interval(point)
+                .is_some_and(|[low_s, _]| low_s <= high_s * (1.0 + TIE_MARGIN))
+        };
+        ranking
+            .iter()
+            .map(|&(point, _)| point)
+            .filter(ties)
+            .collect()
+    }
+
     /// Names both ends of a ranking, which must not be empty.
     fn best_and_worst(&self, ranking: &[(usize, f64)]) -> Vec<String> {
         let all: Vec<usize> = (0..self.grid.dimensions.len()).collect();
@@ -99,7 +142,7 @@ impl Results<'_> {
         }
         let (_, best_s) = ranking[0];
         let (worst, worst_s) = ranking[ranking.len() - 1];
-        if worst_s > best_s {
+        if worst_s > best_s && !self.tied(ranking).contains(&worst) {
             let time = (self.metric.write)(worst_s);
             let label = self.grid.label(worst);
             lines.push(format!("Worst {}: {time} at {label}.", self.metric.name));
@@ -110,26 +153,27 @@ impl Results<'_> {
     /// The fastest of `ranking`, and the cheapest that is nearly as fast, each named by its levels
     /// in `dimensions`.
     fn best(&self, ranking: &[(usize, f64)], dimensions: &[usize], scope: &str) -> Option<String> {
-        let (&(best, best_s), others) = ranking.split_first()?;
+        let &(best, best_s) = ranking.first()?;
         let label = |point: usize| self.grid.label_in(point, dimensions);
         let time = (self.metric.write)(best_s);
-        let mut line = format!(
-            "Best {}{scope}: {time} at {}",
-            self.metric.name,
-            label(best)
-        );
-
-        let [_, best_high_s] = self.interval(best)?;
-        let tied_up_to_s = best_high_s * (1.0 + TIE_MARGIN);
-        let ties = others
-            .iter()
-            .filter_map(|&(point, _)| self.interval(point))
-            .filter(|&[low_s, _]| low_s <= tied_up_to_s)
-            .count();
-        if ties > 0 {
-            line += &format!(", tied with {}", counted(ties as f64, "other"));
-        }
-        line.push('.');
+        let name = self.metric.name;
+        let tied = self.tied(ranking);
+        let mut line = if tied.len() > 1 {
+            let mut labels: Vec<String> = tied
+                .iter()
+                .take(MOST_TIES_NAMED)
+                .map(|&point| label(point))
+                .collect();
+            if tied.len() > MOST_TIES_NAMED {
+                labels.push(counted((tied.len() - MOST_TIES_NAMED) as f64, "other"));
+            }
+            format!(
+                "Tied for the least {name}{scope}, about {time}: {}.",
+                labels.join("; ")
+            )
+        } else {
+            format!("Best {name}{scope}: {time} at {}.", label(best))
+        };
 
         let cheapest = ranking
             .iter()

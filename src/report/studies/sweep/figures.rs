@@ -1,17 +1,21 @@
 //! A sweep's figures. The quantity with the most values is on the x axis, and the other dimensions
 //! tell curves and panels apart.
 
-use super::{BUSBW, COST, Results};
+use super::{COST, Results};
 use crate::load::grid::Dimension;
 use crate::load::quantity::Measure;
-use crate::report::figure::{Axis, Bar, Colour, Figure, Point, Series, Stroke, Unit, bars, lines};
+use crate::report::figure::{
+    Axis, Bar, Colour, Dot, Figure, Point, Series, Stroke, Unit, bars, frontier, lines,
+};
+use crate::report::words::key_in_words;
 use std::collections::BTreeMap;
 
 const COST_STEM: &str = "cost";
 const MOST_CURVES: usize = 8;
 const MOST_PANELS: usize = 12;
 const MOST_BARS: usize = 40;
-const MOST_LABELS: usize = 24;
+/// Figures whose values keep their ratio to within this factor have the same shape.
+const SAME_SHAPE: f64 = 1.02;
 
 /// Whether a file has the name of a figure, such as `time.svg` or `time-2.svg`.
 pub(super) fn is_figure(name: &str) -> bool {
@@ -103,12 +107,9 @@ impl Plot {
                 })
             }
             Self::Busbw => {
-                let rate = results.number(point, BUSBW).filter(|&rate| rate > 0.0)?;
-                // The interval is of the whole run's time, which is the first workload's only if
-                // there is no other.
-                let is_alone = results.number(point, "workloads.0.time_s").is_none();
+                let rate = results.busbw(point)?;
                 let interval = match interval_s {
-                    Some([low_s, high_s]) if is_alone && low_s > 0.0 => {
+                    Some([low_s, high_s]) if low_s > 0.0 => {
                         Some([rate * time_s / high_s, rate * time_s / low_s])
                     }
                     _ => None,
@@ -119,6 +120,21 @@ impl Plot {
                 })
             }
         }
+    }
+}
+
+/// Whether a figure's file says nothing that the figure of the time does not.
+pub(super) fn repeats_time(results: &Results<'_>, name: &str) -> bool {
+    let is_flat = |of: &dyn Fn(usize) -> Option<f64>| {
+        let values = || (0..results.records.len()).filter_map(of);
+        values().fold(0.0, f64::max) <= SAME_SHAPE * values().fold(f64::INFINITY, f64::min)
+    };
+    if name.starts_with(Plot::Slowdown.stem()) {
+        is_flat(&|point| results.formula(point))
+            || is_flat(&|point| Some(results.time(point)? / results.formula(point)?))
+    } else {
+        name.starts_with(Plot::Busbw.stem())
+            && is_flat(&|point| Some(results.time(point)? * results.busbw(point)?))
     }
 }
 
@@ -182,7 +198,7 @@ fn label(results: &Results<'_>, point: usize, dimensions: &[usize]) -> String {
         let level = &dimension.levels[position[index]];
         let is_switch = matches!(level.text.as_str(), "true" | "false" | "auto" | "none");
         if level.quantity.is_some() || is_switch {
-            let key = dimension.name.rsplit('.').next().unwrap_or_default();
+            let key = key_in_words(&dimension.name);
             phrases.push(format!("{key} {}", level.text));
         } else {
             phrases.push(level.text.clone());
@@ -251,12 +267,13 @@ impl<'a> Curves<'a> {
     fn x_axis(&self) -> Axis {
         let dimension = self.x_dimension();
         match dimension.levels[0].quantity {
-            Some((_, measure)) if is_quantity(dimension) => {
-                Axis::fitting(&dimension.name, unit(measure, &dimension.name))
-            }
+            Some((_, measure)) if is_quantity(dimension) => Axis::fitting(
+                key_in_words(&dimension.name),
+                unit(measure, &dimension.name),
+            ),
             _ => {
                 let names = dimension.levels.iter().map(|level| level.text.clone());
-                Axis::categories(&dimension.name, names.collect())
+                Axis::categories(key_in_words(&dimension.name), names.collect())
             }
         }
     }
@@ -315,7 +332,7 @@ impl<'a> Curves<'a> {
         let subject = format!(
             "{} by {}",
             self.plot.title(results),
-            self.x_dimension().name
+            key_in_words(&self.x_dimension().name)
         );
         let (_, first_point) = curves[0][0];
         let title = title(results, &subject, first_point, &self.by_panel);
@@ -398,38 +415,37 @@ fn cost_figure(
     work: &[usize],
     design: &[usize],
 ) -> Figure {
-    let (by_colour, by_label) = design.split_at(1);
-    let fastest_s = groups
-        .iter()
-        .flatten()
-        .filter_map(|&point| results.time(point))
-        .fold(f64::INFINITY, f64::min);
-    let beyond = |time_s: f64| time_s / fastest_s - 1.0;
-    let has_labels = groups.iter().map(Vec::len).sum::<usize>() <= MOST_LABELS;
-    let dot = |&point: &usize| {
-        let place = Point {
-            x: results.number(point, COST)?,
-            y: beyond(results.time(point)?),
-            band: results.interval(point).map(|ends| ends.map(beyond)),
-        };
-        let text = if has_labels {
-            label(results, point, by_label)
-        } else {
-            String::new()
-        };
-        Some((place, text))
-    };
-    let mut series = Vec::new();
-    for points in groups.iter().take(3 * MOST_CURVES) {
-        let name = label(results, points[0], by_colour);
-        series.push(Series::labelled(name, points.iter().filter_map(dot)));
+    let mut dots = Vec::new();
+    for (group, points) in groups.iter().enumerate() {
+        dots.extend(points.iter().filter_map(|&point| {
+            Some(Dot {
+                expense: results.number(point, COST)?,
+                time: results.time(point)?,
+                interval: results.interval(point),
+                group,
+                label: label(results, point, design),
+                is_chosen: false,
+            })
+        }));
     }
+    let name_of = |points: &Vec<usize>| label(results, points[0], &design[..1]);
+    let names: Vec<String> = groups.iter().take(3 * MOST_CURVES).map(name_of).collect();
     let name = results.metric.name;
     let subject = format!("{} against the network's cost", capitalised(name));
-    let fastest = (results.metric.write)(fastest_s);
-    let x = Axis::linear("network cost", Unit::Count);
-    let y = Axis::linear(format!("{name} beyond the best, {fastest}"), Unit::Share);
-    lines(&title(results, &subject, groups[0][0], work), x, y, &series)
+    let least = dots
+        .iter()
+        .map(|dot| dot.time)
+        .reduce(f64::min)
+        .unwrap_or(0.0);
+    let slower = format!("{name} beyond the least, {}", (results.metric.write)(least));
+    let cost = Axis::fitting("network cost", Unit::Count);
+    frontier(
+        &title(results, &subject, groups[0][0], work),
+        cost,
+        &slower,
+        &names,
+        &dots,
+    )
 }
 
 /// The subject, with the levels of `point` in the `dimensions` that tell figures apart.

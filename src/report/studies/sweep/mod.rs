@@ -175,6 +175,8 @@ pub(crate) struct SweepReport {
     /// Points that are still to be run.
     missing: usize,
     best: Option<Scalars>,
+    /// Whether chance, or nothing at all, parts that point from the next.
+    best_is_tied: bool,
 }
 
 pub(crate) struct Results<'a> {
@@ -238,6 +240,23 @@ impl<'a> Results<'a> {
         Some([low, high])
     }
 
+    /// It is the first workload's, so it goes with the point's time only if there is no other.
+    fn busbw(&self, point: usize) -> Option<f64> {
+        let is_alone = self.number(point, "workloads.0.time_s").is_none();
+        let is_collective = self.number(point, "flow_stats.count").is_none();
+        self.number(point, BUSBW)
+            .filter(|&rate| rate > 0.0 && is_alone && is_collective)
+    }
+
+    /// A figure for the table that people read.
+    fn detail(&self, point: usize, column: &str) -> Option<f64> {
+        if column == BUSBW {
+            self.busbw(point)
+        } else {
+            self.number(point, column)
+        }
+    }
+
     fn formula(&self, point: usize) -> Option<f64> {
         self.number(point, self.metric.formula)
     }
@@ -279,6 +298,8 @@ impl<'a> Results<'a> {
             failed: self.failed(),
             missing: self.missing(),
             best: self.best_scalars(),
+            best_is_tied: self.missing() == 0
+                && self.tied(&self.ranking(0..self.records.len())).len() > 1,
         }
     }
 
@@ -328,7 +349,7 @@ impl<'a> Results<'a> {
                 .unwrap_or_default(),
         );
         for detail in details {
-            let value = self.number(point, detail.column);
+            let value = self.detail(point, detail.column);
             row.push(value.map(detail.write).unwrap_or_default());
         }
         let remark = match self.status(point) {
@@ -397,7 +418,8 @@ impl<'a> Results<'a> {
     /// `first` is the first point's scenario.
     pub(crate) fn page(&self, title: &str, first: &Scenario) -> Page {
         let mut page = Page::new(title, self.answer());
-        let figures = figures::figures(self);
+        let mut figures = figures::figures(self);
+        figures.retain(|(name, _)| !figures::repeats_time(self, name));
         if !figures.is_empty() {
             let mut section = Section::new("Figures").text(
                 "Bands and error bars are 95% intervals of the mean. Failed points are left out.",

@@ -1,0 +1,102 @@
+//! A design for programs: its JSON, and its candidates as CSV.
+
+use super::Answer;
+use crate::report::studies::tables::{cell, write};
+use crate::report::words::workload_name;
+use crate::study::design::{ACCEPTANCE_SIZE, Acceptance, Confirmation, Entry, Setback};
+use serde_json::{Value, json};
+
+/// The columns of the CSV, each with its place in a candidate's JSON.
+const COLUMNS: [(&str, &str); 12] = [
+    ("name", "/name"),
+    ("time_s", "/time_s"),
+    ("ci95_low_s", "/ci95_s/0"),
+    ("ci95_high_s", "/ci95_s/1"),
+    ("repeats", "/repeats"),
+    ("slowdown", "/slowdown"),
+    ("switches", "/switches"),
+    ("switch_ports", "/switch_ports"),
+    ("network_cost", "/network_cost"),
+    ("network_watts", "/network_watts"),
+    ("wasted_gpu_cost_per_year", "/wasted_gpu_cost_per_year"),
+    ("on_frontier", "/on_frontier"),
+];
+
+impl Answer<'_> {
+    fn candidate_json(&self, entry: &Entry) -> Value {
+        let Entry { candidate, trial } = entry;
+        json!({
+            "name": candidate.name,
+            "settings": candidate.settings,
+            "time_s": trial.time_s,
+            "ci95_s": trial.ci95_s,
+            "repeats": trial.draws_s.len(),
+            "slowdown": self.ranking.slowdown(entry),
+            "switches": candidate.inventory.switches,
+            "switch_ports": candidate.switch_ports(),
+            "network_cost": candidate.inventory.network_cost,
+            "network_watts": candidate.inventory.network_watts,
+            "wasted_gpu_cost_per_year": self.wasted_per_year(entry),
+            "on_frontier": self.is_on_frontier(entry),
+        })
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let design = self.design;
+        let trial = &self.choice.trial;
+        let entries = self.ranking.entries.iter();
+        let confirmation = |finer: &Confirmation| {
+            json!({
+                "level": finer.level,
+                "time_s": finer.time_s,
+                "fastest_s": finer.fastest_s,
+                "caveats": finer.caveats,
+            })
+        };
+        let setback = |Setback { name, outcome }: &Setback| match outcome {
+            Ok((time_s, slowdown)) => {
+                json!({ "name": name, "time_s": time_s, "slowdown": slowdown })
+            }
+            Err(reason) => json!({ "name": name, "failure": reason }),
+        };
+        let job = |job: usize| {
+            json!({
+                "name": workload_name(&design.chosen, job),
+                "time_s": trial.job_times_s[job],
+                "alone_s": trial.alone_times_s[job],
+                "slowdown": self.job_slowdown(job),
+            })
+        };
+        let test = |test: &Acceptance| {
+            json!({
+                "op": test.op,
+                "size_bytes": ACCEPTANCE_SIZE.0,
+                "busbw_bytes_per_s": test.busbw,
+                "least_busbw_bytes_per_s": test.least_busbw,
+            })
+        };
+        json!({
+            "choice": self.candidate_json(self.choice),
+            "ranked_by": if self.has_prices() { "network_cost" } else { "switch_ports" },
+            "inventory": self.choice.candidate.inventory,
+            "confirmation": design.confirmation.as_ref().map(confirmation),
+            "setbacks": Value::from_iter(design.setbacks.iter().map(setback)),
+            "workloads": Value::from_iter((0..trial.job_times_s.len()).map(job)),
+            "acceptance": Value::from_iter(design.acceptance.iter().map(test)),
+            "candidates": Value::from_iter(entries.map(|entry| self.candidate_json(entry))),
+            "skipped": design.skipped,
+        })
+    }
+
+    pub(super) fn csv(&self) -> String {
+        let row = |entry: &Entry| {
+            let json = self.candidate_json(entry);
+            COLUMNS.map(|(_, place)| cell(json.pointer(place)))
+        };
+        let mut bytes = Vec::new();
+        let header = COLUMNS.map(|(name, _)| name);
+        write(&mut bytes, &header, self.ranking.entries.iter().map(row))
+            .expect("rows are as long as the header");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}

@@ -1,0 +1,138 @@
+//! What `design` shows and writes.
+
+mod figures;
+mod json;
+mod tables;
+mod words;
+
+use super::fidelity;
+use super::html::{Page, Section, table};
+use super::words::counted;
+use crate::study::design::{Design, Entry, Ranking};
+use crate::study::level::Fidelity;
+use std::path::Path;
+use tables::Table;
+
+const PAGE: &str = "report.html";
+const CANDIDATES: &str = "candidates.csv";
+const HOURS_PER_YEAR: f64 = 365.25 * 24.0;
+
+/// Whether a design may write a file of this name.
+pub(crate) fn is_output(name: &str) -> bool {
+    [PAGE, CANDIDATES].contains(&name) || figures::NAMES.contains(&name)
+}
+
+pub(crate) struct Answer<'a> {
+    design: &'a Design,
+    ranking: &'a Ranking,
+    choice: &'a Entry,
+    fastest: &'a Entry,
+}
+
+impl<'a> Answer<'a> {
+    pub(crate) fn new(design: &'a Design) -> Self {
+        Self {
+            design,
+            ranking: &design.ranking,
+            choice: design.ranking.choice(),
+            fastest: design.ranking.fastest(),
+        }
+    }
+
+    fn has_prices(&self) -> bool {
+        self.choice.candidate.inventory.network_cost.is_some()
+    }
+
+    fn is_on_frontier(&self, entry: &Entry) -> bool {
+        self.ranking
+            .is_on_frontier(entry, |candidate| candidate.outlay())
+    }
+
+    /// The price of the GPU time in a year that a fabric takes longer than the fastest for, if the
+    /// whole cluster runs this work all the time.
+    fn wasted_per_year(&self, entry: &Entry) -> Option<f64> {
+        let scenario = &self.design.chosen;
+        let slowdown = self.ranking.slowdown(entry);
+        let gpu_hours = f64::from(scenario.gpus()) * HOURS_PER_YEAR;
+        Some(scenario.cost.gpu_hour? * gpu_hours * slowdown / (1.0 + slowdown))
+    }
+
+    /// The level of the search, and the caveats on the two runs that the choice rests on.
+    pub(crate) fn fidelity(&self) -> Fidelity {
+        Fidelity::of_all([&self.choice.trial.fidelity, &self.fastest.trial.fidelity])
+    }
+
+    pub(crate) fn text(&self, folder: Option<&Path>) -> String {
+        let mut text = self.verdict().join("\n") + "\n";
+        let frontier = self.candidates(|entry| self.is_on_frontier(entry));
+        for Table {
+            title,
+            header,
+            rows,
+            ..
+        } in [frontier].into_iter().chain(self.details())
+        {
+            text += &format!("\n{title}\n{}", table::plain(&header, &rows));
+        }
+        text += &format!("\n{}\n", self.method());
+        if let Some(folder) = folder {
+            text += &format!(
+                "Wrote {}, its figures and {CANDIDATES}.\n",
+                folder.join(PAGE).display()
+            );
+        }
+        text
+    }
+
+    pub(crate) fn page(&self) -> Page {
+        let gpus = counted(self.design.chosen.gpus(), "GPU");
+        let mut figures = self.figures().into_iter().map(|(_, figure)| figure);
+        let mut frontier = Section::new("The frontier").text(
+            "A fabric is on the line if no other is both cheaper and faster. Error bars are 95% \
+             intervals, for the fabrics that had several draws.",
+        );
+        if let Some(figure) = figures.next() {
+            frontier = frontier.figure(&figure);
+        }
+        let power = figures.next().map(|figure| {
+            if self.has_one_frontier() {
+                Section::new("By power, the same fabrics are on the frontier")
+                    .folded()
+                    .figure(&figure)
+            } else {
+                Section::new("The frontier by power").figure(&figure)
+            }
+        });
+        let mut all = self.candidates(|_| true);
+        all.title = "All fabrics".to_owned();
+        let Table {
+            header, rows, note, ..
+        } = self.candidates(|entry| self.is_on_frontier(entry));
+        Page::new(
+            format!("Which fabric for {gpus}"),
+            self.verdict().join("\n"),
+        )
+        .section(frontier.table(&header, rows).text(note))
+        .sections(power)
+        .sections(self.details().into_iter().map(Table::section))
+        .section(fidelity::section(&self.fidelity()).text(self.method()))
+        .section(all.section().folded())
+        .sections(self.skipped().map(|table| table.section().folded()))
+        .section(Section::scenario(
+            "The scenario on the chosen fabric",
+            &self.design.chosen,
+        ))
+    }
+
+    /// Each file's name and contents.
+    pub(crate) fn files(&self, page: Page) -> Vec<(String, String)> {
+        let mut files = vec![
+            (PAGE.to_owned(), page.render()),
+            (CANDIDATES.to_owned(), self.csv()),
+        ];
+        for (name, figure) in self.figures() {
+            files.push((name.to_owned(), figure.svg().to_owned()));
+        }
+        files
+    }
+}

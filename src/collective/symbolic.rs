@@ -202,7 +202,8 @@ proptest! {
         let layout = Layout::new(&scenario, &fabric.topology, ranks).unwrap();
         let slots = if pxn { Some(1) } else { None };
         for &op in Op::ALL.iter() {
-            for &algorithm in Algorithm::ALL.iter() {
+            // A user's schedule is proved when its file is read.
+            for &algorithm in Algorithm::ALL.iter().filter(|&&one| one != Algorithm::Schedule) {
                 let call = Call { op, size, algorithm, barrier: false };
                 let Ok(choice) = choose(&fabric, &layout, call) else {
                     let needs_hubs = matches!(algorithm, Algorithm::Nvls | Algorithm::NvlsTree);

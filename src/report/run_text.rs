@@ -169,6 +169,9 @@ fn formula_phrase(summary: &Summary<'_>) -> String {
 fn workload_time_phrase(summary: &Summary<'_>, index: usize) -> String {
     let name = workload_name(summary.fabric.scenario, index);
     let time_s = summary.job_times_s[index];
+    if summary.is_cut_short(index) {
+        return format!("{name}: in the background, and not yet through its first pass");
+    }
     let mut phrase = match summary.timings[index] {
         Some(timing) => format!("{name}: {} per step", Duration::readable(timing.step_s)),
         None => format!("{name}: {}", Duration::readable(time_s)),

@@ -5,6 +5,7 @@ use crate::fabric::Fabric;
 use crate::scenario::{
     CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
 };
+use crate::topology::LinkId;
 use crate::units::{Duration, Instant};
 
 /// One packet more or less ahead of a job is then worth about 3% of its time.
@@ -143,6 +144,12 @@ pub(super) fn caveats_after(
              be off, so {ADVICE}"
         ));
     }
+    if counters.pauses == 0 && may_lack_credits(fabric, traffic) {
+        caveats.push(format!(
+            "a link has too few credits for its length, and short messages may use them up; the \
+             chunk level may be off by a round trip, so {ADVICE}"
+        ));
+    }
     if evidence.has_cut_trains(fabric.scenario) && counters.timeouts > 0 {
         caveats.push(format!(
             "an outage ended in timeouts, which hang on the very packets that it caught; the \
@@ -169,6 +176,16 @@ pub(super) fn caveats_after(
         ));
     }
     caveats
+}
+
+/// Whether a link that cannot fill its round trip has carried more than its credits.
+fn may_lack_credits(fabric: &Fabric<'_>, traffic: &Traffic) -> bool {
+    let is_short = |link: LinkId| {
+        let thresholds = fabric.thresholds(link);
+        thresholds.buffer < thresholds.in_flight.min(traffic.link_bytes[link.index()])
+    };
+    fabric.scenario.transport.flow_control == FlowControl::Credit
+        && fabric.topology.fabric_links().any(is_short)
 }
 
 /// Warns of a job that shared ports, and was so short that the order of single packets shows.

@@ -2,6 +2,7 @@
 
 use crate::engine::{JobId, Plan, packet_only};
 use crate::fabric::Fabric;
+use crate::scenario::Algorithm;
 use crate::scenario::{
     CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport, Workload,
 };
@@ -113,6 +114,7 @@ pub(super) enum Doubt {
     SmallWindow,
     SlowRestart,
     BarrierInPipeline,
+    UsersSchedule,
     Outage,
     /// A resend would wait in a queue for longer than the timeout.
     QueueOutlastsTimeout,
@@ -141,6 +143,9 @@ impl Doubt {
             }
             Self::BarrierInPipeline => {
                 "the flow level gives every step between a pipeline's barriers its slowest hop"
+            }
+            Self::UsersSchedule => {
+                "the flow level guesses which of a schedule's steps share a link at the same time"
             }
             Self::Outage => {
                 "an outage caught traffic, and the flow level may be off by a timeout for each"
@@ -197,6 +202,9 @@ impl Doubts {
         self.note_gpus(fabric, plan.job, &plan.layout.ranks);
         if plan.call.barrier && plan.choice.is_pipelined(plan.call.op) {
             self.raise(Doubt::BarrierInPipeline);
+        }
+        if plan.choice.algorithm == Algorithm::Schedule {
+            self.raise(Doubt::UsersSchedule);
         }
     }
 

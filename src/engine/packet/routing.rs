@@ -157,7 +157,7 @@ pub(super) struct Route {
 
 enum Choice {
     /// The sender picks one of some whole paths.
-    BySender {
+    Sender {
         /// Old paths stay, since packets may still be on them.
         distinct: SmallVec<[PathLinks; 1]>,
         /// For each queue pair and plane, an index into `distinct`.
@@ -165,9 +165,9 @@ enum Choice {
         chooser: Box<dyn PathChooser>,
     },
     /// The sender picks an entropy, and the switches hash that.
-    ByEntropy(Box<HashedPaths>),
+    Entropy(Box<HashedPaths>),
     /// Every switch picks among the links that begin a shortest path.
-    BySwitch(FxHashMap<(DeviceId, DeviceId), Fork>),
+    Switch(FxHashMap<(DeviceId, DeviceId), Fork>),
 }
 
 /// The paths of one connection's entropies. Each is found when it is first used.
@@ -210,7 +210,7 @@ impl Route {
             receiver,
             hash: None,
             version: 0,
-            choice: Choice::BySender {
+            choice: Choice::Sender {
                 distinct: smallvec![links.into()],
                 in_use: smallvec![0],
                 chooser: Box::new(RoundRobin::new(Key::default(), 1)),
@@ -231,7 +231,7 @@ impl Route {
         let joins_nics = graph[sender].node.is_some() && graph[receiver].node.is_some();
         let choice = if routing == scenario::Routing::Entropy && joins_nics {
             let planes = scenario.fabric.planes;
-            Choice::ByEntropy(Box::new(HashedPaths {
+            Choice::Entropy(Box::new(HashedPaths {
                 entropies: Entropies::new(
                     &scenario.transport,
                     planes,
@@ -241,9 +241,9 @@ impl Route {
                 in_use: vec![None; (planes * scenario.transport.entropies) as usize],
             }))
         } else if routing.sprays() && joins_nics {
-            Choice::BySwitch(FxHashMap::default())
+            Choice::Switch(FxHashMap::default())
         } else {
-            Choice::BySender {
+            Choice::Sender {
                 distinct: SmallVec::new(),
                 in_use: SmallVec::new(),
                 chooser: Box::new(RoundRobin::new(hash, paths.len())),
@@ -261,7 +261,7 @@ impl Route {
     }
 
     fn take_paths(&mut self, paths: &Paths) {
-        let Choice::BySender {
+        let Choice::Sender {
             distinct, in_use, ..
         } = &mut self.choice
         else {
@@ -280,9 +280,9 @@ impl Route {
     #[cold]
     fn reroute(&mut self, tables: &mut Tables<'_>) {
         self.version = tables.version;
-        if let Choice::BySwitch(forks) = &mut self.choice {
+        if let Choice::Switch(forks) = &mut self.choice {
             forks.clear();
-        } else if let Choice::ByEntropy(hashed) = &mut self.choice {
+        } else if let Choice::Entropy(hashed) = &mut self.choice {
             hashed.in_use.fill(None);
         } else if let Some(hash) = self.hash {
             let paths = tables.current.paths(self.sender, self.receiver, hash);
@@ -299,24 +299,24 @@ impl Route {
             self.reroute(tables);
         }
         match &mut self.choice {
-            Choice::BySender {
+            Choice::Sender {
                 in_use, chooser, ..
             } => in_use[chooser.next_path(in_use.len())],
-            Choice::ByEntropy(hashed) => {
+            Choice::Entropy(hashed) => {
                 let entropy = hashed.entropies.next();
                 let ends = [self.sender, self.receiver];
                 let hash = self.hash.unwrap_or_default();
                 hashed.in_use[usize::from(entropy)]
                     .unwrap_or_else(|| hashed.find(tables, ends, hash, entropy))
             }
-            Choice::BySwitch(_) => 0,
+            Choice::Switch(_) => 0,
         }
     }
 
     /// The sender has learnt what became of a packet on this path.
     #[inline]
     pub(super) fn hear(&mut self, now: Instant, path: u16, fate: Fate) {
-        if let Choice::ByEntropy(hashed) = &mut self.choice {
+        if let Choice::Entropy(hashed) = &mut self.choice {
             let (entropy, _) = hashed.paths[usize::from(path)];
             hashed.entropies.hear(now, entropy, fate);
         }
@@ -326,9 +326,9 @@ impl Route {
     #[inline]
     pub(super) fn links(&self, path: u16) -> Option<&PathLinks> {
         match &self.choice {
-            Choice::BySender { distinct, .. } => Some(&distinct[usize::from(path)]),
-            Choice::ByEntropy(hashed) => Some(&hashed.paths[usize::from(path)].1),
-            Choice::BySwitch(_) => None,
+            Choice::Sender { distinct, .. } => Some(&distinct[usize::from(path)]),
+            Choice::Entropy(hashed) => Some(&hashed.paths[usize::from(path)].1),
+            Choice::Switch(_) => None,
         }
     }
 
@@ -345,11 +345,11 @@ impl Route {
             self.reroute(tables);
         }
         let forks = match &mut self.choice {
-            Choice::BySender { distinct, .. } => {
+            Choice::Sender { distinct, .. } => {
                 return place.on(&distinct[usize::from(place.path)]);
             }
-            Choice::ByEntropy(hashed) => return place.on(&hashed.paths[usize::from(place.path)].1),
-            Choice::BySwitch(forks) => forks,
+            Choice::Entropy(hashed) => return place.on(&hashed.paths[usize::from(place.path)].1),
+            Choice::Switch(forks) => forks,
         };
         let [start, end] = match place.direction {
             Direction::ToReceiver => [self.sender, self.receiver],

@@ -167,13 +167,15 @@ impl Answer<'_> {
         let scenario = &self.design.chosen;
         let trial = &self.choice.trial;
         let row = |job: usize| {
-            let time_s = trial.job_times_s[job];
+            let Some(time_s) = trial.job_times_s[job] else {
+                return vec![workload_name(scenario, job), "no whole pass".to_owned()];
+            };
             let against_alone =
                 trial.alone_times_s[job].map(|alone_s| signed(time_s / alone_s - 1.0));
             vec![
                 workload_name(scenario, job),
                 Duration::readable(time_s),
-                signed(self.job_slowdown(job)),
+                self.job_slowdown(job).map(signed).unwrap_or_default(),
                 against_alone.unwrap_or_default(),
             ]
         };

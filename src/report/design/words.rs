@@ -144,10 +144,10 @@ impl Answer<'_> {
     /// The run ends with its longest job, which can hide what a shorter one loses.
     fn job_warning(&self) -> Option<String> {
         let scenario = &self.design.chosen;
-        let worst = (0..scenario.workloads.len())
+        let (worst, slowdown) = (0..scenario.workloads.len())
             .filter(|&job| !scenario.workloads[job].background)
-            .max_by(|&a, &b| self.job_slowdown(a).total_cmp(&self.job_slowdown(b)))?;
-        let slowdown = self.job_slowdown(worst);
+            .filter_map(|job| Some((job, self.job_slowdown(job)?)))
+            .max_by(|(_, a), (_, b)| a.total_cmp(b))?;
         (scenario.workloads.len() > 1 && slowdown > self.ranking.max_slowdown).then(|| {
             format!(
                 "the limit holds for the whole run, but {} takes {} longer than on the fastest fabric",
@@ -157,8 +157,8 @@ impl Answer<'_> {
         })
     }
 
-    pub(super) fn job_slowdown(&self, job: usize) -> f64 {
-        self.choice.trial.job_times_s[job] / self.fastest.trial.job_times_s[job] - 1.0
+    pub(super) fn job_slowdown(&self, job: usize) -> Option<f64> {
+        Some(self.choice.trial.job_times_s[job]? / self.fastest.trial.job_times_s[job]? - 1.0)
     }
 
     /// Names the fabric whose price and wasted GPU time together are least, if that is another.

@@ -209,6 +209,11 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result
                 (cause.apply)(scenario, trial, level);
             }
         };
+        // What makes up for the flow level's error with one algorithm does not with another.
+        if cause.is_software {
+            let exact: Vec<Probe<'_>> = probes.iter().map(Probe::exact).collect();
+            return Gaps::after(&exact, &change, progress);
+        }
         Gaps::after(probes, &change, progress)
     };
     let anchor_gap = |level: f64| match gaps_at(&evidence.anchors, level) {

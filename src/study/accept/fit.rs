@@ -46,6 +46,11 @@ impl<'a> Probe<'a> {
         Ok(self)
     }
 
+    /// The same rows at the trial's own level.
+    pub(super) fn exact(&self) -> Self {
+        Self::new(self.trial, self.rows.clone())
+    }
+
     fn gaps_as_designed(&self) -> Vec<f64> {
         let gap_of = |row: &&Row| {
             let mut all = self.trial.rows.iter();

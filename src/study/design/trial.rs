@@ -17,7 +17,8 @@ pub(crate) struct Trial {
     pub(crate) ci95_s: [f64; 2],
     pub(crate) draws_s: Vec<f64>,
     pub(crate) is_random: bool,
-    pub(crate) job_times_s: Vec<f64>,
+    /// A job in the background has none if it has not finished a pass.
+    pub(crate) job_times_s: Vec<Option<f64>>,
     /// Each job's time with the fabric to itself.
     pub(crate) alone_times_s: Vec<Option<f64>>,
     pub(crate) busbw_bytes_per_s: f64,
@@ -55,12 +56,13 @@ impl Trial {
         } else {
             (summary.time, |repeat| repeat.time_s)
         };
+        let job_time_s = |job| (!summary.is_cut_short(job)).then_some(summary.job_times_s[job]);
         let trial = Self {
             time_s: stats.mean_s,
             ci95_s: stats.ci95_s,
             draws_s: summary.repeats.iter().flatten().map(draw).collect(),
             is_random: scenario.is_random(),
-            job_times_s: summary.job_times_s.clone(),
+            job_times_s: (0..scenario.workloads.len()).map(job_time_s).collect(),
             alone_times_s: summary.alone_times_s.clone(),
             busbw_bytes_per_s: summary.bandwidths().busbw,
             tolerance: Band::of(scenario, scenario.workloads[0].size()).tolerance,

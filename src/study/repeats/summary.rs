@@ -111,6 +111,13 @@ impl Summary<'_> {
             .get_or_init(|| suspects(&self.fabric, &self.first, repeat as u32))
     }
 
+    /// Whether a job in the background was still in its first pass when the run ended.
+    pub(crate) fn is_cut_short(&self, job: usize) -> bool {
+        let workload = &self.fabric.scenario.workloads[job];
+        let running_s = self.time.mean_s - workload.start.seconds();
+        workload.background && self.job_times_s[job] >= running_s * (1.0 - 1e-9)
+    }
+
     pub(crate) fn bandwidths(&self) -> Bandwidths {
         Bandwidths::of(self.fabric.scenario, self.job_times_s[0])
     }

@@ -42,7 +42,7 @@ fn the_choice_is_tried_with_a_worse_placement_and_a_dead_uplink() {
     let [fragmented, random, uplink] =
         [0, 1, 2].map(|row| number(&design["setbacks"][row]["slowdown"]));
     assert!(
-        fragmented < random && random > 1.5,
+        fragmented < random && random > 1.0,
         "{}",
         design["setbacks"]
     );

@@ -87,8 +87,9 @@ fn a_sweep_goes_by_its_metric() {
         "--out",
         "out",
     ];
-    let best = ask("sweep", &study, &arguments)["best"].to_string();
-    assert!(best.contains("20%"), "{best}");
+    let best = ask("sweep", &study, &arguments)["best"].clone();
+    assert_eq!(best["workload.load"], 0.2);
+    assert!(best["metric_value"].is_f64(), "{best}");
 }
 
 #[test]

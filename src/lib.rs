@@ -24,6 +24,8 @@
 
 mod api;
 #[cfg(feature = "cli")]
+mod call;
+#[cfg(feature = "cli")]
 mod cli;
 mod collective;
 // The library offers only some of the commands.
@@ -39,8 +41,13 @@ mod formula;
 pub mod fuzzing;
 mod import;
 mod load;
+#[cfg(feature = "python")]
+#[path = "../python/native.rs"]
+mod python;
 mod report;
 mod scenario;
+#[cfg(feature = "cli")]
+mod serve;
 mod simulation;
 mod study;
 #[cfg(test)]
@@ -57,5 +64,5 @@ pub use error::{Error, ErrorKind};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub fn command_line() -> std::process::ExitCode {
-    cli::main()
+    cli::main(std::env::args_os(), None).into()
 }

@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "SHARE", help_heading = None)]
     tolerance: Option<Share>,
     /// Check rows of this size and more
-    #[arg(long, value_name = "SIZE", default_value = "64MiB", help_heading = None)]
+    #[arg(long, value_name = "SIZE", default_value_t = accept::DEFAULT_MIN_SIZE, help_heading = None)]
     min_size: Bytes,
     #[command(flatten)]
     format: Format,
@@ -35,8 +35,8 @@ impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let request = accept::Request {
             tolerance: self.tolerance.map(accept::Tolerance::new).transpose()?,
+            logs: inputs(self.logs, Some(&self.scenario.scenario))?,
             scenario: self.scenario.draft()?,
-            logs: inputs(self.logs)?,
             min_size: self.min_size,
             page: self.html.destination(),
         };

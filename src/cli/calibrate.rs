@@ -30,11 +30,13 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
         let request = calibrate::Request {
-            scenario: self.scenario.draft()?,
             measured: match self.step_time {
                 Some(time) => calibrate::Measured::Step(time),
-                None => calibrate::Measured::Logs(inputs(self.logs)?),
+                None => {
+                    calibrate::Measured::Logs(inputs(self.logs, Some(&self.scenario.scenario))?)
+                }
             },
+            scenario: self.scenario.draft()?,
         };
         let response = request.execute(&self.format.terminal())?;
         // The overlay usually goes to a file, where nobody would see how well it fits.

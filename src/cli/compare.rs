@@ -1,5 +1,6 @@
 //! `fabricsim compare`.
 
+use super::input::refuse_stdin_twice;
 use super::output::{Format, Html};
 use super::scenario::{Overrides, Setting};
 use crate::command::Verdict;
@@ -32,17 +33,20 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let a = Side::new(self.overrides.open(&self.a)?);
-        let mut b = Side::new(self.overrides.open(self.b.as_ref().unwrap_or(&self.a))?);
+        refuse_stdin_twice([self.a.as_path()].into_iter().chain(self.b.as_deref()))?;
+        let first = self.overrides.open(&self.a)?;
+        let mut b = Side::new(match &self.b {
+            Some(name) => self.overrides.open(name)?,
+            None => first.clone(),
+        });
+        let a = Side::new(first);
         for argument in &self.with {
             let setting = Setting::parse("--with", argument)?;
             b.set(setting.key, setting.value)?;
         }
-        let settings = self.overrides.settings()?;
         let request = Request {
             a,
             b,
-            keeps_repeats: settings.iter().any(|setting| setting.key == "repeats"),
             page: self.html.destination(),
         };
         Ok(request.execute(&self.format.terminal())?.verdict)

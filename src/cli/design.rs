@@ -4,8 +4,9 @@ use super::output::{Format, Html};
 use super::runner::RunnerArgs;
 use super::scenario::ScenarioArgs;
 use crate::command::Verdict;
-use crate::command::design::Request;
+use crate::command::design::{DEFAULT_MAX_SLOWDOWN, Request};
 use crate::error::Result;
+use crate::study::sweep::slurm::Program;
 use crate::units::Share;
 use std::path::PathBuf;
 
@@ -24,7 +25,7 @@ pub(super) struct Args {
     #[arg(
         long,
         value_name = "SHARE",
-        default_value = "5%",
+        default_value_t = DEFAULT_MAX_SLOWDOWN,
         allow_hyphen_values = true
     )]
     max_slowdown: Share,
@@ -42,14 +43,17 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn execute(self) -> Result<Verdict> {
+    pub(super) fn execute(self, program: Option<Program>) -> Result<Verdict> {
         let limit = format!("--max-slowdown={}", self.max_slowdown.0);
         let request = Request {
             scenario: self.scenario.draft()?,
             max_slowdown: self.max_slowdown,
-            runner: self
-                .runner
-                .runner(&["design", &limit], &self.scenario, self.out.as_deref())?,
+            runner: self.runner.runner(
+                program,
+                &["design", &limit],
+                &self.scenario,
+                self.out.as_deref(),
+            )?,
             folder: self.out,
             page: self.html.destination(),
         };

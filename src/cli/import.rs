@@ -41,7 +41,7 @@ pub(super) struct Args {
     nic_bandwidth: Option<Rate>,
     /// The network's preset
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    #[arg(value_parser = ["infiniband", "roce", "roce-dcqcn", "efa", "slingshot", "ultra-ethernet"])]
+    #[arg(value_parser = import::NETWORKS)]
     network: Option<String>,
     /// A leaf's capacity down over its capacity up, for a Slurm file [default: 1]
     #[arg(long, value_name = "RATIO")]
@@ -67,7 +67,7 @@ impl Args {
             network: self.network.map(|name| name.to_lowercase()),
             oversubscription: self.oversubscription,
         };
-        let files = inputs(self.files)?;
+        let files = inputs(self.files, None)?;
         let imported = import::Request { files, options }.execute(&Unobserved)?;
         for warning in &imported.warnings {
             note("warning", warning);

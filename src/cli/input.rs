@@ -1,23 +1,39 @@
-//! The arguments that name other tools' files.
+//! The arguments that name files to read. The path `-` stands for standard input.
 
 use crate::command::input::Input;
 use crate::error::{Error, Result};
+use crate::load::{Draft, text};
 use std::path::{Path, PathBuf};
 
-/// The path `-` stands for standard input.
-pub(super) fn inputs(paths: Vec<PathBuf>) -> Result<Vec<Input>> {
-    if paths.iter().filter(|path| is_stdin(path)).count() > 1 {
+const STDIN: &str = "standard input";
+
+/// Other tools' files, for a command that may read a `scenario` too.
+pub(super) fn inputs(paths: Vec<PathBuf>, scenario: Option<&Path>) -> Result<Vec<Input>> {
+    refuse_stdin_twice(paths.iter().map(PathBuf::as_path).chain(scenario))?;
+    Ok(paths.into_iter().map(input).collect())
+}
+
+pub(super) fn refuse_stdin_twice<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    if paths.into_iter().filter(|path| is_stdin(path)).count() > 1 {
         return Err(Error::input(
             "`-` is given twice, and standard input can be read only once",
         ));
     }
-    Ok(paths.into_iter().map(input).collect())
+    Ok(())
+}
+
+pub(super) fn open_scenario(name: &Path) -> Result<Draft> {
+    if !is_stdin(name) {
+        return Draft::open(name);
+    }
+    let bytes = text::read_bytes(std::io::stdin(), STDIN)?;
+    Draft::from_decoded(STDIN, &text::decode(&bytes, STDIN)?)
 }
 
 fn input(path: PathBuf) -> Input {
     if is_stdin(&path) {
         Input::Stream {
-            name: "standard input".to_owned(),
+            name: STDIN.to_owned(),
             reader: Box::new(std::io::stdin()),
         }
     } else {
@@ -25,6 +41,6 @@ fn input(path: PathBuf) -> Input {
     }
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }

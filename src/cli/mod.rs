@@ -13,6 +13,7 @@ mod formulas;
 mod import;
 mod plan;
 mod run;
+mod serve;
 mod show;
 mod sweep;
 
@@ -24,10 +25,12 @@ mod scenario;
 
 use crate::command::{Verdict, schema};
 use crate::error::{ErrorKind, Result};
+use crate::study::sweep::slurm::Program;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use std::process::ExitCode;
+use std::ffi::OsString;
 
+const EXIT_DONE: u8 = 0;
 const EXIT_NOT_MET: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
 const EXIT_JOB_FAILED: u8 = 3;
@@ -61,6 +64,7 @@ enum Command {
     Calibrate(calibrate::Args),
     Import(import::Args),
     Show(show::Args),
+    Serve(serve::Args),
     /// Print a JSON Schema of scenario files, for editors
     #[command(after_help = "Example:\n  fabricsim schema > scenario.schema.json")]
     Schema,
@@ -73,21 +77,22 @@ enum Command {
 }
 
 impl Command {
-    fn execute(self) -> Result<Verdict> {
+    fn execute(self, program: Option<Program>) -> Result<Verdict> {
         match self {
             Self::Run(args) => args.execute(),
             Self::Estimate(args) => args.execute(),
             Self::Bench(args) => args.execute(),
             Self::Explain(args) => args.execute(),
             Self::Compare(args) => args.execute(),
-            Self::Sweep(args) => args.execute(),
-            Self::Design(args) => args.execute(),
+            Self::Sweep(args) => args.execute(program),
+            Self::Design(args) => args.execute(program),
             Self::Formulas(args) => args.execute(),
             Self::Plan(args) => args.execute(),
             Self::Accept(args) => args.execute(),
             Self::Calibrate(args) => args.execute(),
             Self::Import(args) => args.execute(),
             Self::Show(args) => args.execute(),
+            Self::Serve(args) => args.execute(),
             Self::Schema => print_schema(),
             Self::Completions { shell } => print_completions(shell),
         }
@@ -106,15 +111,16 @@ fn print_completions(shell: Shell) -> Result<Verdict> {
     Ok(Verdict::Done)
 }
 
-pub(crate) fn main() -> ExitCode {
-    match Cli::parse().command.execute() {
-        Ok(Verdict::Done) => ExitCode::SUCCESS,
-        Ok(Verdict::NotMet) => ExitCode::from(EXIT_NOT_MET),
+/// Returns the exit status. The first of the `arguments` is the command's name.
+pub(crate) fn main(arguments: impl IntoIterator<Item = OsString>, program: Option<Program>) -> u8 {
+    match Cli::parse_from(arguments).command.execute(program) {
+        Ok(Verdict::Done) => EXIT_DONE,
+        Ok(Verdict::NotMet) => EXIT_NOT_MET,
         Err(error) => {
             output::note("error", &error.to_string());
             match error.kind() {
-                ErrorKind::Input => ExitCode::from(EXIT_BAD_INPUT),
-                _ => ExitCode::from(EXIT_JOB_FAILED),
+                ErrorKind::Input => EXIT_BAD_INPUT,
+                _ => EXIT_JOB_FAILED,
             }
         }
     }

@@ -44,6 +44,7 @@ impl Args {
             timeline: self.timeline.map(Destination::Path),
             tables: self.out.map(Destination::Path),
             sample_interval: self.sample,
+            views: Vec::new(),
         };
         Ok(request.execute(&self.format.terminal())?.output.verdict)
     }

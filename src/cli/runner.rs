@@ -1,9 +1,10 @@
 //! The flags that say where the points of a sweep or a search run.
 
+use super::input::is_stdin;
 use super::scenario::ScenarioArgs;
 use crate::command::runner::Runner;
-use crate::error::Result;
-use crate::study::sweep::{Shard, slurm::Submission};
+use crate::error::{Error, Result};
+use crate::study::sweep::{Shard, slurm::Program, slurm::Submission};
 use std::path::Path;
 
 #[derive(clap::Args)]
@@ -35,6 +36,7 @@ impl RunnerArgs {
     /// `command` is what a Slurm task runs, with any flags of its own.
     pub(super) fn runner(
         self,
+        program: Option<Program>,
         command: &[&str],
         scenario: &ScenarioArgs,
         out: Option<&Path>,
@@ -46,7 +48,13 @@ impl RunnerArgs {
                 shard: self.shard,
             });
         };
+        if is_stdin(&scenario.scenario) {
+            return Err(Error::input(
+                "Slurm's tasks cannot read this command's standard input; save the scenario to a file",
+            ));
+        }
         Ok(Runner::Slurm(Submission {
+            program,
             arguments: task_arguments(command, scenario, out)?,
             options: self.sbatch,
             throttle: jobs,

@@ -1,12 +1,13 @@
 //! The arguments that name a scenario and change its keys.
 
+use super::input::open_scenario;
 use crate::error::{Error, Result};
 use crate::load::Draft;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub(super) struct ScenarioArgs {
-    /// A scenario file, or a built-in name from `fabricsim show`
+    /// A scenario file in TOML or JSON, a built-in name from `fabricsim show`, or `-` for standard input
     pub(super) scenario: PathBuf,
     #[command(flatten)]
     pub(super) overrides: Overrides,
@@ -110,7 +111,10 @@ impl Overrides {
     }
 
     pub(super) fn open(&self, scenario: &Path) -> Result<Draft> {
-        let mut draft = Draft::open(scenario)?;
+        self.apply(open_scenario(scenario)?)
+    }
+
+    pub(super) fn apply(&self, mut draft: Draft) -> Result<Draft> {
         for setting in self.settings()? {
             draft.set(setting.key, setting.value)?;
         }

@@ -6,6 +6,7 @@ use super::scenario::ScenarioArgs;
 use crate::command::Verdict;
 use crate::command::sweep::Request;
 use crate::error::Result;
+use crate::study::sweep::slurm::Program;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -34,14 +35,14 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn execute(self) -> Result<Verdict> {
+    pub(super) fn execute(self, program: Option<Program>) -> Result<Verdict> {
         let scenario = self.scenario.draft()?;
         let runner = self
             .runner
-            .runner(&["sweep"], &self.scenario, Some(&self.out))?;
+            .runner(program, &["sweep"], &self.scenario, Some(&self.out))?;
         let request = Request {
             scenario,
-            folder: self.out,
+            folder: Some(self.out),
             runner,
             page: self.html.destination(),
         };

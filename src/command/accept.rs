@@ -12,6 +12,8 @@ use crate::report::fidelity::section;
 use crate::study::accept::{Criteria, accept};
 use crate::units::{Bytes, Share};
 
+pub(crate) const DEFAULT_MIN_SIZE: Bytes = Bytes(64 << 20);
+
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
     /// The output of nccl-tests.

@@ -14,8 +14,6 @@ use rayon::prelude::*;
 pub(crate) struct Request {
     pub(crate) a: Side,
     pub(crate) b: Side,
-    /// Whether the user has chosen the number of repeats. If not, both get one that suits them.
-    pub(crate) keeps_repeats: bool,
     pub(crate) page: Option<Destination>,
 }
 
@@ -28,6 +26,10 @@ pub(crate) struct Side {
 impl Side {
     pub(crate) fn new(scenario: Draft) -> Self {
         let name = scenario.name().to_owned();
+        Self { scenario, name }
+    }
+
+    pub(crate) fn named(scenario: Draft, name: String) -> Self {
         Self { scenario, name }
     }
 
@@ -49,7 +51,8 @@ impl Request {
         let page_place = documents.reserve_page(self.page.as_ref())?;
         let mut a = self.a.scenario.resolve()?;
         let mut b = self.b.scenario.resolve()?;
-        if !self.keeps_repeats {
+        // Unless the user has chosen the number of repeats, both get one that suits them.
+        if !self.a.scenario.is_changed("repeats") {
             let repeats = common_repeats([&a.scenario, &b.scenario]);
             a.scenario.repeats = repeats;
             b.scenario.repeats = repeats;

@@ -1,10 +1,10 @@
 //! `design`: searches fabrics for a scenario's jobs, and says which to buy.
 
-use super::documents::{Destination, Documents};
+use super::documents::{Destination, Documents, in_folder};
 use super::observer::{announce, stage};
 use super::runner::Runner;
 use super::{Observer, Output, Report, Verdict};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::load::Draft;
 use crate::load::grid::Grid;
 use crate::report::design::{Answer, is_output};
@@ -12,6 +12,8 @@ use crate::study::design::{Candidates, Search, Stop, Trial};
 use crate::study::sweep::{CheckedGrid, Record, Shard, Store, Sweep};
 use crate::units::Share;
 use std::path::{Path, PathBuf};
+
+pub(crate) const DEFAULT_MAX_SLOWDOWN: Share = Share(0.05);
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
@@ -25,17 +27,9 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
-        self.runner.install(|| match &self.folder {
-            Some(folder) => self.search_in(folder, observer),
-            None => {
-                let scratch = tempfile::tempdir().map_err(|error| {
-                    Error::input(format!(
-                        "cannot make a temporary folder: {error}; give --out"
-                    ))
-                })?;
-                self.search_in(scratch.path(), observer)
-            }
-        })
+        let search = |folder: &Path| self.search_in(folder, observer);
+        self.runner
+            .install(|| in_folder(self.folder.as_deref(), search))
     }
 
     fn search_in(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {

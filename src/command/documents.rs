@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::load::file::OutputFile;
+use crate::report::figure::Figure;
 use crate::report::html::Page;
 use crate::study::sweep::Store;
 use std::io::{self, Write};
@@ -13,7 +14,6 @@ const PAGE_NAME: &str = "report.html";
 #[derive(Debug, Clone)]
 pub(crate) enum Destination {
     /// In the command's result.
-    #[allow(dead_code, reason = "the command line asks only for files")]
     Memory,
     /// On disk, without passing through memory as a whole.
     Path(PathBuf),
@@ -21,11 +21,20 @@ pub(crate) enum Destination {
 
 /// A page, table or timeline in memory.
 #[derive(Debug, Clone)]
-#[allow(dead_code, reason = "the command line asks only for files")]
 pub(crate) struct Document {
     /// Such as `report.html` or `links.csv`.
     pub(crate) name: &'static str,
     pub(crate) contents: Vec<u8>,
+}
+
+/// All that a command was asked for in memory.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct InMemory {
+    pub(crate) files: Vec<Document>,
+    /// The sentences at the top of the page, if that is among the files.
+    pub(crate) answer: String,
+    /// The figures of that page.
+    pub(crate) figures: Vec<Figure>,
 }
 
 /// A destination that has been checked, and that no other document has.
@@ -44,7 +53,7 @@ struct Claim {
 #[derive(Default)]
 pub(super) struct Documents {
     claims: Vec<Claim>,
-    in_memory: Vec<Document>,
+    in_memory: InMemory,
 }
 
 impl Documents {
@@ -101,7 +110,7 @@ impl Documents {
                 let mut contents = Vec::new();
                 fill(&mut contents)
                     .map_err(|error| Error::input(format!("cannot be made: {error}")).at(name))?;
-                self.in_memory.push(Document { name, contents });
+                self.in_memory.files.push(Document { name, contents });
                 Ok(())
             }
         }
@@ -113,14 +122,38 @@ impl Documents {
         page: Page,
         warnings: &[String],
     ) -> Result<()> {
+        if let Reserved::Memory { .. } = place {
+            self.in_memory.answer = page.answer().to_owned();
+            self.in_memory.figures = page.figures().cloned().collect();
+        }
         let html = page.warnings(warnings).render();
         self.write(place, |out| out.write_all(html.as_bytes()))
     }
 
-    /// The documents that were written to memory.
-    pub(super) fn finish(self) -> Vec<Document> {
+    /// Adds a document that never goes to disk.
+    pub(super) fn keep(&mut self, name: &'static str, contents: Vec<u8>) {
+        self.in_memory.files.push(Document { name, contents });
+    }
+
+    pub(super) fn finish(self) -> InMemory {
         self.in_memory
     }
+}
+
+/// Does `work` in the folder, or else in one that is removed afterwards.
+pub(super) fn in_folder<T>(
+    folder: Option<&Path>,
+    work: impl FnOnce(&Path) -> Result<T>,
+) -> Result<T> {
+    if let Some(folder) = folder {
+        return work(folder);
+    }
+    let scratch = tempfile::tempdir().map_err(|error| {
+        Error::input(format!(
+            "cannot make a temporary folder: {error}; give --out"
+        ))
+    })?;
+    work(scratch.path())
 }
 
 pub(super) fn written_twice(path: &Path, first_flag: &str, second_flag: &str) -> Error {

@@ -30,7 +30,7 @@ mod tests;
 use crate::report::fidelity::{self, WithEngine};
 use crate::report::{self, html::distinct};
 use crate::study::level::Fidelity;
-use documents::Document;
+use documents::InMemory;
 use serde::Serialize;
 
 pub(crate) use observer::Observer;
@@ -92,14 +92,10 @@ impl Verdict {
 
 /// The result of a command. It borrows nothing, so it may outlive the request and change threads.
 #[derive(Debug, Clone)]
-#[allow(
-    dead_code,
-    reason = "the command line has printed the report, and asks for files"
-)]
 pub(crate) struct Output {
     pub(crate) report: Report,
     /// The pages and tables that were asked for in memory.
-    pub(crate) documents: Vec<Document>,
+    pub(crate) documents: InMemory,
     pub(crate) verdict: Verdict,
 }
 
@@ -108,7 +104,7 @@ impl Output {
     fn of(report: Report) -> Self {
         Self {
             report,
-            documents: Vec::new(),
+            documents: InMemory::default(),
             verdict: Verdict::Done,
         }
     }

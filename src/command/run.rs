@@ -9,7 +9,7 @@ use crate::load::{Draft, Resolved};
 use crate::report::run::{BUSIEST_LINKS, RunReport};
 use crate::report::run_text;
 use crate::report::studies::tables::{RUN_TABLES, Table};
-use crate::report::studies::{replay, run_page, timeline};
+use crate::report::studies::{replay, ring, run_page, timeline, topology};
 use crate::simulation::{self, Recording, Run};
 use crate::study::explain::explain;
 use crate::study::repeats::Summary;
@@ -36,6 +36,17 @@ pub(crate) struct Request {
     pub(crate) tables: Option<Destination>,
     /// The time between samples of the queues' depth.
     pub(crate) sample_interval: Option<Duration>,
+    /// What the web page draws. Each comes in memory, as JSON.
+    pub(crate) views: Vec<View>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum View {
+    /// The messages of the first workload's last ring, and its steps.
+    Ring,
+    /// The fabric, with the load of its links.
+    Map,
 }
 
 pub(crate) struct Response {
@@ -62,6 +73,7 @@ impl Request {
             timeline: None,
             tables: None,
             sample_interval: None,
+            views: Vec::new(),
         }
     }
 
@@ -122,6 +134,13 @@ impl Request {
             let page = run_page::page(&summary, rows, recorded, &explanation);
             documents.write_page(place, page, &warnings)?;
         }
+        for view in &self.views {
+            let (name, json) = match view {
+                View::Ring => ("ring.json", ring::json(&summary, recorded)?),
+                View::Map => ("map.json", topology::json(&summary)),
+            };
+            documents.keep(name, json.to_string().into_bytes());
+        }
 
         let output = Output {
             report,
@@ -152,7 +171,9 @@ impl Request {
     /// What is known before the run to be worth recording.
     fn recording(&self) -> Recording {
         Recording {
-            messages: self.timeline.is_some() || self.tables.is_some(),
+            messages: self.timeline.is_some()
+                || self.tables.is_some()
+                || self.views.contains(&View::Ring),
             queues: self.sample_interval,
         }
     }

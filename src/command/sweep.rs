@@ -1,6 +1,6 @@
 //! `sweep`: runs all points of a grid into a folder, and merges them into a table and a page.
 
-use super::documents::{Destination, Documents};
+use super::documents::{Destination, Documents, in_folder};
 use super::observer::{announce, stage};
 use super::runner::Runner;
 use super::{Observer, Output, Report, Verdict};
@@ -9,28 +9,30 @@ use crate::load::Draft;
 use crate::load::grid::Grid;
 use crate::report::fidelity::section;
 use crate::report::html::Page;
-use crate::report::studies::sweep::{Results, is_output, measure};
+use crate::report::studies::sweep::{Results, TABLE, is_output, measure};
 use crate::study::sweep::{CheckedGrid, Shard, Store, Sweep};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
-    /// The folder for the finished points and the merged files.
-    pub(crate) folder: PathBuf,
+    /// The folder for the finished points and the merged files. Without one, nothing is kept.
+    pub(crate) folder: Option<PathBuf>,
     pub(crate) runner: Runner,
-    /// A second copy of the page that the folder gets.
+    /// A second copy of the page that the folder gets. In memory, the table comes with it.
     pub(crate) page: Option<Destination>,
 }
 
 impl Request {
     /// A cancelled sweep keeps its finished points, and goes on from them when it is run again.
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
-        self.runner.install(|| self.run_and_merge(observer))
+        let sweep = |folder: &Path| self.run_and_merge(folder, observer);
+        self.runner
+            .install(|| in_folder(self.folder.as_deref(), sweep))
     }
 
-    fn run_and_merge(&self, observer: &dyn Observer) -> Result<Output> {
+    fn run_and_merge(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {
         let grid = CheckedGrid::new(Grid::of(&self.scenario)?)?;
-        let store = Store::open(&self.folder, is_output)?;
+        let store = Store::open(folder, is_output)?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
         let is_shard = self.runner.shard().is_some();
@@ -63,14 +65,19 @@ impl Request {
         }
 
         if is_final {
-            let page = self.page(&sweep, &results)?.warnings(&warnings);
-            store.publish(&results.files(page))?;
-            store.remove_abandoned_files();
+            if self.folder.is_some() {
+                let page = self.page(&sweep, &results)?.warnings(&warnings);
+                store.publish(&results.files(page))?;
+                store.remove_abandoned_files();
+            }
+            if let Some(Destination::Memory) = self.page {
+                documents.keep(TABLE, results.csv().into_bytes());
+            }
             if let Some(place) = &page_place {
                 documents.write_page(place, self.page(&sweep, &results)?, &warnings)?;
             }
         }
-        let text = results.text(&self.folder, is_final);
+        let text = results.text(self.folder.as_deref(), is_final);
         let report = Report::of_study(&warnings, &results.json(), text, &results.fidelity());
         announce(observer, &report)?;
         Ok(Output {

@@ -108,7 +108,6 @@ fn a_cancelled_study_gives_no_report() {
         let request = compare::Request {
             a: compare::Side::new(scenario()),
             b: compare::Side::new(scenario()),
-            keeps_repeats: true,
             page: None,
         };
         request.execute(observer)
@@ -130,7 +129,7 @@ fn sweep_into(folder: &Path, observer: &dyn Observer) -> Result<Output> {
     scenario.set("sweep.seed", "[1, 2, 3, 4]")?;
     let request = sweep::Request {
         scenario,
-        folder: folder.to_owned(),
+        folder: Some(folder.to_owned()),
         runner: runner::Runner::Local {
             threads: Some(1),
             shard: None,
@@ -168,7 +167,7 @@ fn documents_in_memory_equal_those_on_disk() {
     to_disk.timeline = Some(Destination::Path(folder.path().join("timeline.json")));
     to_disk.tables = Some(Destination::Path(folder.path().to_owned()));
     let on_disk = to_disk.execute(&Unobserved).unwrap().output;
-    assert!(on_disk.documents.is_empty());
+    assert!(on_disk.documents.files.is_empty());
 
     let mut to_memory = run::Request::new(scenario());
     to_memory.page = Some(Destination::Memory);
@@ -180,8 +179,8 @@ fn documents_in_memory_equal_those_on_disk() {
 
     assert_eq!(in_memory.report.json, on_disk.report.json);
     let files = folder.path().read_dir().unwrap().count();
-    assert_eq!(in_memory.documents.len(), files);
-    for document in in_memory.documents {
+    assert_eq!(in_memory.documents.files.len(), files);
+    for document in in_memory.documents.files {
         let file = std::fs::read(folder.path().join(document.name)).unwrap();
         assert!(file == document.contents, "{} differs", document.name);
     }

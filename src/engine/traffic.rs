@@ -78,6 +78,9 @@ pub(crate) struct MessageRecord {
     pub(crate) merge: Merge,
     pub(crate) sent: Instant,
     pub(crate) delivered: Instant,
+    /// The packets that its connection sent again since it delivered the message before. The flow
+    /// level does not count them.
+    pub(crate) resent_packets: u64,
 }
 
 /// What an operator could read from the counters and routes of one connection between NICs.

@@ -1,12 +1,14 @@
-//! One TOML file, with the line of each key.
+//! One scenario file, with the line of each key if it is TOML.
 
+use super::json::Json;
 use super::text;
 use crate::error::{Error, Result};
+use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 use toml::de::{DeTable, DeValue};
 
 /// Where settings come from.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Source {
     /// A path, a built-in name or a command-line flag.
     pub(super) name: String,
@@ -27,7 +29,7 @@ impl Source {
 }
 
 /// Where one setting was made.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Origin {
     pub(super) source: Arc<Source>,
     pub(super) line: Option<usize>,
@@ -43,7 +45,7 @@ impl fmt::Display for Origin {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Document {
     pub(super) table: toml::Table,
     pub(super) source: Arc<Source>,
@@ -54,17 +56,40 @@ pub(super) struct Document {
 impl Document {
     pub(super) fn parse(text: &str, source: Source) -> Result<Self> {
         let text = text::tidied(text);
+        // TOML cannot start with a brace.
+        if text.trim_start().starts_with('{') {
+            return Self::parse_json(&text, source);
+        }
         let mut index = LineIndex::new(&text);
         let spanned = DeTable::parse(&text).map_err(|error| index.syntax_error(&error, &source))?;
         for (key, value) in spanned.get_ref() {
             index.add(key.get_ref().to_string(), key.span().start, value.get_ref());
         }
-        let table = serde::Deserialize::deserialize(toml::Deserializer::from(spanned))
+        let table = Deserialize::deserialize(toml::Deserializer::from(spanned))
             .map_err(|error| index.syntax_error(&error, &source))?;
         Ok(Self {
             table,
             source: Arc::new(source),
             lines: index.lines,
+        })
+    }
+
+    fn parse_json(text: &str, source: Source) -> Result<Self> {
+        let Json(value) = serde_json::from_str(text).map_err(|error| {
+            let hint = "JSON takes straight double quotes, and no comments or trailing commas";
+            Error::input(format!("not valid JSON: {error}; {hint}")).at(format_args!(
+                "{}:{}",
+                source.name,
+                error.line()
+            ))
+        })?;
+        let Some(toml::Value::Table(table)) = value else {
+            unreachable!("JSON that starts with a brace is an object");
+        };
+        Ok(Self {
+            table,
+            source: Arc::new(source),
+            lines: BTreeMap::new(),
         })
     }
 

@@ -2,10 +2,10 @@
 
 use super::document::{Document, Origin, Source};
 use super::settings::{LISTS, Settings};
-use super::{builtin, named, serde_error, text};
+use super::{Bounds, builtin, named, serde_error, text};
 use crate::error::{Error, Result, closest, short_key};
 use crate::scenario::{OneOrMany, Scenario};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use toml::Value;
@@ -16,7 +16,8 @@ const MAX_INCLUDE_DEPTH: usize = 32;
 const MAX_INCLUDES: usize = 1000;
 const MAX_KEY_DEPTH: usize = 8;
 
-#[derive(Debug, Clone, Default)]
+/// Python pickles it as JSON, and pickles must keep opening: a new field needs a default.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Draft {
     name: String,
     settings: Settings,
@@ -27,10 +28,12 @@ pub(crate) struct Draft {
     changes: Vec<Change>,
     /// There is one for each file in which decoding replaced bytes.
     encoding_warnings: Vec<String>,
+    #[serde(skip)]
+    bounds: Option<Bounds>,
 }
 
 /// A key, its new value, and where that was set.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub(super) key: String,
     pub(super) value: Value,
@@ -75,14 +78,30 @@ impl Draft {
     /// Reads scenario text, whose relative paths start from the working folder. `name` is for
     /// messages.
     pub(crate) fn from_text(name: &str, text: &str) -> Result<Self> {
+        Self::within(None, name, text)
+    }
+
+    /// Like `from_text`, for text that may come from anyone.
+    pub(crate) fn within(bounds: Option<Bounds>, name: &str, text: &str) -> Result<Self> {
         let mut draft = Self {
             name: name.to_owned(),
+            bounds,
             ..Self::default()
         };
         let document = Document::parse(text, Source::named(name.to_owned()))?;
         draft
             .apply(document, &mut Vec::new())
             .map_err(|error| error.with_notes(&draft.encoding_warnings))?;
+        Ok(draft)
+    }
+
+    /// Like `from_text`, for a file that has been decoded.
+    pub(crate) fn from_decoded(name: &str, text: &text::Text) -> Result<Self> {
+        let mut warnings = Vec::new();
+        text.add_warning_to(&mut warnings);
+        let mut draft =
+            Self::from_text(name, &text.content).map_err(|error| error.with_notes(&warnings))?;
+        draft.encoding_warnings.extend(warnings);
         Ok(draft)
     }
 
@@ -97,8 +116,13 @@ impl Draft {
             .trim()
             .parse()
             .unwrap_or_else(|_| Value::String(text.trim().to_owned()));
+        self.change(key, value, format!("--set {key}={text}"))
+    }
+
+    /// Sets a dotted key. An error in its value is said to be at `place`.
+    pub(crate) fn change(&mut self, key: &str, value: Value, place: String) -> Result<()> {
         let origin = Origin {
-            source: Arc::new(Source::named(format!("--set {key}={text}"))),
+            source: Arc::new(Source::named(place)),
             line: None,
         };
         self.set_value(key, value.clone(), &origin)?;
@@ -107,6 +131,27 @@ impl Draft {
             self.changes.push(Change { key, value, origin });
         }
         Ok(())
+    }
+
+    /// Sweeps a key over `values`, also if it has been set to one value before.
+    #[cfg(feature = "cli")]
+    pub(crate) fn sweep(&mut self, key: &str, values: Value) -> Result<()> {
+        self.changes
+            .retain(|change| short_key(&change.key) != short_key(key));
+        self.change(&format!("sweep.{key}"), values, "the sweep".to_owned())
+    }
+
+    /// Whether the key was set after the files were read.
+    pub(crate) fn is_changed(&self, key: &str) -> bool {
+        self.changes.iter().any(|change| change.key == key)
+    }
+
+    /// Refuses a file that this scenario may not read.
+    pub(super) fn admit_file(&self, path: &Path) -> Result<()> {
+        match &self.bounds {
+            Some(bounds) => bounds.admit_file(path),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn changes(&self) -> &[Change] {
@@ -196,6 +241,9 @@ impl Draft {
         }
         scenario.complete();
         scenario.check()?;
+        if let Some(bounds) = &self.bounds {
+            bounds.admit_cluster(&scenario)?;
+        }
         Ok(scenario)
     }
 
@@ -233,7 +281,11 @@ impl Draft {
                 "includes are limited to {MAX_INCLUDE_DEPTH} deep and {MAX_INCLUDES} in all"
             )));
         }
-        let included = match folder.map(|folder| folder.join(name)) {
+        let path = folder.map(|folder| folder.join(name));
+        if let Some(path) = &path {
+            self.admit_file(path)?;
+        }
+        let included = match path {
             Some(path) if path.exists() && !path.is_dir() => self.read_file(path)?,
             _ => read_builtin(&name.display().to_string())?,
         };

@@ -26,49 +26,71 @@ pub(super) fn read(
         .gpu_flops
         .map(|_| Gpu::new(scenario, &Training::default()));
     for (index, workload) in scenario.workloads.iter_mut().enumerate() {
+        let place = |key: &str| Place::new(draft, format!("workload.{index}.{key}"));
         if let Work::Training(training) = &mut workload.work
             && let Some(Model::Named(name)) = &training.model
         {
-            let key = format!("workload.{index}.model");
-            let model = read_model(name, folder_of(draft, &key), warnings)
-                .map_err(|error| Error::setting(key, error.to_string()))?;
+            let model = place("model").read(|place| read_model(name, place, warnings))?;
             training.model = Some(Model::Described(Box::new(model)));
         }
         if let Work::Flows(flows) = &mut workload.work
             && let Some(Sizes::Named(name)) = &flows.sizes
         {
-            let key = format!("workload.{index}.sizes");
-            let sizes = read_sizes(name, folder_of(draft, &key), warnings)
-                .map_err(|error| Error::setting(key, error.to_string()))?;
-            flows.sizes = Some(sizes);
+            flows.sizes = Some(place("sizes").read(|place| read_sizes(name, place, warnings))?);
         }
         if let Work::Collective(collective) = &mut workload.work
-            && let Some(name) = &collective.schedule
+            && let Some(name) = collective.schedule.take()
         {
-            let key = format!("workload.{index}.schedule");
-            let path = folder_of(draft, &key).join(name);
-            let program = read_text(&path, warnings, msccl::parse)
-                .map_err(|error| Error::setting(key, error.to_string()))?;
-            collective.program = Some(Arc::new(program));
-            collective.schedule = Some(path.display().to_string());
+            place("schedule").read(|place| {
+                let path = place.path(&name)?;
+                collective.program = Some(Arc::new(read_text(&path, warnings, msccl::parse)?));
+                collective.schedule = Some(path.display().to_string());
+                Ok(())
+            })?;
         }
         if let Work::Trace(replay) = &mut workload.work
-            && let Some(path) = &replay.path
+            && let Some(name) = replay.path.take()
         {
-            let key = format!("workload.{index}.path");
-            let prefix = trace_prefix(&folder_of(draft, &key).join(path));
-            let trace =
-                read_trace(&prefix, gpu).map_err(|error| Error::setting(key, error.to_string()))?;
-            replay.trace = Some(Arc::new(trace));
-            replay.path = Some(prefix.display().to_string());
+            place("path").read(|place| {
+                let prefix = trace_prefix(&place.path(&name)?);
+                replay.trace = Some(Arc::new(read_trace(&prefix, gpu, draft)?));
+                replay.path = Some(prefix.display().to_string());
+                Ok(())
+            })?;
         }
     }
     for (index, impairment) in scenario.impairments.iter_mut().enumerate() {
-        let key = format!("impairment.{index}.jitter.file");
-        read_jitter(impairment, folder_of(draft, &key), warnings)
-            .map_err(|error| Error::setting(key, error.to_string()))?;
+        Place::new(draft, format!("impairment.{index}.jitter.file"))
+            .read(|place| read_jitter(impairment, place, warnings))?;
     }
     Ok(())
+}
+
+/// A key that names a file.
+struct Place<'a> {
+    draft: &'a Draft,
+    key: String,
+}
+
+impl<'a> Place<'a> {
+    fn new(draft: &'a Draft, key: String) -> Self {
+        Self { draft, key }
+    }
+
+    /// A relative path starts from the folder of the file that set the key.
+    fn path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = match self.draft.origin(&self.key) {
+            Some(origin) => origin.source.folder.join(name),
+            None => name.as_ref().to_owned(),
+        };
+        self.draft.admit_file(&path)?;
+        Ok(path)
+    }
+
+    /// Any error of `reader` is one of this key.
+    fn read<T>(self, reader: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        reader(&self).map_err(|error| Error::setting(self.key, error.to_string()))
+    }
 }
 
 fn read_text<T>(
@@ -81,24 +103,25 @@ fn read_text<T>(
     parse(&text::tidied(&text.content)).map_err(|error| error.at(path.display()))
 }
 
-fn read_sizes(name: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Sizes> {
+fn read_sizes(name: &str, place: &Place<'_>, warnings: &mut Vec<String>) -> Result<Sizes> {
     match Sizes::built_in(name) {
         Some(sizes) => Ok(sizes),
-        None => read_text(&folder.join(name), warnings, sizes::parse),
+        None => read_text(&place.path(name)?, warnings, sizes::parse),
     }
 }
 
 fn read_jitter(
     impairment: &mut Impairment,
-    folder: &Path,
+    place: &Place<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let Some(Jitter::Empirical { samples, file }) = &mut impairment.jitter else {
         return Ok(());
     };
-    let Some(path) = file.take().map(|name| folder.join(name)) else {
+    let Some(name) = file.take() else {
         return Ok(());
     };
+    let path = place.path(name)?;
     let text = text::read(&path)?;
     text.add_warning_to(warnings);
     let measured = delays::parse(&text.content).map_err(|error| error.at(path.display()))?;
@@ -113,18 +136,12 @@ fn read_jitter(
     Ok(())
 }
 
-/// The folder from which a relative path in `key` starts, which is that of the file that set it.
-fn folder_of<'a>(draft: &'a Draft, key: &str) -> &'a Path {
-    match draft.origin(key) {
-        Some(origin) => &origin.source.folder,
-        None => Path::new(""),
-    }
-}
-
 /// `name` is a file, a folder that has a `config.json`, or else a built-in name.
-fn read_model(name: &str, folder: &Path, warnings: &mut Vec<String>) -> Result<Transformer> {
-    let path = folder.join(name);
-    let candidates = [path.join("config.json"), path];
+fn read_model(name: &str, place: &Place<'_>, warnings: &mut Vec<String>) -> Result<Transformer> {
+    let candidates = [
+        place.path(Path::new(name).join("config.json"))?,
+        place.path(name)?,
+    ];
     let Some(file) = candidates.iter().find(|path| path.is_file()) else {
         return builtin::find(name).ok_or_else(|| unknown_model(name));
     };
@@ -182,7 +199,8 @@ fn trace_prefix(path: &Path) -> PathBuf {
     }
 }
 
-fn read_trace(prefix: &Path, gpu: Option<Gpu>) -> Result<Trace> {
+fn read_trace(prefix: &Path, gpu: Option<Gpu>, draft: &Draft) -> Result<Trace> {
+    draft.admit_file(prefix.parent().unwrap_or(prefix))?;
     let shown = prefix.display();
     let files = files_by_rank(prefix);
     if files.is_empty() {
@@ -198,6 +216,7 @@ fn read_trace(prefix: &Path, gpu: Option<Gpu>) -> Result<Trace> {
     }
     let mut reader = chakra::Reader::new(gpu);
     for file in files.values() {
+        draft.admit_file(file)?;
         let name = file.display().to_string();
         let mut bytes = text::read_bytes(text::open(file)?, &name)?;
         if bytes.starts_with(&GZIP_MARK) {

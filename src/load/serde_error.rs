@@ -6,7 +6,7 @@ use serde_path_to_error::Segment;
 
 const TOP_LEVEL_KEYS: [&str; 5] = ["include", "seed", "repeats", "description", "format"];
 
-pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Error {
+pub(crate) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Error {
     let part_of_key = |segment: &Segment| match segment {
         Segment::Seq { index } => index.to_string(),
         other => other.to_string(),

@@ -1,13 +1,14 @@
 //! A tree of TOML values into which more are merged, and that knows where each came from.
 
 use super::document::Origin;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use toml::{Table, Value};
 
 /// Tables of which a scenario may have one or several. They are always held as arrays.
-pub(super) const LISTS: [&str; 3] = ["impairment", "straggler", "workload"];
+pub(crate) const LISTS: [&str; 3] = ["impairment", "straggler", "workload"];
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Settings {
     pub(super) table: Table,
     /// The origin of each dotted key, such as `impairment.0.loss`.

@@ -24,7 +24,7 @@ pub(crate) use shortcuts::Shortcuts;
 pub(super) use support::{caveat_on_job, is_at_risk, refusal};
 
 use super::ConnectionName;
-use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::messages::{ConnectionId, Network, Outgoing, Report, Resends, Timer};
 use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{QueuePairs, Traffic, check_clock, self_check_failed};
 use crate::collective::StreamShape;
@@ -65,6 +65,7 @@ pub(super) struct ChunkNetwork<'a> {
     reports: VecDeque<Report>,
     failure: Option<Error>,
     traffic: Traffic,
+    resends: Resends,
     queue_pairs: QueuePairs,
     cache: QueuePairCache<'a>,
     /// When an impairment next begins or ends.
@@ -90,6 +91,7 @@ impl<'a> ChunkNetwork<'a> {
             reports: VecDeque::new(),
             failure: None,
             traffic: Traffic::default(),
+            resends: Resends::default(),
             queue_pairs: QueuePairs::default(),
             cache: QueuePairCache::new(fabric),
             next_change: Instant::NEVER,
@@ -228,6 +230,10 @@ impl Network for ChunkNetwork<'_> {
 
     fn awaited_timeout(&mut self, connection: ConnectionId) -> Option<Instant> {
         self.timeout_of_silent(connection)
+    }
+
+    fn resends(&mut self) -> &mut Resends {
+        &mut self.resends
     }
 
     fn delivered_bytes(&self) -> u64 {

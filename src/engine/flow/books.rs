@@ -80,6 +80,7 @@ impl Books {
             merge: Merge::Copy,
             sent: time.start,
             delivered: time.end,
+            resent_packets: 0,
         })
     }
 
@@ -114,6 +115,7 @@ impl Books {
                     merge: piece.merge,
                     sent: time.start,
                     delivered: time.end,
+                    resent_packets: 0,
                 })?;
             }
         }

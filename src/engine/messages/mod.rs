@@ -9,6 +9,7 @@ mod records;
 mod streams;
 
 pub(super) use network::{ConnectionId, HELD_UP, Network, Outgoing, Report, Timer};
+pub(super) use records::Resends;
 
 use super::{
     ConnectionName, Engine, Expected, Flow, JobId, MessageRecord, Notice, OperationId, Token,
@@ -159,7 +160,9 @@ impl<'a, N: Network> MessageEngine<'a, N> {
             self.network.close(transfer.connection);
         }
         if let Some(record) = transfer.record {
-            self.records.note_delivered(record, self.network.now())?;
+            let resent_packets = self.network.resends().take(transfer.connection);
+            self.records
+                .note_delivered(record, self.network.now(), resent_packets)?;
         }
         match transfer.purpose {
             Purpose::Stream {
@@ -275,6 +278,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             merge: Merge::Copy,
             sent: now,
             delivered: now,
+            resent_packets: 0,
         });
         let transfer = self.transfers.insert(Transfer {
             owns_connection: true,

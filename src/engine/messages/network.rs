@@ -100,6 +100,8 @@ pub(crate) trait Network {
 
     fn delivered_bytes(&self) -> u64;
 
+    fn resends(&mut self) -> &mut super::Resends;
+
     fn sample_queues(&mut self, every: Duration);
 
     fn is_stalled_for_good(&self) -> bool;

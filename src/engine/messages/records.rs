@@ -1,9 +1,11 @@
 //! The list of messages, for timelines.
 
+use super::ConnectionId;
 use crate::engine::MessageRecord;
 use crate::error::{Error, Result};
 use crate::event::id_type;
 use crate::units::Instant;
+use rustc_hash::FxHashMap;
 use typed_index_collections::TiVec;
 
 /// Recording stops here, as a trace viewer would not open more.
@@ -11,6 +13,30 @@ const MOST_RECORDS: usize = 5_000_000;
 
 id_type! {
     pub(super) struct RecordId;
+}
+
+/// The packets that each connection has sent again, and that no record holds yet.
+#[derive(Default)]
+pub(crate) struct Resends(FxHashMap<ConnectionId, u64>);
+
+impl Resends {
+    #[inline]
+    pub(crate) fn add(&mut self, connection: ConnectionId, packets: u64) {
+        if packets > 0 {
+            *self.0.entry(connection).or_default() += packets;
+        }
+    }
+
+    /// Undoes the adding of packets that were not sent after all.
+    pub(crate) fn take_back(&mut self, connection: ConnectionId, packets: u64) {
+        if let Some(count) = self.0.get_mut(&connection) {
+            *count = count.saturating_sub(packets);
+        }
+    }
+
+    pub(super) fn take(&mut self, connection: ConnectionId) -> u64 {
+        self.0.remove(&connection).unwrap_or(0)
+    }
 }
 
 pub(super) struct Records {
@@ -34,7 +60,13 @@ impl Records {
         Some(self.messages.push_and_get_key(record()))
     }
 
-    pub(super) fn note_delivered(&mut self, id: RecordId, now: Instant) -> Result<()> {
+    pub(super) fn note_delivered(
+        &mut self,
+        id: RecordId,
+        now: Instant,
+        resent_packets: u64,
+    ) -> Result<()> {
+        self.messages[id].resent_packets = resent_packets;
         self.messages[id].delivered = now;
         if self.messages.len() > MOST_RECORDS {
             return Err(Error::input(format!(

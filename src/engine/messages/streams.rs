@@ -134,6 +134,7 @@ impl<N: Network> MessageEngine<'_, N> {
             merge: piece.merge,
             sent: now,
             delivered: now,
+            resent_packets: 0,
         });
         let purpose = Purpose::Stream {
             operation,

@@ -2,6 +2,7 @@
 
 use super::connection::Connection;
 use super::link::Links;
+use crate::engine::messages::Resends;
 use crate::engine::traffic::{Observation, QueuePairs, QueueSample, self_check_failed};
 use crate::engine::{ConnectionName, Traffic};
 use crate::error::Result;
@@ -22,6 +23,7 @@ struct Sampling {
 pub(super) struct Books<'a> {
     fabric: &'a Fabric<'a>,
     pub(super) traffic: Traffic,
+    pub(super) resends: Resends,
     queue_pairs: QueuePairs,
     sampling: Option<Sampling>,
 }
@@ -31,6 +33,7 @@ impl<'a> Books<'a> {
         Self {
             fabric,
             traffic: Traffic::default(),
+            resends: Resends::default(),
             queue_pairs: QueuePairs::default(),
             sampling: None,
         }

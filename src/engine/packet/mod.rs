@@ -33,7 +33,7 @@ mod routing;
 mod sending;
 mod switching;
 
-use super::messages::{ConnectionId, Network, Outgoing, Report, Timer};
+use super::messages::{ConnectionId, Network, Outgoing, Report, Resends, Timer};
 use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{check_clock, self_check_failed};
 use super::{ConnectionName, Traffic};
@@ -252,6 +252,10 @@ impl Network for PacketNetwork<'_> {
 
     fn awaited_timeout(&mut self, connection: ConnectionId) -> Option<Instant> {
         self.connections[connection].awaited_timeout()
+    }
+
+    fn resends(&mut self) -> &mut Resends {
+        &mut self.books.resends
     }
 
     fn delivered_bytes(&self) -> u64 {

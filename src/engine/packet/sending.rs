@@ -114,6 +114,7 @@ impl PacketNetwork<'_> {
             let (data, bytes) = connection.send(now, next, path, &self.links[link].port);
             let start = now + self.cache.delay_per_packet(connection.ends);
             self.books.traffic.counters.resent_packets += u64::from(next.is_resend);
+            self.books.resends.add(id, next.is_resend.into());
             let packet = self.packets.insert(Packet {
                 connection: id,
                 bytes,

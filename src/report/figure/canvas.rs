@@ -187,7 +187,10 @@ impl Canvas<'_> {
             draw(&Canvas(whole.0.split_vertically(top).1));
             let _ = whole.0.present();
         }
-        Figure { svg }
+        Figure {
+            title: title.to_owned(),
+            svg,
+        }
     }
 
     pub(crate) fn rectangle(&self, corner: Pixel, opposite: Pixel, colour: Colour) {

@@ -17,12 +17,18 @@ pub(crate) use matrix::{Cell, matrix};
 pub(crate) use rows::{Bar, Span, bars, strips, waterfall};
 
 /// A whole SVG document, which also serves inside a page. All text in it is escaped.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize)]
 pub(crate) struct Figure {
+    title: String,
     svg: String,
 }
 
 impl Figure {
+    #[cfg(feature = "python")]
+    pub(crate) fn title(&self) -> &str {
+        &self.title
+    }
+
     pub(crate) fn svg(&self) -> &str {
         &self.svg
     }

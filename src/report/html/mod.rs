@@ -18,6 +18,7 @@ pub(crate) struct Section {
     title: String,
     is_folded: bool,
     blocks: Vec<Value>,
+    figures: Vec<Figure>,
 }
 
 impl Page {
@@ -43,6 +44,15 @@ impl Page {
     pub(crate) fn sections(mut self, sections: impl IntoIterator<Item = Section>) -> Self {
         self.sections.extend(sections);
         self
+    }
+
+    pub(crate) fn answer(&self) -> &str {
+        &self.answer
+    }
+
+    /// The figures that stand alone, in their order.
+    pub(crate) fn figures(&self) -> impl Iterator<Item = &Figure> {
+        self.sections.iter().flat_map(|section| &section.figures)
     }
 
     pub(crate) fn render(self) -> String {
@@ -83,6 +93,7 @@ impl Section {
             title: title.into(),
             is_folded: false,
             blocks: Vec::new(),
+            figures: Vec::new(),
         }
     }
 
@@ -124,7 +135,8 @@ impl Section {
         self.with(context!(kind => "table", header => header, rows => rows, numeric => numeric))
     }
 
-    pub(crate) fn figure(self, figure: &Figure) -> Self {
+    pub(crate) fn figure(mut self, figure: &Figure) -> Self {
+        self.figures.push(figure.clone());
         self.with(
             context!(kind => "figure", svg => Value::from_safe_string(figure.svg().to_owned())),
         )

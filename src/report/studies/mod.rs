@@ -5,11 +5,12 @@ pub(crate) mod explain;
 pub(crate) mod formulas;
 mod queues;
 pub(crate) mod replay;
+pub(crate) mod ring;
 pub(crate) mod run_page;
 pub(crate) mod sweep;
 pub(crate) mod tables;
 pub(crate) mod timeline;
-mod topology;
+pub(crate) mod topology;
 
 use crate::report::figure::Unit;
 use crate::scenario::Metric;

@@ -1,6 +1,6 @@
 //! A small ring's steps, replayed from the recorded messages.
 
-use crate::collective::Merge;
+use super::ring::{MOST_RANKS, PHASES, Replay, first_channel, phase};
 use crate::engine::MessageRecord;
 use crate::report::figure::{
     Anchor, Axis, Canvas, Colour, Figure, MARGIN, Span, Unit, WIDTH, strips,
@@ -11,7 +11,6 @@ use crate::simulation::Run;
 use crate::study::repeats::Summary;
 use crate::units::Instant;
 
-const MOST_RANKS: usize = 16;
 const MOST_SPANS: usize = 2000;
 const CELL_HEIGHT: i32 = 24;
 /// Where the columns' headings stand, from the top.
@@ -40,86 +39,7 @@ pub(crate) fn is_possible(summary: &Summary<'_>) -> bool {
         && (2..=MOST_RANKS).contains(&job.ranks.len())
 }
 
-/// One slice of each block, on its way round one channel's ring.
-struct Replay<'a> {
-    /// The ranks, in the ring's order.
-    ranks: Vec<u32>,
-    /// Where each block's slice lies in the buffer.
-    offsets: Vec<u64>,
-    /// The messages, indexed by step and then by the sender's place in the ring.
-    steps: Vec<Vec<&'a MessageRecord>>,
-}
-
-impl<'a> Replay<'a> {
-    /// Follows a ring of `count` ranks. Fails if the buffer is too small to give each a block.
-    fn of(messages: &[&'a MessageRecord], count: usize) -> Option<Self> {
-        let first_of = |rank: u32| messages.iter().find(|message| message.from == rank);
-        let first_messages: Vec<_> =
-            std::iter::successors(messages.first(), |message| first_of(message.to))
-                .take(count)
-                .collect();
-        let mut offsets: Vec<u64> = first_messages
-            .iter()
-            .map(|message| message.offset)
-            .collect();
-        offsets.sort();
-        offsets.dedup();
-        let ranks: Vec<u32> = first_messages.iter().map(|message| message.from).collect();
-        let followed = |&rank: &u32| {
-            messages
-                .iter()
-                .filter(|m| m.from == rank && offsets.contains(&m.offset))
-                .copied()
-                .collect()
-        };
-        let sent: Vec<Vec<&MessageRecord>> = ranks.iter().map(followed).collect();
-        let steps = (0..)
-            .map_while(|step| sent.iter().map(|own| own.get(step).copied()).collect())
-            .collect();
-        if offsets.len() != count {
-            return None;
-        }
-        Some(Self {
-            ranks,
-            offsets,
-            steps,
-        })
-    }
-
-    fn block(&self, message: &MessageRecord) -> usize {
-        self.offsets
-            .partition_point(|&offset| offset < message.offset)
-    }
-
-    /// Before the first step and after each: how many ranks' data each rank holds of each block.
-    fn holdings(&self) -> Vec<Vec<Vec<usize>>> {
-        let count = self.ranks.len();
-        let at_start = |first: &&MessageRecord| {
-            if first.merge == Merge::Add {
-                return vec![1; count];
-            }
-            // An all-gather starts with one complete block on each rank.
-            let mut blocks = vec![0; count];
-            blocks[self.block(first)] = count;
-            blocks
-        };
-        let mut states: Vec<Vec<Vec<usize>>> = vec![self.steps[0].iter().map(at_start).collect()];
-        for step in &self.steps {
-            let before = &states[states.len() - 1];
-            let mut after = before.clone();
-            for (from, message) in step.iter().enumerate() {
-                let to = (from + 1) % count;
-                let block = self.block(message);
-                after[to][block] = before[from][block];
-                if message.merge == Merge::Add {
-                    after[to][block] += before[to][block];
-                }
-            }
-            states.push(after);
-        }
-        states
-    }
-
+impl Replay<'_> {
     /// Draws what the ranks hold after `done` steps: a row for each rank, a column for each block.
     fn frame(&self, done: usize, held: &[Vec<usize>]) -> Figure {
         let count = self.ranks.len();
@@ -248,20 +168,6 @@ fn partial_colour() -> Colour {
 
 fn complete_colour() -> Colour {
     Colour::nth(2).faded(0.6)
-}
-
-const PHASES: [&str; 2] = ["reduce-scatter", "all-gather"];
-
-/// The index of a message's phase in [`PHASES`].
-fn phase(message: &MessageRecord) -> usize {
-    usize::from(message.merge != Merge::Add)
-}
-
-fn first_channel(run: &Run) -> Vec<&MessageRecord> {
-    run.messages
-        .iter()
-        .filter(|message| message.job.number() == 0 && message.channel == 0)
-        .collect()
 }
 
 pub(super) fn section(summary: &Summary<'_>, run: &Run) -> Option<Section> {

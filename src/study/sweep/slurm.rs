@@ -45,7 +45,11 @@ impl Job {
     }
 }
 
+/// The words that start `fabricsim` where it is no binary of its own, as under Python.
+pub(crate) type Program = Vec<String>;
+
 pub(crate) struct Submission {
+    pub(crate) program: Option<Program>,
     /// The arguments of `fabricsim` that run the whole sweep.
     pub(crate) arguments: Vec<String>,
     /// The user's options for `sbatch`.
@@ -147,14 +151,21 @@ impl Submission {
                 "cannot tell Slurm where this program runs: {error}"
             ))
         };
-        let program = std::env::current_exe().map_err(unknown)?;
+        let program = match &self.program {
+            Some(words) => words.clone(),
+            None => vec![
+                std::env::current_exe()
+                    .map_err(unknown)?
+                    .display()
+                    .to_string(),
+            ],
+        };
         let folder = std::env::current_dir().map_err(unknown)?;
-        let program = quoted(&program.to_string_lossy());
         let folder = quoted(&folder.to_string_lossy());
-        let arguments: Vec<String> = self.arguments.iter().map(|word| quoted(word)).collect();
-        let arguments = arguments.join(" ");
+        let words = program.iter().chain(&self.arguments);
+        let command = words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
         Ok(format!(
-            "#!/bin/sh\ncd {folder} && exec {program} {arguments} \
+            "#!/bin/sh\ncd {folder} && exec {command} \
              --shard \"$SLURM_ARRAY_TASK_ID/{shards}\" --jobs \"${{SLURM_CPUS_ON_NODE:-1}}\"\n"
         ))
     }
@@ -308,6 +319,7 @@ mod tests {
     fn another_cluster_is_found_however_it_is_named() {
         let cluster_in = |options: &str| {
             let submission = Submission {
+                program: None,
                 arguments: Vec::new(),
                 options: options.split(' ').map(str::to_owned).collect(),
                 throttle: None,

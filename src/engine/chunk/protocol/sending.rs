@@ -313,8 +313,9 @@ impl ChunkNetwork<'_> {
             }
         }
         let end = run.psns.start + drawn.packets;
-        self.traffic.counters.resent_packets +=
-            connection.sender.send(run.psns.start..end, message);
+        let resent = connection.sender.send(run.psns.start..end, message);
+        self.traffic.counters.resent_packets += resent;
+        self.resends.add(id, resent);
         connection.routes.charge(drawn.packets, message.chunk);
         let flight = self.flights.insert(Flight {
             connection: id,

@@ -195,6 +195,7 @@ impl ChunkNetwork<'_> {
         let connection = &mut self.connections[whole.connection];
         let resent = connection.sender.take_back(whole, kept, &self.messages);
         self.traffic.counters.resent_packets -= resent;
+        self.resends.take_back(whole.connection, resent);
         if connection.can_lose() {
             connection.routes[whole.route].losses.take_back(Drawn {
                 packets: (whole.packets - kept).into(),

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::Value;
 use std::collections::HashSet;
 
-const TABLE: &str = "results.csv";
+pub(crate) const TABLE: &str = "results.csv";
 const PAGE: &str = "report.html";
 /// Every sweep's results start with these columns.
 const FIRST_COLUMNS: [&str; 4] = [TIME.mean, TIME.low, TIME.high, TIME.formula];
@@ -360,7 +360,7 @@ impl<'a> Results<'a> {
         row
     }
 
-    pub(crate) fn text(&self, folder: &std::path::Path, is_merged: bool) -> String {
+    pub(crate) fn text(&self, folder: Option<&std::path::Path>, is_merged: bool) -> String {
         let points = counted(self.records.len() as f64, "point");
         let counts = format!("{points}: {} reused, {} failed", self.reused, self.failed());
         if !is_merged {
@@ -371,13 +371,16 @@ impl<'a> Results<'a> {
             );
         }
         let (header, rows) = self.overview(MOST_TEXT_ROWS);
-        format!(
-            "{}\n\n{}\n{counts}. Wrote {}, {} and its figures.\n",
-            self.answer(),
-            table::plain(&header, &rows),
-            folder.join(TABLE).display(),
-            folder.join(PAGE).display()
-        )
+        let written = folder.map_or(String::new(), |folder| {
+            let [table, page] = [TABLE, PAGE].map(|name| folder.join(name));
+            format!(
+                " Wrote {}, {} and its figures.",
+                table.display(),
+                page.display()
+            )
+        });
+        let table = table::plain(&header, &rows);
+        format!("{}\n\n{table}\n{counts}.{written}\n", self.answer())
     }
 
     /// Every column that some point has, in the order of first mention, except the swept keys.
@@ -394,7 +397,7 @@ impl<'a> Results<'a> {
         columns
     }
 
-    fn csv(&self) -> String {
+    pub(crate) fn csv(&self) -> String {
         let columns = self.result_columns();
         let mut header: Vec<&str> = self.swept_keys().collect();
         header.push("status");

@@ -1,0 +1,269 @@
+//! Devices laid out in rows, and the lines between them. Long rows are drawn in groups.
+
+use crate::report::figure::{Anchor, Canvas, Colour, Figure, MARGIN, Pixel, WIDTH};
+use crate::report::words::grouped;
+use crate::study::repeats::Summary;
+use crate::topology::{DeviceId, LinkId};
+use crate::units::Share;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const MOST_IN_ROW: usize = 32;
+const ROW_HEIGHT: i32 = 120;
+/// Where the boxes start, after the rows' names.
+const LEFT: i32 = 150;
+/// The room above the top row, where links within that row arch, and below the bottom row.
+const TOP: i32 = 80;
+const BOTTOM: i32 = 30;
+/// With more lines than this, they are drawn thin.
+const MOST_THICK_LINES: usize = 150;
+/// With more boxes than this in a row, they are drawn narrow.
+const MOST_WIDE_BOXES: usize = 16;
+const MOST_NAMES_IN_ROW: usize = 10;
+const LONGEST_NAME: usize = 11;
+const LEGEND_LOADS: [f64; 6] = [0.0, 0.01, 0.25, 0.5, 0.75, 1.0];
+/// The number of straight pieces in an arch.
+const ARCH_STEPS: i32 = 16;
+
+/// A line names at most this many of the cables that it stands for.
+const MOST_CABLES: usize = 32;
+
+/// Where and as what a device is drawn.
+pub(super) struct Place {
+    /// Rows count from the bottom.
+    pub(super) row: u32,
+    pub(super) row_name: String,
+    /// This sorts a row from the left. Devices with the same order are drawn as one.
+    pub(super) order: usize,
+    pub(super) name: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Drawing {
+    width: i32,
+    height: i32,
+    rows: Vec<Row>,
+    /// The busiest come last, to lie on top.
+    lines: Vec<Line>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    /// How many devices it has, in words.
+    count: String,
+    y: i32,
+    half_width: i32,
+    boxes: Vec<DeviceBox>,
+}
+
+#[derive(Serialize)]
+struct DeviceBox {
+    x: i32,
+    /// In a long row only some boxes have room for a name.
+    name: Option<String>,
+}
+
+/// One line stands for all links between two boxes, and shows the load of the busiest.
+#[derive(Serialize)]
+struct Line {
+    points: Vec<Pixel>,
+    load: f64,
+    /// As `impairment.on` takes them, the busiest first.
+    cables: Vec<String>,
+}
+
+impl Drawing {
+    /// There is none without links.
+    pub(super) fn new(
+        summary: &Summary<'_>,
+        links: Vec<LinkId>,
+        place_of: &dyn Fn(DeviceId) -> Place,
+    ) -> Option<Self> {
+        if links.is_empty() {
+            return None;
+        }
+        let ends = |link: LinkId| <[DeviceId; 2]>::from(summary.fabric.topology.ends(link));
+        let mut places: BTreeMap<DeviceId, Place> = BTreeMap::new();
+        for end in links.iter().flat_map(|&link| ends(link)) {
+            places.entry(end).or_insert_with(|| place_of(end));
+        }
+        let layout = Layout::new(places.values());
+
+        let mut bundles: BTreeMap<[Pixel; 2], Vec<LinkId>> = BTreeMap::new();
+        for link in links {
+            let mut pixels = ends(link).map(|end| layout.pixel(&places[&end]));
+            pixels.sort();
+            bundles.entry(pixels).or_default().push(link);
+        }
+        let mut lines: Vec<Line> = bundles
+            .into_iter()
+            .map(|([a, b], links)| Line::new(summary, wire(a, b), links))
+            .collect();
+        lines.sort_by(|a, b| a.load.total_cmp(&b.load));
+        Some(Self {
+            width: WIDTH,
+            height: layout.height(),
+            rows: layout.rows.values().map(|row| layout.row(row)).collect(),
+            lines,
+        })
+    }
+
+    pub(super) fn figure(&self, title: &str) -> Figure {
+        let legend = LEGEND_LOADS.map(|load| (load_name(load), load_colour(load)));
+        let width = if self.lines.len() > MOST_THICK_LINES {
+            1
+        } else {
+            2
+        };
+        Canvas::figure(title, &legend, self.height, |canvas| {
+            for line in &self.lines {
+                canvas.line(line.points.clone(), load_colour(line.load), width);
+            }
+            for row in &self.rows {
+                row.draw(canvas);
+            }
+        })
+    }
+}
+
+impl Line {
+    fn new(summary: &Summary<'_>, points: Vec<Pixel>, mut links: Vec<LinkId>) -> Self {
+        let topology = &summary.fabric.topology;
+        links.sort_by(|&a, &b| summary.utilization(b).total_cmp(&summary.utilization(a)));
+        let mut cables = Vec::new();
+        for &link in links.iter().take(2 * MOST_CABLES) {
+            let mut ends = <[DeviceId; 2]>::from(topology.ends(link));
+            ends.sort();
+            let cable = ends.map(|end| topology.name(end)).join("--");
+            if cables.len() < MOST_CABLES && !cables.contains(&cable) {
+                cables.push(cable);
+            }
+        }
+        Self {
+            points,
+            load: summary.utilization(links[0]),
+            cables,
+        }
+    }
+}
+
+impl Row {
+    fn draw(&self, canvas: &Canvas<'_>) {
+        let y = self.y;
+        canvas.text(&self.name, (MARGIN, y - 8), Anchor::Start);
+        canvas.text(&self.count, (MARGIN, y + 8), Anchor::Start);
+        for DeviceBox { x, name } in &self.boxes {
+            let corner = (x - self.half_width, y - 6);
+            canvas.rectangle(corner, (x + self.half_width, y + 6), Colour::INK);
+            if let Some(name) = name {
+                draw_name(canvas, name, (*x, y + 16));
+            }
+        }
+    }
+}
+
+fn load_name(load: f64) -> String {
+    if load > 0.0 {
+        Share(load).to_string()
+    } else {
+        "idle".to_owned()
+    }
+}
+
+fn load_colour(load: f64) -> Colour {
+    if load > 0.0 {
+        Colour::heat(load)
+    } else {
+        Colour::FAINT
+    }
+}
+
+/// How many neighbours in a row share a box.
+fn per_box(row: &[&Place]) -> usize {
+    row.len().div_ceil(MOST_IN_ROW)
+}
+
+/// The rows that have anything in them, each sorted from the left.
+struct Layout<'a> {
+    rows: BTreeMap<u32, Vec<&'a Place>>,
+}
+
+impl<'a> Layout<'a> {
+    fn new(places: impl Iterator<Item = &'a Place>) -> Self {
+        let mut rows: BTreeMap<u32, Vec<&Place>> = BTreeMap::new();
+        for place in places {
+            rows.entry(place.row).or_default().push(place);
+        }
+        for row in rows.values_mut() {
+            row.sort_by_key(|place| place.order);
+            row.dedup_by_key(|place| place.order);
+        }
+        Self { rows }
+    }
+
+    fn height(&self) -> i32 {
+        TOP + ROW_HEIGHT * (self.rows.len() as i32 - 1) + BOTTOM
+    }
+
+    /// The centre of a place's box.
+    fn pixel(&self, place: &Place) -> Pixel {
+        let row = &self.rows[&place.row];
+        let column = row.partition_point(|other| other.order < place.order) / per_box(row);
+        let columns = row.len().div_ceil(per_box(row));
+        let x = LEFT + (WIDTH - LEFT - MARGIN) * (2 * column as i32 + 1) / (2 * columns as i32);
+        let rows_below = self.rows.range(..place.row).count();
+        let y = self.height() - BOTTOM - ROW_HEIGHT * rows_below as i32;
+        (x, y)
+    }
+
+    fn row(&self, row: &[&Place]) -> Row {
+        let mut count = grouped(row.len() as f64);
+        if per_box(row) > 1 {
+            count += &format!(", {} to a box", per_box(row));
+        }
+        let groups = row.chunks(per_box(row));
+        let name_every = groups.len().div_ceil(MOST_NAMES_IN_ROW);
+        let half_width = if groups.len() > MOST_WIDE_BOXES {
+            7
+        } else {
+            12
+        };
+        let device_box = |(index, places): (usize, &[&Place])| DeviceBox {
+            x: self.pixel(places[0]).0,
+            name: (index % name_every == 0)
+                .then(|| places[0].name.chars().take(LONGEST_NAME).collect()),
+        };
+        Row {
+            name: row[0].row_name.clone(),
+            count,
+            y: self.pixel(row[0]).1,
+            half_width,
+            boxes: groups.enumerate().map(device_box).collect(),
+        }
+    }
+}
+
+/// Writes a name on a pale ground, so that it can be read over the lines.
+fn draw_name(canvas: &Canvas<'_>, name: &str, (x, y): Pixel) {
+    let half_width = 4 * name.chars().count() as i32;
+    let ground = Colour::PAPER.faded(0.85);
+    canvas.rectangle((x - half_width, y - 7), (x + half_width, y + 7), ground);
+    canvas.text(name, (x, y), Anchor::Middle);
+}
+
+/// The path of a link, which is straight between rows and an arch within one.
+fn wire(a: Pixel, b: Pixel) -> Vec<Pixel> {
+    if a.1 != b.1 {
+        return vec![a, b];
+    }
+    let span = f64::from(b.0 - a.0);
+    let height = 14.0 + span / 12.0;
+    let point = |step: i32| {
+        let share = f64::from(step) / f64::from(ARCH_STEPS);
+        let x = a.0 + (span * share) as i32;
+        let y = a.1 - (height * 4.0 * share * (1.0 - share)) as i32;
+        (x, y)
+    };
+    (0..=ARCH_STEPS).map(point).collect()
+}

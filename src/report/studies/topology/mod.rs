@@ -1,0 +1,88 @@
+//! The fabric and the inside of a node, with links coloured by load.
+
+mod drawing;
+
+use crate::report::figure::Figure;
+use crate::study::repeats::Summary;
+use crate::topology::{DeviceId, DeviceKind, LinkId};
+use drawing::{Drawing, Place};
+use serde_json::{Value, json};
+
+/// There is none without a fabric.
+pub(super) fn fabric(summary: &Summary<'_>) -> Option<Figure> {
+    let title = "The fabric: the share of the run for which links were busy";
+    Some(nodes_and_switches(summary)?.figure(title))
+}
+
+/// The same drawing for the web page, or null.
+pub(crate) fn json(summary: &Summary<'_>) -> Value {
+    json!(nodes_and_switches(summary))
+}
+
+fn nodes_and_switches(summary: &Summary<'_>) -> Option<Drawing> {
+    let topology = &summary.fabric.topology;
+    let place = |id: DeviceId| {
+        let device = &topology.graph[id];
+        if device.node.is_none()
+            && let DeviceKind::Switch { tier } = device.kind
+        {
+            return Place {
+                row: u32::from(tier) + 1,
+                row_name: format!("tier {} switches", tier + 1),
+                order: id.index(),
+                name: topology.name(id),
+            };
+        }
+        let node = device.node.unwrap_or_default();
+        Place {
+            row: 0,
+            row_name: "nodes".to_owned(),
+            order: node as usize,
+            name: topology.host_name(node),
+        }
+    };
+    Drawing::new(summary, topology.fabric_links().collect(), &place)
+}
+
+/// The inside of the node that has the busiest link; none if nothing in it has a rate.
+pub(super) fn node(summary: &Summary<'_>) -> Option<Figure> {
+    let topology = &summary.fabric.topology;
+    let graph = &topology.graph;
+    let inner = || {
+        graph
+            .edge_indices()
+            .filter(|&link| !graph[link].kind.is_fabric())
+    };
+    let nodes_of =
+        |link: LinkId| <[DeviceId; 2]>::from(topology.ends(link)).map(|end| graph[end].node);
+    let used = inner().filter(|&link| summary.utilization(link) > 0.0);
+    let busiest =
+        used.min_by(|&a, &b| summary.utilization(b).total_cmp(&summary.utilization(a)))?;
+    let node = nodes_of(busiest).into_iter().flatten().next()?;
+    let place = |device: DeviceId| {
+        let (row, row_name) = match graph[device].kind {
+            DeviceKind::Gpu => (1, "GPUs"),
+            DeviceKind::PcieSwitch => (2, "PCIe switches"),
+            DeviceKind::Nic => (3, "NICs"),
+            DeviceKind::Cpu => (4, "CPUs"),
+            _ => (0, "scale-up switches"),
+        };
+        let name = topology
+            .name(device)
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        Place {
+            row,
+            row_name: row_name.to_owned(),
+            order: device.index(),
+            name,
+        }
+    };
+    let links = inner()
+        .filter(|&link| nodes_of(link).contains(&Some(node)))
+        .collect();
+    let title = format!("Inside {}", topology.host_name(node));
+    Some(Drawing::new(summary, links, &place)?.figure(&title))
+}

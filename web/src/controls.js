@@ -1,0 +1,151 @@
+// Sliders, fields and menus, each of which stands for keys of the scenario's text.
+
+import { html, newId } from "./dom.js";
+
+const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/**
+ * The value of a dotted key. Of a list of tables, the first is meant.
+ * @param {Table} values
+ * @param {string} key
+ */
+export function lookUp(values, key) {
+  /** @type {Value | undefined} */
+  let value = values;
+  for (const part of key.split(".")) {
+    /** @type {Value | undefined} */
+    const table = Array.isArray(value) ? value[0] : value;
+    value = typeof table === "object" && !Array.isArray(table) ? table[part] : undefined;
+  }
+  return value;
+}
+
+/**
+ * The place for a mistake in `field`.
+ * @param {HTMLElement} field
+ */
+export function errorBeside(field) {
+  const element = html("p", { class: "error", id: newId(), role: "alert" });
+  field.setAttribute("aria-describedby", element.id);
+  /** @param {string} message */
+  const setError = (message) => {
+    element.textContent = message;
+    field.setAttribute("aria-invalid", `${message !== ""}`);
+  };
+  return { element, setError };
+}
+
+/**
+ * @typedef {object} Quantity
+ * @property {string} label
+ * @property {string} key
+ * @property {string} [unit] What follows a bare number in the scenario.
+ * @property {string} [unitLabel] The same for people.
+ * @property {number[]} stops Of the slider. The field takes any value.
+ * @property {number} [usual] The value that needs no key.
+ * @property {(isSet: boolean) => Change[]} [also] What changes with it.
+ */
+
+/**
+ * A slider beside a field, which also takes other units.
+ * @param {Edit} edit
+ * @param {Quantity} quantity
+ * @returns {Control}
+ */
+export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, usual, also }) {
+  const field = html("input", { type: "text", id: newId(), spellcheck: "false" });
+  const range = html("input", {
+    type: "range",
+    max: stops.length - 1,
+    "aria-label": `${label} slider`,
+  });
+  const suffix = html("span", { class: "unit" }, unitLabel);
+  const error = errorBeside(field);
+
+  const followField = () => {
+    const text = field.value.trim();
+    const isNumber = NUMBER.test(text);
+    suffix.textContent = isNumber || text === "" ? unitLabel : "";
+    range.setAttribute("aria-valuetext", `${text} ${suffix.textContent}`);
+    const distances = stops.map((stop) => Math.abs(stop - Number(text)));
+    if (isNumber || text === "") range.valueAsNumber = distances.indexOf(Math.min(...distances));
+  };
+  const commit = () => {
+    followField();
+    const text = field.value.trim();
+    /** @type {Value | null} */
+    let value = text;
+    if (text === "" || Number(text) === usual) value = null;
+    else if (NUMBER.test(text)) value = unit ? text + unit : Number(text);
+    edit([[key, value], ...(also?.(value !== null) ?? [])]);
+  };
+  field.addEventListener("input", commit);
+  range.addEventListener("input", () => {
+    field.value = `${stops[range.valueAsNumber]}`;
+    commit();
+  });
+
+  const caption = html("label", { for: field.id }, label);
+  return {
+    element: html(
+      "div",
+      { class: "control" },
+      caption,
+      html("span", {}, field, suffix),
+      range,
+      error.element,
+    ),
+    owns: (other) => other === key,
+    setError: error.setError,
+    show(values) {
+      // What is being typed stays as it is.
+      if (document.activeElement === field) return;
+      const value = lookUp(values, key) ?? usual ?? "";
+      const text = typeof value === "object" ? JSON.stringify(value) : `${value}`;
+      const bare = text.slice(0, text.length - unit.length);
+      field.value = text.endsWith(unit) && NUMBER.test(bare) ? bare : text;
+      followField();
+    },
+  };
+}
+
+/**
+ * @typedef {object} Menu
+ * @property {string} label
+ * @property {string} key
+ * @property {[label: string, value: Value | null][]} options
+ * @property {(values: Table) => Value | undefined} [read] Unless given, the key's value is shown.
+ * @property {(value: Value | null) => Change[]} [write] Unless given, the key is set.
+ */
+
+/**
+ * @param {Edit} edit
+ * @param {Menu} menu
+ * @returns {Control}
+ */
+export function menu(edit, { label, key, options, read, write }) {
+  const other = html("option", { hidden: "" }, "as in the text");
+  const listed = options.map(([name]) => html("option", {}, name));
+  const select = html("select", { id: newId() }, ...listed, other);
+  const error = errorBeside(select);
+  select.addEventListener("change", () => {
+    const [, value] = options[select.selectedIndex];
+    edit(write?.(value) ?? [[key, value]]);
+  });
+  return {
+    element: html(
+      "div",
+      { class: "control" },
+      html("label", { for: select.id }, label),
+      select,
+      error.element,
+    ),
+    owns: (faulty) => faulty === key || faulty.startsWith(`${key}.`),
+    setError: error.setError,
+    show(values) {
+      const value = (read ? read(values) : lookUp(values, key)) ?? null;
+      const index = options.findIndex(([, option]) => option === value);
+      select.selectedIndex = index < 0 ? options.length : index;
+    },
+  };
+}

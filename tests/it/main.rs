@@ -7,6 +7,8 @@ mod encodings;
 mod engine;
 mod levels;
 mod loss;
+mod serve;
+mod stdin_and_json;
 mod studies;
 mod training;
 mod transports;

@@ -204,7 +204,9 @@ pub(crate) fn json(summary: &Summary<'_>, run: &Run) -> Result<Value> {
         let message = "the flow level has no single messages to show; use chunk or packet";
         return Err(Error::setting("engine.level", message));
     }
-    let messages = last_collective(&first_channel(run));
+    let mut messages = last_collective(&first_channel(run));
+    // The ring then starts at its lowest rank, whoever sent first.
+    messages.sort_by_key(|message| message.from);
     let Some(replay) = Replay::of(&messages, count) else {
         return Err(Error::input(
             "the first workload does not end with a ring over all of its GPUs; give it \

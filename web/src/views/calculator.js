@@ -78,7 +78,7 @@ function controls(edit) {
   return [
     parameters(edit),
     menu(edit, {
-      label: "Gradient precision",
+      label: "Precision",
       key: "workload.gradient_bits",
       options: [
         ["FP32", 32],
@@ -140,7 +140,7 @@ export function calculator({ edit }) {
   return {
     name: "calculator",
     introduction:
-      "What does the network cost my job? The GPUs sum their gradients on a ring after each step. The formula knows no jitter, loss or straggler; the simulation does.",
+      "What does the network cost my job? Its GPUs sum their gradients on a ring. Only the simulation knows jitter, loss and stragglers.",
     firstScenario: FIRST_SCENARIO,
     controls: controls(edit),
     results: html("div", {}, answer, details),

@@ -134,13 +134,13 @@ export function log({ edit, refresh }, start) {
   async function pasteExample(round) {
     const slowed = await api.edit(
       round.scenario,
-      [["impairment.bandwidth_share", "40%"]],
+      [["impairment.bandwidth_share", "25%"]],
       new AbortController().signal,
     );
     const options = { min_bytes: "1MiB", max_bytes: "256MiB", step_factor: 4 };
     const bench = await round.ask("bench", { scenario: slowed.scenario, options });
     logs.replace([
-      { name: PASTED, text: `# Simulated, with links at 40% of their rate.\n${bench.text}` },
+      { name: PASTED, text: `# Simulated, with links at 25% of their rate.\n${bench.text}` },
     ]);
     refresh();
   }

@@ -86,7 +86,7 @@ export class Scene {
         return [this.#at(from + share, ring, chunk(ring, message))];
       }),
     );
-    const farFirst = [...chunks, ...ranks].sort((a, b) => a.depth - b.depth);
+    const farFirst = [...chunks, ...ranks.sort((a, b) => a.depth - b.depth)];
     const track = svg("ellipse", {
       class: "track",
       cx: WIDTH / 2,

@@ -57,7 +57,6 @@ pub(super) fn prefetch(
     for &packet in &arriving {
         let packet = &packets[packet];
         let connection = &connections[packet.connection];
-        black_box(connection.class);
         let direction = match packet.leg {
             Leg::Data(_) => Direction::ToReceiver,
             Leg::Feedback(_) if packet.bytes > 0 => Direction::ToSender,
@@ -96,7 +95,6 @@ fn prefetch_links(ids: &[LinkId], links: &Links<'_>) {
         black_box(link.conditions.valid_until);
         black_box(link.port.bytes_at(Priority::LOWEST));
         black_box(link.port.sent_bytes());
-        black_box(link.has_turn_scheduled);
     }
     for &id in ids {
         if let Some(buffer) = &links[id].buffer {

@@ -277,6 +277,12 @@ impl Route {
         }
     }
 
+    /// Most runs have no outage, and then this need not load the route's own version.
+    #[inline]
+    fn is_outdated(&self, tables: &Tables<'_>) -> bool {
+        tables.version > 0 && self.version != tables.version
+    }
+
     #[cold]
     fn reroute(&mut self, tables: &mut Tables<'_>) {
         self.version = tables.version;
@@ -295,7 +301,7 @@ impl Route {
     /// The path of the sender's next packet.
     #[inline]
     pub(super) fn next_path(&mut self, tables: &mut Tables<'_>) -> u16 {
-        if self.version != tables.version {
+        if self.is_outdated(tables) {
             self.reroute(tables);
         }
         match &mut self.choice {
@@ -341,7 +347,7 @@ impl Route {
         now: Instant,
         place: Place,
     ) -> Option<LinkId> {
-        if self.version != tables.version {
+        if self.is_outdated(tables) {
             self.reroute(tables);
         }
         let forks = match &mut self.choice {

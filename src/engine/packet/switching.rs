@@ -6,8 +6,9 @@ use super::link::{Admission, Frame, Source, Turn};
 use super::priorities::Priority;
 use super::routing::{Direction, Place};
 use super::{Event, PacketNetwork, Task};
-use crate::engine::keys;
+use crate::engine::{keys, messages::ConnectionId};
 use crate::error::Result;
+use crate::scenario::Recovery;
 use crate::topology::LinkId;
 use crate::units::Instant;
 
@@ -35,7 +36,7 @@ impl PacketNetwork<'_> {
             connection,
             ..
         } = self.packets[id];
-        let class = self.connections[connection].class;
+        let class = self.class_of(connection);
         let admission = self.links.admit(link, class, bytes);
         match admission {
             Admission::Kept => {}
@@ -72,8 +73,17 @@ impl PacketNetwork<'_> {
         match (&packet.leg, self.priorities.control) {
             (Leg::Fetch { .. } | Leg::Store { .. }, _) => Priority::LOWEST,
             (_, Some(control)) if packet.is_control() => control,
-            _ => self.connections[packet.connection].class,
+            _ => self.class_of(packet.connection),
         }
+    }
+
+    /// With one class this need not load the connection, which is seldom in the cache.
+    #[inline]
+    fn class_of(&self, connection: ConnectionId) -> Priority {
+        if self.priorities.classes == 1 {
+            return Priority::LOWEST;
+        }
+        self.connections[connection].class
     }
 
     /// Hands a packet to a port.
@@ -98,17 +108,26 @@ impl PacketNetwork<'_> {
     /// A packet does not fit in its queue, so one is trimmed or else dropped.
     fn overflow(&mut self, id: LinkId, priority: Priority, newcomer: PacketId) {
         let transport = &self.fabric.scenario.transport;
-        if !transport.trims() || self.packets[newcomer].is_control() {
+        let is_data = !self.packets[newcomer].is_control();
+        let trims = is_data && transport.trims();
+        // A private buffer drops the newcomer, as at the chunk level. So does any under go-back-N,
+        // which would never get a run of packets through if each were dropped at random.
+        let is_fair = self.fabric.scenario.fabric.shared_buffer.is_some()
+            && transport.recovery == Recovery::Selective;
+        let victim = if trims || (is_data && is_fair) {
+            self.links
+                .pick_victim(id, priority, newcomer, &self.packets)
+        } else {
+            newcomer
+        };
+        if !trims {
             if let Some(buffer) = &mut self.links[id].buffer {
                 buffer.drops += 1;
             }
-            self.lose(newcomer, Loss::FullBuffer(id));
+            self.lose(victim, Loss::FullBuffer(id));
             return;
         }
-        let trimmed = self
-            .links
-            .pick_for_trimming(id, priority, newcomer, &self.packets);
-        let packet = &mut self.packets[trimmed];
+        let packet = &mut self.packets[victim];
         let receiver = self.connections[packet.connection].route.receiver;
         if let Leg::Data(data) = &mut packet.leg {
             let at_last_hop = self.fabric.topology.ends(id).1 == receiver;
@@ -116,7 +135,7 @@ impl PacketNetwork<'_> {
             packet.bytes = transport.header.0 as u32;
         }
         self.books.traffic.counters.trimmed_packets += 1;
-        self.forward(id, trimmed);
+        self.forward(id, victim);
     }
 
     /// Sees to it that a port with work gets its next turn, as soon as it is free.
@@ -208,8 +227,8 @@ impl PacketNetwork<'_> {
         match outcome {
             Ok(arrival) => {
                 if self.has_flow_control {
-                    self.links
-                        .spend_credit(id, self.connections[connection].class, bytes);
+                    let class = self.class_of(connection);
+                    self.links.spend_credit(id, class, bytes);
                 }
                 self.events.push(arrival, Event::Arrival(packet_id));
             }
@@ -279,7 +298,7 @@ impl PacketNetwork<'_> {
             bytes += self.fabric.scenario.transport.header.0 as u32;
         }
         if self.links[link].buffer.is_some() {
-            let class = self.connections[packet.connection].class;
+            let class = self.class_of(packet.connection);
             self.schedule(left, Task::Release { link, class, bytes });
         }
     }

@@ -77,7 +77,9 @@ fn is_erratic(impairment: &Impairment) -> bool {
     impairment.packet_loss() > 0.0 || impairment.jitter().is_some() || changes_latency
 }
 
+/// It is aligned to lie in three cache lines.
 #[derive(Default)]
+#[repr(C, align(64))]
 pub(super) struct Link {
     pub(super) port: Port,
     pub(super) conditions: Conditions,
@@ -86,6 +88,8 @@ pub(super) struct Link {
     /// Whether an event is on its way that gives the port its next turn.
     pub(super) has_turn_scheduled: bool,
 }
+
+const _: () = assert!(size_of::<Link>() <= 3 * 64);
 
 impl Link {
     #[inline]

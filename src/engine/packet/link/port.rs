@@ -56,7 +56,10 @@ impl Queue {
 }
 
 /// Serves the highest priority that has work and that flow control has not stopped.
+///
+/// Its fields keep their order, so that loading the first and the last loads them all.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Port {
     lowest: Queue,
     /// These are added when they are first used.
@@ -83,15 +86,20 @@ impl Port {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue_mut(&mut self, priority: Priority) -> &mut Queue {
         let Some(index) = priority.index().checked_sub(1) else {
             return &mut self.lowest;
         };
         if index >= self.higher.len() {
-            self.higher.resize_with(index + 1, Queue::default);
+            self.add_queues(index + 1);
         }
         &mut self.higher[index]
+    }
+
+    #[cold]
+    fn add_queues(&mut self, count: usize) {
+        self.higher.resize_with(count, Queue::default);
     }
 
     #[inline]

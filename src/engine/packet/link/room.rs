@@ -46,10 +46,10 @@ impl Links<'_> {
         Some((priority, turn))
     }
 
-    /// Picks the packet to trim when a queue is full: the newcomer, or by the toss of a coin the
-    /// newest in the queue, whose place the newcomer then takes. Always trimming the newcomer would
+    /// Picks the packet to trim or drop when a queue is full: the newcomer, or by the toss of a coin the
+    /// newest in the queue, whose place the newcomer then takes. Always picking the newcomer would
     /// lock out senders that keep arriving at the wrong moment.
-    pub(crate) fn pick_for_trimming(
+    pub(crate) fn pick_victim(
         &mut self,
         id: LinkId,
         priority: Priority,
@@ -72,13 +72,13 @@ impl Links<'_> {
         }
         // A short packet leaves no room for a full one.
         let fits = packets[newcomer].bytes <= packets[newest].bytes;
-        let [kept, trimmed] = if fits {
+        let [kept, victim] = if fits {
             [newcomer, newest]
         } else {
             [newest, newcomer]
         };
         self.enqueue(id, priority, kept, &packets[kept]);
-        trimmed
+        victim
     }
 
     #[inline]

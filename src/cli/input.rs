@@ -27,6 +27,10 @@ pub(super) fn open_scenario(name: &Path) -> Result<Draft> {
         return Draft::open(name);
     }
     let bytes = text::read_bytes(std::io::stdin(), STDIN)?;
+    if bytes.trim_ascii().is_empty() {
+        let message = "is empty; did the command before the pipe fail?";
+        return Err(Error::input(message).at(STDIN));
+    }
     Draft::from_decoded(STDIN, &text::decode(&bytes, STDIN)?)
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod cluster;
 pub(crate) mod delays;
 pub(crate) mod nccl_log;
+pub(crate) mod pasting;
 mod source;
 pub(crate) mod workloads;
 

@@ -11,7 +11,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
 use toml::Value;
-use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TomlError};
 
 const MOST_KEY_PARTS: usize = 8;
 
@@ -41,9 +41,11 @@ fn edit(text: &str, changes: Vec<(String, Json)>) -> Result<String> {
         if LISTS.contains(&parts[0]) && parts.len() > 1 {
             choose_entry(&mut document, &mut parts);
         }
-        if parts.len() > MOST_KEY_PARTS
-            || put(document.as_item_mut(), &parts, value.map(item)).is_none()
-        {
+        let new = value
+            .map(item)
+            .transpose()
+            .map_err(|error| Error::setting(&key, error.message()))?;
+        if parts.len() > MOST_KEY_PARTS || put(document.as_item_mut(), &parts, new).is_none() {
             let message = "cannot be set as the scenario is written; change it in the text";
             return Err(Error::setting(key, message));
         }
@@ -124,12 +126,12 @@ fn put_in_list(list: &mut Item, index: usize, rest: &[&str], new: Option<Item>) 
     put(list.get_mut(index)?, rest, new)
 }
 
-fn item(value: Value) -> Item {
-    let text = value.to_string();
-    let value: toml_edit::Value = text.parse().expect("a TOML value is written as valid TOML");
-    Item::Value(value)
+/// It fails for a value that is nested more deeply than TOML's parser allows.
+fn item(value: Value) -> Result<Item, TomlError> {
+    let item = Item::Value(value.to_string().parse()?);
+    Ok(item
         .into_array_of_tables()
-        .map_or_else(|same| same, Item::ArrayOfTables)
+        .map_or_else(|same| same, Item::ArrayOfTables))
 }
 
 #[cfg(test)]
@@ -166,6 +168,23 @@ mod tests {
                 r#"[["impairment.1", null], ["impairment.0", null]]"#,
             );
             assert_eq!(emptied.trim(), "");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+        #[test]
+        fn any_changes_leave_valid_toml_or_are_refused(
+            text in r"(a = 1\n)?(workload = (3|\[\]|\[1\]|\{ a = 1 \}|\[\{ a.b = 1 \}\])\n)?(\[\[?impairment(\.a)?\]\]?\n)?",
+            changes in proptest::collection::vec(
+                (r"(a|workload|impairment|0|)(\.(a|b|0|1|)){0,3}", r#"null|1|"a"|\[\]|\{\}|\[\{"a":\{\}\}\]"#),
+                0..5,
+            ),
+        ) {
+            let parsed = |(key, json): (String, String)| (key, serde_json::from_str(&json).unwrap());
+            if let Ok(changed) = edit(&text, changes.into_iter().map(parsed).collect()) {
+                proptest::prop_assert!(changed.parse::<toml::Table>().is_ok(), "{changed}");
+            }
         }
     }
 

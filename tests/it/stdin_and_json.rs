@@ -46,6 +46,11 @@ fn mistakes_in_json_are_named() {
 }
 
 #[test]
+fn an_empty_pipe_is_no_scenario() {
+    assert_fails(&piped("run -", "\n"), 2, &["standard input", "empty"]);
+}
+
+#[test]
 fn standard_input_is_read_once() {
     assert_eq!(json("compare - --with seed=1", TOML)["ratio"], 1.0);
     for arguments in ["compare - -", "accept - -", "calibrate - -"] {

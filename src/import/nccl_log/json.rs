@@ -4,6 +4,7 @@ use super::row::{MAX_MICROS, MAX_SIZE, element_bytes};
 use super::table::Device;
 use super::{MAX_ROWS, Row, Table, Unread};
 use crate::error::Result;
+use crate::import::pasting::without_paste_marks;
 use crate::import::source::{Source, excerpt, pattern};
 use crate::scenario::NcclVersion;
 use crate::units::Bytes;
@@ -74,12 +75,12 @@ struct Timing {
 
 /// A launcher's prefix may begin with a brace too, but not with a key behind it.
 pub(super) fn is_json(source: &Source) -> bool {
-    pattern!(r#"^\s*\{\s*""#).is_match(&source.text)
+    pattern!(r#"^\s*\{\s*""#).is_match(&without_paste_marks(&source.text))
 }
 
 /// The file is usually one line, so a row's "line" is its place in the list of results.
 pub(super) fn read(source: &Source) -> Result<Table> {
-    let run: Run = serde_json::from_str(&source.text).map_err(|error| {
+    let run: Run = serde_json::from_str(&without_paste_marks(&source.text)).map_err(|error| {
         let advice = if error.is_eof() {
             "the run died, or the file is cut off"
         } else {

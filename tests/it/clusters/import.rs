@@ -350,9 +350,11 @@ fn slurms_yaml_gives_its_default_topology() {
       - { switch: s1, nodes: 'n[1-3]' }
       - { switch: s2, nodes: 'n[4-7]' }
 ";
-    let inventory = &ask("show", &import_text(yaml, &[]), &[])["inventory"];
-    assert_eq!(inventory["nodes"], 7);
-    assert_eq!(inventory["switches"], 3);
+    for text in [yaml.to_owned(), format!("```yaml\n{yaml}```\n")] {
+        let inventory = &ask("show", &import_text(&text, &[]), &[])["inventory"];
+        assert_eq!(inventory["nodes"], 7);
+        assert_eq!(inventory["switches"], 3);
+    }
 }
 
 #[test]

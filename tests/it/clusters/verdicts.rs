@@ -31,7 +31,8 @@ fn a_real_node_passes_and_one_at_three_fifths_fails() {
     let result = acceptance(ONE_NODE, &json_log(465.0), &[]);
     assert_eq!(result["passed"], true);
     assert_eq!(result["tables"][0]["from_log"], json!(["NCCL 2.27.3"]));
-    let slow = acceptance(ONE_NODE, &json_log(0.6 * 465.0), &[]);
+    let pasted = format!("$ cat log.json\n{}\n$", json_log(0.6 * 465.0));
+    let slow = acceptance(ONE_NODE, &pasted, &[]);
     assert_eq!(slow["passed"], false);
 }
 

@@ -25,6 +25,20 @@ fn a_lone_queue_stops_at_its_dynamic_threshold() {
 }
 
 #[test]
+fn two_full_queues_get_a_third_of_the_pool_each_and_never_run_dry() {
+    let incasts = SWITCH.to_owned() + &flows((2..10).map(|host| (host, host % 2)), "25MB");
+    let settings = [
+        "fabric.shared_buffer=12MB",
+        "transport.window=8MB",
+        "transport.retries=1000",
+        "transport.recovery=selective",
+    ];
+    let result = run(&incasts, &settings);
+    assert_near(deepest_queue(&result), 4e6, 0.05);
+    assert_near(number(&result["time_s"]), 4.0 * 25e6 / 12.5e9, 0.05);
+}
+
+#[test]
 fn a_shared_buffer_under_pfc_loses_nothing() {
     let incast = SWITCH.to_owned() + &flows((1..9).map(|host| (host, 0)), "2MB");
     let settings = [

@@ -3,6 +3,7 @@
 use super::{Entry, names};
 use crate::error::Result;
 use crate::import::cluster::{MAX_DEVICES, Notes};
+use crate::import::pasting::without_paste_marks;
 use crate::import::source::{Source, excerpt};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
@@ -47,7 +48,8 @@ impl Topology {
 }
 
 pub(super) fn entries(source: &Source, notes: &mut Notes) -> Result<Vec<Entry>> {
-    let topologies: Vec<Topology> = serde_saphyr::from_str(&source.text).map_err(|error| {
+    let text = without_paste_marks(&source.text);
+    let topologies: Vec<Topology> = serde_saphyr::from_str(&text).map_err(|error| {
         let line = error.location().map_or(1, |place| place.line() as usize);
         let reason = error.without_snippet();
         source.fault(line, format!("this is no whole topology.yaml: {reason}"))

@@ -5,6 +5,12 @@ interface Table {
   [key: string]: Value | undefined;
 }
 
+/** A scenario's keys: those of its own text, and the same with those that it includes. */
+interface Values {
+  written: Table;
+  merged: Table;
+}
+
 /** A dotted key and its new value. Null removes the key. */
 type Change = [key: string, value: Value | null];
 
@@ -98,7 +104,7 @@ interface Control {
   element: HTMLElement;
   /** Whether a mistake in this key belongs beside it. */
   owns(key: string): boolean;
-  show(values: Table): void;
+  show(values: Values): void;
   setError(message: string): void;
 }
 
@@ -107,7 +113,6 @@ type Edit = (changes: Change[]) => void;
 /** One round of work on one text. Once a newer round has begun, its `ask` throws. */
 interface Round {
   scenario: string;
-  values: Table;
   ask(command: string, body?: object): Promise<Reply>;
   /** Says that the results on the page are now this round's. */
   reveal(reply?: Reply): void;
@@ -121,7 +126,8 @@ interface View {
   firstScenario: string;
   controls: Control[];
   results: HTMLElement;
-  commands(): string[];
+  /** What gives the same numbers, once the scenario is saved as `file`. */
+  commands(file: string): string[];
   compute(round: Round): Promise<void>;
   /** What the address keeps beside the scenario. */
   save?(): Record<string, string>;

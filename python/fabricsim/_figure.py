@@ -6,6 +6,8 @@ import os
 import pathlib
 from dataclasses import dataclass, field
 
+from ._errors import InputError
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -16,6 +18,8 @@ class Figure:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the SVG file."""
+        if pathlib.Path(path).suffix.lower() != ".svg":
+            raise InputError(f"{os.fspath(path)}: a figure is SVG; end its name with .svg")
         pathlib.Path(path).write_text(self.svg, encoding="utf-8")
 
     def _repr_svg_(self) -> str:

@@ -18,7 +18,7 @@ Quantity: TypeAlias = str | float
 class Scenario:
     """A cluster, what is wrong with it, and the work that it runs. It never changes.
 
-    Each command is a method, whose options are the command line's flags. Those that may take long
+    Each command is a method, and `set` changes the scenario's keys. Methods that may take long
     have `progress`: a function that is given the share of the current stage, or whether to print
     that. By default it is printed in a terminal or a notebook.
     """
@@ -111,10 +111,13 @@ class Scenario:
         return _results.Explanation(warn(call("explain", [self._draft], progress=progress)))
 
     def compare(
-        self, other: Scenario | Mapping[str, Any], *, progress: Progress = None
+        self, other: Scenario | Path | Mapping[str, Any], *, progress: Progress = None
     ) -> _results.Comparison:
         """Holds this scenario, A, against another one or against itself with some keys set."""
-        b = other if isinstance(other, Scenario) else self.set(other)
+        if isinstance(other, Mapping):
+            b = self.set(other)
+        else:
+            b = other if isinstance(other, Scenario) else Scenario(other)
         options = {"names": [self._name_beside(b), b._name_beside(self)]}
         reply = call("compare", [self._draft, b._draft], options, progress=progress)
         return _results.Comparison(warn(reply))

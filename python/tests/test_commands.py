@@ -47,6 +47,11 @@ def test_logs_are_paths_or_open_files(command, tmp_path):
     assert design.calibrate(log).to_dict() == command("calibrate", "dgx-h100", log, "--nodes=2")
 
 
+def test_compare_takes_a_name(command):
+    compared = fabricsim.Scenario("dgx-a100").compare("dgx-h100")
+    assert compared.to_dict() == command("compare", "dgx-a100", "dgx-h100")
+
+
 def test_an_import_is_a_scenario():
     dump = io.BytesIO(b"SwitchName=leaf Nodes=host[1-3]")
     cluster = fabricsim.import_scenario(dump, gpu="H100", network="roce")

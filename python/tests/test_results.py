@@ -64,6 +64,8 @@ def test_figures_page_and_timeline_come_on_demand(ring, tmp_path):
     figure = result.figures[0]
     figure.save(tmp_path / "a.svg")
     assert ET.parse(tmp_path / "a.svg").getroot().tag.endswith("svg")
+    with pytest.raises(fabricsim.InputError, match="SVG"):
+        figure.save(tmp_path / "a.png")
     assert figure.svg in result.to_html(tmp_path / "a.html")
     result.save_timeline(tmp_path / "a.json")
     assert len(json.loads((tmp_path / "a.json").read_text())["traceEvents"]) > 8 * 14

@@ -222,6 +222,14 @@ impl<'a> Fabric<'a> {
         impairments.any(|impairment| impairment.down || impairment.stalled)
     }
 
+    /// Whether an outage can catch traffic. Routing avoids a cable that is dead all through the run.
+    pub(crate) fn has_sudden_outages(&self) -> bool {
+        let is_slow_to_reroute = self.scenario.fabric.reroute_after > Duration::ZERO;
+        self.scenario.impairments.iter().any(|impairment| {
+            impairment.stalled || (impairment.down && (impairment.is_timed() || is_slow_to_reroute))
+        })
+    }
+
     /// Whether adaptive routing used a slow link that lies beyond the switch which could avoid it.
     pub(crate) fn hides_slow_link_from_switches(&self, link_bytes: &[f64]) -> bool {
         if self.scenario.fabric.routing != Routing::Adaptive {

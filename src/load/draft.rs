@@ -96,6 +96,7 @@ impl Draft {
     }
 
     /// Like `from_text`, for a file that has been decoded.
+    #[cfg(feature = "cli")]
     pub(crate) fn from_decoded(name: &str, text: &text::Text) -> Result<Self> {
         let mut warnings = Vec::new();
         text.add_warning_to(&mut warnings);
@@ -139,6 +140,12 @@ impl Draft {
         self.changes
             .retain(|change| short_key(&change.key) != short_key(key));
         self.change(&format!("sweep.{key}"), values, "the sweep".to_owned())
+    }
+
+    /// The keys of all its files, as they were written.
+    #[cfg(feature = "cli")]
+    pub(crate) fn into_table(self) -> toml::Table {
+        self.settings.table
     }
 
     /// Whether the key was set after the files were read.

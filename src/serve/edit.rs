@@ -1,15 +1,18 @@
 //! Changes keys in a scenario's text for the page's controls, and keeps its comments and order.
 
-use super::json_response;
 use super::request::{self, Refusal};
+use super::{Shared, json_response};
+use crate::call::Failure;
 use crate::error::{Error, Result};
-use crate::load::LISTS;
 use crate::load::json::Json;
+use crate::load::{Draft, LISTS};
 use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
+use axum::extract::{State, rejection::BytesRejection};
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
+use serde_json::json;
+use std::sync::Arc;
 use toml::Value;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TomlError};
 
@@ -23,13 +26,25 @@ struct Body {
     changes: Vec<(String, Json)>,
 }
 
-/// Answers with the new text, and with the values that stand in it.
-pub(super) async fn handle(body: Result<Bytes, BytesRejection>) -> Result<Response, Refusal> {
+/// Answers with the new text, the values that stand in it, and those that its includes add to them.
+pub(super) async fn handle(
+    State(shared): State<Arc<Shared>>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, Refusal> {
     let Body { scenario, changes } = request::parse(body)?;
-    let scenario = edit(&scenario, changes)?;
-    let values = scenario.parse::<toml::Table>().unwrap_or_default();
-    let json = serde_json::json!({ "scenario": scenario, "values": values });
-    Ok(json_response(StatusCode::OK, json.to_string()))
+    // Reading the included files must not hold up other requests.
+    let answer = tokio::task::spawn_blocking(move || {
+        let scenario = edit(&scenario, changes)?;
+        let written = scenario.parse::<toml::Table>().unwrap_or_default();
+        let draft = Draft::within(Some(shared.bounds.clone()), "scenario", &scenario);
+        let merged = draft.map_or_else(|_| written.clone(), Draft::into_table);
+        let values = json!({ "written": written, "merged": merged });
+        Ok::<_, Error>(json!({ "scenario": scenario, "values": values }))
+    });
+    let answer = answer
+        .await
+        .map_err(|panic| Failure::Panic(panic.to_string()))??;
+    Ok(json_response(StatusCode::OK, answer.to_string()))
 }
 
 fn edit(text: &str, changes: Vec<(String, Json)>) -> Result<String> {
@@ -64,7 +79,12 @@ fn choose_entry(document: &mut DocumentMut, parts: &mut Vec<&str>) {
         return;
     }
     let entries = match std::mem::take(list).into_table() {
-        Ok(only) => ArrayOfTables::from_iter([only]),
+        Ok(mut only) => {
+            // An entry of a list needs a header of its own, or it would not be written.
+            only.set_dotted(false);
+            only.set_implicit(false);
+            ArrayOfTables::from_iter([only])
+        }
         Err(Item::None) => ArrayOfTables::new(),
         Err(other) => {
             *list = other;

@@ -112,11 +112,11 @@ fn json_response(status: StatusCode, json: String) -> Response {
 
 /// What the page needs to know before it draws anything.
 async fn start(State(shared): State<Arc<Shared>>) -> Response {
-    // The other presets describe one node, or a network alone.
+    // The other presets describe a GPU or a network alone.
     let is_cluster = |name: &&str| {
         let resolved =
             Draft::from_text("preset", &including(name)).and_then(|draft| draft.resolve());
-        resolved.is_ok_and(|resolved| resolved.scenario.fabric.nodes > 1)
+        resolved.is_ok_and(|resolved| resolved.scenario.gpus() > 1)
     };
     let presets = builtin::all().filter(|builtin| !builtin.is_experiment);
     let clusters: Vec<&str> = presets

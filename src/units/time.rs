@@ -83,7 +83,7 @@ fn parse_picos(text: &str) -> Result<f64, String> {
         "" if value == 0.0 => 0.0,
         "" => {
             return Err(format!(
-                "`{text}` needs a unit; write a time such as {text}us or {text}ms"
+                "`{text}` needs a unit; write a time such as {text}us, {text}ms or {text}s"
             ));
         }
         "ps" => 1.0,

@@ -36,7 +36,7 @@ export async function start() {
  * @param {string} scenario
  * @param {Change[]} changes
  * @param {AbortSignal} signal
- * @returns {Promise<{scenario: string, values: Table}>}
+ * @returns {Promise<{scenario: string, values: Values}>}
  */
 export async function edit(scenario, changes, signal) {
   return (await post("page/edit", { scenario, changes }, signal)).json();

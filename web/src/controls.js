@@ -43,7 +43,7 @@ export function errorBeside(field) {
  * @property {string} [unitLabel] The same for people.
  * @property {number[]} stops Of the slider. The field takes any value.
  * @property {number} [usual] The value that needs no key.
- * @property {(isSet: boolean) => Change[]} [also] What changes with it.
+ * @property {(isSet: boolean, written: Table) => Change[]} [also] What changes with it.
  */
 
 /**
@@ -53,7 +53,12 @@ export function errorBeside(field) {
  * @returns {Control}
  */
 export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, usual, also }) {
-  const field = html("input", { type: "text", id: newId(), spellcheck: "false" });
+  const field = html("input", {
+    type: "text",
+    id: newId(),
+    spellcheck: "false",
+    placeholder: "not set",
+  });
   const range = html("input", {
     type: "range",
     max: stops.length - 1,
@@ -61,6 +66,9 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
   });
   const suffix = html("span", { class: "unit" }, unitLabel);
   const error = errorBeside(field);
+
+  /** @type {Table} */
+  let written = {};
 
   const followField = () => {
     const text = field.value.trim();
@@ -77,7 +85,7 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
     let value = text;
     if (text === "" || Number(text) === usual) value = null;
     else if (NUMBER.test(text)) value = unit ? text + unit : Number(text);
-    edit([[key, value], ...(also?.(value !== null) ?? [])]);
+    edit([[key, value], ...(also?.(value !== null, written) ?? [])]);
   };
   field.addEventListener("input", commit);
   range.addEventListener("input", () => {
@@ -98,9 +106,10 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
     owns: (other) => other === key,
     setError: error.setError,
     show(values) {
+      written = values.written;
       // What is being typed stays as it is.
       if (document.activeElement === field) return;
-      const value = lookUp(values, key) ?? usual ?? "";
+      const value = lookUp(values.merged, key) ?? usual ?? "";
       const text = typeof value === "object" ? JSON.stringify(value) : `${value}`;
       const bare = text.slice(0, text.length - unit.length);
       field.value = text.endsWith(unit) && NUMBER.test(bare) ? bare : text;
@@ -114,7 +123,7 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
  * @property {string} label
  * @property {string} key
  * @property {[label: string, value: Value | null][]} options
- * @property {(values: Table) => Value | undefined} [read] Unless given, the key's value is shown.
+ * @property {(values: Values) => Value | undefined} [read] Unless given, what the text says.
  * @property {(value: Value | null) => Change[]} [write] Unless given, the key is set.
  */
 
@@ -124,7 +133,7 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
  * @returns {Control}
  */
 export function menu(edit, { label, key, options, read, write }) {
-  const other = html("option", { hidden: "" }, "as in the text");
+  const other = html("option", { hidden: "" }, "another one");
   const listed = options.map(([name]) => html("option", {}, name));
   const select = html("select", { id: newId() }, ...listed, other);
   const error = errorBeside(select);
@@ -143,7 +152,7 @@ export function menu(edit, { label, key, options, read, write }) {
     owns: (faulty) => faulty === key || faulty.startsWith(`${key}.`),
     setError: error.setError,
     show(values) {
-      const value = (read ? read(values) : lookUp(values, key)) ?? null;
+      const value = (read ? read(values) : lookUp(values.written, key)) ?? null;
       const index = options.findIndex(([, option]) => option === value);
       select.selectedIndex = index < 0 ? options.length : index;
     },

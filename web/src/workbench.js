@@ -14,6 +14,10 @@ export class Workbench {
   #view;
   /** @type {Change[]} Those that the text does not have yet. */
   #changes = [];
+  /** @type {string | undefined} The key of the control that was moved last, if the text was not. */
+  #movedKey;
+  /** @type {Element | null} What had the focus when the results were last taken away. */
+  #focused = null;
   #round = new AbortController();
   /** @type {Result | undefined} */
   #result;
@@ -41,6 +45,7 @@ export class Workbench {
     this.#editor.value = view.firstScenario;
     this.#editor.addEventListener("input", () => {
       this.#changes = [];
+      this.#movedKey = undefined;
       this.refresh();
     });
     this.#results.append(view.results, this.#warnings);
@@ -88,6 +93,7 @@ export class Workbench {
     this.#round = new AbortController();
     const { signal } = this.#round;
     this.#result = undefined;
+    if (document.activeElement !== document.body) this.#focused = document.activeElement;
     this.#saveResult.disabled = true;
     this.#retry.hidden = true;
     if (this.#results.dataset.state !== "none") this.#results.dataset.state = "working";
@@ -105,27 +111,23 @@ export class Workbench {
   /** @param {Change[]} changes */
   #edit(changes) {
     this.#changes.push(...changes);
+    this.#movedKey = changes[0][0];
     this.refresh();
   }
 
   /** @param {AbortSignal} signal */
   async #work(signal) {
-    const values = await this.#applyChanges(signal).finally(() => this.#save());
+    await this.#applyChanges(signal).finally(() => this.#save());
     const scenario = this.#editor.value;
     await this.#view.compute({
       scenario,
-      values,
       ask: (command, body) =>
         api.ask(command, { scenario, ...body }, signal, (share) => this.#status.show(share)),
       reveal: (reply) => this.#reveal(reply),
     });
   }
 
-  /**
-   * Returns the values that the text then has.
-   * @param {AbortSignal} signal
-   * @returns {Promise<Table>}
-   */
+  /** @param {AbortSignal} signal */
   async #applyChanges(signal) {
     try {
       const { scenario, values } = await api.edit(this.#editor.value, this.#changes, signal);
@@ -133,12 +135,10 @@ export class Workbench {
       if (this.#changes.length > 0) this.#editor.value = scenario;
       this.#changes = [];
       for (const control of this.#view.controls) control.show(values);
-      return values;
     } catch (error) {
       if (!(error instanceof api.Refusal) || signal.aborted) throw error;
+      // Without changes, the command says better what is wrong with the text, and where.
       if (this.#changes.splice(0).length > 0) throw error;
-      // The command says better what is wrong with the text, and where.
-      return {};
     }
   }
 
@@ -152,6 +152,10 @@ export class Workbench {
       ...warnings.map((text) => html("p", { class: "warning" }, text)),
     );
     this.#results.dataset.state = "current";
+    if (document.activeElement === document.body && this.#focused instanceof HTMLElement) {
+      this.#focused.focus({ preventScroll: true });
+    }
+    this.#focused = null;
   }
 
   #cancel() {
@@ -178,7 +182,10 @@ export class Workbench {
   /** @param {api.Refusal} refusal */
   #showRefusal({ key, message }) {
     const isInText = /^scenario:\d+: /.test(message);
-    const control = key ? this.#view.controls.find((control) => control.owns(key)) : undefined;
+    /** @param {string | null | undefined} key */
+    const owner = (key) => this.#view.controls.find((control) => key && control.owns(key));
+    // A key without a control is at fault only because of the one that was just moved.
+    const control = key && (owner(key) ?? owner(this.#movedKey));
     if (control && document.activeElement !== this.#editor) {
       control.setError(message.replace(/^scenario(:\d+)?: /, ""));
     } else if (isInText) {
@@ -196,10 +203,17 @@ export class Workbench {
   }
 
   #save() {
-    this.#commands.textContent = this.#view.commands().join("\n");
+    this.#commands.textContent = this.#view.commands(`${this.#stem()}.toml`).join("\n");
     if (!this.element.isConnected) return;
     const state = { scenario: this.#editor.value, ...this.#view.save?.() };
     this.#tooLong.hidden = writeAddress(this.#view.name, state);
+  }
+
+  /** The downloads' name. The scenario must not take that of a file which it includes. */
+  #stem() {
+    let stem = this.#view.name;
+    while (this.#editor.value.includes(`${stem}.toml`)) stem += "-changed";
+    return stem;
   }
 
   /**
@@ -207,6 +221,6 @@ export class Workbench {
    * @param {string} text
    */
   #download(ending, text) {
-    download(`${this.#view.name}.${ending}`, text);
+    download(`${this.#stem()}.${ending}`, text);
   }
 }

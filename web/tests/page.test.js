@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, beforeEach, test } from "node:test";
 import { BINARY, launch, serve, settled } from "./browser.js";
@@ -157,7 +157,9 @@ test("the ring steps through both phases, and shows resends and the late rank", 
   await open("ring");
   assert.equal(await page.locator(".chart .compute").count(), 40);
   await fill("Packet loss", "0.01");
+  await fill("Straggler's compute", "1");
   await fill("Straggler's compute", "2");
+  assert.match(await field("Scenario").inputValue(), /noise/);
   assert.match(await page.locator("g:has(.waited-for)").textContent(), /GPU 1/);
   await field("Time").fill("950");
   assert.ok((await page.locator(".chunk.resent").count()) > 0);
@@ -205,6 +207,33 @@ test("a link is clicked, cut and restored beside a pinned result", async () => {
   assert.equal(await page.locator(".changed").count(), 1);
   await press("Restore");
   assert.doesNotMatch(await field("Scenario").inputValue(), /impairment/);
+});
+
+test("an included file keeps its faults, its name and its values", async () => {
+  const faults =
+    '[[impairment]]\nlatency = "1ms"\n[[impairment]]\non = "node1/nic0"\nbandwidth_share = "90%"';
+  writeFileSync(
+    join(server.folder, "cluster.toml"),
+    `include = "dgx-h100"\nfabric.nodes = 3\nworkload.size = "1MiB"\n${faults}`,
+  );
+  await open("cluster");
+  await fill("Scenario", 'include = "cluster.toml"');
+  assert.equal(await field("Nodes").inputValue(), "3");
+  assert.match(await field("The matching command").innerText(), /run cluster-changed\.toml/);
+  await press("Slow to half");
+  assert.match(await field("Scenario").inputValue(), /1ms.*90%.*50%/s);
+  assert.ok(await button("Slow to half").evaluate((element) => element === document.activeElement));
+});
+
+test("Back loses nothing, and a cleared field is the one that is marked", async () => {
+  await open("calculator");
+  await page.waitForURL((url) => url.hash.includes("scenario"));
+  await field("GPUs").fill("4");
+  await open("ring");
+  await page.goBack();
+  await page.getByText("Communication takes 0.84 s").waitFor();
+  await fill("Parameters", "");
+  assert.equal(await field("Parameters").getAttribute("aria-invalid"), "true");
 });
 
 test("every choice of the cluster's menus has an answer", async () => {

@@ -75,7 +75,10 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
 /// Whether the scenario has settings under which a run often ends with a caveat.
 pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
     let has_controller = fabric.scenario.transport.congestion_control != CongestionControl::None;
-    fabric.buffers_drop || has_controller || fabric.has_outages() || shares_sprayed_torus(fabric)
+    fabric.buffers_drop
+        || has_controller
+        || fabric.has_sudden_outages()
+        || shares_sprayed_torus(fabric)
 }
 
 /// Senders that leave by several cables can together outrun the turn that passing traffic gets.

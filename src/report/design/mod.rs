@@ -64,7 +64,7 @@ impl<'a> Answer<'a> {
 
     pub(crate) fn text(&self, folder: Option<&Path>) -> String {
         let mut text = self.verdict().join("\n") + "\n";
-        let frontier = self.candidates(|entry| self.is_on_frontier(entry));
+        let frontier = self.shortlist();
         for Table {
             title,
             header,
@@ -82,6 +82,10 @@ impl<'a> Answer<'a> {
             );
         }
         text
+    }
+
+    fn shortlist(&self) -> Table {
+        self.candidates(|entry| self.is_on_frontier(entry) || self.ranking.is_best_of_kind(entry))
     }
 
     pub(crate) fn page(&self) -> Page {
@@ -107,7 +111,7 @@ impl<'a> Answer<'a> {
         all.title = "All fabrics".to_owned();
         let Table {
             header, rows, note, ..
-        } = self.candidates(|entry| self.is_on_frontier(entry));
+        } = self.shortlist();
         Page::new(
             format!("Which fabric for {gpus}"),
             self.verdict().join("\n"),

@@ -50,6 +50,8 @@ impl Answer<'_> {
             let Entry { candidate, trial } = entry;
             let remark = if std::ptr::eq(entry, self.choice) {
                 "chosen"
+            } else if self.is_on_frontier(entry) {
+                "on the frontier"
             } else {
                 ""
             };
@@ -68,7 +70,7 @@ impl Answer<'_> {
         let entries = self.ranking.entries.iter();
         let shown = entries.filter(|entry| is_wanted(entry) || std::ptr::eq(*entry, self.choice));
         Table {
-            title: "The frontier".to_owned(),
+            title: "The frontier, and the best of each kind".to_owned(),
             header: vec![
                 "fabric",
                 self.time_name(),

@@ -78,6 +78,20 @@ impl Ranking {
         self.rivals().into_iter().next()
     }
 
+    /// Whether it is the one to buy of its kind: the cheapest that is fast enough, else the fastest.
+    pub(crate) fn is_best_of_kind(&self, entry: &Entry) -> bool {
+        let kind = entry.candidate.shape.kind;
+        let of_kind = || {
+            self.entries
+                .iter()
+                .filter(|other| other.candidate.shape.kind == kind)
+        };
+        let fastest = of_kind().min_by(|a, b| a.trial.time_s.total_cmp(&b.trial.time_s));
+        let best = of_kind().find(|other| self.slowdown(other) <= self.max_slowdown);
+        best.or(fastest)
+            .is_some_and(|best| std::ptr::eq(best, entry))
+    }
+
     fn rivals(&self) -> Vec<&Entry> {
         let outlay = self.choice().candidate.outlay();
         let is_cheaper = |entry: &&Entry| entry.candidate.outlay() < outlay;

@@ -37,6 +37,18 @@ fn a_packed_ring_gets_the_thin_fabric_and_an_all_to_all_the_full_one() {
 }
 
 #[test]
+fn the_text_shows_each_kind_also_if_it_is_off_the_frontier() {
+    let rails = format!(
+        "{}\nnode.gpus = 2\nnode.scale_up_bandwidth = '1TB/s'",
+        CLUSTER.replace("32", "8")
+    );
+    let text = String::from_utf8(call("design", &rails, &[]).stdout).unwrap();
+    for kind in ["fat-tree", "rail-only"] {
+        assert!(text.contains(&format!("\n  {kind}")), "{text}");
+    }
+}
+
+#[test]
 fn the_choice_is_tried_with_a_worse_placement_and_a_dead_uplink() {
     let design = ask("design", CLUSTER, &[]);
     let [fragmented, random, uplink] =

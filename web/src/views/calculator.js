@@ -105,7 +105,7 @@ function controls(edit) {
       key: "workload.compute_time",
       unit: "s",
       stops: [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20],
-      also: () => [["node.gpu_flops", null]],
+      also: (isSet) => (isSet ? [["node.gpu_flops", null]] : []),
     }),
     slider(edit, {
       label: "or sustained rate",
@@ -113,7 +113,7 @@ function controls(edit) {
       unit: "TFLOPS",
       unitLabel: "TFLOP/s",
       stops: [50, 100, 150, 200, 400, 600, 1000, 2000],
-      also: () => [["workload.compute_time", null]],
+      also: (isSet) => (isSet ? [["workload.compute_time", null]] : []),
     }),
     slider(edit, {
       label: "Tokens per GPU",
@@ -144,7 +144,7 @@ export function calculator({ edit }) {
     firstScenario: FIRST_SCENARIO,
     controls: controls(edit),
     results: html("div", {}, answer, details),
-    commands: () => ["fabricsim estimate calculator.toml", "fabricsim run calculator.toml"],
+    commands: (file) => [`fabricsim estimate ${file}`, `fabricsim run ${file}`],
     async compute(round) {
       const estimate = await round.ask("estimate");
       const formula = estimate.result.training;

@@ -8,7 +8,9 @@ export class Faults {
   #edit;
   /** @type {Table[]} The scenario's impairments. */
   #entries = [];
-  #list = html("div", { class: "wide" });
+  /** Whether some of them stand in an included file, whose list one in the text would replace. */
+  #areIncluded = false;
+  #list = html("div", { class: "wide", tabindex: -1 });
   #error = errorBeside(this.#list);
   element = html("div", { class: "control" }, this.#list, this.#error.element);
   setError = this.#error.setError;
@@ -36,24 +38,33 @@ export class Faults {
     const known = this.cables().indexOf(cable);
     const index = known < 0 ? this.#entries.length : known;
     const settings = { on: cable, down: null, bandwidth_share: null, ...fault };
-    this.#edit(
-      Object.entries(settings).map(([key, value]) => [`impairment.${index}.${key}`, value]),
-    );
+    /** @type {Change[]} */
+    const changes = Object.entries(settings).map(([key, value]) => [
+      `impairment.${index}.${key}`,
+      value,
+    ]);
+    this.#edit(this.#areIncluded ? [["impairment", this.#entries], ...changes] : changes);
   }
 
-  /** @param {Table} values */
-  show(values) {
-    const entries = [values.impairment ?? []].flat();
+  /** @param {number} index */
+  #restore(index) {
+    // The places in the list are about to change.
+    this.#list.replaceChildren();
+    this.#list.focus();
+    const others = this.#entries.toSpliced(index, 1);
+    this.#edit([this.#areIncluded ? ["impairment", others] : [`impairment.${index}`, null]]);
+  }
+
+  /** @param {Values} values */
+  show({ written, merged }) {
+    const [own, entries] = [written, merged].map((values) => [values.impairment ?? []].flat());
+    this.#areIncluded = JSON.stringify(own) !== JSON.stringify(entries);
     this.#entries = entries.map((entry) =>
       typeof entry === "object" && !Array.isArray(entry) ? entry : {},
     );
     const rows = this.#entries.flatMap(({ on, down, bandwidth_share }, index) => {
       if (!on || !(down || bandwidth_share)) return [];
-      const restore = button("Restore", () => {
-        // The places in the list are about to change.
-        this.#list.replaceChildren();
-        this.#edit([[`impairment.${index}`, null]]);
-      });
+      const restore = button("Restore", () => this.#restore(index));
       return [
         html(
           "div",

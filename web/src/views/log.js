@@ -178,8 +178,8 @@ export function log({ edit, refresh }, start) {
         : including(start.scenario),
     controls: [...presetAndSize(edit, start), logs],
     results,
-    commands: () => [
-      `fabricsim accept log.toml ${
+    commands: (file) => [
+      `fabricsim accept ${file} ${
         logs
           .all()
           .map(({ name }) => forShell(name))

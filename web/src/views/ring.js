@@ -118,7 +118,7 @@ export function ring({ edit }) {
     firstScenario: FIRST_SCENARIO,
     controls: [gpus, parameters(edit), bandwidth(edit), compute, ...faults(edit)],
     results: html("div", {}, player.element, html("p", { class: "faint" }, KEY), below),
-    commands: () => ["fabricsim run ring.toml --html ring.html"],
+    commands: (file) => [`fabricsim run ${file} --html ring.html`],
     async compute(round) {
       const reply = await round.ask("run", { options: { views: ["ring"] } });
       const { ring, result } = reply;

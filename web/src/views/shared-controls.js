@@ -1,6 +1,6 @@
 // Controls that several views have.
 
-import { menu, slider } from "../controls.js";
+import { lookUp, menu, slider } from "../controls.js";
 
 /** @param {Edit} edit */
 export function parameters(edit) {
@@ -24,6 +24,18 @@ export function bandwidth(edit) {
     unitLabel: "Gb/s",
     stops,
   });
+}
+
+/**
+ * Without `ranks` all GPUs would be slow. Whatever else the table has stays as it is.
+ * @param {boolean} isSlow
+ * @param {Table} written
+ * @returns {Change[]}
+ */
+function stragglersRanks(isSlow, written) {
+  if (isSlow) return lookUp(written, "straggler.ranks") ? [] : [["straggler.ranks", [1]]];
+  const keys = Object.keys(written.straggler ?? {});
+  return keys.every((key) => key === "ranks" || key === "slowdown") ? [["straggler", null]] : [];
 }
 
 /**
@@ -52,7 +64,7 @@ export function faults(edit) {
       unitLabel: "times",
       stops: [1, 1.05, 1.1, 1.2, 1.5, 2, 3],
       usual: 1,
-      also: (isSet) => [isSet ? ["straggler.ranks", [1]] : ["straggler", null]],
+      also: stragglersRanks,
     }),
   ];
 }

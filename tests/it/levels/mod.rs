@@ -154,7 +154,8 @@ fn chunks_follow_packets() {
 #[ignore = "takes minutes"]
 fn long_chunks_follow_packets() {
     let tally = chunks_against_packets(1000..2000);
-    assert!(tally.gap(0.99) <= 0.05 && tally.gap(1.0) <= 0.2 && tally.caveat_share <= 0.15);
+    // These are the manual's figures, rounded up.
+    assert!(tally.gap(0.99) <= 0.06 && tally.gap(1.0) <= 0.3 && tally.caveat_share <= 0.15);
 }
 
 #[test]

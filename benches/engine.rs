@@ -7,6 +7,7 @@ use std::time::Instant;
 const HOSTS: &str = include_str!("scenarios/hosts.toml");
 const B200_RAILS: &str = include_str!("scenarios/b200-rails.toml");
 const H100_RAILS: &str = include_str!("scenarios/h100-rails.toml");
+const ULTRA_ETHERNET: &str = include_str!("scenarios/ultra-ethernet.toml");
 const DGX: &str = "include = 'dgx-h100'";
 
 const PACKET: &str = "engine.level=packet";
@@ -59,6 +60,11 @@ fn packet_rows() -> Vec<Row> {
     vec![
         row("packet: permutation of 1,024", HOSTS, &permutation),
         row("packet: the same with PFC and DCQCN", HOSTS, &lossless),
+        row(
+            "packet: Ultra Ethernet on 1,024",
+            ULTRA_ETHERNET,
+            &[PACKET, PERMUTATION, "workload.size=2MB"],
+        ),
     ]
 }
 

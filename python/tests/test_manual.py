@@ -27,7 +27,8 @@ def test_a_pages_python(page, tmp_path, monkeypatch):
 
 
 def test_the_notebook_draws_its_three_answers():
-    notebook = nbformat.read(ROOT / "python/questions.ipynb", as_version=4)
-    nbclient.execute(notebook, cwd=ROOT / "python/tests")
+    folder = ROOT / "python/notebooks"
+    notebook = nbformat.read(folder / "questions.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=folder)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 3

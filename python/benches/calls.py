@@ -1,4 +1,4 @@
-"""What a call costs beyond its simulation: python python/benchmark.py
+"""What a call costs beyond its simulation: python python/benches/calls.py
 
 Each case simulates next to nothing, so its whole time is a bound on that cost.
 """

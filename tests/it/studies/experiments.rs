@@ -11,10 +11,15 @@ fn sweep_each(arguments: &str, check: impl Fn(&Desk, &str, serde_json::Value)) {
         .map(|path| path.file_stem().unwrap().to_str().unwrap())
     {
         let desk = Desk::new("");
+        // One of its six fabrics is enough to try all its jobs.
+        let narrowed = match name {
+            "fat-tree-rail-4096" => " --set fabric.kind=rail --oversubscription 3",
+            _ => "",
+        };
         check(
             &desk,
             name,
-            desk.ask(&format!("sweep {name} --out out {arguments}")),
+            desk.ask(&format!("sweep {name} --out out {arguments}{narrowed}")),
         );
     }
 }

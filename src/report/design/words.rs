@@ -148,13 +148,14 @@ impl Answer<'_> {
             .filter(|&job| !scenario.workloads[job].background)
             .filter_map(|job| Some((job, self.job_slowdown(job)?)))
             .max_by(|(_, a), (_, b)| a.total_cmp(b))?;
-        (scenario.workloads.len() > 1 && slowdown > self.ranking.max_slowdown).then(|| {
-            format!(
-                "the limit holds for the whole run, but {} takes {} longer than on the fastest fabric",
-                workload_name(scenario, worst),
-                percent(slowdown)
-            )
-        })
+        if scenario.workloads.len() == 1 || slowdown <= self.ranking.max_slowdown {
+            return None;
+        }
+        Some(format!(
+            "the limit holds for the whole run, but {} takes {} longer than on the fastest fabric",
+            workload_name(scenario, worst),
+            percent(slowdown)
+        ))
     }
 
     pub(super) fn job_slowdown(&self, job: usize) -> Option<f64> {

@@ -19,7 +19,7 @@ pub(crate) struct Case {
     pub(crate) presets: Vec<String>,
     pub(crate) kind: Kind,
     /// A system that falls far short of its data sheet counts in the errors, but not in a fit.
-    is_fitted: bool,
+    pub(crate) is_fitted: bool,
     measured_s: f64,
     scenario: Scenario,
 }
@@ -70,8 +70,8 @@ impl Case {
         match self.kind {
             _ if !self.is_fitted => 0.0,
             Kind::Collective(Row { size, .. }) if size >= 64 * MIB => 1.0,
-            Kind::Collective(Row { size, .. }) if size >= MIB => 0.5,
-            Kind::Collective(Row { size, .. }) if size >= MIB / 16 => 0.15,
+            Kind::Collective(Row { size, .. }) if size >= MIB => 0.25,
+            Kind::Collective(Row { size, .. }) if size >= MIB / 16 => 0.1,
             Kind::Collective(_) => 0.0,
             Kind::Step { .. } => 1.0,
         }

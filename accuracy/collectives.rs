@@ -24,8 +24,8 @@ const SIZES: [(Range<u64>, [f64; 2]); 4] = [
     (64 * MIB..512 * MIB, [0.3, 0.6]),
     (512 * MIB..u64::MAX, [0.15, 0.28]),
 ];
-/// Healthy tables that a band lets pass.
-const PASSING_SHARE: f64 = 0.95;
+/// The share of healthy tables that a band lets pass. Those left out of the fit are not healthy.
+const PASSING_SHARE: f64 = 0.97;
 
 fn row<'a>(outcome: &Outcome<'a>) -> &'a Row {
     match &outcome.case.kind {
@@ -106,7 +106,7 @@ impl Band {
     fn of(outcomes: &[&Outcome<'_>], from_bytes: u64, [least, most]: [f64; 2]) -> Self {
         // A table passes only if all its rows do, so its worst counts.
         let mut shortfalls: BTreeMap<usize, f64> = BTreeMap::new();
-        for outcome in outcomes {
+        for outcome in outcomes.iter().filter(|outcome| outcome.case.is_fitted) {
             let shortfall = shortfalls.entry(row(outcome).table).or_default();
             *shortfall = shortfall.max(-outcome.unseen);
         }

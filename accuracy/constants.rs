@@ -33,6 +33,11 @@ pub(crate) struct Constant {
     pub(crate) value: f64,
 }
 
+/// The decimals that give a value three digits.
+fn decimals(value: f64) -> i32 {
+    (2 - value.log10().floor() as i32).max(0)
+}
+
 impl Constant {
     pub(crate) fn full_key(&self) -> String {
         format!("tuning.{}", self.key)
@@ -40,8 +45,18 @@ impl Constant {
 
     /// Its value as a preset writes it, to three digits.
     pub(crate) fn text(&self) -> String {
-        let decimals = (2.0 - self.value.log10().floor()).max(0.0) as usize;
-        format!("{:.decimals$}{}", self.value, self.unit)
+        format!(
+            "{:.*}{}",
+            decimals(self.value) as usize,
+            self.value,
+            self.unit
+        )
+    }
+
+    /// A value as it is once a preset has written it.
+    pub(crate) fn rounded(value: f64) -> f64 {
+        let scale = 10f64.powi(decimals(value));
+        (value * scale).round() / scale
     }
 
     pub(crate) fn most(&self) -> f64 {

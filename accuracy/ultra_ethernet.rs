@@ -53,6 +53,9 @@ impl Row {
              repeats = 3
              engine.level = 'packet'
              node.nic_bandwidth = '400Gbps'
+             # The reference has ideal NICs.
+             tuning.nic_efficiency = 1
+             transport.nic_latency = 0
              fabric = {{ kind = 'fat-tree', latency = '1us' }}
              workload = {{ kind = 'flows', {} }}",
             self.flows()

@@ -2,7 +2,7 @@
 
 use super::schedule::{Need, Part, Pieces, Stream, StreamShape};
 use super::span::Span;
-use super::{Call, Choice, Lane, Merge, Schedule};
+use super::{Call, Lane, Merge, Schedule};
 use crate::scenario::Op;
 
 /// A phase in which each of the first `senders` members sends a message to every other member.
@@ -35,7 +35,7 @@ impl FanOut {
                 buffer,
                 merge: self.merge,
             };
-            let mut stream = Stream::new(from, Lane::Direct, peers, pieces);
+            let mut stream = Stream::new(from, Lane::DIRECT, peers, pieces);
             stream.inbox = self.inbox;
             stream.shape = StreamShape::FanOut { peers };
             if let Some(inbox) = self.waits_for {
@@ -46,7 +46,7 @@ impl FanOut {
     }
 }
 
-pub(super) fn build(schedule: &mut Schedule, call: Call, choice: Choice) {
+pub(super) fn build(schedule: &mut Schedule, call: Call) {
     let members = schedule.members;
     let buffer = Span::whole(call.size);
     let mut reduce_scatter = FanOut::new(members, Part::Receivers, Merge::Add);
@@ -73,15 +73,7 @@ pub(super) fn build(schedule: &mut Schedule, call: Call, choice: Choice) {
         Op::SendRecv => {
             for from in 0..members {
                 let to = (from + 1) % members;
-                let shape = match choice.slices {
-                    1 => StreamShape::Single,
-                    slices => StreamShape::Pipeline { slices, depth: 1 },
-                };
-                schedule.add(Stream {
-                    count: choice.slices,
-                    shape,
-                    ..Stream::once(from, to, buffer, Merge::Copy)
-                });
+                schedule.add(Stream::once(from, to, buffer, Merge::Copy));
             }
         }
     }

@@ -61,7 +61,7 @@ fn rings_within_islands(layout: &Layout, op: Op, buffer: Span) -> Vec<Ring> {
             };
             rings.push(Ring {
                 op,
-                lane: Lane::Direct,
+                lane: Lane::DIRECT,
                 order: positions.iter().map(member).collect(),
                 blocks: positions.iter().map(block).collect(),
             });
@@ -87,7 +87,7 @@ fn rings_between_islands(layout: &Layout, channels: u32, buffer: Span) -> Vec<Ri
             .map(|island| island.members[position as usize]);
         Ring {
             op: Op::AllReduce,
-            lane: Lane::Channel(index * channels / count),
+            lane: Lane::of_channel(index * channels / count),
             order: members.collect(),
             blocks: (0..islands)
                 .map(|island| span.part(island, islands))

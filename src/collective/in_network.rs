@@ -42,7 +42,7 @@ pub(super) fn build(
                 merge: Merge::Add,
             }
         };
-        let stream = Stream::new(member, Lane::Direct, choice.slices, pieces);
+        let stream = Stream::new(member, Lane::DIRECT, choice.slices, pieces);
         let id = schedule.add_pipelined(stream, choice);
         inputs.entry(hub).or_default().push(Need::follows(id, 0));
     }
@@ -65,7 +65,7 @@ pub(super) fn build(
             cut,
             merge: Merge::Copy,
         };
-        let stream = Stream::new(hub, Lane::Direct, choice.slices, pieces);
+        let stream = Stream::new(hub, Lane::DIRECT, choice.slices, pieces);
         schedule.add_pipelined(stream.needing(results[&hub].iter().copied()), choice);
     }
     Ok(())
@@ -107,11 +107,7 @@ fn add_trees(
     choice: Choice,
     inputs: &Waits,
 ) -> Result<Waits> {
-    let trees = if choice.algorithm == Algorithm::NvlsTree {
-        2
-    } else {
-        1
-    };
+    let trees = choice.trees;
     let islands = || layout.islands.iter().zip(hubs);
     let mut results = Waits::default();
     for channel in 0..choice.channels {

@@ -1,8 +1,9 @@
 //! Where a collective's members sit, and through which NICs they talk.
 
+use super::Lane;
 use super::cycles::{self, Cycles};
 use crate::error::Result;
-use crate::scenario::{FabricKind, Program, Scenario, Work, Workload};
+use crate::scenario::{LibraryModel, Program, Scenario, Work, Workload};
 use crate::topology::{DeviceId, OwnNics, Topology};
 use crate::units::Rate;
 use rustc_hash::FxHashMap;
@@ -30,6 +31,14 @@ pub(crate) struct Island {
 impl Island {
     pub(crate) fn gate(&self, channel: u32) -> Gate {
         self.gates[channel as usize % self.gates.len()]
+    }
+
+    /// The gate that a lane takes. A direct send has none, and nor has an island that is alone.
+    pub(super) fn gate_of(&self, lane: Lane) -> Option<Gate> {
+        if self.gates.is_empty() {
+            return None;
+        }
+        Some(self.gates[lane.gate(self.gates.len())?])
     }
 
     /// The member at which a channel comes in.
@@ -62,6 +71,7 @@ impl Island {
 pub(crate) struct Layout {
     pub(crate) ranks: Vec<u32>,
     pub(crate) islands: Vec<Island>,
+    /// The different rings that fill all the NICs. The library may use fewer.
     pub(crate) channels: u32,
     pub(crate) pxn: bool,
     /// The data sheet's rate from each GPU to the next, in the slowest island.
@@ -97,18 +107,15 @@ impl Layout {
         };
         let islands = build_islands(topology, &ranks, groups, &own_nics);
 
-        let usual_channels = usual_channels(scenario, topology, &ranks, &islands[0]);
-        let usual_channels = scenario
-            .library
-            .restrictions
-            .channels(usual_channels as u32);
-        let channels = scenario.library.channels.unwrap_or(usual_channels);
-        let pxn = scenario.library.pxn;
-        let has_rails = !matches!(
-            scenario.fabric.kind,
-            FabricKind::FatTree | FabricKind::Switch | FabricKind::Dragonfly
-        );
-        let keeps_rails = (pxn || topology.nics_forward) && needs_nics && has_rails;
+        let library = &scenario.library;
+        let mut channels = usual_channels(scenario, topology, &ranks, &islands[0]) as u32;
+        if library.model == LibraryModel::Textbook {
+            channels = library.restrictions.channels(channels);
+        }
+        let channels = library.channels.unwrap_or(channels);
+        let pxn = library.pxn;
+        // Where NICs forward, no switch joins the rails, so a send cannot leave its own.
+        let keeps_rails = (pxn || topology.nics_forward) && needs_nics;
         let inner_rate = slowest(islands.iter().map(|island| island.cycles.rate.0));
         let outer_rate = slowest(islands.iter().map(|island| {
             let used = island.gates.len().min(channels as usize);
@@ -161,6 +168,19 @@ impl Layout {
     /// The NICs of each island that the channels take. With one island this is one.
     pub(super) fn used_nics(&self) -> u32 {
         (self.islands[0].gates.len() as u32).clamp(1, self.channels)
+    }
+
+    pub(crate) fn has_several_nics_per_member(&self) -> bool {
+        self.own_nics.iter().any(|nics| nics.len() > 1)
+    }
+
+    /// Whether a ring can leave each island by another member's NIC than it came in by.
+    pub(super) fn can_alternate(&self) -> bool {
+        let has_neighbours = |island: &Island| {
+            let mut gates = island.gates.iter().zip(island.gates.iter().cycle().skip(1));
+            island.cycles.is_scale_up && gates.all(|(gate, next)| gate.member != next.member)
+        };
+        self.islands.len() > 1 && self.islands.iter().all(has_neighbours)
     }
 
     pub(super) fn largest_island(&self) -> u32 {

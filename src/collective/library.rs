@@ -12,7 +12,7 @@ const SLICES_PER_STAGE: f64 = 100.0;
 pub(crate) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result<Choice> {
     refuse_impossible(layout, call)?;
     if fabric.scenario.library.model == LibraryModel::Nccl && layout.members() > 1 {
-        return Ok(nccl::choose(fabric, layout, call));
+        return nccl::choose(fabric, layout, call);
     }
     let algorithm = match call.algorithm {
         Algorithm::Auto if Algorithm::Ring.does(call.op) => Algorithm::Ring,

@@ -42,7 +42,7 @@ pub(super) fn build(schedule: &mut Schedule, call: Call, choice: Choice) {
                     stride: 2 * distance,
                     merge,
                 };
-                let mut stream = Stream::new(from, Lane::Channel(channel), count, pieces);
+                let mut stream = Stream::new(from, Lane::of_channel(channel), count, pieces);
                 stream.shape = StreamShape::Pipeline {
                     slices: count,
                     depth: 1,

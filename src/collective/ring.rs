@@ -1,6 +1,5 @@
 //! Rings, one per channel, and the chains that broadcast and reduce make of them.
 
-use super::layout::Island;
 use super::schedule::{Need, Pieces, RingBlocks, Stream, StreamShape};
 use super::span::{Cut, Span};
 use super::{Call, Choice, Lane, Layout, Merge, Schedule};
@@ -21,7 +20,7 @@ pub(super) struct Ring {
 pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call, choice: Choice) {
     let buffer = Span::whole(call.size);
     for channel in 0..choice.channels {
-        let order = order(layout, channel);
+        let order = order(layout, channel, choice.alternates);
         let first_stream = schedule.streams.len();
         if matches!(call.op, Op::Broadcast | Op::Reduce) {
             add_chain(schedule, order, channel, call, choice);
@@ -34,18 +33,18 @@ pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call, choice
             let blocks = order.iter().map(block).collect();
             let ring = Ring {
                 op: call.op,
-                lane: Lane::Channel(channel),
+                lane: Lane::of_channel(channel),
                 order,
                 blocks,
             };
             add_ring(schedule, ring, choice);
         }
-        if alternates(layout) {
+        if choice.alternates {
             for stream in &mut schedule.streams[first_stream..] {
                 let entered = stream
                     .fixed_receiver()
                     .map_or(0, |to| layout.island_index(to));
-                stream.lane = Lane::Channel(channel ^ (entered % 2));
+                stream.lane = alternating_lane(channel, entered as usize);
             }
         }
     }
@@ -75,42 +74,37 @@ fn add_chain(
             cut,
             merge,
         };
-        let stream = Stream::new(pair[0], Lane::Channel(channel), choice.slices, pieces);
+        let stream = Stream::new(pair[0], Lane::of_channel(channel), choice.slices, pieces);
         let id = schedule.add_pipelined(stream.needing(input), choice);
         input = Some(Need::follows(id, 0));
     }
 }
 
-/// Without PXN a ring cannot leave an island by the NIC that it came in by. As in NCCL, pairs of
-/// channels then swap NICs at every island, which keeps each hop on a rail.
-fn alternates(layout: &Layout) -> bool {
-    let has_pairs = |island: &Island| {
-        island
-            .gates
-            .chunks(2)
-            .all(|pair| matches!(pair, [a, b] if a.member != b.member))
-            && island.cycles.is_scale_up
-    };
-    !layout.pxn && layout.islands.len() > 1 && layout.islands.iter().all(has_pairs)
+/// The lane by which an alternating ring enters an island. Odd islands take the NIC before the
+/// ring's own, so that the ring leaves every island from its last member and stays on a rail.
+fn alternating_lane(channel: u32, island: usize) -> Lane {
+    match island % 2 {
+        0 => Lane::of_channel(channel),
+        _ => Lane::alternated(channel),
+    }
 }
 
 /// The members in a channel's order. It enters each island at its gate, and visits every member
 /// there.
-pub(crate) fn order(layout: &Layout, channel: u32) -> Vec<u32> {
-    let alternates = alternates(layout);
-    let channel_into = |island: usize| {
-        if alternates && island % 2 == 1 {
-            channel ^ 1
-        } else {
-            channel
-        }
-    };
+pub(crate) fn order(layout: &Layout, channel: u32, alternates: bool) -> Vec<u32> {
     let mut order = Vec::with_capacity(layout.ranks.len());
     for (index, island) in layout.islands.iter().enumerate() {
         let next = (index + 1) % layout.islands.len();
-        let entry = island.entry(channel_into(index));
-        let exit = island.entry(channel_into(next));
+        let member_at = |entered: usize| match island.gate_of(alternating_lane(channel, entered)) {
+            Some(gate) if alternates => gate.member,
+            _ => island.entry(channel),
+        };
+        let entry = member_at(index);
+        let exit = member_at(next);
         let mut members = island.order_from(channel, entry);
+        if alternates && index % 2 == 1 {
+            members[1..].reverse();
+        }
         if exit != entry {
             // The sort is stable, so it only moves the exit to the end.
             members.sort_by_key(|&member| member == exit);

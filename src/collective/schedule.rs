@@ -3,8 +3,8 @@
 //! A stream describes its messages by rule, so a schedule's size follows the connections, not the
 //! messages.
 
-use super::Choice;
 use super::span::{Cut, Span};
+use super::{Choice, Lane};
 use crate::topology::DeviceId;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -28,43 +28,6 @@ pub(crate) struct Switch {
 pub(crate) enum Merge {
     Add,
     Copy,
-}
-
-/// Which NICs a stream takes between nodes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Lane {
-    /// That channel's NIC at both ends.
-    Channel(u32),
-    /// The same, on connections of its own.
-    SecondTree(u32),
-    /// The receiver's own NIC, and the sender's or the one on the same rail.
-    Direct,
-}
-
-impl Lane {
-    pub(super) fn of_tree(channel: u32, tree: u32) -> Self {
-        if tree == 0 {
-            Self::Channel(channel)
-        } else {
-            Self::SecondTree(channel)
-        }
-    }
-
-    /// A number that differs between any two lanes.
-    pub(crate) fn number(self) -> u32 {
-        match self {
-            Self::Channel(channel) => 2 * channel,
-            Self::SecondTree(channel) => 2 * channel + 1,
-            Self::Direct => u32::MAX,
-        }
-    }
-
-    pub(crate) fn channel(self) -> Option<u32> {
-        match self {
-            Self::Channel(channel) | Self::SecondTree(channel) => Some(channel),
-            Self::Direct => None,
-        }
-    }
 }
 
 /// The rule for a stream's messages.
@@ -240,7 +203,7 @@ impl Stream {
     /// A single message, sent directly.
     pub(super) fn once(from: u32, to: u32, span: Span, merge: Merge) -> Self {
         let cut = Cut::all(span);
-        Self::new(from, Lane::Direct, 1, Pieces::Slices { to, cut, merge })
+        Self::new(from, Lane::DIRECT, 1, Pieces::Slices { to, cut, merge })
     }
 
     pub(crate) fn needing(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
@@ -295,6 +258,11 @@ pub(crate) struct Schedule {
     pub(crate) inboxes: u32,
     /// How many messages a stream sends between two barriers.
     pub(crate) step_messages: u32,
+    /// The copies that have streams of their own. Each takes an equal part of every message, and
+    /// the streams of one copy stand together.
+    pub(crate) copies: u32,
+    /// The bytes of the buffer that those copies divide.
+    size: u64,
 }
 
 impl Schedule {
@@ -305,6 +273,8 @@ impl Schedule {
             streams: Vec::new(),
             inboxes: 0,
             step_messages: 1,
+            copies: 1,
+            size: 0,
         }
     }
 
@@ -338,6 +308,31 @@ impl Schedule {
         self.add(stream)
     }
 
+    /// Gives each of so many copies its own streams, which wait only for each other.
+    pub(super) fn unbundle(&mut self, copies: u32, size: u64) {
+        let originals = std::mem::take(&mut self.streams);
+        let count = originals.len() as u32;
+        self.streams
+            .reserve_exact(originals.len() * copies as usize);
+        for copy in 0..copies {
+            let counter_of = |original: u32| match original.checked_sub(count) {
+                None => copy * count + original,
+                Some(inbox) => copies * count + copy * self.inboxes + inbox,
+            };
+            for mut stream in originals.iter().cloned() {
+                stream.lane = stream.lane.with_copy(copy);
+                stream.inbox = stream.inbox.map(counter_of);
+                for need in &mut stream.needs {
+                    need.counter = counter_of(need.counter);
+                }
+                self.streams.push(stream);
+            }
+        }
+        self.inboxes *= copies;
+        self.copies = copies;
+        self.size = size;
+    }
+
     pub(super) fn add_switch(&mut self, switch: Switch) -> Actor {
         self.switches.push(switch);
         self.actors() - 1
@@ -367,6 +362,15 @@ impl Schedule {
     /// A stream's message of that index.
     #[inline]
     pub(crate) fn piece(&self, stream: &Stream, index: u32) -> Piece {
+        let mut piece = self.piece_of_all_copies(stream, index);
+        piece.span = piece
+            .span
+            .of_copy(stream.lane.copy(), self.copies, self.size);
+        piece
+    }
+
+    #[inline]
+    fn piece_of_all_copies(&self, stream: &Stream, index: u32) -> Piece {
         match stream.pieces {
             Pieces::Slices { to, cut, merge } => Piece {
                 to,

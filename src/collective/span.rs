@@ -38,6 +38,23 @@ impl Span {
             len: even + u64::from(index < extra),
         }
     }
+
+    /// What one of so many copies takes of this span, in a buffer of `size` bytes.
+    ///
+    /// The buffer's bytes are dealt to the copies in turn, and each copy's bytes are then numbered
+    /// together. So a copy's part of a span lies within its part of any span around that one.
+    #[inline]
+    pub(super) fn of_copy(self, copy: u32, copies: u32, size: u64) -> Self {
+        if copies == 1 {
+            return self;
+        }
+        let dealt_before = |byte: u64| (byte + u64::from(copies - 1 - copy)) / u64::from(copies);
+        let first = dealt_before(self.start);
+        Self {
+            start: Self::whole(size).part(copy, copies).start + first,
+            len: dealt_before(self.start + self.len) - first,
+        }
+    }
 }
 
 /// How a stream takes its data from a span: of each slice, the same part.

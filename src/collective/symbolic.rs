@@ -1,7 +1,7 @@
 //! Runs schedules on symbolic data, in random orders, and checks that every rank ends with exactly
 //! the right terms.
 
-use super::{Call, Layout, Merge, Schedule, choose, schedule};
+use super::{Call, Layout, Merge, Schedule, bundled_schedule, choose};
 use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Op, Scenario};
@@ -174,6 +174,7 @@ proptest! {
     fn every_algorithm_gives_every_rank_the_right_terms(
         (nodes, gpus, nics) in (1..8u32, 1..6u32, 1..5u32),
         scale_up in prop::sample::select(vec!["switch", "switch", "mesh", "none"]),
+        copies in 1..4u32,
         (pxn, absent, seed) in any::<(bool, u64, u64)>(),
         (size, slices, loops) in (prop_oneof![Just(0), 1..400u64], 1..4u32, 1..3u32),
     ) {
@@ -212,7 +213,11 @@ proptest! {
                 };
                 let slices = if op == Op::SendRecv { 1 } else { slices };
                 let choice = super::Choice { slices, loops, slots, ..choice };
-                let schedule = schedule(&fabric.topology, &layout, call, choice).unwrap();
+                let mut schedule = bundled_schedule(&fabric.topology, &layout, call, choice).unwrap();
+                // The checks of these two expect one delivery for each pair of ranks.
+                if !matches!(op, Op::SendRecv | Op::AllToAll) {
+                    schedule.unbundle(copies, size);
+                }
                 check(&schedule, call, slices, Key(seed));
             }
         }

@@ -68,7 +68,7 @@ pub(super) fn depth(nodes: u32) -> u32 {
 
 /// Adds a chain in each island, and two trees between the islands' gates, on each channel.
 pub(super) fn build(schedule: &mut Schedule, layout: &Layout, call: Call, choice: Choice) {
-    let trees = if layout.islands.len() > 1 { 2 } else { 1 };
+    let trees = choice.trees;
     for channel in 0..choice.channels {
         let heads: Vec<Actor> = layout
             .islands

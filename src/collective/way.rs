@@ -86,13 +86,13 @@ impl Layout {
         if self.are_neighbours(from, to) {
             return Way { relay: None, main };
         }
-        let exit = match lane.channel() {
-            Some(channel) => self.island(from).gate(channel),
-            None => self.direct_exit(topology, from, to),
+        let exit = match self.island(from).gate_of(lane) {
+            Some(gate) => gate,
+            None => self.direct_exit(topology, from, to, lane),
         };
-        let entry = match lane.channel() {
-            Some(channel) => self.island(to).gate(channel).nic,
-            None => self.own_nic(to, from),
+        let entry = match self.island(to).gate_of(lane) {
+            Some(gate) => gate.nic,
+            None => self.own_nic(to, from, lane),
         };
         main.nics = Some((exit.nic, entry));
         let mut relay = None;
@@ -124,23 +124,23 @@ impl Layout {
         (0..self.own_nics.len()).map(&mut kind_of).collect()
     }
 
-    /// Which of its own NICs a member uses with a peer.
-    fn own_nic(&self, member: u32, peer: u32) -> DeviceId {
+    /// Which of its own NICs a member uses with a peer. The copies of a send take them in turn.
+    fn own_nic(&self, member: u32, peer: u32, lane: Lane) -> DeviceId {
         let nics = &self.own_nics[member as usize];
-        nics[(member + peer) as usize % nics.len()]
+        nics[(member + peer + lane.copy()) as usize % nics.len()]
     }
 
     /// A direct send leaves by the nearest gate on the receiver's rail if it can, and otherwise by
     /// the sender's own NIC.
-    fn direct_exit(&self, topology: &Topology, from: u32, to: u32) -> Gate {
-        let nic = self.own_nic(from, to);
+    fn direct_exit(&self, topology: &Topology, from: u32, to: u32, lane: Lane) -> Gate {
+        let nic = self.own_nic(from, to, lane);
         let mut gates = self.island(from).gates.iter().copied();
         let own = gates.find(|gate| gate.nic == nic);
         let own = own.unwrap_or(Gate { nic, member: from });
         if !self.keeps_rails {
             return own;
         }
-        let rail = topology.rail_of(self.own_nic(to, from));
+        let rail = topology.rail_of(self.own_nic(to, from, lane));
         let is_reachable = |gate: Gate| {
             topology.nics_forward
                 || self.owns(topology, from, gate)

@@ -6,12 +6,13 @@ use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::file::cannot_write;
 use crate::load::{Draft, Resolved};
-use crate::report::run::{BUSIEST_LINKS, RunReport};
+use crate::report::run::{Alternatives, BUSIEST_LINKS, RunReport};
 use crate::report::run_text;
 use crate::report::studies::tables::{RUN_TABLES, Table};
 use crate::report::studies::{replay, ring, run_page, timeline, topology};
 use crate::simulation::{self, Recording, Run};
 use crate::study::explain::explain;
+use crate::study::faster_algorithm::faster_algorithm;
 use crate::study::repeats::Summary;
 use crate::study::sensitivity::sensitivity;
 use crate::units::Duration;
@@ -100,16 +101,19 @@ impl Request {
             warnings.push(warning.to_owned());
         }
 
-        let cases = stage(observer, |progress| {
-            sensitivity(&summary, &self.scenario, progress)
+        let alternatives = stage(observer, |progress| {
+            Ok(Alternatives {
+                defaults: sensitivity(&summary, &self.scenario, progress)?,
+                algorithm: faster_algorithm(&summary, progress)?,
+            })
         })?;
         let most_links = if self.lists_all_links {
             usize::MAX
         } else {
             BUSIEST_LINKS
         };
-        let text = run_text::text(&summary, &cases, self.lists_all_links);
-        let numbers = RunReport::new(&summary, most_links).with_sensitivity(cases.clone());
+        let text = run_text::text(&summary, &alternatives, self.lists_all_links);
+        let numbers = RunReport::new(&summary, most_links).with_alternatives(&alternatives);
         let report = Report::new(&warnings, &numbers, text);
         announce(observer, &report)?;
 
@@ -130,7 +134,7 @@ impl Request {
         if let Some(place) = &places.page {
             let explanation = stage(observer, |progress| explain(&summary, progress))?;
             warnings.extend(explanation.warnings.iter().cloned());
-            let rows = run_text::rows(&summary, &cases);
+            let rows = run_text::rows(&summary, &alternatives);
             let page = run_page::page(&summary, rows, recorded, &explanation);
             documents.write_page(place, page, &warnings)?;
         }

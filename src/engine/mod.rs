@@ -19,12 +19,12 @@ pub(crate) use chunk::Shortcuts;
 pub(crate) use expected::Expected;
 pub(crate) use keys::ConnectionName;
 pub(crate) use memory::check_memory;
-pub(crate) use traffic::{Counters, MessageRecord, Observation, Traffic};
+pub(crate) use traffic::{Counters, MessageRecord, Observation, Traffic, WidestLimits};
 
 use crate::collective::{Call, Choice, Layout, Schedule};
 use crate::error::Result;
 use crate::event::{Key, id_type};
-use crate::fabric::Fabric;
+use crate::fabric::{Allowance, Fabric};
 use crate::scenario::Level;
 use crate::units::{Duration, Instant};
 use messages::MessageEngine;
@@ -67,6 +67,14 @@ pub(crate) struct Plan {
     pub(crate) call: Call,
     pub(crate) choice: Choice,
     pub(crate) schedule: Schedule,
+}
+
+impl Plan {
+    /// What the library allows one of the plan's connections, which so many members send on.
+    #[inline]
+    fn allowance(&self, is_outer: bool, senders: u32) -> Allowance {
+        self.choice.allowance(&self.schedule, is_outer, senders)
+    }
 }
 
 /// One plain transfer, on a connection of its own and with no library in between.

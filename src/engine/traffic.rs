@@ -5,7 +5,7 @@ use crate::collective::Merge;
 use crate::error::{Error, Result};
 use crate::fabric::{ConnectionLimits, Fabric};
 use crate::topology::{DeviceId, Ends, LinkId};
-use crate::units::{Duration, Instant, Rate};
+use crate::units::{Bytes, Duration, Instant, Rate};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use smallvec::SmallVec;
@@ -176,6 +176,26 @@ impl QueuePairs {
     }
 }
 
+/// The largest window and the longest timeout of any real connection between NICs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct WidestLimits {
+    pub(crate) window: Bytes,
+    pub(crate) timeout: Duration,
+    /// Whether the queue pairs' windows were too small to fill some connection's path.
+    pub(crate) is_limited_by_queue_pairs: bool,
+}
+
+impl WidestLimits {
+    /// Every engine calls this for each connection between NICs that it opens.
+    pub(super) fn add(&mut self, limits: ConnectionLimits) {
+        self.window = self
+            .window
+            .max(Bytes(limits.window.0 / u64::from(limits.bundled)));
+        self.timeout = self.timeout.max(limits.timeout);
+        self.is_limited_by_queue_pairs |= limits.is_limited_by_queue_pairs;
+    }
+}
+
 /// What the network did in one run.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Traffic {
@@ -191,8 +211,7 @@ pub(crate) struct Traffic {
     pub(crate) delivered_bytes: u64,
     /// The share of packets that the worst route loses on its links.
     pub(crate) worst_path_loss: f64,
-    /// The largest window and the longest timeout of any connection between NICs.
-    pub(crate) limits: ConnectionLimits,
+    pub(crate) limits: WidestLimits,
     /// Why this run may be further from the truth than its level promises, in sentences.
     pub(crate) caveats: Vec<String>,
     /// The payload of the largest chunk on a contended connection, or zero if there was none.
@@ -227,12 +246,6 @@ impl Traffic {
     #[inline]
     pub(super) fn deliver(&mut self, bytes: u64) {
         self.delivered_bytes = self.delivered_bytes.wrapping_add(bytes);
-    }
-
-    /// Every engine calls this for each connection between NICs that it opens.
-    pub(super) fn note_limits(&mut self, limits: ConnectionLimits) {
-        self.limits.window = self.limits.window.max(limits.window);
-        self.limits.timeout = self.limits.timeout.max(limits.timeout);
     }
 
     pub(super) fn wants_observations(&self) -> bool {

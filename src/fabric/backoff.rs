@@ -1,6 +1,6 @@
 //! How a connection's timeout grows, and when its sender gives up.
 
-use crate::scenario::Transport;
+use crate::scenario::{Timeout, Transport};
 use crate::units::Duration;
 use std::fmt;
 
@@ -11,14 +11,19 @@ pub(crate) struct Backoff {
     pub(crate) first: Duration,
     pub(crate) ceiling: Duration,
     retries: u32,
+    /// Whether the sender has no timer. The first timeout then only shows that the job hangs.
+    hangs: bool,
 }
 
 impl Backoff {
     pub(crate) fn new(transport: &Transport, first: Duration) -> Self {
+        let hangs = transport.timeout == Timeout::Never;
+        let ceiling = transport.timeout_ceiling().filter(|_| !hangs);
         Self {
             first,
-            ceiling: first.max(transport.max_timeout.unwrap_or(first)),
-            retries: transport.retries.max(1),
+            ceiling: first.max(ceiling.unwrap_or(first)),
+            retries: if hangs { 1 } else { transport.retries.max(1) },
+            hangs,
         }
     }
 
@@ -49,6 +54,9 @@ impl Backoff {
 /// Names the timeouts that end a job, such as `7 timeouts of 1 ms in a row`.
 impl fmt::Display for Backoff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.hangs {
+            return write!(f, "{} of silence, with no timeout to resend on", self.first);
+        }
         write!(f, "{} timeouts of {}", self.most_in_a_row(), self.first)?;
         if self.ceiling > self.first {
             write!(f, " to {}", self.ceiling)?;
@@ -64,7 +72,7 @@ mod tests {
     #[test]
     fn only_timeouts_at_the_ceiling_use_up_retries() {
         let transport = Transport {
-            max_timeout: Some(Duration(50)),
+            max_timeout: Some(Timeout::Fixed(Duration(50))),
             retries: 2,
             ..Transport::default()
         };

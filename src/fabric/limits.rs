@@ -1,9 +1,9 @@
-//! The window and timeout, where the scenario leaves them to the simulator.
+//! A connection's window, timeout and rate, from its route, the NIC and the library.
 
 use super::{Delays, Fabric, Path};
 use crate::scenario::{Impairment, Scenario, find_keyword};
 use crate::topology::{Ends, LinkId, Topology};
-use crate::units::{Bytes, Duration, Instant};
+use crate::units::{Bytes, Duration, Instant, Rate};
 
 const LEAST_WINDOW: u64 = 2 << 20;
 const LEAST_TIMEOUT: Duration = Duration::from_micros(1000);
@@ -12,11 +12,43 @@ const WINDOW_FABRIC_ROUND_TRIPS: f64 = 3.0;
 const WINDOW_SCALE_UP_ROUND_TRIPS: f64 = 1.5;
 const TIMEOUT_ROUND_TRIPS: u64 = 4;
 
-/// The window and timeout of one connection.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// What the library allows one simulated connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Allowance {
+    /// The real connections that it stands for. All of them would take the same route.
+    pub(crate) bundled: u32,
+    /// The library's buffer for each real connection, which limits its bytes in flight.
+    pub(crate) buffer_bytes: Option<u64>,
+    /// The most that the library sends on all the real connections together.
+    pub(crate) bytes_per_s: Option<u64>,
+    /// Within a node, this many like connections divide the rate of the path evenly.
+    pub(crate) path_sharers: u32,
+}
+
+impl Allowance {
+    /// One connection, with no library in the way.
+    pub(crate) const PLAIN: Self = Self {
+        bundled: 1,
+        buffer_bytes: None,
+        bytes_per_s: None,
+        path_sharers: 1,
+    };
+}
+
+/// The limits of one simulated connection.
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct ConnectionLimits {
+    /// The real connections that it stands for. Each has its own turn at the NIC.
+    pub(crate) bundled: u32,
+    /// The windows of all the real connections together.
     pub(crate) window: Bytes,
+    /// Whether the scenario or the library sets the window, so that no controller may exceed it.
+    pub(crate) is_window_fixed: bool,
+    /// Whether the queue pairs' windows are too small to fill the path.
+    pub(crate) is_limited_by_queue_pairs: bool,
     pub(crate) timeout: Duration,
+    /// The most payload that the sender releases in a second.
+    pub(crate) rate: Rate,
 }
 
 impl Fabric<'_> {
@@ -24,34 +56,69 @@ impl Fabric<'_> {
     ///
     /// Only the links that it crosses count, with the impairments that they have from the start.
     /// So an impairment that it never meets changes nothing.
-    pub(crate) fn connection_limits(&self, ends: Ends, paths: &[Path]) -> ConnectionLimits {
+    pub(crate) fn connection_limits(
+        &self,
+        ends: Ends,
+        paths: &[Path],
+        allowance: Allowance,
+    ) -> ConnectionLimits {
+        let transport = &self.scenario.transport;
+        let bundled = u64::from(allowance.bundled);
+        let mut rate = allowance
+            .bytes_per_s
+            .map_or(f64::INFINITY, |rate| rate as f64);
         let round_trip;
         let needed_bytes;
+        let fixed_window;
+        let mut is_limited_by_queue_pairs = false;
         if let Some((exit, _)) = ends.nics {
             let round_trips = paths.iter().map(|path| self.round_trip_over(&path.links));
             round_trip = round_trips.max().unwrap_or_default();
-            let rate = self.topology.nic_rate(exit);
-            needed_bytes = WINDOW_FABRIC_ROUND_TRIPS * round_trip.seconds() * rate.0;
+            let nic_rate = self.topology.nic_rate(exit).0;
+            needed_bytes = WINDOW_FABRIC_ROUND_TRIPS * round_trip.seconds() * nic_rate;
+            let buffer = allowance
+                .buffer_bytes
+                .map(|bytes| Bytes(bytes).max(transport.mtu));
+            fixed_window = transport.fixed_window().into_iter().chain(buffer).min();
+            is_limited_by_queue_pairs = transport.queue_pairs_window().is_some_and(|window| {
+                let fills_path =
+                    window.0 as f64 * bundled as f64 >= round_trip.seconds() * nic_rate;
+                fixed_window == Some(window) && !fills_path
+            });
         } else {
             let links = self.inner_links(ends.from, ends.to).unwrap_or_default();
             round_trip = self.round_trip_over(&links);
-            let rate = self.topology.inner_rate(ends.from, ends.to);
-            needed_bytes = WINDOW_SCALE_UP_ROUND_TRIPS * round_trip.seconds() * rate.0;
-        }
-        let automatic_window = Bytes((needed_bytes as u64).clamp(LEAST_WINDOW, Bytes::LIMIT.0));
-        let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
-        let transport = &self.scenario.transport;
-        let window = match ends.nics {
-            Some(_) => transport.window_or(automatic_window),
+            let path_rate = self.topology.inner_rate(ends.from, ends.to).0;
+            needed_bytes = WINDOW_SCALE_UP_ROUND_TRIPS * round_trip.seconds() * path_rate;
             // Within a node there are no queue pairs.
-            None => transport.window.fixed().unwrap_or(automatic_window),
+            fixed_window = transport.window.fixed();
+            if allowance.path_sharers > 1 {
+                let sharers = f64::from(allowance.path_sharers);
+                let shares = links
+                    .iter()
+                    .map(|&link| self.healthy_rate(link).0 / sharers);
+                rate = shares.fold(rate, f64::min);
+            }
+        }
+        let window = match fixed_window {
+            Some(window) if bundled == 1 => window.0,
+            // No real connection can use the rest of another's window.
+            Some(window) => (window.0 - window.0 % transport.mtu.0).saturating_mul(bundled),
+            None => (needed_bytes as u64).max(LEAST_WINDOW),
         };
         let timeout = if transport.is_ultra_ethernet() {
             self.limits.timeout
         } else {
-            transport.timeout_or(automatic_timeout)
+            transport.timeout_or(LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS))
         };
-        ConnectionLimits { window, timeout }
+        ConnectionLimits {
+            bundled: allowance.bundled,
+            window: Bytes(window).min(Bytes::LIMIT),
+            is_window_fixed: fixed_window.is_some(),
+            is_limited_by_queue_pairs,
+            timeout,
+            rate: Rate(rate),
+        }
     }
 
     /// The round trip without queues, with the mean jitter on every link and one rare delay.
@@ -112,9 +179,8 @@ impl Limits {
         let automatic_timeout = LEAST_TIMEOUT.max(round_trip * TIMEOUT_ROUND_TRIPS);
 
         let transport = &scenario.transport;
-        let window = transport.window_or(automatic_window);
         Self {
-            window,
+            window: transport.fixed_window().unwrap_or(automatic_window),
             timeout: transport.timeout_or(automatic_timeout),
             round_trip,
         }

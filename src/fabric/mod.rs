@@ -16,7 +16,7 @@ mod warnings;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use jitter::Delays;
-pub(crate) use limits::{ConnectionLimits, Limits};
+pub(crate) use limits::{Allowance, ConnectionLimits, Limits};
 pub(crate) use loss::LossProcess;
 pub(crate) use routing::{Path, Paths, Router};
 pub(crate) use thresholds::Thresholds;
@@ -196,6 +196,16 @@ impl<'a> Fabric<'a> {
     pub(crate) fn latency(&self, link: LinkId, now: Instant) -> Duration {
         let added = self.active(link, now).map(|impairment| impairment.latency);
         self.topology.graph[link].latency + added.sum()
+    }
+
+    /// The fixed time that NICs add to a message, which only one between NICs pays.
+    #[inline]
+    pub(crate) fn nic_latency(&self, is_between_nics: bool) -> Duration {
+        if is_between_nics {
+            self.scenario.transport.nic_latency
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Whether crossing the link takes no time at all, so that routes may leave it out.

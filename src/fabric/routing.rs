@@ -164,17 +164,15 @@ impl<'a> Router<'a> {
             return Paths::new();
         };
         let guide = self.guide(source, target);
-        let destination = Destination {
-            pools,
-            down: &self.down,
-            class: target,
-            guide,
-        };
+        let destination = self.destination(target, guide);
         if destination.next_pools(source).is_empty() {
             return Paths::new();
         }
-        let planes = fabric.scenario.fabric.planes as usize;
-        // Without spraying, every plane and queue pair carries its share by a path of its own.
+        let mut planes = fabric.scenario.fabric.planes as usize;
+        if planes > 1 && !self.down.is_down.is_empty() {
+            planes = planes.min(self.ways_on(&destination, from, source).len());
+        }
+        // Without spraying, every live plane and queue pair carries its share by a path of its own.
         match fabric.scenario.fabric.routing {
             Routing::Spray | Routing::Adaptive | Routing::Entropy => {
                 spray(&destination, source, key)
@@ -191,6 +189,32 @@ impl<'a> Router<'a> {
         }
     }
 
+    /// Whether two connections between these NICs can take different paths.
+    pub(crate) fn hashes_connections(&mut self, from: DeviceId, to: DeviceId) -> bool {
+        let fabric = self.fabric;
+        let pools = &fabric.pools;
+        let graph = &fabric.topology.graph;
+        let joins_nics = graph[from].node.is_some() && graph[to].node.is_some();
+        if fabric.scenario.fabric.routing != Routing::Ecmp || !joins_nics {
+            return false;
+        }
+        let (Some(source), Some(target)) = (pools.class_of(from), pools.class_of(to)) else {
+            return false;
+        };
+        let guide = self.guide(source, target);
+        let destination = self.destination(target, guide);
+        if destination.next_pools(source).is_empty() {
+            return false;
+        }
+        let has_planes = fabric.scenario.fabric.planes > 1;
+        let mut has_choice = false;
+        self.walk(&destination, from, |hop, ways| {
+            has_choice |= ways > 1 && !(hop == 0 && has_planes);
+            0
+        });
+        has_choice
+    }
+
     /// The one path between two NICs that switches hash a packet with this entropy to.
     pub(crate) fn entropy_path(
         &mut self,
@@ -202,12 +226,7 @@ impl<'a> Router<'a> {
         let source = pools.class_of(from)?;
         let target = pools.class_of(to)?;
         let guide = self.guide(source, target);
-        let destination = Destination {
-            pools,
-            down: &self.down,
-            class: target,
-            guide,
-        };
+        let destination = self.destination(target, guide);
         if destination.next_pools(source).is_empty() {
             return None;
         }
@@ -221,12 +240,7 @@ impl<'a> Router<'a> {
             return Vec::new();
         };
         let guide = self.guide(source, target);
-        let destination = Destination {
-            pools,
-            down: &self.down,
-            class: target,
-            guide,
-        };
+        let destination = self.destination(target, guide);
         self.ways_on(&destination, at, source).into_vec()
     }
 
@@ -237,12 +251,7 @@ impl<'a> Router<'a> {
         let mut class = pools.class_of(from)?;
         let target = pools.class_of(to)?;
         let guide = self.guide(class, target);
-        let destination = Destination {
-            pools,
-            down: &self.down,
-            class: target,
-            guide,
-        };
+        let destination = self.destination(target, guide);
         let mut latency = Duration::ZERO;
         while class != target {
             let pool = &pools.pools[*destination.next_pools(class).first()?];
@@ -250,6 +259,15 @@ impl<'a> Router<'a> {
             class = pool.to;
         }
         Some(latency)
+    }
+
+    fn destination(&self, class: ClassId, guide: Guide) -> Destination<'_> {
+        Destination {
+            pools: &self.fabric.pools,
+            down: &self.down,
+            class,
+            guide,
+        }
     }
 
     fn guide(&mut self, source: ClassId, target: ClassId) -> Guide {

@@ -34,7 +34,11 @@ pub(super) fn at_rates(
             ..Estimate::default()
         });
     }
-    let mut outer_rate = outer_rate;
+    let ByReach {
+        inner: inner_rate,
+        outer: own_rate,
+    } = choice.rates(layout);
+    let mut outer_rate = Rate(outer_rate.0.min(own_rate.0));
     if choice.algorithm == Algorithm::Direct {
         let nic_share = if outer_rate.0 < layout.outer_rate.0 {
             outer_rate.0 / layout.outer_rate.0
@@ -43,14 +47,21 @@ pub(super) fn at_rates(
         };
         if let Some(pairs) = sends::pairs(call.op, layout.members()) {
             let outer = shares.outer * nic_share;
-            return sends::estimate(fabric, layout, call, &pairs, ByReach { outer, ..shares });
+            return sends::estimate(
+                fabric,
+                layout,
+                call,
+                choice.copies,
+                &pairs,
+                ByReach { outer, ..shares },
+            );
         }
         outer_rate = Rate(layout.direct_outer_rate(&fabric.topology).0 * nic_share);
     }
     let load = Load::of(layout, call, choice.algorithm, choice.reduces_in_hubs);
     let size = call.size as f64;
     let bandwidth_s = load.transfer_s(
-        size / (layout.inner_rate.0 * shares.inner),
+        size / (inner_rate.0 * shares.inner),
         size / (outer_rate.0 * shares.outer),
     );
 
@@ -62,7 +73,7 @@ pub(super) fn at_rates(
     let hops = load.inner_hops + load.outer_hops;
     let hop = Duration::readable(latency_s / hops);
     let ranks = layout.members();
-    let rate = Rate(layout.inner_rate.0.min(outer_rate.0));
+    let rate = Rate(inner_rate.0.min(outer_rate.0));
     let formula = match (choice.algorithm, call.op) {
         (Algorithm::Ring, Op::AllReduce) => {
             format!("2(N-1)/N S/B + 2(N-1) L, with N = {ranks}, B = {rate}, L = {hop}")
@@ -71,7 +82,7 @@ pub(super) fn at_rates(
             format!("(N-1)/N S/B + (N-1) L, with N = {ranks}, B = {rate}, L = {hop}")
         }
         (algorithm, _) => {
-            let bytes = bandwidth_formula(&load, layout.inner_rate, outer_rate);
+            let bytes = bandwidth_formula(&load, inner_rate, outer_rate);
             format!(
                 "{algorithm}: {bytes} + {} x {hop}",
                 significant(hops, DIGITS)

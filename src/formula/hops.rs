@@ -37,7 +37,7 @@ impl<'a> Hops<'a> {
     pub(super) fn inner_s(&mut self) -> Result<f64> {
         for island in &self.layout.islands {
             if let [from, to, ..] = island.members[..] {
-                return self.between_members_s(from, to, Lane::Direct);
+                return self.between_members_s(from, to, Lane::DIRECT);
             }
         }
         Ok(0.0)
@@ -137,7 +137,7 @@ impl<'a> Hops<'a> {
     fn between_islands_s(&mut self, from: usize, to: usize) -> Result<f64> {
         let from = self.layout.islands[from].entry(0);
         let to = self.layout.islands[to].entry(0);
-        self.between_members_s(from, to, Lane::Channel(0))
+        self.between_members_s(from, to, Lane::of_channel(0))
     }
 
     /// The latency from one member to another, through a relaying GPU if there is one.

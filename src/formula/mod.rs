@@ -5,6 +5,7 @@ mod collective;
 mod flows;
 mod hops;
 pub(crate) mod oracles;
+pub(crate) mod overheads;
 mod sends;
 mod trace;
 mod training;
@@ -79,7 +80,7 @@ fn latency(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> Result<f
     let to_fabric = inside(ends.from, exit)?;
     let in_fabric = router.nominal_latency(exit, entry).ok_or_else(no_route)?;
     let from_fabric = inside(entry, ends.to)?;
-    Ok((to_fabric + in_fabric + from_fabric).seconds())
+    Ok((to_fabric + in_fabric + from_fabric + fabric.nic_latency(true)).seconds())
 }
 
 /// When the last foreground workload ends, given each one's estimate.

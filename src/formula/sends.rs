@@ -33,18 +33,29 @@ pub(super) fn pairs(op: Op, members: u32) -> Option<Vec<[u32; 2]>> {
     })
 }
 
-/// The group's payload gets `shares` of the links' rates.
+/// The group's payload gets `shares` of the links' rates. Each message is divided among so many
+/// copies, which take different NICs where a GPU has several.
 pub(super) fn estimate(
     fabric: &Fabric<'_>,
     layout: &Layout,
     call: Call,
+    copies: u32,
     pairs: &[[u32; 2]],
     shares: ByReach<f64>,
 ) -> Result<Estimate> {
     let topology = &fabric.topology;
+    let copies = if layout.has_several_nics_per_member() {
+        copies
+    } else {
+        1
+    };
+    let resources = |pair: [u32; 2]| {
+        (0..copies)
+            .flat_map(move |copy| resources(topology, layout, pair, Lane::DIRECT.with_copy(copy)))
+    };
     let mut users: FxHashMap<Resource, u32> = FxHashMap::default();
     for &pair in pairs {
-        for resource in resources(topology, layout, pair) {
+        for resource in resources(pair) {
             *users.entry(resource).or_default() += 1;
         }
     }
@@ -55,9 +66,8 @@ pub(super) fn estimate(
         }
     };
     let message_rate = |pair: [u32; 2]| {
-        let resources = resources(topology, layout, pair).into_iter();
-        let rates = resources.map(|resource| rate(resource) / f64::from(users[&resource]));
-        rates.fold(f64::INFINITY, f64::min)
+        let rates = resources(pair).map(|resource| rate(resource) / f64::from(users[&resource]));
+        f64::from(copies) * rates.fold(f64::INFINITY, f64::min)
     };
     let rates: Vec<f64> = pairs.iter().map(|&pair| message_rate(pair)).collect();
 
@@ -70,7 +80,7 @@ pub(super) fn estimate(
     for index in (0..pairs.len()).rev().step_by(stride).chain(slowest) {
         let [from, to] = pairs[index];
         let bandwidth_s = call.size as f64 / rates[index];
-        let latency_s = hops.between_members_s(from, to, Lane::Direct)?;
+        let latency_s = hops.between_members_s(from, to, Lane::DIRECT)?;
         if bandwidth_s + latency_s >= last.time_s() {
             last.bandwidth_s = bandwidth_s;
             last.latency_s = latency_s;
@@ -86,12 +96,13 @@ fn resources(
     topology: &Topology,
     layout: &Layout,
     [from, to]: [u32; 2],
+    lane: Lane,
 ) -> SmallVec<[Resource; 12]> {
     let inside = |from: DeviceId, to: DeviceId| {
         let links = topology.inner_path(from, to).into_iter().flatten();
         links.map(Resource::InnerLink)
     };
-    let way = layout.way(topology, from, to, Lane::Direct);
+    let way = layout.way(topology, from, to, lane);
     let mut resources = SmallVec::new();
     for Ends { from, to, nics } in way.relay.into_iter().chain([way.main]) {
         if let Some((exit, entry)) = nics {

@@ -3,8 +3,8 @@
 use super::words::counted;
 use crate::collective::Choice;
 use crate::scenario::{
-    Algorithm, Auto, CongestionControl, FlowControl, Impairment, Level, Op, Placement, Routing,
-    Scenario,
+    Algorithm, CongestionControl, FlowControl, Impairment, Level, Op, Placement, Routing, Scenario,
+    Timeout,
 };
 use crate::study::repeats::Summary;
 use crate::units::{Bytes, Duration, Rate, Share};
@@ -40,7 +40,7 @@ fn algorithm_phrase(scenario: &Scenario, choice: Choice) -> String {
     let mut phrase = format!(
         "{} on {}",
         choice.algorithm,
-        counted(choice.channels, "channel")
+        counted(choice.library_channels(), "channel")
     );
     let collective = scenario.workloads[0].collective();
     if collective.is_some_and(|collective| collective.barrier) {
@@ -157,7 +157,7 @@ fn wire_rate(scenario: &Scenario) -> Option<(Rate, &'static str)> {
 /// The loss on the worst path, and how the transport recovers from it.
 pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Duration) -> String {
     let transport = &scenario.transport;
-    let chosen = if transport.timeout == Auto::Auto {
+    let chosen = if transport.timeout == Timeout::Auto {
         " (automatic)"
     } else {
         ""
@@ -166,8 +166,14 @@ pub(crate) fn recovery_phrase(scenario: &Scenario, path_loss: f64, timeout: Dura
     if path_loss > 0.0 {
         phrase += &format!("up to {} end to end; ", Share(path_loss));
     }
+    if transport.timeout == Timeout::Never {
+        return format!("{phrase}{} recovery, no timeout", transport.recovery);
+    }
     phrase += &format!("{} recovery, timeout {timeout}{chosen}", transport.recovery);
-    if let Some(ceiling) = transport.max_timeout.filter(|&ceiling| ceiling > timeout) {
+    if let Some(ceiling) = transport
+        .timeout_ceiling()
+        .filter(|&ceiling| ceiling > timeout)
+    {
         phrase += &format!(" doubling to {ceiling}");
     }
     if transport.recovery_delay > Duration::ZERO {

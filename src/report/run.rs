@@ -2,7 +2,9 @@
 
 use super::{flows::FlowReport, links, training::Figures, words};
 use crate::engine::Counters;
+use crate::scenario::Protocol;
 use crate::scenario::{Level, Work};
+use crate::study::faster_algorithm::FasterAlgorithm;
 use crate::study::{reliability::LongRun, sensitivity::Case, suspects::Suspect};
 use crate::study::{repeats::Summary, statistics::TimeStats};
 use crate::topology::{LinkId, Topology};
@@ -17,6 +19,9 @@ pub(crate) struct RunReport {
     pub(crate) time_stats: TimeStats,
     /// The result under other values of the defaults that decide it.
     sensitivity: Vec<Case>,
+    /// An algorithm that is clearly faster than the one that NCCL's tuner picked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    faster_algorithm: Option<FasterAlgorithm>,
     pub(crate) repeats: usize,
     pub(crate) failed_repeats: usize,
     pub(crate) algbw_bytes_per_s: f64,
@@ -36,6 +41,12 @@ pub(crate) struct RunReport {
     flow_stats: Option<FlowReport>,
     flows: Vec<Flow>,
     workloads: Vec<Workload>,
+}
+
+/// What the scenario gives under other settings that the user should know of.
+pub(crate) struct Alternatives {
+    pub(crate) defaults: Vec<Case>,
+    pub(crate) algorithm: Option<FasterAlgorithm>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -114,15 +125,20 @@ struct Workload {
     #[serde(skip_serializing_if = "Option::is_none")]
     algorithm: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    protocol: Option<Protocol>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    channels: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     training: Option<Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     flow_stats: Option<FlowReport>,
 }
 
 impl RunReport {
-    pub(crate) fn with_sensitivity(self, sensitivity: Vec<Case>) -> Self {
+    pub(crate) fn with_alternatives(self, alternatives: &Alternatives) -> Self {
         Self {
-            sensitivity,
+            sensitivity: alternatives.defaults.clone(),
+            faster_algorithm: alternatives.algorithm.clone(),
             ..self
         }
     }
@@ -161,6 +177,8 @@ impl RunReport {
             time_s: summary.job_times_s[index],
             alone_s: summary.alone_times_s[index],
             algorithm: job.choice.map(|choice| choice.algorithm.to_string()),
+            protocol: job.choice.and_then(|choice| choice.protocol),
+            channels: job.choice.map(|choice| choice.library_channels()),
             training: Figures::simulated(summary, index),
             flow_stats: FlowReport::of(summary, index),
         });
@@ -168,6 +186,7 @@ impl RunReport {
             time_s: summary.time.mean_s,
             time_stats: summary.time,
             sensitivity: Vec::new(),
+            faster_algorithm: None,
             repeats: summary.repeats.len(),
             failed_repeats: summary
                 .repeats

@@ -1,12 +1,13 @@
 //! The one-screen summary of `run`.
 
 use super::assumptions::{assumptions, recovery_phrase};
+use super::run::Alternatives;
 use super::training::{self, Figures};
 use super::words::{Sheet, counted, grouped, headline, workload_name};
 use super::{flows, links, sensitivity};
 use crate::scenario::{Work, Workload, WorkloadKind};
 use crate::study::repeats::Summary;
-use crate::study::sensitivity::Case;
+use crate::study::sensitivity::{Case, deciding};
 use crate::topology::{LinkId, Topology};
 use crate::units::{Bytes, Duration, Rate, Share, significant};
 
@@ -20,13 +21,18 @@ const AGREEMENT: f64 = 5e-4;
 /// If the busiest link is busy for less than this share of the time, bandwidth is not the limit.
 const MOSTLY_BUSY: f64 = 0.5;
 
-pub(crate) fn text(summary: &Summary<'_>, cases: &[Case], lists_links: bool) -> String {
+pub(crate) fn text(
+    summary: &Summary<'_>,
+    alternatives: &Alternatives,
+    lists_links: bool,
+) -> String {
     let scenario = summary.fabric.scenario;
     let mut sheet = Sheet::default();
     sheet.plain(format!("{}\n", headline(scenario, 0)));
     answer(&mut sheet, summary);
     rare_timeouts(&mut sheet, summary);
-    hangs_on(&mut sheet, cases);
+    depends_on(&mut sheet, &deciding(&alternatives.defaults, summary));
+    tuner_advice(&mut sheet, summary, alternatives);
     sheet.plain("");
     bottleneck(&mut sheet, summary);
     loads(&mut sheet, summary);
@@ -41,12 +47,13 @@ pub(crate) fn text(summary: &Summary<'_>, cases: &[Case], lists_links: bool) -> 
 }
 
 /// The lines of the text that a page has no section for, as rows of a table.
-pub(crate) fn rows(summary: &Summary<'_>, cases: &[Case]) -> Vec<Vec<String>> {
+pub(crate) fn rows(summary: &Summary<'_>, alternatives: &Alternatives) -> Vec<Vec<String>> {
     let mut sheet = Sheet::default();
     sheet.line("formula", formula_phrase(summary));
     workloads(&mut sheet, summary);
     rare_timeouts(&mut sheet, summary);
-    hangs_on(&mut sheet, cases);
+    depends_on(&mut sheet, &deciding(&alternatives.defaults, summary));
+    tuner_advice(&mut sheet, summary, alternatives);
     bottleneck(&mut sheet, summary);
     troubles(&mut sheet, summary);
     assumed(&mut sheet, summary);
@@ -132,7 +139,25 @@ fn rare_timeouts(sheet: &mut Sheet, summary: &Summary<'_>) {
     );
 }
 
-fn hangs_on(sheet: &mut Sheet, cases: &[Case]) {
+fn tuner_advice(sheet: &mut Sheet, summary: &Summary<'_>, alternatives: &Alternatives) {
+    let (Some(faster), Some(picked)) = (&alternatives.algorithm, summary.first.jobs[0].choice)
+    else {
+        return;
+    };
+    sheet.line(
+        "tuner",
+        format!(
+            "NCCL picks {}, but {} takes only {}; set {}={}",
+            picked.algorithm,
+            faster.algorithm,
+            Duration::readable(faster.time_s),
+            faster.variable,
+            faster.value
+        ),
+    );
+}
+
+fn depends_on(sheet: &mut Sheet, cases: &[Case]) {
     let answer = |case: &Case| {
         let time = case
             .pace_s
@@ -140,7 +165,7 @@ fn hangs_on(sheet: &mut Sheet, cases: &[Case]) {
         (case.alternative, time)
     };
     let answers: Vec<_> = cases.iter().map(answer).collect();
-    sheet.line("hangs on", sensitivity::lines(&answers));
+    sheet.line("depends on", sensitivity::lines(&answers));
 }
 
 /// The formula's time, how far the simulation is from it, and the formula itself.
@@ -198,7 +223,7 @@ fn bottleneck(sheet: &mut Sheet, summary: &Summary<'_>) {
             |workload: &Workload| matches!(workload.work, Work::Training(_) | Work::Trace(_));
         let only_sends = !summary.fabric.scenario.workloads.iter().any(computes);
         if busy < MOSTLY_BUSY && only_sends {
-            phrase += "; ranks mostly wait for something other than bandwidth";
+            phrase += "; bandwidth is not what ranks mostly wait for";
         }
         sheet.line("bottleneck", phrase);
     }

@@ -55,6 +55,8 @@ pub(crate) struct Dcqcn {
     /// The least time between two cuts of the rate.
     pub(crate) decrease_period: Duration,
     pub(crate) increase_period: Duration,
+    /// The rate also rises each time that the sender has sent this much since the last cut or such rise.
+    pub(crate) increase_bytes: Option<Bytes>,
     /// Increases that only return towards the rate before the last cut.
     pub(crate) fast_recovery_steps: u32,
     /// The first rise of the target after those: 20 Mb/s at 100 Gb/s.
@@ -74,6 +76,7 @@ impl Default for Dcqcn {
             alpha_period: Duration::from_micros(1),
             decrease_period: Duration::from_micros(4),
             increase_period: Duration::from_micros(300),
+            increase_bytes: None,
             fast_recovery_steps: 1,
             additive_increase: None,
             hyper_increase: None,

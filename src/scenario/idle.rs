@@ -6,6 +6,12 @@ use super::{LibraryModel, Scenario, Straggler};
 const NCCL_TUNING_KEYS: &[&str] = &[
     "gather_efficiency",
     "send_efficiency",
+    "local_send_efficiency",
+    "nvls_tree_efficiency",
+    "nvls_slice_cost",
+    "local_send_bandwidth",
+    "fence_latency",
+    "cpu",
     "sharp_efficiency",
     "generation",
     "channel_bandwidth",

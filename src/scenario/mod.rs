@@ -22,6 +22,7 @@ mod reliability;
 mod sizes;
 mod slow_restart;
 mod straggler;
+mod timeout;
 mod trace;
 mod training;
 mod transformer;
@@ -39,15 +40,16 @@ pub(crate) use flows::{Flow, Flows, Pattern};
 pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within};
 pub(crate) use impairment::Impairment;
 pub(crate) use jitter::Jitter;
-pub(crate) use library::{Generation, Launch, Library, Tuning};
+pub(crate) use library::{Cpu, Generation, Launch, Library, Tuning};
 pub(crate) use metric::Metric;
-pub(crate) use nccl_env::{Allowed, EnvValue, algorithm_named, protocol_named};
+pub(crate) use nccl_env::{Allowed, EnvValue, algorithm_named, algorithm_word, protocol_named};
 pub(crate) use nccl_version::NcclVersion;
 pub(crate) use program::{Program, ProgramSend};
 pub(crate) use reliability::{LongTime, Reliability};
 pub(crate) use sizes::Sizes;
 pub(crate) use slow_restart::SlowRestart;
 pub(crate) use straggler::Straggler;
+pub(crate) use timeout::Timeout;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
 pub(crate) use training::{
     ContextExchange, Dispatch, Parallelism, Pipeline, Precision, Recompute, Stack, Training,

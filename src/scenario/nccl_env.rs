@@ -2,15 +2,14 @@
 //!
 //! Their meanings and ranges are those of the NCCL user guide, "Environment Variables".
 
-use super::{Algorithm, Auto, IdleKeys, LibraryModel, Op, Protocol, Scenario, find_keyword};
+use super::{Algorithm, IdleKeys, LibraryModel, Op, Protocol, Scenario, Timeout, find_keyword};
 use crate::error::{Error, Result, closest};
-use crate::units::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
-/// InfiniBand's timeout is this times a power of two.
-const TIMEOUT_UNIT: Duration = Duration(4_096_000);
+/// NCCL reads sizes as 32-bit numbers, and each of a buffer's eight slots must hold some data.
+const SIZES: RangeInclusive<u32> = 4096..=i32::MAX as u32;
 
 const TIMEOUT: &str = "NCCL_IB_TIMEOUT";
 const RETRIES: &str = "NCCL_IB_RETRY_CNT";
@@ -21,7 +20,15 @@ const NVLS: &str = "NCCL_NVLS_ENABLE";
 const NO_PXN: &str = "NCCL_PXN_DISABLE";
 const FEWEST_CHANNELS: &str = "NCCL_MIN_NCHANNELS";
 const MOST_CHANNELS: &str = "NCCL_MAX_NCHANNELS";
-const KNOWN: [&str; 9] = [
+const BUFFER: &str = "NCCL_BUFFSIZE";
+const SEND_CHUNK: &str = "NCCL_P2P_NET_CHUNKSIZE";
+const NVLS_CHUNK: &str = "NCCL_NVLS_CHUNKSIZE";
+const NVLS_TREE_CHUNK: &str = "NCCL_NVLSTREE_MAX_CHUNKSIZE";
+const KNOWN: [&str; 13] = [
+    BUFFER,
+    SEND_CHUNK,
+    NVLS_CHUNK,
+    NVLS_TREE_CHUNK,
     TIMEOUT,
     RETRIES,
     QUEUE_PAIRS,
@@ -48,6 +55,13 @@ const PROTOCOL_NAMES: [(&str, Protocol); 3] = [
     ("LL128", Protocol::Ll128),
     ("Simple", Protocol::Simple),
 ];
+
+impl Op {
+    /// The name that `NCCL_ALGO` and `NCCL_PROTO` know it by.
+    pub(crate) fn nccl_name(self) -> String {
+        self.to_string().replace('-', "")
+    }
+}
 
 /// A variable's value, with or without quotes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +93,8 @@ struct Rule<T> {
     /// It holds for all collectives unless it names one.
     op: Option<Op>,
     excludes: bool,
+    /// Whether the usual items stay if the list leaves none.
+    is_preference: bool,
     items: Vec<T>,
 }
 
@@ -96,36 +112,38 @@ impl<T: Copy + PartialEq> Allowed<T> {
     fn parse(text: &str, names: &[(&str, T)]) -> Result<Self, String> {
         let words: Vec<&str> = names.iter().map(|&(word, _)| word).collect();
         let mut rules = Vec::new();
-        for entry in text.split(';') {
+        for entry in text.split(';').filter(|entry| !entry.trim().is_empty()) {
             let (op, list) = match entry.split_once(':') {
                 Some((op, list)) => (Some(op.parse()?), list.trim()),
                 None => (None, entry.trim()),
             };
             let mut items = Vec::new();
-            for word in list.trim_start_matches('^').split(',') {
+            let listed = list.trim_start_matches('^').split(',');
+            for word in listed.filter(|word| !word.trim().is_empty()) {
                 items.push(names[find_keyword(word, &words)?].1);
             }
             let excludes = list.starts_with('^');
             rules.push(Rule {
                 op,
                 excludes,
+                is_preference: false,
                 items,
             });
         }
         Ok(Self(rules))
     }
 
+    /// Allows only this item, wherever it is possible.
     pub(crate) fn only(item: T) -> Self {
         Self(vec![Rule {
             op: None,
             excludes: false,
+            is_preference: true,
             items: vec![item],
         }])
     }
 
     /// Those of `usual` that are allowed, and those of `on_request` that are named.
-    ///
-    /// If that leaves none, as `NCCL_ALGO=Tree` does for an all-gather, the usual ones stay.
     pub(crate) fn among(&self, op: Op, usual: Vec<T>, on_request: &[T]) -> Vec<T> {
         let mut rules = self.0.iter().rev();
         let Some(rule) = rules.find(|rule| rule.op.is_none_or(|named| named == op)) else {
@@ -136,13 +154,25 @@ impl<T: Copy + PartialEq> Allowed<T> {
             allowed.extend(on_request.iter().filter(|item| !usual.contains(item)));
         }
         allowed.retain(|item| rule.items.contains(item) != rule.excludes);
-        if allowed.is_empty() { usual } else { allowed }
+        if allowed.is_empty() && rule.is_preference {
+            usual
+        } else {
+            allowed
+        }
     }
 }
 
 /// The algorithm and the protocol that a word of NCCL's stands for, as its debug lines print them.
 pub(crate) fn algorithm_named(word: &str) -> Option<Algorithm> {
     named(word, &ALGORITHM_NAMES)
+}
+
+/// The word by which `NCCL_ALGO` names one of NCCL's algorithms.
+pub(crate) fn algorithm_word(algorithm: Algorithm) -> &'static str {
+    let mut names = ALGORITHM_NAMES.into_iter();
+    names
+        .find(|&(_, named)| named == algorithm)
+        .map_or("", |(word, _)| word)
 }
 
 pub(crate) fn protocol_named(word: &str) -> Option<Protocol> {
@@ -163,21 +193,23 @@ pub(crate) struct Restrictions {
     pub(crate) protocols: Allowed<Protocol>,
     fewest_channels: u32,
     most_channels: Option<u32>,
+    /// The sizes that variables have set, in bytes.
+    pub(crate) buffer: Option<u32>,
+    pub(crate) send_chunk: Option<u32>,
+    pub(crate) nvls_chunk: Option<u32>,
+    pub(crate) nvls_tree_chunk: Option<u32>,
 }
 
 impl Restrictions {
-    /// The simulated channels in place of the `usual` ones.
-    ///
-    /// NCCL takes each NIC once before it takes any twice. A simulated channel stands for two.
-    pub(crate) fn channels(&self, usual: u32) -> u32 {
-        let raised = usual.max(self.fewest_channels.div_ceil(2));
-        raised.min(self.most_channels.unwrap_or(raised))
+    /// What `NCCL_MAX_NCHANNELS` leaves of so many channels.
+    pub(crate) fn kept_channels(&self, usual: u32) -> u32 {
+        usual.min(self.most_channels.unwrap_or(usual))
     }
 
-    /// The channels that NCCL itself runs in place of the `usual` ones.
-    pub(crate) fn running_channels(&self, usual: u32) -> u32 {
-        let raised = usual.max(self.fewest_channels);
-        raised.min(self.most_channels.unwrap_or(raised))
+    /// The channels that run in place of the `usual` ones. NCCL drops those above the maximum, and
+    /// then copies the rest up to the minimum (`graph/connect.cc`).
+    pub(crate) fn channels(&self, usual: u32) -> u32 {
+        self.kept_channels(usual).max(self.fewest_channels)
     }
 }
 
@@ -192,6 +224,16 @@ impl Scenario {
     /// Lets the variables set the keys that they stand for. Returns the keys that they changed,
     /// each with its variable.
     pub(crate) fn apply_env(&mut self) -> Result<Vec<(&'static str, String)>> {
+        let default = Timeout::of_exponent(self.library.release().timeout_exponent());
+        let transport = &mut self.transport;
+        for timeout in [&mut transport.timeout]
+            .into_iter()
+            .chain(&mut transport.max_timeout)
+        {
+            if *timeout == Timeout::Nccl {
+                *timeout = default;
+            }
+        }
         let mut changed = Vec::new();
         for (name, value) in self.library.env.clone() {
             let key = self.apply_variable(&name, &value);
@@ -212,15 +254,16 @@ impl Scenario {
         let restrictions = &mut library.restrictions;
         match name {
             TIMEOUT => {
-                let timeout = TIMEOUT_UNIT * (1u64 << value.number(1..=31)?);
-                return Ok(match &mut transport.max_timeout {
-                    Some(ceiling) => overrule("transport.max_timeout", ceiling, timeout),
-                    None => overrule(
-                        "transport.timeout",
-                        &mut transport.timeout,
-                        Auto::Fixed(timeout),
-                    ),
-                });
+                let timeout = Timeout::of_exponent(value.number(0..=u32::MAX)?);
+                if timeout != Timeout::Never && transport.timeout_ceiling().is_some() {
+                    let ceiling = &mut transport.max_timeout;
+                    return Ok(overrule("transport.max_timeout", ceiling, Some(timeout)));
+                }
+                return Ok(overrule(
+                    "transport.timeout",
+                    &mut transport.timeout,
+                    timeout,
+                ));
             }
             RETRIES => {
                 return Ok(overrule(
@@ -257,6 +300,10 @@ impl Scenario {
             PROTOCOLS => restrictions.protocols = Allowed::parse(&value.text(), &PROTOCOL_NAMES)?,
             FEWEST_CHANNELS => restrictions.fewest_channels = value.number(0..=1024)?,
             MOST_CHANNELS => restrictions.most_channels = Some(value.number(1..=1024)?),
+            BUFFER => restrictions.buffer = Some(value.number(SIZES)?),
+            SEND_CHUNK => restrictions.send_chunk = Some(value.number(SIZES)?),
+            NVLS_CHUNK => restrictions.nvls_chunk = Some(value.number(SIZES)?),
+            NVLS_TREE_CHUNK => restrictions.nvls_tree_chunk = Some(value.number(SIZES)?),
             _ => {}
         }
         Ok(None)
@@ -264,7 +311,9 @@ impl Scenario {
 
     /// Whether a variable has set the first timeout, so that it is the user's choice.
     pub(crate) fn env_sets_timeout(&self) -> bool {
-        self.library.env.contains_key(TIMEOUT) && self.transport.max_timeout.is_none()
+        let transport = &self.transport;
+        self.library.env.contains_key(TIMEOUT)
+            && (transport.timeout_ceiling().is_none() || transport.timeout == Timeout::Never)
     }
 
     pub(super) fn idle_variables(&self, idle: &mut IdleKeys) {
@@ -283,7 +332,14 @@ impl Scenario {
         if library.model == LibraryModel::Textbook {
             idle.add(
                 "library.env",
-                &[ALGORITHMS, PROTOCOLS],
+                &[
+                    ALGORITHMS,
+                    PROTOCOLS,
+                    BUFFER,
+                    SEND_CHUNK,
+                    NVLS_CHUNK,
+                    NVLS_TREE_CHUNK,
+                ],
                 "library.model is textbook",
             );
         }
@@ -316,7 +372,9 @@ mod tests {
         assert_eq!(allowed("CollnetDirect", Op::AllReduce), [Sharp]);
         assert_eq!(allowed("ring;allreduce:tree", Op::AllReduce), [Tree]);
         assert_eq!(allowed("ring;allreduce:tree", Op::AllGather), [Ring]);
-        assert_eq!(allowed("PAT", Op::AllReduce), [Ring, Tree, NvlsTree]);
+        assert_eq!(allowed("PAT", Op::AllReduce), []);
+        assert_eq!(allowed("Ring,,Tree,;", Op::AllReduce), [Ring, Tree]);
+        assert_eq!(allowed("", Op::AllReduce), [Ring, Tree, NvlsTree]);
         assert!(
             Allowed::parse("Rign", &ALGORITHM_NAMES)
                 .unwrap_err()

@@ -1,11 +1,11 @@
-//! A release of NCCL, and the releases at which its behaviour changed.
+//! A release of NCCL.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{fmt, str::FromStr};
 
 /// A release of NCCL or RCCL, such as "2.27.3".
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, JsonSchema)]
 #[schemars(with = "String")]
 pub(crate) struct NcclVersion {
     major: u32,
@@ -14,19 +14,37 @@ pub(crate) struct NcclVersion {
 }
 
 impl NcclVersion {
-    pub(crate) const NVLS: Self = Self::two(17);
-    pub(crate) const NVLS_TREE: Self = Self::two(18);
-    /// From here on a Simple tree keeps whole slots as its chunks.
-    pub(crate) const FULL_TREE_CHUNKS: Self = Self::two(20);
-    pub(crate) const PAT: Self = Self::two(23);
-    /// From here on the tuner has today's rule for NVLS, and sends get channels by the NIC's rate.
-    pub(crate) const RETUNED: Self = Self::two(28);
+    /// The release that is assumed unless the scenario names one.
+    pub(super) const LATEST: Self = Self::two(30, u32::MAX);
 
-    const fn two(minor: u32) -> Self {
+    /// The release 2.`minor`.`patch`.
+    pub(crate) const fn two(minor: u32, patch: u32) -> Self {
         Self {
             major: 2,
             minor,
-            patch: None,
+            patch: Some(patch),
+        }
+    }
+
+    /// A release that is named without its patch number stands for the last of its series.
+    pub(crate) fn is_at_least(self, other: Self) -> bool {
+        let numbers = |of: Self| (of.major, of.minor, of.patch.unwrap_or(u32::MAX));
+        numbers(self) >= numbers(other)
+    }
+
+    /// Whether `NCCL_ALGO` may name a collective, as in `allreduce:tree`.
+    pub(crate) fn names_collectives(self) -> bool {
+        self.is_at_least(Self::two(24, 0))
+    }
+
+    /// The default of `NCCL_IB_TIMEOUT` (`transport/net_ib.cc`).
+    pub(super) fn timeout_exponent(self) -> u32 {
+        if self.is_at_least(Self::two(23, 0)) {
+            20
+        } else if self.is_at_least(Self::two(14, 0)) {
+            18
+        } else {
+            14
         }
     }
 
@@ -102,8 +120,11 @@ mod tests {
         let read = |text: &str| text.parse::<NcclVersion>();
         assert_eq!(read("2.27.3-1+cuda12.9"), Ok(NcclVersion::from_code(22703)));
         assert_eq!(read("2.8.4"), Ok(NcclVersion::from_code(2804)));
-        assert!(read("2.8").unwrap() < NcclVersion::PAT);
-        assert!(read("2.23.4").unwrap() >= NcclVersion::PAT);
+        let is_recent = |text| read(text).unwrap().is_at_least(NcclVersion::two(23, 4));
+        assert_eq!(
+            ["2.8", "2.23.3", "2.23.4", "2.23", "3.0"].map(is_recent),
+            [false, false, true, true, true]
+        );
         assert!(read("latest").is_err() && read("2").is_err() && read("1.3.4").is_err());
     }
 }

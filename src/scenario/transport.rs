@@ -1,6 +1,7 @@
 //! The `transport` table.
 
-use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, SlowRestart, in_table, keywords, within};
+use super::{Auto, Dcqcn, Fabric, IdleKeys, Pfc, Routing, SlowRestart, Timeout};
+use super::{in_table, keywords, within};
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Duration, Share};
 use schemars::JsonSchema;
@@ -10,6 +11,8 @@ const MAX_QUEUE_PAIRS: u32 = 128;
 const MAX_ENTROPIES: u32 = 1024;
 const LEAST_RESTART_SHARE: f64 = 0.001;
 const MAX_RETRIES: u32 = 1_000_000;
+/// A sender without a timer counts as hung once a loss has gone unanswered for this long.
+const HANG_DETECTION: Duration = Duration::from_micros(1_000_000);
 
 keywords! {
     /// What a sender resends after a loss.
@@ -54,11 +57,13 @@ pub(crate) struct Transport {
     pub(crate) header: Bytes,
     /// Bytes of an acknowledgement on the wire. With 0 it takes no bandwidth, and is never lost.
     pub(crate) ack_size: Bytes,
+    /// The fixed time that the sending and the receiving NIC together add to a message.
+    pub(crate) nic_latency: Duration,
     pub(crate) recovery: Recovery,
-    /// How long a sender waits without hearing from the receiver before it resends.
-    pub(crate) timeout: Auto<Duration>,
-    /// Each timeout in a row doubles the next, up to this.
-    pub(crate) max_timeout: Option<Duration>,
+    /// How long a sender waits without hearing from the receiver before it resends. `nccl` is the default of `library.version`, and `none` means no timer.
+    pub(crate) timeout: Timeout,
+    /// Each timeout in a row doubles the next, up to this time or `nccl`. With `none` the timeout never grows.
+    pub(crate) max_timeout: Option<Timeout>,
     /// The job fails after this many timeouts in a row. Those below `max_timeout` do not count.
     pub(crate) retries: u32,
     /// How long a sender stands still on a NAK before it resends.
@@ -71,8 +76,8 @@ pub(crate) struct Transport {
     pub(crate) slow_restart_time: Duration,
     /// Unacknowledged bytes per connection.
     pub(crate) window: Auto<Bytes>,
-    /// Unacknowledged bytes per queue pair, so that more of them fill a longer path.
-    pub(crate) queue_pair_window: Option<Bytes>,
+    /// Unacknowledged bytes per queue pair, so that more of them fill a longer path. With `auto` queue pairs set no limit.
+    pub(crate) queue_pair_window: Option<Auto<Bytes>>,
     /// Per connection. ECMP hashes each on its own, and the data is split evenly over them.
     pub(crate) queue_pairs: u32,
     /// How many busy queue pairs a NIC keeps on chip; all unless set.
@@ -96,8 +101,9 @@ impl Default for Transport {
             mtu: Bytes(4096),
             header: Bytes(0),
             ack_size: Bytes(0),
+            nic_latency: Duration::ZERO,
             recovery: Recovery::Selective,
-            timeout: Auto::Auto,
+            timeout: Timeout::Auto,
             max_timeout: None,
             retries: 7,
             recovery_delay: Duration::ZERO,
@@ -135,12 +141,6 @@ impl Transport {
         self.trimming && self.flow_control == FlowControl::None
     }
 
-    /// A connection's window, given the one that its route would need.
-    pub(crate) fn window_or(&self, automatic: Bytes) -> Bytes {
-        let window = self.window.fixed().unwrap_or(automatic);
-        window.min(self.queue_pairs_window().unwrap_or(window))
-    }
-
     /// The window of a connection between NICs, if the scenario limits it.
     pub(crate) fn fixed_window(&self) -> Option<Bytes> {
         self.window
@@ -150,23 +150,43 @@ impl Transport {
             .min()
     }
 
-    fn queue_pairs_window(&self) -> Option<Bytes> {
-        let each = self.queue_pair_window?;
+    /// The window of one queue pair, if the NIC has such a limit.
+    pub(crate) fn window_per_queue_pair(&self) -> Option<Bytes> {
+        self.queue_pair_window?.fixed()
+    }
+
+    /// The windows of all the queue pairs of one connection.
+    pub(crate) fn queue_pairs_window(&self) -> Option<Bytes> {
+        let each = self.window_per_queue_pair()?;
         Some(Bytes(each.0.saturating_mul(self.queue_pairs.into())))
+    }
+
+    /// The time up to which timeouts double, if they do.
+    pub(crate) fn timeout_ceiling(&self) -> Option<Duration> {
+        self.max_timeout?.fixed()
     }
 
     /// A connection's first timeout, given the one that its route would need.
     pub(crate) fn timeout_or(&self, automatic: Duration) -> Duration {
-        let capped = automatic.min(self.max_timeout.unwrap_or(automatic));
-        self.timeout.fixed().unwrap_or(capped)
+        match self.timeout {
+            Timeout::Fixed(timeout) => timeout,
+            Timeout::Never => automatic.max(HANG_DETECTION),
+            Timeout::Auto | Timeout::Nccl => {
+                automatic.min(self.timeout_ceiling().unwrap_or(automatic))
+            }
+        }
     }
 
     pub(crate) fn slow_restart(&self) -> Option<SlowRestart> {
-        let restart = SlowRestart {
+        self.slow_restart.then(|| self.restart_ramp())
+    }
+
+    /// The ramp that a slow restart would have.
+    pub(crate) fn restart_ramp(&self) -> SlowRestart {
+        SlowRestart {
             lowest_share: self.slow_restart_share.0,
             ramp: self.slow_restart_time,
-        };
-        self.slow_restart.then_some(restart)
+        }
     }
 
     pub(super) fn idle_keys(&self, fabric: &Fabric, idle: &mut IdleKeys) {
@@ -208,7 +228,7 @@ impl Transport {
         }
         if fabric.routing != Routing::Ecmp
             && self.queue_pair_cache.is_none()
-            && self.queue_pair_window.is_none()
+            && self.window_per_queue_pair().is_none()
             && self.queue_pairs > 1
         {
             idle.add(
@@ -222,7 +242,7 @@ impl Transport {
             idle.add("transport", &keys, "transport.slow_restart is false");
         }
         if self
-            .max_timeout
+            .timeout_ceiling()
             .is_some_and(|ceiling| self.timeout_or(ceiling) > ceiling)
         {
             idle.add(
@@ -259,13 +279,13 @@ impl Transport {
             ));
         }
         within("retries", self.retries, 0..=MAX_RETRIES)?;
-        if self.timeout == Auto::Fixed(Duration::ZERO) {
+        if self.timeout.fixed() == Some(Duration::ZERO) {
             return Err(Error::setting(
                 "timeout",
                 "must be above zero; write \"1ms\" or \"auto\"",
             ));
         }
-        if self.max_timeout == Some(Duration::ZERO) {
+        if self.timeout_ceiling() == Some(Duration::ZERO) {
             return Err(Error::setting(
                 "max_timeout",
                 "must be above zero; write \"4.29s\"",
@@ -278,7 +298,7 @@ impl Transport {
         )?;
         for (key, window) in [
             ("window", self.window.fixed()),
-            ("queue_pair_window", self.queue_pair_window),
+            ("queue_pair_window", self.window_per_queue_pair()),
         ] {
             if window.is_some_and(|window| window < self.mtu) {
                 return Err(Error::setting(

@@ -6,6 +6,7 @@ pub(crate) mod calibrate;
 pub(crate) mod compare;
 pub(crate) mod design;
 pub(crate) mod explain;
+pub(crate) mod faster_algorithm;
 pub(crate) mod formulas;
 pub(crate) mod level;
 pub(crate) mod plan;

@@ -1,16 +1,17 @@
 //! The answer under other plausible values of a default that decides it.
 //!
-//! Under loss, the timeout and the kind of recovery can move a result a thousandfold. They differ
-//! from NIC to NIC, and a user who has set neither should see that.
+//! Under loss, the timeout, the kind of recovery and a slow restart can move a result a
+//! thousandfold, and over a long path so can a queue pair's window. They differ from NIC to NIC,
+//! and a user who has not set them should see that.
 
 use super::level::at_level;
 use super::repeats::{Summary, simulate};
 use super::{Progress, unless_cancelled};
 use crate::error::Result;
 use crate::load::Draft;
-use crate::scenario::{Auto, Recovery, Scenario};
+use crate::scenario::{Auto, Recovery, Scenario, Timeout};
 use crate::simulation::Recording;
-use crate::units::Duration;
+use crate::units::{Bytes, Duration};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -22,6 +23,10 @@ const MOST_REPEATS: u32 = 10;
 const GPUS_FOR_ONE_TIMEOUT: u32 = 8192;
 /// The kind of recovery is worth trying if go-back-N would send this share of the packets again.
 const NOTABLE_RESENDS: f64 = 0.03;
+/// A slow restart is worth trying if it would lengthen a flow on the worst path by this share.
+const NOTABLE_RESTARTS: f64 = 0.2;
+/// The window that is tried for a queue pair: as large as two of NCCL's buffers.
+const WIDE_WINDOW: (&str, Bytes) = ("8MiB", Bytes(8 << 20));
 
 /// The timeouts of `NCCL_IB_TIMEOUT` = 14, 18 and 20, which have each been NCCL's default.
 const SHORT: (&str, Duration) = ("67ms", Duration::from_micros(67_109));
@@ -32,6 +37,8 @@ const LONG: (&str, Duration) = ("4.29s", Duration::from_micros(4_294_967));
 enum Change {
     Timeout(Duration),
     Recovery(Recovery),
+    SlowRestart,
+    QueuePairWindow(Bytes),
 }
 
 /// Another value of a key that the user has left alone.
@@ -44,6 +51,17 @@ pub(crate) struct Alternative {
 }
 
 impl Alternative {
+    const SLOW_RESTART: Self = Self {
+        key: "transport.slow_restart",
+        value: "true",
+        change: Change::SlowRestart,
+    };
+    const WIDE_WINDOW: Self = Self {
+        key: "transport.queue_pair_window",
+        value: WIDE_WINDOW.0,
+        change: Change::QueuePairWindow(WIDE_WINDOW.1),
+    };
+
     fn timeout((value, timeout): (&'static str, Duration)) -> Self {
         Self {
             key: "transport.timeout",
@@ -67,8 +85,12 @@ impl Alternative {
         scenario.repeats = scenario.repeats.min(MOST_REPEATS);
         match self.change {
             Change::Recovery(recovery) => scenario.transport.recovery = recovery,
+            Change::SlowRestart => scenario.transport.slow_restart = true,
+            Change::QueuePairWindow(window) => {
+                scenario.transport.queue_pair_window = Some(Auto::Fixed(window));
+            }
             Change::Timeout(timeout) => {
-                scenario.transport.timeout = Auto::Fixed(timeout);
+                scenario.transport.timeout = Timeout::Fixed(timeout);
                 if !scenario.workloads[0].background {
                     scenario.workloads.retain(|workload| !workload.background);
                 }
@@ -77,7 +99,7 @@ impl Alternative {
     }
 }
 
-/// What a result shows of how much recovery matters to it.
+/// What a result shows of how much the NICs' defaults matter to it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Stakes {
     pub(crate) timeout: Duration,
@@ -85,6 +107,9 @@ pub(crate) struct Stakes {
     pub(crate) expected_timeouts: f64,
     /// The share of the worst path's packets that go-back-N sends again, or would.
     resent_share: f64,
+    /// The share by which slow restarts would lengthen a flow on that path.
+    restart_share: f64,
+    is_limited_by_queue_pairs: bool,
 }
 
 impl Stakes {
@@ -95,17 +120,25 @@ impl Stakes {
         let in_flight =
             fabric.limits.round_trip.seconds() * nic_rate / scenario.transport.mtu.0 as f64;
         let mut resent_share = 0.0;
+        let mut restart_share = 0.0;
         if summary.counters.link_losses > 0.0 {
-            resent_share = summary.first.traffic.worst_path_loss * in_flight;
+            let loss = summary.first.traffic.worst_path_loss;
+            resent_share = loss * in_flight;
+            let between_losses_s = scenario.transport.mtu.0 as f64 / nic_rate / loss;
+            let restart = scenario.transport.restart_ramp();
+            restart_share = restart.mean_cost_s(between_losses_s) / between_losses_s;
         }
         if summary.counters.buffer_drops > 0.0 {
             resent_share = 1.0;
+            restart_share = 1.0;
         }
         Self {
             timeout: summary.limits().timeout,
             drawn_timeouts: summary.counters.timeouts,
             expected_timeouts: summary.first.traffic.expected.timeouts,
             resent_share,
+            restart_share,
+            is_limited_by_queue_pairs: summary.limits().is_limited_by_queue_pairs,
         }
     }
 
@@ -124,7 +157,7 @@ impl Stakes {
             let is_possible = |&(_, timeout): &(&str, Duration)| {
                 scenario
                     .transport
-                    .max_timeout
+                    .timeout_ceiling()
                     .is_none_or(|ceiling| timeout.seconds() <= DECIDES * ceiling.seconds())
             };
             let mut others = [SHORT, longer];
@@ -145,6 +178,18 @@ impl Stakes {
                 .filter(|&&kind| kind != scenario.transport.recovery);
             alternatives.extend(others.map(|&kind| Alternative::recovery(kind)));
         }
+        let is_default = |alternative: Alternative| !draft.is_set_by_user(alternative.key);
+        let transport = &scenario.transport;
+        let could_restart = !transport.slow_restart && !transport.is_ultra_ethernet();
+        if could_restart
+            && self.restart_share > NOTABLE_RESTARTS
+            && is_default(Alternative::SLOW_RESTART)
+        {
+            alternatives.push(Alternative::SLOW_RESTART);
+        }
+        if self.is_limited_by_queue_pairs && is_default(Alternative::WIDE_WINDOW) {
+            alternatives.push(Alternative::WIDE_WINDOW);
+        }
         alternatives
     }
 }
@@ -157,6 +202,21 @@ pub(crate) struct Case {
     pub(crate) time_s: Option<f64>,
     #[serde(skip)]
     pub(crate) pace_s: Option<f64>,
+}
+
+impl Case {
+    fn decides(&self, summary: &Summary<'_>) -> bool {
+        differs(self.pace_s, Some(summary.pace.expected_s))
+    }
+}
+
+/// The cases of the keys that move the result.
+pub(crate) fn deciding(cases: &[Case], summary: &Summary<'_>) -> Vec<Case> {
+    keep_deciding(
+        cases,
+        |case| case.alternative.key,
+        |case| case.decides(summary),
+    )
 }
 
 /// Whether two answers differ by enough to tell. `None` stands for one that has no value.
@@ -181,7 +241,7 @@ pub(super) fn keep_deciding<T: Clone>(
     cases.iter().filter(has_deciding_key).cloned().collect()
 }
 
-/// The cases of the defaults that decide a result. An error is a cancellation.
+/// The cases of the defaults that could decide a result. An error is a cancellation.
 pub(crate) fn sensitivity(
     summary: &Summary<'_>,
     draft: &Draft,
@@ -194,8 +254,12 @@ pub(crate) fn sensitivity(
         .into_par_iter()
         .map(case)
         .collect::<Result<_>>()?;
-    let decides = |case: &Case| differs(case.pace_s, Some(summary.pace.expected_s));
-    Ok(keep_deciding(&cases, |case| case.alternative.key, decides))
+    // A slow restart is tried only where a single flow would suffer from it. So its case is kept
+    // even if the other connections of each NIC make up for the restarts.
+    let is_kept = |case: &Case| {
+        case.decides(summary) || matches!(case.alternative.change, Change::SlowRestart)
+    };
+    Ok(keep_deciding(&cases, |case| case.alternative.key, is_kept))
 }
 
 fn try_out(

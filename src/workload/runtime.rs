@@ -6,7 +6,7 @@ use crate::engine::{self, Engine, Flow, GroupId, JobId, Notice, OperationId, Pla
 use crate::engine::{Signal, Token};
 use crate::error::Result;
 use crate::event::{Arena, Key};
-use crate::fabric::Fabric;
+use crate::fabric::{Fabric, Router};
 use crate::scenario::{Algorithm, Op};
 use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
@@ -77,6 +77,8 @@ pub(crate) struct Runtime<'a> {
     pub(crate) engine: Box<dyn Engine + 'a>,
     /// For each GPU, how long collectives waited for it alone.
     pub(crate) lateness: FxHashMap<u32, Duration>,
+    /// Shows whether the copies of a channel would take the same route.
+    router: Router<'a>,
     groups: TiVec<GroupId, Group>,
     /// The groups of a background job's last pass, by their GPUs, for its next pass.
     spare_groups: FxHashMap<(JobId, Vec<u32>), Vec<GroupId>>,
@@ -92,6 +94,7 @@ impl<'a> Runtime<'a> {
             fabric,
             engine,
             lateness: FxHashMap::default(),
+            router: Router::new(fabric),
             groups: TiVec::new(),
             spare_groups: FxHashMap::default(),
             plans: TiVec::new(),
@@ -185,13 +188,14 @@ impl<'a> Runtime<'a> {
         if let Some(&id) = self.plan_ids.get(&(group, call)) {
             return Ok(id);
         }
-        let id = self.prepare(self.draw_up(group, call)?)?;
+        let plan = self.draw_up(group, call)?;
+        let id = self.prepare(plan)?;
         self.plan_ids.insert((group, call), id);
         Ok(id)
     }
 
     /// Chooses an algorithm for a call, and builds its schedule.
-    fn draw_up(&self, group: GroupId, call: Call) -> Result<Plan> {
+    fn draw_up(&mut self, group: GroupId, call: Call) -> Result<Plan> {
         let Group { job, layout } = &self.groups[group];
         let choice = collective::choose(self.fabric, layout, call)?;
         check_schedule_fits(layout, choice)?;
@@ -201,7 +205,7 @@ impl<'a> Runtime<'a> {
             layout: Rc::clone(layout),
             call,
             choice,
-            schedule: collective::schedule(&self.fabric.topology, layout, call, choice)?,
+            schedule: collective::schedule(self.fabric, &mut self.router, layout, call, choice)?,
         })
     }
 

@@ -1,101 +1,122 @@
-//! How many channels NCCL finds, runs and uses. Each is a block of GPU threads with a rate of its
-//! own, and a simulated channel bundles all that share a NIC.
+//! How many channels NCCL runs, and how many of those a call uses. Each is a block of GPU threads
+//! with a rate of its own, and with a connection of its own to each peer.
 
-use super::tables::{GB_PER_S, GenerationTable, ProtocolTable};
-use super::{Communicator, Method};
-use crate::collective::Call;
+use super::tables::{GB_PER_S, ProtocolTable};
+use super::{Communicator, Method, most_channels, releases};
+use crate::collective::{Call, Choice};
 use crate::scenario::{Algorithm, Generation, Protocol};
 
-/// NCCL plans with these shares of the data sheet's rates (`graph/topo.h`).
-const PLANNED_NIC_SHARE: f64 = 0.96;
-const PLANNED_SCALE_UP_SHARE: f64 = 0.8;
-const PLANNED_PCIE_SHARE: f64 = 0.76;
-/// The search gives a faster NIC several channels (`graph/search.cc`).
-const FASTEST_NIC_CHANNEL: f64 = 60.0 * GB_PER_S;
 /// From Hopper on, fewer than this many channels of over 45 GB/s are doubled once more
 /// (`graph/connect.cc`).
-const FEW_CHANNELS: f64 = 16.0;
+const FEW_CHANNELS: u32 = 16;
 const FAST_CHANNEL: f64 = 45.0 * GB_PER_S;
+/// NVLS has up to this many heads, and before `releases::WIDE_NVLS` up to the second figure.
+const MOST_HEADS: u32 = 32;
+const OLD_MOST_HEADS: u32 = 8;
 
 impl Communicator<'_> {
-    pub(super) fn generation(self) -> &'static GenerationTable {
-        GenerationTable::of(self.tuning().generation)
-    }
-
-    /// What NCCL expects of the links from one GPU to the next, in bytes per second.
-    pub(super) fn planned_inner_rate(self) -> f64 {
-        let share = if self.layout.is_scale_up() {
-            PLANNED_SCALE_UP_SHARE
-        } else {
-            PLANNED_PCIE_SHARE
-        };
-        share * self.layout.inner_rate.0
-    }
-
-    /// The same for all the NICs of a node.
-    pub(super) fn planned_outer_rate(self) -> f64 {
-        PLANNED_NIC_SHARE * self.layout.outer_rate.0
-    }
-
-    /// What NCCL expects of all its rings together.
-    pub(super) fn planned_rate(self) -> f64 {
-        if self.nodes() == 1 {
-            return self.planned_inner_rate();
+    /// The rings that differ in their NICs or in their order within a node.
+    fn distinct_rings(self) -> u32 {
+        let layout = self.layout;
+        let library = &self.scenario().library;
+        if library.channels.is_some() {
+            return layout.channels;
         }
-        // A ring leaves each node by a NIC, and so spares one of its hops there.
-        let width = f64::from(self.layout.largest_island());
-        let inner = self.planned_inner_rate() * width / (width - 1.0);
-        inner.min(self.planned_outer_rate())
-    }
-
-    /// The channels that its search of the topology finds.
-    pub(super) fn found_channels(self) -> f64 {
-        if self.nodes() > 1 {
-            let nics = f64::from(self.layout.used_nics());
-            let per_nic = self.planned_outer_rate() / nics / FASTEST_NIC_CHANNEL;
-            nics * per_nic.ceil().max(1.0)
-        } else if self.layout.is_scale_up() {
-            self.generation().channels_in_node
+        let found = if self.is_on_mesh() {
+            layout.channels
         } else {
-            1.0
-        }
-    }
-
-    /// The channels that it runs, which are copies of those.
-    pub(super) fn running_channels(self) -> f64 {
-        let found = self.found_channels();
-        let is_recent = self.tuning().generation >= Some(Generation::Hopper);
-        let are_fast = self.nodes() > 1 && self.planned_rate() / found > FAST_CHANNEL;
-        let copies = if is_recent && are_fast && 2.0 * found < FEW_CHANNELS {
-            4.0
-        } else {
-            2.0
+            layout.channels.min(self.rings.count)
         };
-        let restrictions = &self.scenario().library.restrictions;
-        let running = restrictions.running_channels((copies * found) as u32);
-        f64::from(running.max(self.layout.channels))
+        library.restrictions.kept_channels(found)
+    }
+
+    /// Over a mesh, rings load the links evenly only if all the orders are there, each one whole.
+    fn is_on_mesh(self) -> bool {
+        self.layout.islands[0].cycles.orders.len() > 1
+    }
+
+    /// The channels that it runs, which are copies of the rings that its search has found.
+    pub(super) fn running_channels(self) -> u32 {
+        let scenario = self.scenario();
+        let most = most_channels(scenario);
+        let mut running = most.min(2 * self.rings.count);
+        let are_fast = self.tuning().generation >= Some(Generation::Hopper)
+            && self.nodes() > 1
+            && self.rings.rate > FAST_CHANNEL
+            && self.is_at_least(releases::FOUR_COPIES);
+        let are_few = running < FEW_CHANNELS || !self.is_at_least(releases::FEWER_COPIES);
+        if are_fast && are_few && 2 * running <= most {
+            running *= 2;
+        }
+        let distinct = self.distinct_rings();
+        if scenario.library.channels.is_some() {
+            return running.max(distinct);
+        }
+        if self.is_on_mesh() {
+            running = distinct * (running / distinct).max(1);
+        }
+        let bounded = scenario.library.restrictions.channels(running);
+        bounded.min(most.max(running))
     }
 
     /// The channels that a call uses. A small one leaves some out (`enqueue.cc`).
-    pub(super) fn active_channels(self, call: Call, method: Method) -> f64 {
+    pub(super) fn active_channels(self, call: Call, method: Method) -> u32 {
         let mut bytes_per_channel = ProtocolTable::of(method.protocol).bytes_per_channel;
         if method.algorithm == Algorithm::Ring && method.protocol == Protocol::Ll {
             bytes_per_channel *= self.ranks();
         }
-        let filled = (call.size as f64 / bytes_per_channel).floor();
-        filled.clamp(1.0, self.running_channels())
+        let filled = (call.size as f64 / bytes_per_channel) as u32;
+        filled.clamp(1, self.running_channels())
     }
 
-    pub(super) fn nvls_channels(self) -> f64 {
-        self.generation().nvls_channels[usize::from(self.nodes() > 1)]
+    /// Gives a choice its distinct channels, and the copies of each.
+    pub(super) fn assign_channels(self, call: Call, method: Method, choice: &mut Choice) {
+        let distinct = self.distinct_rings();
+        if choice.reduces_in_hubs {
+            if self.nodes() > 1 {
+                choice.channels = self.nvls_heads();
+            }
+            choice.copies = self.nvls().channels / choice.trees;
+            return;
+        }
+        match method.algorithm {
+            Algorithm::Direct => choice.copies = self.send_channels(call),
+            // A user's schedule names its channels itself.
+            Algorithm::Schedule => {}
+            Algorithm::Hierarchical | Algorithm::HalvingDoubling => {
+                choice.copies = (self.running_channels() / distinct).max(1);
+            }
+            _ => {
+                let mut active = self.active_channels(call, method);
+                // The second tree runs on the first copy of the rings that the search has found.
+                if active <= self.rings.count.min(self.running_channels().max(distinct)) {
+                    choice.trees = 1;
+                }
+                active = active.div_ceil(choice.trees);
+                let is_even = active.is_multiple_of(distinct) || self.nodes() == 1;
+                choice.channels = if is_even {
+                    distinct.min(active)
+                } else {
+                    active
+                };
+                choice.copies = active / choice.channels;
+                choice.alternates |= self.rings.must_alternate && !self.is_on_mesh();
+            }
+        }
     }
 
     /// The GPUs of a node that each sum a share of every NVLS slice: those with a NIC, if any is
     /// needed.
-    pub(super) fn nvls_heads(self) -> f64 {
-        if self.nodes() == 1 {
-            return self.ranks();
+    pub(super) fn nvls_heads(self) -> u32 {
+        let most = if self.is_at_least(releases::WIDE_NVLS) {
+            MOST_HEADS
+        } else {
+            OLD_MOST_HEADS
+        };
+        let mut heads = most.min(self.layout.largest_island());
+        if self.nodes() > 1 {
+            heads = heads.min(self.layout.used_nics());
         }
-        f64::from(self.layout.used_nics()).min(self.ranks_per_node())
+        heads
     }
 }

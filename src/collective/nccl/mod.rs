@@ -9,22 +9,35 @@
 mod channels;
 mod chunks;
 mod cost;
+mod releases;
+mod search;
 mod sends;
 mod tables;
 mod tuner;
 
 use super::{Call, Choice, Layout};
+use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, NcclVersion, Op, Protocol, Scenario, Tuning};
+use search::Rings;
 
 /// The ranks of a call, and the settings under which NCCL runs on them.
 #[derive(Clone, Copy)]
 struct Communicator<'a> {
     fabric: &'a Fabric<'a>,
     layout: &'a Layout,
+    rings: Rings,
 }
 
 impl<'a> Communicator<'a> {
+    fn new(fabric: &'a Fabric<'a>, layout: &'a Layout) -> Self {
+        Self {
+            fabric,
+            layout,
+            rings: Rings::search(fabric.scenario, layout),
+        }
+    }
+
     fn scenario(self) -> &'a Scenario {
         self.fabric.scenario
     }
@@ -34,8 +47,7 @@ impl<'a> Communicator<'a> {
     }
 
     fn is_at_least(self, version: NcclVersion) -> bool {
-        let own = self.scenario().library.version;
-        own.is_none_or(|own| own >= version)
+        self.scenario().library.release().is_at_least(version)
     }
 
     fn ranks(self) -> f64 {
@@ -59,10 +71,23 @@ struct Method {
     protocol: Protocol,
 }
 
-/// What NCCL would pick for a call, with its costs.
-pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Choice {
-    let communicator = Communicator { fabric, layout };
-    let methods = allowed_methods(communicator, call);
+/// `MAXCHANNELS` (`include/device.h`).
+fn most_channels(scenario: &Scenario) -> u32 {
+    if scenario
+        .library
+        .release()
+        .is_at_least(releases::MORE_CHANNELS)
+    {
+        64
+    } else {
+        32
+    }
+}
+
+/// What NCCL would pick for a call, with its costs. An error names a key of the workload's table.
+pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Result<Choice> {
+    let communicator = Communicator::new(fabric, layout);
+    let methods = allowed_methods(communicator, call)?;
     let expected_s = |method: &Method| tuner::expected_s(communicator, call, *method);
     let method = match methods[..] {
         [only] => only,
@@ -71,26 +96,41 @@ pub(super) fn choose(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Choice
             .min_by(|one, other| expected_s(one).total_cmp(&expected_s(other)))
             .expect("every call has a method"),
     };
-    cost::price(communicator, call, method)
+    Ok(cost::price(communicator, call, method))
 }
 
-fn allowed_methods(communicator: Communicator<'_>, call: Call) -> Vec<Method> {
-    let mut methods = Vec::new();
-    for algorithm in algorithms(communicator, call) {
-        for protocol in protocols(communicator, call, algorithm) {
-            methods.push(Method {
+/// The algorithms among which NCCL's tuner picks for a call.
+pub(crate) fn tuner_algorithms(fabric: &Fabric<'_>, layout: &Layout, call: Call) -> Vec<Algorithm> {
+    algorithms(Communicator::new(fabric, layout), call)
+}
+
+fn allowed_methods(communicator: Communicator<'_>, call: Call) -> Result<Vec<Method>> {
+    let methods_of = |algorithms: Vec<Algorithm>| {
+        let mut methods = Vec::new();
+        for algorithm in algorithms {
+            let protocols = protocols(communicator, call, algorithm).into_iter();
+            methods.extend(protocols.map(|protocol| Method {
                 algorithm,
                 protocol,
-            });
+            }));
         }
+        methods
+    };
+    let methods = methods_of(algorithms(communicator, call));
+    if !methods.is_empty() {
+        return Ok(methods);
     }
-    // An algorithm that knows only the Simple protocol is left out when that is not allowed.
-    let allows_simple = protocols(communicator, call, Algorithm::Ring).contains(&Protocol::Simple);
-    let is_allowed = |method: &Method| allows_simple || method.protocol != Protocol::Simple;
-    if methods.iter().any(is_allowed) {
-        methods.retain(is_allowed);
+    let rings = methods_of(vec![Algorithm::Ring]);
+    if !rings.is_empty() && !communicator.is_at_least(releases::NO_FALLBACK) {
+        return Ok(rings);
     }
-    methods
+    let op = call.op;
+    let function = op.nccl_name();
+    Err(Error::input(format!(
+        "NCCL_ALGO and NCCL_PROTO in library.env leave no algorithm for {op} on these {} ranks, so \
+         NCCL fails; allow one, as by adding `;{function}:ring` to NCCL_ALGO",
+        communicator.layout.members()
+    )))
 }
 
 fn algorithms(communicator: Communicator<'_>, call: Call) -> Vec<Algorithm> {
@@ -99,26 +139,33 @@ fn algorithms(communicator: Communicator<'_>, call: Call) -> Vec<Algorithm> {
     }
     let Communicator { layout, .. } = communicator;
     let spans_nodes = communicator.nodes() > 1;
+    let has_nvls =
+        layout.has_nvls(communicator.scenario()) && communicator.is_at_least(releases::NVLS);
     let mut usual = vec![Algorithm::Ring];
     let mut on_request = Vec::new();
     match call.op {
         Op::AllToAll | Op::SendRecv => return vec![Algorithm::Direct],
         Op::Broadcast | Op::Reduce => {}
         Op::AllGather | Op::ReduceScatter => {
-            if layout.largest_island() == 1 && communicator.is_at_least(NcclVersion::PAT) {
+            if layout.largest_island() == 1 && communicator.is_at_least(releases::PAT) {
                 usual.push(Algorithm::Pat);
+            }
+            if has_nvls && !spans_nodes {
+                on_request.push(Algorithm::Nvls);
             }
         }
         Op::AllReduce => {
             usual.push(Algorithm::Tree);
-            let (nvls, since) = if spans_nodes {
+            if spans_nodes {
                 on_request.push(Algorithm::Sharp);
-                (Algorithm::NvlsTree, NcclVersion::NVLS_TREE)
-            } else {
-                (Algorithm::Nvls, NcclVersion::NVLS)
-            };
-            if layout.has_nvls(communicator.scenario()) && communicator.is_at_least(since) {
-                usual.push(nvls);
+            }
+            if has_nvls && spans_nodes {
+                on_request.push(Algorithm::Nvls);
+                if communicator.is_at_least(releases::NVLS_TREE) {
+                    usual.push(Algorithm::NvlsTree);
+                }
+            } else if has_nvls {
+                usual.push(Algorithm::Nvls);
             }
         }
     }
@@ -129,16 +176,24 @@ fn algorithms(communicator: Communicator<'_>, call: Call) -> Vec<Algorithm> {
 fn protocols(communicator: Communicator<'_>, call: Call, algorithm: Algorithm) -> Vec<Protocol> {
     use Algorithm::{Direct, Nvls, NvlsTree, Pat, Ring, Sharp, Tree};
     let library = &communicator.scenario().library;
+    let allowed = &library.restrictions.protocols;
     let usual = match (algorithm, library.protocol) {
-        (Nvls | NvlsTree | Sharp | Pat, _) => return vec![Protocol::Simple],
-        (Direct, Protocol::Auto) => vec![sends::protocol(communicator, call)],
+        // These know only the Simple protocol. The tuner leaves them out if that is not allowed.
+        (Nvls | NvlsTree | Sharp | Pat, _) if call.algorithm != Algorithm::Auto => {
+            return vec![Protocol::Simple];
+        }
+        (Nvls | NvlsTree | Sharp | Pat, Protocol::Auto) => {
+            return allowed.among(call.op, vec![Protocol::Simple], &[]);
+        }
+        (Nvls | NvlsTree | Sharp | Pat, Protocol::Ll | Protocol::Ll128) => return Vec::new(),
+        // `NCCL_PROTO` has no say in sends.
+        (Direct, Protocol::Auto) => return vec![communicator.send_protocol(call)],
         (Ring | Tree, Protocol::Auto) if allows_ll128(communicator) => {
             vec![Protocol::Ll, Protocol::Ll128, Protocol::Simple]
         }
         (_, Protocol::Auto) => vec![Protocol::Ll, Protocol::Simple],
         (_, protocol) => return vec![protocol],
     };
-    let allowed = &library.restrictions.protocols;
     allowed.among(call.op, usual, &[Protocol::Ll128])
 }
 

@@ -2,11 +2,13 @@
 //!
 //! This follows `graph/tuning.cc`. Like NCCL, it knows nothing of the fabric's state.
 
-use super::tables::{self, GB_PER_S, LL_CEILING, ProtocolTable, TREE_EFFICIENCY};
-use super::{Communicator, Method};
+use super::tables::{self, GB_PER_S, GenerationTable, LL_CEILING, ProtocolTable, TREE_EFFICIENCY};
+use super::{Communicator, Method, releases, search};
 use crate::collective::{Call, Load};
-use crate::scenario::{Algorithm, Generation, NcclVersion, Op, Protocol};
+use crate::scenario::{Algorithm, Cpu, Generation, Op, Protocol};
 
+/// NCCL plans with this share of a NIC's data-sheet rate (`graph/search.cc`).
+const PLANNED_NIC_SHARE: f64 = 0.96;
 /// What an Intel CPU spends on each step of a ring between nodes. Simple takes three times that.
 const PROXY_US: f64 = 1.0;
 /// A Simple ring between nodes has a longer latency once each rank's channels have this many bytes.
@@ -23,12 +25,19 @@ pub(super) fn expected_s(communicator: Communicator<'_>, call: Call, method: Met
         call,
         method,
         table: ProtocolTable::of(method.protocol),
+        generation: GenerationTable::as_of(
+            communicator.tuning().generation,
+            communicator.scenario().library.release(),
+        ),
     };
     let (latency_us, rate) = match method.algorithm {
         Algorithm::Ring => (tuner.ring_latency_us(), tuner.ring_rate()),
         Algorithm::Tree => (tuner.tree_latency_us(), tuner.tree_rate()),
         Algorithm::Nvls | Algorithm::NvlsTree => (tuner.nvls_latency_us(), tuner.nvls_rate()),
-        Algorithm::Sharp => (tuner.sharp_latency_us(), communicator.planned_rate() / 2.0),
+        Algorithm::Sharp => (
+            tuner.sharp_latency_us(),
+            communicator.rings.total_rate() / 2.0,
+        ),
         Algorithm::Pat => (tuner.pat_latency_us(), tuner.pat_rate()),
         _ => tuner.of_foreign_algorithm(),
     };
@@ -41,11 +50,21 @@ struct Tuner<'a> {
     call: Call,
     method: Method,
     table: &'static ProtocolTable,
+    generation: GenerationTable,
 }
 
 impl Tuner<'_> {
     fn nodes(&self) -> usize {
         self.communicator.nodes()
+    }
+
+    fn planned_inner_rate(&self) -> f64 {
+        search::planned_inner_rate(self.communicator.scenario(), self.communicator.layout)
+    }
+
+    /// What NCCL expects of all the NICs of a node.
+    fn planned_outer_rate(&self) -> f64 {
+        PLANNED_NIC_SHARE * self.communicator.layout.outer_rate.0
     }
 
     fn doublings(&self) -> f64 {
@@ -96,7 +115,8 @@ impl Tuner<'_> {
         let passes = steps / (communicator.ranks() - 1.0);
         let network_steps = passes * (self.nodes() - 1) as f64;
         let latency_us = base_us + (steps - network_steps) * local_us + network_steps * network_us;
-        let plateau = PLATEAU_BYTES * communicator.running_channels() * communicator.ranks();
+        let plateau =
+            PLATEAU_BYTES * f64::from(communicator.running_channels()) * communicator.ranks();
         if !is_simple || self.call.op != Op::AllReduce || (self.call.size as f64) < plateau {
             return latency_us;
         }
@@ -108,12 +128,16 @@ impl Tuner<'_> {
 
     fn ring_rate(&self) -> f64 {
         let communicator = self.communicator;
-        let payload_rate = communicator.planned_rate() * self.table.payload_share;
+        let payload_share = match self.method.protocol {
+            Protocol::Ll128 => tables::RING_LL128_SHARE,
+            _ => self.table.payload_share,
+        };
+        let payload_rate = communicator.rings.total_rate() * payload_share;
         let ceiling = match self.method.protocol {
             Protocol::Ll => self.ll_ceiling(),
             Protocol::Ll128 => {
-                let per_channel = communicator.generation().ring_ll128_ceiling;
-                communicator.found_channels() * per_channel.on(self.nodes())
+                let per_channel = self.generation.ring_ll128_ceiling;
+                f64::from(communicator.rings.count) * per_channel.on(self.nodes())
             }
             _ => f64::INFINITY,
         };
@@ -128,13 +152,13 @@ impl Tuner<'_> {
 
     fn tree_rate(&self) -> f64 {
         let communicator = self.communicator;
-        let generation = communicator.generation();
-        let channels = communicator.found_channels();
+        let generation = self.generation;
+        let channels = f64::from(communicator.rings.count);
         let nodes = self.nodes();
-        let mut rate = communicator.planned_rate();
+        let mut rate = communicator.rings.total_rate();
         if nodes == 2 {
             // Each of two nodes sends the data only once.
-            rate = (2.0 * rate).min(communicator.planned_inner_rate());
+            rate = (2.0 * rate).min(self.planned_inner_rate());
         }
         rate = (rate * TREE_EFFICIENCY).min(channels * generation.tree_ceiling.on(nodes));
         rate = match self.method.protocol {
@@ -157,26 +181,31 @@ impl Tuner<'_> {
 
     fn nvls_rate(&self) -> f64 {
         let communicator = self.communicator;
-        let generation = communicator.generation();
-        let heads = communicator.nvls_heads();
+        let generation = self.generation;
+        let heads = f64::from(communicator.nvls_heads());
         let nodes = self.nodes();
         // Each GPU's links carry a share for every head, and its own once more.
-        let local = (communicator.planned_inner_rate() / (heads + 1.0))
-            .min(generation.fastest_channel * GB_PER_S);
+        let local =
+            (self.planned_inner_rate() / (heads + 1.0)).min(generation.fastest_head * GB_PER_S);
         // A tree on more than two nodes sends the data twice.
+        let nic_rate = self.planned_outer_rate() / f64::from(communicator.layout.used_nics());
         let outward = match nodes {
             1 => f64::INFINITY,
-            2 => communicator.planned_outer_rate() / heads,
-            _ => communicator.planned_outer_rate() / heads / 2.0,
+            2 => nic_rate,
+            _ => nic_rate / 2.0,
         };
-        if !communicator.is_at_least(NcclVersion::RETUNED) {
+        if !communicator.is_at_least(releases::RETUNED) {
             return heads * local.min(outward) * OLD_NVLS_SHARE;
         }
         let summed = local * generation.nvls_efficiency * (heads - 1.0) / heads;
         let mut per_head = 2.0 * summed.min(outward);
         if nodes > 1 {
             per_head = per_head.min(generation.nvls_tree_ceiling.on(nodes));
-            if communicator.tuning().generation == Some(Generation::Blackwell) {
+            let tuning = communicator.tuning();
+            if tuning.generation == Some(Generation::Blackwell)
+                && tuning.cpu == Cpu::X86
+                && communicator.is_at_least(releases::SEND_CHANNELS_BY_RATE)
+            {
                 per_head *= self.table.tree_share(self.call.size);
             }
         }
@@ -194,7 +223,7 @@ impl Tuner<'_> {
     }
 
     fn pat_rate(&self) -> f64 {
-        self.communicator.planned_rate() * tables::PAT_EFFICIENCY
+        self.communicator.rings.total_rate() * tables::PAT_EFFICIENCY
     }
 
     /// The latency and rate of an algorithm that NCCL lacks, if its hops cost what a ring's do.
@@ -211,8 +240,8 @@ impl Tuner<'_> {
                 _ => 1.0 / payload_rate,
             }
         };
-        let inner_s = byte_s(communicator.planned_inner_rate());
-        let outer_s = byte_s(communicator.planned_outer_rate());
+        let inner_s = byte_s(self.planned_inner_rate());
+        let outer_s = byte_s(self.planned_outer_rate());
         (latency_us, 1.0 / load.transfer_s(inner_s, outer_s))
     }
 }

@@ -23,15 +23,13 @@ mod train;
 pub(crate) use shortcuts::Shortcuts;
 pub(super) use support::{caveat_on_job, is_at_risk, refusal};
 
-use super::ConnectionName;
-use super::messages::{ConnectionId, Network, Outgoing, Report, Resends, Timer};
+use super::messages::{ConnectionId, Network, Outgoing, Report, Request, Resends, Timer};
 use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{QueuePairs, Traffic, check_clock, self_check_failed};
 use crate::collective::StreamShape;
 use crate::error::{Error, Result};
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::topology::Ends;
 use crate::units::{Bytes, Duration, Instant};
 use connection::{Connections, Flights, Messages};
 use event::{Event, Queue};
@@ -180,8 +178,8 @@ impl Network for ChunkNetwork<'_> {
         self.queue.push(at, Event::Report(Report::Timer(timer)));
     }
 
-    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId> {
-        self.open_connection(ends, name, opening)
+    fn connect(&mut self, request: Request) -> Result<ConnectionId> {
+        self.open_connection(request)
     }
 
     fn close(&mut self, connection: ConnectionId) {

@@ -34,6 +34,7 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
             | CongestionControl::Rccc,
         mtu: _,
         header: _,
+        nic_latency: _,
         timeout: _,
         max_timeout: _,
         retries: _,

@@ -108,7 +108,7 @@ impl Books {
                     job: plan.job,
                     from: gpu_of(plan, stream.from),
                     to: gpu_of(plan, piece.to),
-                    channel: stream.lane.channel().unwrap_or(0),
+                    channel: plan.choice.channel_number(stream.lane),
                     index,
                     offset: piece.span.start,
                     bytes: piece.span.len * u64::from(stream.count / receivers),

@@ -16,7 +16,8 @@ use rand_distr::StandardNormal;
 use smallvec::SmallVec;
 use std::cell::RefCell;
 
-/// One draw times about this many messages over all streams, and at least so many of each.
+/// One draw times about this many messages over all streams, and at least so many of each. The
+/// copies of a channel share these budgets, since they share the channel's messages.
 const DRAWN_MESSAGES: usize = 1 << 16;
 const LEAST_DRAWN_PER_STREAM: usize = 256;
 /// It goes on until this many timeouts are to be expected, up to a limit on its messages.
@@ -125,6 +126,22 @@ impl Naming {
     }
 }
 
+/// How many like connections and parts a chain stands among.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Alike {
+    /// The connections that each stage stands for.
+    pub(super) connections: u32,
+    /// The copies of the channel, each of which is a part with draws of its own.
+    pub(super) parts: u32,
+}
+
+impl Alike {
+    pub(super) const NONE: Self = Self {
+        connections: 1,
+        parts: 1,
+    };
+}
+
 pub(super) struct Chance {
     chain: Chain,
     /// By stage.
@@ -135,6 +152,8 @@ pub(super) struct Chance {
     timeouts: f64,
     failures: f64,
     drawn_messages: u32,
+    /// Its share of `DRAWN_MESSAGES`.
+    budget: usize,
     /// The time of the drawn messages without chance, and the steady time of one message.
     plain_s: f64,
     pace_s: f64,
@@ -142,7 +161,8 @@ pub(super) struct Chance {
 }
 
 impl Chance {
-    pub(super) fn new(chain: Chain, risks: Vec<Option<Risk>>, copies: u32) -> Self {
+    pub(super) fn new(chain: Chain, risks: Vec<Option<Risk>>, alike: Alike) -> Self {
+        let copies = alike.connections;
         let mut timeouts = 0.0;
         let mut failures = 0.0;
         for risk in risks.iter().flatten() {
@@ -151,7 +171,9 @@ impl Chance {
             failures += expected * chance_to_fail(risk);
         }
         let stages = chain.stages.len();
-        let mut wanted = (DRAWN_MESSAGES / stages).max(LEAST_DRAWN_PER_STREAM);
+        let budget = DRAWN_MESSAGES / alike.parts as usize;
+        let mut wanted =
+            (budget / stages).max(LEAST_DRAWN_PER_STREAM / alike.parts.min(4) as usize);
         if timeouts >= RARE_TIMEOUTS {
             let enough = f64::from(chain.messages) * DRAWN_TIMEOUTS / timeouts;
             wanted = wanted.max((enough as usize).min(MOST_DRAWN_MESSAGES / stages));
@@ -166,6 +188,7 @@ impl Chance {
             timeouts,
             failures,
             drawn_messages,
+            budget,
             kept: RefCell::default(),
         }
     }
@@ -226,7 +249,7 @@ impl Chance {
             return self.draw_afresh(fabric, run, naming);
         }
         let mut kept = self.kept.borrow_mut();
-        if kept.len() * messages >= DRAWN_MESSAGES {
+        if kept.len() * messages >= self.budget {
             return kept[self.key(run, naming).below(kept.len())];
         }
         let draw = self.draw_afresh(fabric, run, naming);

@@ -110,6 +110,11 @@ impl Leg {
         }
     }
 
+    /// What each of the real connections sends.
+    pub(super) fn connection_bytes(&self) -> f64 {
+        self.messages * self.bytes / f64::from(self.route.bundled)
+    }
+
     pub(super) fn packet_hops(&self) -> f64 {
         let hops = self.route.hops.iter();
         let crossings: f64 = hops
@@ -118,11 +123,11 @@ impl Leg {
         self.messages * self.packets * crossings
     }
 
-    /// How long one message needs at its slowest port, without resends.
+    /// How long one message needs at its slowest port or at the library's rate, without resends.
     pub(super) fn sending_s(&self, ports: &Ports<'_>) -> f64 {
         let hops = self.route.hops.iter();
         hops.map(|hop| self.first_bytes_on(hop) * ports[hop.port].byte_s)
-            .fold(0.0, f64::max)
+            .fold(self.bytes * self.route.library_byte_s, f64::max)
     }
 
     /// How long the busiest of these hops needs for all that `crowd` puts on it.

@@ -138,9 +138,10 @@ fn join_streams(schedule: &Schedule) -> UnionFind<u32> {
         for need in stream.needs.iter().filter(|need| need.lag().is_some()) {
             sets.union(id, need.counter);
         }
-        // Each round of sends to everyone begins with the first member.
-        if stream.fixed_receiver().is_none() && stream.from > 0 {
-            sets.union(id, id - 1);
+        // Each round of sends to everyone begins with the first member's first copy.
+        if stream.fixed_receiver().is_none() {
+            let first_copy = id % (schedule.streams.len() as u32 / schedule.copies);
+            sets.union(id, first_copy - stream.from);
         }
     }
     sets

@@ -9,8 +9,10 @@ use super::support::Doubt;
 use super::{ActivityId, FlowEngine};
 use crate::units::{Duration, Instant};
 
-/// Work that queues can slow looks at them this many times.
-const REVIEWS: f64 = 12.0;
+/// Work that queues can slow looks at them this many times. The copies of a channel share these
+/// reviews, down to the least number.
+const REVIEWS: u32 = 12;
+const LEAST_REVIEWS: u32 = 4;
 /// A review that changes its time by less than this share leaves the solver alone.
 const LEAST_CHANGE: f64 = 0.01;
 /// Resends into shared queues earn a caveat once they slow some work by this factor.
@@ -48,6 +50,8 @@ pub(super) struct Queueing {
     /// How long its senders would need if no switch held them back.
     pub(super) source_s: f64,
     pub(super) window_bytes: f64,
+    /// The copies of its channel, each of which is an activity of its own.
+    pub(super) copies: u32,
 }
 
 impl Queueing {
@@ -74,7 +78,8 @@ impl FlowEngine<'_> {
         if totals.outer_bytes == 0.0 || !(is_ring || totals.suffers_in_queues()) {
             return Instant::NEVER;
         }
-        let interval = Duration::from_seconds(1.0 / (activity.rate() * REVIEWS));
+        let reviews = (REVIEWS / activity.cost.queueing.copies).max(LEAST_REVIEWS);
+        let interval = Duration::from_seconds(1.0 / (activity.rate() * f64::from(reviews)));
         activity.reviewed + interval.max(Duration(1))
     }
 

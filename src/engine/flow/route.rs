@@ -1,10 +1,10 @@
 //! A connection's way from GPU to GPU, boiled down to its ports and a few figures.
 
 use super::ports::{PortId, Ports};
-use crate::engine::ConnectionName;
+use crate::engine::{ConnectionName, WidestLimits};
 use crate::error::Result;
 use crate::event::Key;
-use crate::fabric::{ConnectionLimits, Fabric, Paths, Router};
+use crate::fabric::{Allowance, Fabric, Paths, Router};
 use crate::scenario::{FlowControl, Routing};
 use crate::topology::{Ends, LinkId};
 use crate::units::{Duration, Instant};
@@ -78,6 +78,10 @@ pub(super) struct Route {
     /// From the sender's NIC until the acknowledgement is back, without queues.
     pub(super) round_trip_s: f64,
     pub(super) window_bytes: f64,
+    /// The least seconds per byte of payload that the library allows.
+    pub(super) library_byte_s: f64,
+    /// The real connections that it stands for.
+    pub(super) bundled: u32,
     pub(super) timeout: Duration,
     pub(super) hazards: Option<Box<Hazards>>,
 }
@@ -85,6 +89,11 @@ pub(super) struct Route {
 impl Route {
     pub(super) fn loss(&self) -> f64 {
         self.hazards.as_ref().map_or(0.0, |hazards| hazards.loss)
+    }
+
+    /// The window of each real connection.
+    pub(super) fn real_window_bytes(&self) -> f64 {
+        self.window_bytes / f64::from(self.bundled)
     }
 
     pub(super) fn is_outer(&self) -> bool {
@@ -106,8 +115,7 @@ pub(super) struct Routes<'a> {
     router: Router<'a>,
     key: Key,
     pub(super) ports: Ports<'a>,
-    /// The largest window and the longest timeout of any route between NICs so far.
-    pub(super) limits: ConnectionLimits,
+    pub(super) limits: WidestLimits,
 }
 
 impl<'a> Routes<'a> {
@@ -122,7 +130,7 @@ impl<'a> Routes<'a> {
             router,
             key,
             ports: Ports::new(fabric),
-            limits: ConnectionLimits::default(),
+            limits: WidestLimits::default(),
         }
     }
 
@@ -131,12 +139,22 @@ impl<'a> Routes<'a> {
     }
 
     /// It is an error if the cluster as built has no route.
-    pub(super) fn find(&mut self, ends: Ends, name: ConnectionName) -> Result<Route> {
-        let route = self.try_to_find(ends, name);
+    pub(super) fn find(
+        &mut self,
+        ends: Ends,
+        name: ConnectionName,
+        allowance: Allowance,
+    ) -> Result<Route> {
+        let route = self.try_to_find(ends, name, allowance);
         route.ok_or_else(|| self.fabric.topology.no_route(ends))
     }
 
-    fn try_to_find(&mut self, ends: Ends, name: ConnectionName) -> Option<Route> {
+    fn try_to_find(
+        &mut self,
+        ends: Ends,
+        name: ConnectionName,
+        allowance: Allowance,
+    ) -> Option<Route> {
         let fabric = self.fabric;
         let transport = &fabric.scenario.transport;
         let mut route = Route {
@@ -146,6 +164,8 @@ impl<'a> Routes<'a> {
             forwarding_byte_s: 0.0,
             round_trip_s: 0.0,
             window_bytes: 0.0,
+            library_byte_s: 0.0,
+            bundled: allowance.bundled,
             timeout: Duration::ZERO,
             hazards: None,
         };
@@ -176,7 +196,7 @@ impl<'a> Routes<'a> {
             let store = fabric.inner_links(entry, ends.to)?;
             let first_hop = paths[0].links.len() as u32;
             let after = self.follow(&mut route, &store, Place::Store, first_hop, 1.0);
-            route.latency_s = before.latency_s + after.latency_s;
+            route.latency_s = before.latency_s + after.latency_s + transport.nic_latency.seconds();
             route.forwarding_byte_s = before.byte_s + after.byte_s;
         } else {
             let links = fabric.inner_links(ends.from, ends.to)?;
@@ -186,11 +206,11 @@ impl<'a> Routes<'a> {
         route.forwarding_byte_s += wire.byte_s;
         route.round_trip_s =
             wire.latency_s + wire.return_latency_s + wire.byte_s * transport.mtu.0 as f64;
-        let limits = fabric.connection_limits(ends, &paths);
+        let limits = fabric.connection_limits(ends, &paths, allowance);
         if route.is_outer() {
-            self.limits.window = self.limits.window.max(limits.window);
-            self.limits.timeout = self.limits.timeout.max(limits.timeout);
+            self.limits.add(limits);
         }
+        route.library_byte_s = 1.0 / limits.rate.0;
         route.window_bytes = (limits.window.0 / transport.mtu.0 * transport.mtu.0) as f64;
         route.timeout = limits.timeout;
         Some(route)

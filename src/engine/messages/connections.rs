@@ -1,12 +1,14 @@
 //! The connections that collectives send on. A group keeps its own from call to call.
 
-use super::{ConnectionId, Network};
+use super::{ConnectionId, Network, Request};
 use crate::collective::{Lane, Way};
 use crate::engine::{ConnectionName, GroupId, Plan};
 use crate::error::Result;
 use crate::event::Key;
+use crate::fabric::Allowance;
 use crate::topology::{Ends, Topology};
 use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
 use typed_index_collections::TiVec;
 
 /// The connections that one message takes.
@@ -17,16 +19,25 @@ pub(super) struct Legs {
     pub(super) main: ConnectionId,
     /// Whether the main connection crosses the fabric.
     pub(super) is_outer: bool,
-    /// Whether the main connection was opened for this message alone.
+    /// Whether the main connection lasts only while it has messages.
     pub(super) is_temporary: bool,
 }
 
-/// Within a node all channels share one connection per pair of GPUs, so there is no lane.
-type Slot = (Ends, Option<Lane>);
+/// Calls that NCCL gives other buffers or rates get a simulated connection of their own, with the
+/// same name and so the same route.
+type Slot = (Ends, Lane, Allowance);
+
+/// A connection that is closed once all its messages are delivered.
+struct Temporary {
+    group: GroupId,
+    slot: Slot,
+    messages: u32,
+}
 
 pub(super) struct GroupConnections<'a> {
     topology: &'a Topology,
     groups: TiVec<GroupId, FxHashMap<Slot, ConnectionId>>,
+    temporaries: FxHashMap<ConnectionId, Temporary>,
 }
 
 impl<'a> GroupConnections<'a> {
@@ -34,6 +45,7 @@ impl<'a> GroupConnections<'a> {
         Self {
             topology,
             groups: TiVec::new(),
+            temporaries: FxHashMap::default(),
         }
     }
 
@@ -45,35 +57,72 @@ impl<'a> GroupConnections<'a> {
         way: Way,
         lane: Lane,
     ) -> Result<Legs> {
+        let slot = slot_of(plan, way.main, lane, 1);
         Ok(Legs {
             relay: self.relay(network, plan, way, lane)?,
-            main: self.find_or_open(network, plan, way.main, lane)?,
+            main: self.find_or_open(network, plan, slot, Key::default())?,
             is_outer: way.main.nics.is_some(),
             is_temporary: false,
         })
     }
 
-    /// The connections for one message of a stream that goes to everyone.
+    /// The connections for one message of a stream that goes to everyone, and whether the main one
+    /// is new. `senders` members send on that, as those that relay through one GPU do in NCCL.
     ///
-    /// One between nodes lasts for that message only, so that memory does not grow with the
-    /// square of the ranks.
+    /// A connection between nodes lasts only while it has messages, so that memory does not grow
+    /// with the square of the ranks. `release` must follow the message's delivery.
     pub(super) fn for_one_message(
         &mut self,
         network: &mut impl Network,
         plan: &Plan,
         way: Way,
+        lane: Lane,
+        senders: u32,
         message: Key,
-    ) -> Result<Legs> {
+    ) -> Result<(Legs, bool)> {
         if way.main.nics.is_none() {
-            return self.lasting(network, plan, way, Lane::Direct);
+            return Ok((self.lasting(network, plan, way, lane)?, false));
         }
-        let name = self.name(plan, way.main, Lane::Direct);
-        Ok(Legs {
-            relay: self.relay(network, plan, way, Lane::Direct)?,
-            main: network.connect(way.main, name, message)?,
+        let slot = slot_of(plan, way.main, lane, senders);
+        let relay = self.relay(network, plan, way, lane)?;
+        let open = self.groups.get(plan.group).and_then(|open| open.get(&slot));
+        let is_new = open.is_none();
+        let main = self.find_or_open(network, plan, slot, message)?;
+        if is_new {
+            let group = plan.group;
+            self.temporaries.insert(
+                main,
+                Temporary {
+                    group,
+                    slot,
+                    messages: 0,
+                },
+            );
+        }
+        let temporary = self.temporaries.get_mut(&main);
+        let legs = Legs {
+            relay,
+            main,
             is_outer: true,
-            is_temporary: true,
-        })
+            is_temporary: temporary.is_some(),
+        };
+        if let Some(temporary) = temporary {
+            temporary.messages += 1;
+        }
+        Ok((legs, is_new))
+    }
+
+    /// A message has been delivered on a temporary connection.
+    pub(super) fn release(&mut self, network: &mut impl Network, connection: ConnectionId) {
+        let Entry::Occupied(mut entry) = self.temporaries.entry(connection) else {
+            unreachable!("a temporary connection stays until its last message is delivered");
+        };
+        entry.get_mut().messages -= 1;
+        if entry.get().messages == 0 {
+            let Temporary { group, slot, .. } = entry.remove();
+            self.groups[group].remove(&slot);
+            network.close(connection);
+        }
     }
 
     fn relay(
@@ -83,32 +132,44 @@ impl<'a> GroupConnections<'a> {
         way: Way,
         lane: Lane,
     ) -> Result<Option<ConnectionId>> {
-        match way.relay {
-            Some(ends) => Ok(Some(self.find_or_open(network, plan, ends, lane)?)),
-            None => Ok(None),
-        }
+        let slot = way.relay.map(|ends| slot_of(plan, ends, lane, 1));
+        slot.map(|slot| self.find_or_open(network, plan, slot, Key::default()))
+            .transpose()
     }
 
     fn find_or_open(
         &mut self,
         network: &mut impl Network,
         plan: &Plan,
-        ends: Ends,
-        lane: Lane,
+        slot: Slot,
+        opening: Key,
     ) -> Result<ConnectionId> {
         while self.groups.get(plan.group).is_none() {
             self.groups.push(FxHashMap::default());
         }
-        let slot = (ends, ends.nics.map(|_| lane));
         if let Some(&connection) = self.groups[plan.group].get(&slot) {
             return Ok(connection);
         }
-        let connection = network.connect(ends, self.name(plan, ends, lane), Key::default())?;
+        let (ends, lane, allowance) = slot;
+        let name = ConnectionName::in_collective(self.topology, plan.job, &plan.layout, ends, lane);
+        let connection = network.connect(Request {
+            ends,
+            name,
+            opening: allowance
+                .buffer_bytes
+                .map_or(opening, |bytes| opening.with(bytes)),
+            allowance,
+        })?;
         self.groups[plan.group].insert(slot, connection);
         Ok(connection)
     }
+}
 
-    fn name(&self, plan: &Plan, ends: Ends, lane: Lane) -> ConnectionName {
-        ConnectionName::in_collective(self.topology, plan.job, &plan.layout, ends, lane)
-    }
+fn slot_of(plan: &Plan, ends: Ends, lane: Lane, senders: u32) -> Slot {
+    let is_outer = ends.nics.is_some();
+    (
+        ends,
+        lane.of_connection(is_outer),
+        plan.allowance(is_outer, senders),
+    )
 }

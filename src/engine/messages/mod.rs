@@ -8,7 +8,7 @@ mod prepared;
 mod records;
 mod streams;
 
-pub(super) use network::{ConnectionId, HELD_UP, Network, Outgoing, Report, Timer};
+pub(super) use network::{ConnectionId, HELD_UP, Network, Outgoing, Report, Request, Timer};
 pub(super) use records::Resends;
 
 use super::{
@@ -18,7 +18,7 @@ use super::{Plan, PlanId, Signal, Traffic, keys};
 use crate::collective::{Actor, Merge, StreamShape};
 use crate::error::Result;
 use crate::event::{Arena, Key, id_type};
-use crate::fabric::Fabric;
+use crate::fabric::{Allowance, Fabric};
 use crate::units::{Duration, Instant};
 use budget::ChunkCount;
 use connections::GroupConnections;
@@ -55,8 +55,8 @@ struct Transfer {
     after_relay: Option<Box<(ConnectionId, Outgoing)>>,
     /// Whether it went to the relay in two parts, so that one more delivery is due.
     awaits_second_part: bool,
-    /// Whether its connection was opened for this message alone.
-    owns_connection: bool,
+    /// Whether its connection lasts only while it has messages.
+    has_temporary_connection: bool,
     record: Option<RecordId>,
 }
 
@@ -73,7 +73,7 @@ impl Transfer {
             connection,
             after_relay: None,
             awaits_second_part: false,
-            owns_connection: false,
+            has_temporary_connection: false,
             record,
         }
     }
@@ -140,8 +140,12 @@ impl<'a, N: Network> MessageEngine<'a, N> {
             .fabric
             .topology
             .flow_ends([flow.from, flow.to], flow.number)?;
-        self.network
-            .connect(ends, ConnectionName::of_flow(flow), flow.key)
+        self.network.connect(Request {
+            ends,
+            name: ConnectionName::of_flow(flow),
+            opening: flow.key,
+            allowance: Allowance::PLAIN,
+        })
     }
 
     #[inline]
@@ -156,8 +160,11 @@ impl<'a, N: Network> MessageEngine<'a, N> {
             return Ok(());
         }
         let transfer = self.transfers.remove(id);
-        if transfer.owns_connection {
+        if matches!(transfer.purpose, Purpose::Flow(_)) {
             self.network.close(transfer.connection);
+        } else if transfer.has_temporary_connection {
+            self.connections
+                .release(&mut self.network, transfer.connection);
         }
         if let Some(record) = transfer.record {
             let resent_packets = self.network.resends().take(transfer.connection);
@@ -211,7 +218,7 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         }
         Ok(self
             .plans
-            .push_and_get_key(Rc::new(Prepared::new(plan, legs))))
+            .push_and_get_key(Rc::new(Prepared::new(self.fabric, plan, legs))))
     }
 
     fn promise_no_other_plans(&mut self) {
@@ -280,15 +287,18 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             delivered: now,
             resent_packets: 0,
         });
-        let transfer = self.transfers.insert(Transfer {
-            owns_connection: true,
-            ..Transfer::new(Purpose::Flow(token), flow.job, connection, record)
-        });
+        let transfer = Transfer::new(Purpose::Flow(token), flow.job, connection, record);
+        let transfer = self.transfers.insert(transfer);
+        let topology = &self.fabric.topology;
+        let is_outer = topology
+            .flow_ends([flow.from, flow.to], flow.number)?
+            .nics
+            .is_some();
         let message = Outgoing {
             bytes: flow.bytes,
             transfer_bytes: flow.bytes,
             shape: StreamShape::Single,
-            delay: Duration::ZERO,
+            delay: self.fabric.nic_latency(is_outer),
             pause: Duration::ZERO,
             key: keys::message_of_flow(&flow),
             transfer,

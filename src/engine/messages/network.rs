@@ -5,6 +5,7 @@ use crate::collective::StreamShape;
 use crate::engine::{ConnectionName, OperationId, Token, Traffic};
 use crate::error::Result;
 use crate::event::{Key, id_type};
+use crate::fabric::Allowance;
 use crate::topology::Ends;
 use crate::units::{Bytes, Duration, Instant};
 
@@ -15,6 +16,16 @@ pub(crate) const HELD_UP: &str = "its packets are not lost, but wait in queues o
 id_type! {
     /// A reliable, ordered connection from one GPU to another.
     pub(crate) struct ConnectionId;
+}
+
+/// A connection to open.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) ends: Ends,
+    pub(crate) name: ConnectionName,
+    /// Tells apart the losses of a connection that is opened again.
+    pub(crate) opening: Key,
+    pub(crate) allowance: Allowance,
 }
 
 /// A message to send.
@@ -80,8 +91,7 @@ pub(crate) trait Network {
 
     fn set_timer(&mut self, at: Instant, timer: Timer);
 
-    /// Opens a connection. `opening` tells apart the losses of one that is opened again.
-    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId>;
+    fn connect(&mut self, request: Request) -> Result<ConnectionId>;
 
     /// Frees a connection whose messages are delivered, and that will not be used again.
     fn close(&mut self, connection: ConnectionId);

@@ -42,7 +42,8 @@ impl Operation {
     pub(super) fn new(prepared: Rc<Prepared>, key: Key, token: Token) -> Self {
         let schedule = &prepared.plan.schedule;
         let members = schedule.members;
-        let spaced_streams = if prepared.plan.choice.software.spacing > Duration::ZERO {
+        let spacing = prepared.plan.choice.software.spacing;
+        let spaced_streams = if spacing.inner.max(spacing.outer) > Duration::ZERO {
             schedule.streams.len()
         } else {
             0
@@ -94,10 +95,15 @@ impl Operation {
 
     /// Gives a spaced stream's latest message its time to leave. Returns that, unless it may now.
     #[inline]
-    pub(super) fn hold_back(&mut self, stream_id: u32, now: Instant) -> Option<Instant> {
-        let spacer = self.spacers.get_mut(stream_id as usize)?;
+    pub(super) fn hold_back(
+        &mut self,
+        stream_id: u32,
+        now: Instant,
+        spacing: Duration,
+    ) -> Option<Instant> {
+        let spacer = &mut self.spacers[stream_id as usize];
         let at = spacer.free_at.max(now);
-        spacer.free_at = at + self.prepared.plan.choice.software.spacing;
+        spacer.free_at = at + spacing;
         if at == now && spacer.held == 0 {
             return None;
         }

@@ -2,11 +2,16 @@
 
 use super::connections::Legs;
 use super::{Outgoing, TransferId};
-use crate::collective::{Actor, Stream};
+use crate::collective::{Actor, ByReach, Stream, Way};
 use crate::engine::Plan;
 use crate::event::Key;
+use crate::fabric::Fabric;
+use crate::scenario::Op;
+use crate::topology::{DeviceId, Topology};
 use crate::units::Duration;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::cell::RefCell;
 
 pub(super) struct Prepared {
     pub(super) plan: Plan,
@@ -22,10 +27,14 @@ pub(super) struct Prepared {
     pub(super) messages: u64,
     /// Roughly all its payload, for telling progress.
     pub(super) bytes: f64,
+    /// The time from a message's last byte until it can be used, with that of the NICs.
+    delay: ByReach<Duration>,
+    /// How many members send to everyone through each NIC, for each rail of the receivers.
+    senders_by_exit: RefCell<FxHashMap<(DeviceId, u32), u32>>,
 }
 
 impl Prepared {
-    pub(super) fn new(plan: Plan, legs: Vec<Option<Legs>>) -> Self {
+    pub(super) fn new(fabric: &Fabric<'_>, plan: Plan, legs: Vec<Option<Legs>>) -> Self {
         let schedule = &plan.schedule;
         let actors = schedule.actors() as usize;
         let mut waiters = vec![SmallVec::new(); schedule.counters()];
@@ -52,7 +61,11 @@ impl Prepared {
         for count in &mut tasks {
             *count += streams_to_everyone;
         }
+        let mut delay = plan.choice.software.delay;
+        delay.outer += fabric.nic_latency(true);
         Self {
+            delay,
+            senders_by_exit: RefCell::default(),
             messages: schedule.messages(),
             plan,
             legs,
@@ -72,6 +85,30 @@ impl Prepared {
         self.plan.layout.ranks[member as usize]
     }
 
+    /// How many members share the connection by which a stream to everyone reaches `to`.
+    pub(super) fn senders_on(
+        &self,
+        topology: &Topology,
+        stream: &Stream,
+        to: u32,
+        way: Way,
+    ) -> u32 {
+        let Some((exit, entry)) = way.main.nics.filter(|_| self.plan.call.op != Op::Broadcast)
+        else {
+            return 1;
+        };
+        let layout = &self.plan.layout;
+        let count = || {
+            let members = layout.island(stream.from).members.iter();
+            let ways = members.map(|&member| layout.way(topology, member, to, stream.lane));
+            ways.filter(|other| other.main == way.main).count() as u32
+        };
+        let mut known = self.senders_by_exit.borrow_mut();
+        *known
+            .entry((exit, topology.rail_of(entry)))
+            .or_insert_with(count)
+    }
+
     /// A message with the library's costs, for a connection within or between islands.
     #[inline]
     pub(super) fn outgoing(&self, message: &StreamMessage<'_>, is_outer: bool) -> Outgoing {
@@ -86,7 +123,7 @@ impl Prepared {
             bytes,
             transfer_bytes: bytes,
             shape: message.stream.shape,
-            delay: choice.software.delay.get(is_outer),
+            delay: self.delay.get(is_outer),
             pause,
             key: message.key,
             transfer: message.transfer,

@@ -3,7 +3,7 @@
 use super::connections::Legs;
 use super::prepared::{Prepared, StreamMessage};
 use super::{MessageEngine, Network, Outgoing, Purpose, Timer, Transfer};
-use crate::collective::{Actor, Lane, RELAY_BYTES};
+use crate::collective::{Actor, RELAY_BYTES};
 use crate::engine::{MessageRecord, Notice, OperationId, Signal, keys};
 use crate::error::Result;
 use crate::units::Duration;
@@ -78,7 +78,9 @@ impl<N: Network> MessageEngine<'_, N> {
                 break;
             };
             let is_outer = prepared.legs[stream as usize].is_some_and(|legs| legs.is_outer);
-            if is_outer && let Some(at) = self.operations[id].hold_back(stream, self.network.now())
+            let spacing = prepared.plan.choice.software.spacing.get(is_outer);
+            if spacing > Duration::ZERO
+                && let Some(at) = self.operations[id].hold_back(stream, self.network.now(), spacing)
             {
                 let timer = Timer::Spacing {
                     operation: id,
@@ -111,15 +113,22 @@ impl<N: Network> MessageEngine<'_, N> {
         let stream = &plan.schedule.streams[stream_id as usize];
         let piece = plan.schedule.piece(stream, index);
         let key = keys::message_in_stream(self.operations[operation].key, stream_id, index);
-        let legs = match prepared.legs[stream_id as usize] {
-            Some(legs) => legs,
+        let (legs, is_new_connection) = match prepared.legs[stream_id as usize] {
+            Some(legs) => (legs, false),
             None => {
                 let topology = &self.fabric.topology;
                 let way = plan
                     .layout
-                    .way(topology, stream.from, piece.to, Lane::Direct);
-                self.connections
-                    .for_one_message(&mut self.network, plan, way, key)?
+                    .way(topology, stream.from, piece.to, stream.lane);
+                let senders = prepared.senders_on(topology, stream, piece.to, way);
+                self.connections.for_one_message(
+                    &mut self.network,
+                    plan,
+                    way,
+                    stream.lane,
+                    senders,
+                    key,
+                )?
             }
         };
         let now = self.network.now();
@@ -127,7 +136,7 @@ impl<N: Network> MessageEngine<'_, N> {
             job: plan.job,
             from: prepared.gpu_of(stream.from),
             to: prepared.gpu_of(piece.to),
-            channel: stream.lane.channel().unwrap_or(0),
+            channel: plan.choice.channel_number(stream.lane),
             index,
             offset: piece.span.start,
             bytes: piece.span.len,
@@ -142,13 +151,18 @@ impl<N: Network> MessageEngine<'_, N> {
             to: piece.to,
         };
         let transfer = Transfer {
-            owns_connection: legs.is_temporary,
+            has_temporary_connection: legs.is_temporary,
             ..Transfer::new(purpose, plan.job, legs.main, record)
         };
         if legs.is_outer && self.expected.is_some() {
             let ends_step =
                 plan.call.barrier && (index + 1).is_multiple_of(plan.schedule.step_messages);
-            let is_last = legs.is_temporary || ends_step || index + 1 == stream.count;
+            // The messages that share a temporary connection have one tail among them.
+            let is_last = if legs.is_temporary {
+                is_new_connection
+            } else {
+                ends_step || index + 1 == stream.count
+            };
             self.expect_losses(
                 legs.main,
                 plan.choice.wire_bytes(piece.span.len, true),
@@ -180,7 +194,7 @@ impl<N: Network> MessageEngine<'_, N> {
             key: message.key.with(0u32),
             ..prepared.outgoing(message, false)
         };
-        if message.stream.lane != Lane::Direct || relayed.bytes <= RELAY_BYTES {
+        if message.stream.lane.channel().is_some() || relayed.bytes <= RELAY_BYTES {
             self.network.send(relay, relayed);
             return;
         }

@@ -43,7 +43,7 @@ impl<'a> Books<'a> {
         if let Some((exit, entry)) = connection.ends.nics {
             let count = self.fabric.scenario.transport.queue_pairs;
             self.queue_pairs.add(name, [exit, entry], count);
-            self.traffic.note_limits(connection.limits);
+            self.traffic.limits.add(connection.limits);
         }
         self.traffic.worst_path_loss = self.traffic.worst_path_loss.max(connection.path_loss);
     }

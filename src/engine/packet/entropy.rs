@@ -21,6 +21,8 @@ pub(super) enum Fate {
 /// Takes the planes in turn, and picks an entropy in each. A value stands for both.
 pub(super) struct Entropies {
     planes: Vec<Plane>,
+    /// The planes that reach the receiver. The first so many of `planes` stand for those.
+    live_planes: usize,
     turn: usize,
 }
 
@@ -48,14 +50,26 @@ impl Entropies {
         };
         Self {
             planes: (0..planes).map(plane).collect(),
+            live_planes: planes as usize,
             turn: key.below(planes as usize),
         }
+    }
+
+    /// From now on, takes only so many planes in turn.
+    pub(super) fn keep_to_planes(&mut self, count: usize) {
+        self.live_planes = count.clamp(1, self.planes.len());
+    }
+
+    /// The number that routing hashes for a value. Modulo the live planes, it is the value's plane.
+    pub(super) fn path_number(&self, value: u16) -> usize {
+        let value = usize::from(value);
+        value / self.planes.len() * self.live_planes + value % self.planes.len()
     }
 
     #[inline]
     pub(super) fn next(&mut self) -> u16 {
         let planes = self.planes.len();
-        self.turn = (self.turn + 1) % planes;
+        self.turn = (self.turn + 1) % self.live_planes;
         let Plane { random, rule } = &mut self.planes[self.turn];
         let entropy = match rule {
             Rule::Oblivious(rounds) => rounds.next(random),

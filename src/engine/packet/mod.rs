@@ -33,16 +33,16 @@ mod routing;
 mod sending;
 mod switching;
 
-use super::messages::{ConnectionId, Network, Outgoing, Report, Resends, Timer};
+use super::Traffic;
+use super::messages::{ConnectionId, Network, Outgoing, Report, Request, Resends, Timer};
 use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{check_clock, self_check_failed};
-use super::{ConnectionName, Traffic};
 use crate::collective::StreamShape;
 use crate::error::Result;
 use crate::event::{Arena, EventQueue, Key, id_type};
 use crate::fabric::Fabric;
 use crate::scenario::FlowControl;
-use crate::topology::{Ends, LinkId};
+use crate::topology::LinkId;
 use crate::units::{Bytes, Duration, Instant};
 use books::Books;
 use congestion::{GranterId, Granters};
@@ -188,11 +188,10 @@ impl Network for PacketNetwork<'_> {
         self.schedule(at, Task::Report(Report::Timer(timer)));
     }
 
-    fn connect(&mut self, ends: Ends, name: ConnectionName, opening: Key) -> Result<ConnectionId> {
+    fn connect(&mut self, request: Request) -> Result<ConnectionId> {
+        let Request { ends, name, .. } = request;
         self.tables.update(self.now());
-        let hash = name.routing_hash(self.key);
-        let loss_key = name.loss_key(self.key, opening);
-        let mut connection = Connection::open(self.fabric, &mut self.tables, ends, hash, loss_key)?;
+        let mut connection = Connection::open(self.fabric, &mut self.tables, request, self.key)?;
         if ends.nics.is_some() {
             connection.class = self.priorities.of_job(name.job);
             connection.account = self.granters.open(self.fabric, &connection.route, self.key);

@@ -188,8 +188,9 @@ impl HashedPaths {
         hash: Key,
         entropy: u16,
     ) -> u16 {
-        let path = tables.current.entropy_path(ends, hash, entropy.into());
-        let path = path.or_else(|| tables.as_built.entropy_path(ends, hash, entropy.into()));
+        let number = self.entropies.path_number(entropy);
+        let path = tables.current.entropy_path(ends, hash, number);
+        let path = path.or_else(|| tables.as_built.entropy_path(ends, hash, number));
         let entry = (entropy, path.expect("a connection's ends are joined").links);
         // An entropy is only looked up twice if the tables have changed.
         let known = (tables.version > 0)
@@ -253,7 +254,12 @@ impl Route {
             sender,
             receiver,
             hash: Some(hash),
-            version: tables.version,
+            // A route with entropies looks at which planes are up when it is first used.
+            version: if matches!(choice, Choice::Entropy(_)) {
+                0
+            } else {
+                tables.version
+            },
             choice,
         };
         route.take_paths(paths);
@@ -290,6 +296,8 @@ impl Route {
             forks.clear();
         } else if let Choice::Entropy(hashed) = &mut self.choice {
             hashed.in_use.fill(None);
+            let exits = tables.fork(self.sender, self.receiver).links.len();
+            hashed.entropies.keep_to_planes(exits);
         } else if let Some(hash) = self.hash {
             let paths = tables.current.paths(self.sender, self.receiver, hash);
             if !paths.is_empty() {

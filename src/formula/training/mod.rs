@@ -1,7 +1,6 @@
 //! A training step, with each collective at its closed form and one GPU standing for each stage.
 
 mod groups;
-mod overheads;
 mod schedule;
 mod sharing;
 mod tiers;

@@ -83,8 +83,8 @@ impl Traffic<'_> {
     /// The share of one group's connections that crosses each kind of link.
     fn group_shares(&mut self, layout: &Layout, kind: Parallelism) -> PerLinkKind {
         let lane = match kind {
-            Parallelism::Pp | Parallelism::Ep => Lane::Direct,
-            _ => Lane::Channel(0),
+            Parallelism::Pp | Parallelism::Ep => Lane::DIRECT,
+            _ => Lane::of_channel(0),
         };
         let connections = connections(layout, kind);
         let share = 1.0 / connections.len() as f64;
@@ -134,7 +134,7 @@ fn connections(layout: &Layout, kind: Parallelism) -> Vec<(u32, u32)> {
             sample(0..members).flat_map(to_others).collect()
         }
         _ => {
-            let ring = ring_order(layout, 0);
+            let ring = ring_order(layout, 0, false);
             let successors = ring.iter().copied().cycle().skip(1);
             ring.iter().copied().zip(successors).collect()
         }

@@ -1,9 +1,10 @@
 //! The time of each stage's collectives and messages, by their closed forms.
 
-use super::{StageGroups, StageTimes, overheads, sharing};
+use super::{StageGroups, StageTimes, sharing};
 use crate::collective::{Call, Layout};
 use crate::error::Result;
 use crate::fabric::Fabric;
+use crate::formula::overheads;
 use crate::scenario::{Algorithm, Op, Parallelism};
 use crate::transformer::{Direction, Program};
 use std::collections::BTreeMap;

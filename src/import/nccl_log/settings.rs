@@ -6,7 +6,13 @@ use crate::scenario::{Algorithm, Launch, NcclVersion, Protocol, algorithm_named,
 use std::collections::BTreeMap;
 
 /// The variables that say which algorithms and protocols NCCL may choose.
-const CHOOSING_VARIABLES: [&str; 2] = ["NCCL_ALGO", "NCCL_PROTO"];
+const CHOOSING_VARIABLES: [&str; 5] = [
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_MIN_NCHANNELS",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_BUFFSIZE",
+];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {

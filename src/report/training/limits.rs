@@ -112,7 +112,7 @@ pub(super) fn tolerance_lines(tolerance: &Tolerance) -> Vec<(&'static str, Strin
             (other.alternative, limit)
         };
         let answers: Vec<_> = tolerance.sensitivity.iter().map(answer).collect();
-        lines.push(("hangs on", sensitivity::lines(&answers)));
+        lines.push(("depends on", sensitivity::lines(&answers)));
     }
     if let Some(interval_s) = trial.interval_s {
         let [low, high] = interval_s.map(Duration::readable);

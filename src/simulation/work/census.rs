@@ -27,6 +27,8 @@ pub(super) struct Messages {
     pub(super) count: f64,
     pub(super) bytes: u64,
     pub(super) shape: StreamShape,
+    /// The real connections that theirs stands for, each with a window.
+    pub(super) bundled: u32,
     /// How often the call is made.
     pub(super) calls: f64,
 }
@@ -72,7 +74,7 @@ struct Taker<'a, 'r> {
     fabric: &'a Fabric<'a>,
     router: &'r mut Router<'a>,
     /// The present group's connections. Within a node all lanes share one.
-    known: FxHashMap<(Ends, Option<Lane>), usize>,
+    known: FxHashMap<(Ends, Lane), usize>,
     census: Census,
 }
 
@@ -101,6 +103,7 @@ impl Taker<'_, '_> {
                 count: 1.0,
                 bytes: flow.bytes,
                 shape: StreamShape::Single,
+                bundled: 1,
                 calls: 1.0,
             });
         }
@@ -138,12 +141,13 @@ impl Taker<'_, '_> {
 
     fn add_group(&mut self, group: &GroupCall<'_>) -> Result<()> {
         let layout = group.layout;
-        let width = u64::from(layout.members()) * u64::from(group.choice.channels);
+        let width =
+            u64::from(layout.members()) * u64::from(group.choice.channels * group.choice.copies);
         if width > WIDEST_SCHEDULE && layout.members() > 1 {
             return self.add_by_formula(group);
         }
-        let topology = &self.fabric.topology;
-        let schedule = collective::schedule(topology, layout, group.call, group.choice)?;
+        let schedule =
+            collective::schedule(self.fabric, self.router, layout, group.call, group.choice)?;
         for stream in &schedule.streams {
             self.add_stream(group, &schedule, stream)?;
         }
@@ -178,6 +182,10 @@ impl Taker<'_, '_> {
                     count: f64::from(stream.count) / f64::from(samples),
                     bytes: group.choice.wire_bytes(piece.span.len, ends.nics.is_some()),
                     shape: stream.shape,
+                    bundled: group
+                        .choice
+                        .allowance(schedule, ends.nics.is_some(), 1)
+                        .bundled,
                     calls: group.calls,
                 });
             }
@@ -200,13 +208,14 @@ impl Taker<'_, '_> {
         let all_bytes = members * call.size as f64 * call.op.bus_factor(layout.members());
 
         let topology = &self.fabric.topology;
-        let way = layout.way(topology, 0, layout.members() - 1, Lane::Direct);
+        let way = layout.way(topology, 0, layout.members() - 1, Lane::DIRECT);
         let connection = self.open(way.main, streams)?;
         self.census.messages.push(Messages {
             connection,
             count,
             bytes: (all_bytes / count) as u64,
             shape: outline.shape,
+            bundled: 1,
             calls,
         });
         Ok(())
@@ -214,7 +223,7 @@ impl Taker<'_, '_> {
 
     fn find_or_open(&mut self, ends: Ends, lane: Lane, copies: f64) -> Result<usize> {
         let is_outer = ends.nics.is_some();
-        let slot = (ends, ends.nics.map(|_| lane));
+        let slot = (ends, lane.of_connection(is_outer));
         if let Some(&connection) = self.known.get(&slot) {
             return Ok(connection);
         }

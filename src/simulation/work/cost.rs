@@ -169,7 +169,7 @@ impl<'a> Costs<'a> {
             _ => CHUNKS_PER_WINDOW,
         };
         of_message
-            .min(self.window_bytes / per_window)
+            .min(self.window_bytes * f64::from(messages.bundled) / per_window)
             .min(self.beside_buffers_bytes)
     }
 }

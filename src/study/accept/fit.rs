@@ -10,7 +10,7 @@ use rayon::prelude::*;
 /// Keeps the logarithm finite for a row that is simulated to take no time.
 const LEAST_RATIO: f64 = 1e-9;
 /// A gap this small ends the search.
-const CLOSE_ENOUGH: f64 = 0.003;
+const CLOSE_ENOUGH: f64 = 0.001;
 const MOST_REFINEMENTS: usize = 7;
 
 /// A few of a trial's rows, which stand for the others because each costs a simulation.

@@ -53,7 +53,7 @@ macro_rules! latency {
 
 /// The parameters in the order of fitting. A row depends on the parameter that governs it and on
 /// earlier ones.
-pub(super) const PARAMETERS: [Parameter; 8] = [
+pub(super) const PARAMETERS: [Parameter; 9] = [
     latency!(launch_latency, spans_nodes: false),
     latency!(network_latency, spans_nodes: true),
     efficiency!(pcie_efficiency, Bottleneck::Pcie),
@@ -62,6 +62,7 @@ pub(super) const PARAMETERS: [Parameter; 8] = [
     efficiency!(gather_efficiency, Bottleneck::Gathers),
     efficiency!(nic_efficiency, Bottleneck::Nics),
     efficiency!(send_efficiency, Bottleneck::Sends),
+    efficiency!(local_send_efficiency, Bottleneck::LocalSends),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -92,6 +93,7 @@ impl Quantity {
 #[derive(PartialEq)]
 enum Bottleneck {
     Sends,
+    LocalSends,
     Nics,
     Nvls,
     Gathers,
@@ -103,9 +105,13 @@ impl Bottleneck {
     fn of(trial: &Trial<'_>, compared: &Compared<'_>) -> Self {
         let scenario = &trial.scenario;
         let is_nccl = scenario.library.model == LibraryModel::Nccl;
-        if is_nccl && matches!(trial.op(), Op::AllToAll | Op::SendRecv) {
+        let are_sends = is_nccl && matches!(trial.op(), Op::AllToAll | Op::SendRecv);
+        let needs_nics = trial.nodes().len() > scenario.fabric.scale_up_nodes as usize;
+        if are_sends && needs_nics {
             Self::Sends
-        } else if trial.nodes().len() > scenario.fabric.scale_up_nodes as usize {
+        } else if are_sends {
+            Self::LocalSends
+        } else if needs_nics {
             Self::Nics
         } else if is_nccl && compared.algorithm == Some(Algorithm::Nvls) {
             Self::Nvls

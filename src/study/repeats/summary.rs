@@ -1,9 +1,10 @@
 //! The result of all repeats of a scenario, and the figures that follow from it.
 
 use super::{FlowFigures, FlowStats};
+use crate::engine::WidestLimits;
 use crate::engine::{Counters, Expected};
 use crate::error::Result;
-use crate::fabric::{ConnectionLimits, Fabric};
+use crate::fabric::Fabric;
 use crate::formula::{self, Estimate};
 use crate::scenario::{Metric, Scenario, Work};
 use crate::simulation::Run;
@@ -124,7 +125,7 @@ impl Summary<'_> {
 
     /// The largest window and the longest timeout of any connection between NICs. If none left its
     /// node, they are those of the fabric's longest path.
-    pub(crate) fn limits(&self) -> ConnectionLimits {
+    pub(crate) fn limits(&self) -> WidestLimits {
         limits_of(&self.fabric, &self.first)
     }
 
@@ -151,11 +152,12 @@ impl Summary<'_> {
     }
 }
 
-pub(super) fn limits_of(fabric: &Fabric<'_>, run: &Run) -> ConnectionLimits {
-    if run.traffic.limits == ConnectionLimits::default() {
-        ConnectionLimits {
+pub(super) fn limits_of(fabric: &Fabric<'_>, run: &Run) -> WidestLimits {
+    if run.traffic.limits == WidestLimits::default() {
+        WidestLimits {
             window: fabric.limits.window,
             timeout: fabric.limits.timeout,
+            is_limited_by_queue_pairs: false,
         }
     } else {
         run.traffic.limits

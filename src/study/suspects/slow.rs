@@ -58,8 +58,9 @@ fn transport_may_be_the_limit(fabric: &Fabric<'_>, run: &Run) -> bool {
     let counters = &run.traffic.counters;
     let is_throttled =
         transport.congestion_control != CongestionControl::None && counters.ecn_marks > 0;
-    let is_self_limited =
-        transport.fixed_window().is_some() || transport.queue_pair_cache.is_some();
+    let is_self_limited = transport.window.fixed().is_some()
+        || run.traffic.limits.is_limited_by_queue_pairs
+        || transport.queue_pair_cache.is_some();
     is_throttled || is_self_limited || counters.pauses > 0 || counters.resent_packets > 0
 }
 

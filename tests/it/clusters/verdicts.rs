@@ -46,7 +46,15 @@ fn smaller_rows_get_more_room_unless_a_tolerance_is_given() {
     };
     let by_error = tolerances(&[]);
     assert!(by_error.is_sorted_by(|smaller, larger| smaller >= larger));
-    assert!(by_error[0] > 2.0 * by_error.last().unwrap());
+    // These are the bands of the smallest and largest row, in `accuracy/bands.csv`.
+    let bands = include_str!("../../../accuracy/bands.csv");
+    let band = |start: &str| -> f64 {
+        let line = bands.lines().find(|line| line.starts_with(start)).unwrap();
+        line.rsplit(',').next().unwrap().parse().unwrap()
+    };
+    assert_eq!(by_error[0], band("verbs,0,"));
+    assert_eq!(by_error[by_error.len() - 1], band("verbs,67108864,"));
+    assert!(by_error[0] > by_error[by_error.len() - 1]);
     let given = tolerances(&["--tolerance", "7%"]);
     assert!(given.iter().all(|&share| share == 0.07));
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::common::*;
 
-fn text(command: &str, scenario: &str, args: &[&str]) -> String {
+pub(super) fn text(command: &str, scenario: &str, args: &[&str]) -> String {
     String::from_utf8(call(command, scenario, args).stdout).unwrap()
 }
 

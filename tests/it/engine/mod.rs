@@ -4,6 +4,7 @@ mod algorithms;
 mod auto;
 mod command_line;
 mod congestion;
+mod connections;
 mod fabrics;
 mod flow_level;
 mod impairments;

@@ -71,7 +71,10 @@ proptest! {
         late in select(vec!["0", "0", "10us"]),
     ) {
         let late = format!("straggler={{ ranks = [1], delay = '{late}' }}");
-        let settings = [&workload[..], &format!("impairment={{ {impairment} }}"), &late, "repeats=3"];
+        // Senders that share a connection join it in an order that jitter decides, so only means agree.
+        let shares_connections = workload.contains("all-to-all") && impairment.contains("jitter");
+        let repeats = if shares_connections { "repeats=30" } else { "repeats=3" };
+        let settings = [&workload[..], &format!("impairment={{ {impairment} }}"), &late, repeats];
         let packets = seconds(&scenario, &[&settings[..], &["engine.chunk=4096"]].concat());
         for shortcuts in ["engine.shortcuts=true", "engine.shortcuts=false"] {
             let chunks = seconds(&scenario, &[&settings[..], &[shortcuts]].concat());

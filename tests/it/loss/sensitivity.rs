@@ -53,3 +53,22 @@ fn a_plan_gives_its_limit_under_other_timeouts() {
         "{text}"
     );
 }
+
+#[test]
+fn a_slow_restart_is_tried_where_one_flow_would_suffer_from_it() {
+    let flow = "include = 'roce'\nnode.nic_bandwidth = '400Gbps'\nfabric.nodes = 2\nrepeats = 10
+        workload = { kind = 'flows', flows = [{ from = 0, to = 1, size = '1GB' }] }";
+    let restart_s = |loss: &str| {
+        let result = ask("run", flow, &["--loss", loss]);
+        let mut cases = result["sensitivity"].as_array().unwrap().iter();
+        let case = cases.find(|case| case["key"] == "transport.slow_restart");
+        case.map(|case| number(&case["time_s"]))
+    };
+    let expected_s = seconds(
+        flow,
+        &["impairment.loss=1e-4", "transport.slow_restart=true"],
+    );
+    assert_near(restart_s("1e-4").unwrap(), expected_s, 0.05);
+    assert!(expected_s > 2.0 * seconds(flow, &["impairment.loss=1e-4"]));
+    assert_eq!(restart_s("1e-8"), None);
+}

@@ -34,7 +34,6 @@ fn variables_act_as_their_keys_do() {
     let pairs = [
         ("NCCL_ALGO='^Tree'", "workload.algorithm=ring"),
         ("NCCL_PROTO=LL", "library.protocol=LL"),
-        ("NCCL_MAX_NCHANNELS=2", "library.channels=2"),
     ];
     for (variable, key) in pairs {
         let time_s = seconds(SERVERS, &[&format!("library.env.{variable}")]);
@@ -47,8 +46,12 @@ fn variables_act_as_their_keys_do() {
 fn an_unknown_variable_earns_a_warning_and_a_bad_value_an_error() {
     let result = ask("run", SERVERS, &["--set", "library.env.NCCL_IB_TIMOUT=20"]);
     assert!(result["warnings"].to_string().contains("NCCL_IB_TIMEOUT"));
-    let output = call("run", SERVERS, &["--set", "library.env.NCCL_IB_TIMEOUT=99"]);
-    assert_fails(&output, 2, &["NCCL_IB_TIMEOUT", "1 to 31"]);
+    let output = call(
+        "run",
+        SERVERS,
+        &["--set", "library.env.NCCL_IB_TIMEOUT=soon"],
+    );
+    assert_fails(&output, 2, &["NCCL_IB_TIMEOUT", "soon"]);
 }
 
 #[test]

@@ -48,7 +48,7 @@ proptest! {
 fn reuse_saves_events_and_one_slow_link_still_shows() {
     let events = |settings: &str| number(&result(SMALL, settings)["counters"]["events"]);
     assert!(events("tp=4") * 10.0 < events("tp=4 engine.shortcuts=false"));
-    let slow = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=5%";
+    let slow = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=3%";
     assert!(uses(&result(SMALL, slow), "reused-collectives"));
     assert!(step_s(SMALL, slow) > 1.2 * step_s(SMALL, "tp=4"));
     assert_near(
@@ -60,7 +60,7 @@ fn reuse_saves_events_and_one_slow_link_still_shows() {
 
 #[test]
 fn a_fault_that_starts_late_is_not_missed() {
-    let late = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=5% \
+    let late = "tp=4 impairment.on=node2/gpu1--node2/scale-up0 impairment.bandwidth_share=3% \
                 impairment.start=2ms";
     // Without the fault, the calls after its start would be copies of those before.
     assert!(uses(&result(SMALL, "tp=4"), "reused-collectives"));

@@ -2,8 +2,10 @@ use crate::common::{assert_near, number, run, seconds};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-/// The fabric of the cases in `accuracy/ultra-ethernet.csv`.
+/// The fabric of the cases in `accuracy/ultra-ethernet.csv`, whose NICs are ideal.
 const REFERENCE: &str = "include = 'ultra-ethernet'
+    tuning.nic_efficiency = 1
+    transport.nic_latency = 0
     node.nic_bandwidth = '400Gbps'
     fabric = { kind = 'fat-tree', nodes = 128, leaf_downlinks = 4, pod_leaves = 4, latency = '1us' }
     workload = { kind = 'flows', pattern = 'incast', size = '2MB' }";

@@ -55,6 +55,8 @@ pub(crate) struct Connection {
     pub(super) fetcher: Option<Box<Fetcher>>,
     pub(super) routes: Routes,
     pub(super) timeout: Duration,
+    /// The real connections that it stands for. Each has its own turn at the NIC.
+    pub(super) bundled: u32,
     pub(super) tally: Tally,
     pub(super) ends: Ends,
     /// What ECMP hashes.
@@ -87,6 +89,7 @@ impl Connection {
             fetcher: None,
             routes: Routes::default(),
             timeout: Duration::ZERO,
+            bundled: 1,
             tally: Tally::default(),
             ends,
             routing_hash,
@@ -96,7 +99,9 @@ impl Connection {
 
     pub(super) fn set_limits(&mut self, limits: ConnectionLimits) {
         self.sender.set_window(limits.window);
+        self.sender.pacer.limit_to(limits.rate);
         self.timeout = limits.timeout;
+        self.bundled = limits.bundled;
     }
 
     /// The device at whose port it takes turns to read from its GPU.

@@ -1,6 +1,6 @@
 //! The rate at which a sender lets its packets go.
 
-use crate::units::{Duration, Instant};
+use crate::units::{Duration, Instant, Rate};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Pacer {
@@ -8,6 +8,10 @@ pub(crate) struct Pacer {
     pub(crate) packet_time: f64,
     /// The same at its top rate.
     pub(crate) line_time: f64,
+    /// The same at the rate of its ports, which the library may not let it reach.
+    pub(crate) port_time: f64,
+    /// The least time between full packets that the library allows.
+    library_time: f64,
     /// When it may start its next train.
     pub(crate) free_at: Instant,
     mtu: u32,
@@ -27,15 +31,29 @@ impl Pacer {
         Self {
             packet_time: 0.0,
             line_time: 0.0,
+            port_time: 0.0,
+            library_time: 0.0,
             free_at: Instant::START,
             mtu,
             header,
         }
     }
 
-    pub(crate) fn set_line_time(&mut self, picos_per_packet: f64) {
-        self.line_time = picos_per_packet;
-        self.packet_time = picos_per_packet;
+    /// `rate` is that of payload. It comes before `set_port_time`.
+    pub(crate) fn limit_to(&mut self, rate: Rate) {
+        self.library_time = f64::from(self.mtu) * rate.picos_per_byte();
+    }
+
+    pub(crate) fn set_port_time(&mut self, picos_per_packet: f64) {
+        self.port_time = picos_per_packet;
+        self.line_time = picos_per_packet.max(self.library_time);
+        self.packet_time = self.line_time;
+    }
+
+    /// Slows it to a share of its ports' rate, unless the library keeps it slower already.
+    #[inline]
+    pub(crate) fn slow_to(&mut self, share: f64) {
+        self.packet_time = (self.port_time / share).max(self.line_time);
     }
 
     #[inline]

@@ -257,7 +257,7 @@ impl Sender {
             .controller
             .as_mut()
             .map_or(1.0, |controller| controller.share(now));
-        self.pacer.packet_time = self.pacer.line_time / controlled.min(restart.unwrap_or(1.0));
+        self.pacer.slow_to(controlled.min(restart.unwrap_or(1.0)));
     }
 
     /// Until when it stands still after a NAK, if it does now.

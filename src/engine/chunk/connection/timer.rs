@@ -83,12 +83,12 @@ impl RetransmissionTimer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::Transport;
+    use crate::scenario::{Timeout, Transport};
     use crate::units::Duration;
 
     fn timer(ceiling: u64) -> RetransmissionTimer {
         let transport = Transport {
-            max_timeout: Some(Duration(ceiling)),
+            max_timeout: Some(Timeout::Fixed(Duration(ceiling))),
             ..Transport::default()
         };
         RetransmissionTimer::new(Backoff::new(&transport, Duration(100)))

@@ -156,9 +156,9 @@ impl Arbiter {
     /// Queues the next turn of one who has just sent `packets`, and returns their new deficit.
     ///
     /// Short trains get several turns in a row (deficit round robin), so that shares follow
-    /// packets and not chunk sizes.
+    /// packets and not chunk sizes. One who stands for several connections has a turn for each.
     #[inline]
-    pub(crate) fn requeue(&mut self, turn: Turn, packets: u32, deficit: i32) -> i32 {
+    pub(crate) fn requeue(&mut self, turn: Turn, packets: u32, deficit: i32, turns: u32) -> i32 {
         let left = deficit - packets as i32;
         if left > 0 {
             self.turns.push_front(turn);
@@ -170,7 +170,8 @@ impl Arbiter {
             self.turns_left_in_round = self.turns.len() as u32;
         }
         self.turns_left_in_round -= 1;
-        (left + self.quantum as i32).max(0)
+        left.saturating_add_unsigned(self.quantum.saturating_mul(turns))
+            .max(0)
     }
 
     /// Queues a passing train. Returns whether the passing traffic must now request a turn.
@@ -187,7 +188,8 @@ impl Arbiter {
         let train = self.transit.pop_front()?;
         self.occupy(now + port.busy_time(&train), train.packets);
         if !self.transit.is_empty() {
-            self.transit_deficit = self.requeue(Turn::Transit, train.packets, self.transit_deficit);
+            self.transit_deficit =
+                self.requeue(Turn::Transit, train.packets, self.transit_deficit, 1);
         }
         self.transit_bytes -= port.wire_bytes(&train);
         Some(train)
@@ -217,7 +219,7 @@ mod tests {
             };
             let who = usize::from(turn == connection(1));
             sent[who] += chunks[who];
-            deficits[who] = arbiter.requeue(turn, chunks[who], deficits[who]);
+            deficits[who] = arbiter.requeue(turn, chunks[who], deficits[who], 1);
         }
         assert!(sent[0].abs_diff(sent[1]) <= 16, "{sent:?}");
     }

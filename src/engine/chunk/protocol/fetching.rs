@@ -124,11 +124,13 @@ impl ChunkNetwork<'_> {
         self.forward(hop, now, train);
         let busy_until = self.ports[hop.port].free_at;
         self.ports.arbiters[arbiter].occupy(busy_until, train.packets);
+        let turns = self.connections[id].bundled;
         if self.get_fetcher_in_line(id).is_some()
             && let Some(fetcher) = &mut self.connections[id].fetcher
         {
             let turn = Turn::Fetcher(id);
-            fetcher.deficit = self.ports.arbiters[arbiter].requeue(turn, train.packets, deficit);
+            fetcher.deficit =
+                self.ports.arbiters[arbiter].requeue(turn, train.packets, deficit, turns);
         }
     }
 

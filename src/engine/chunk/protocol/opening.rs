@@ -5,20 +5,21 @@ use crate::engine::chunk::connection::{self, Connection, Message, Pacer, Sender}
 use crate::engine::chunk::event::Event;
 use crate::engine::chunk::route::{Legs, Route, Routes};
 use crate::engine::chunk::size::Conditions;
-use crate::engine::messages::{ConnectionId, Network, Outgoing, Report};
-use crate::engine::{ConnectionName, keys};
+use crate::engine::keys;
+use crate::engine::messages::{ConnectionId, Network, Outgoing, Report, Request};
 use crate::error::Result;
 use crate::event::Key;
-use crate::topology::Ends;
+use crate::fabric::Allowance;
 use crate::units::{Duration, Instant, Rate};
 
 impl ChunkNetwork<'_> {
-    pub(crate) fn open_connection(
-        &mut self,
-        ends: Ends,
-        name: ConnectionName,
-        opening: Key,
-    ) -> Result<ConnectionId> {
+    pub(crate) fn open_connection(&mut self, request: Request) -> Result<ConnectionId> {
+        let Request {
+            ends,
+            name,
+            opening,
+            allowance,
+        } = request;
         let transport = &self.fabric.scenario.transport;
         let header = if ends.nics.is_some() {
             transport.header.0
@@ -32,27 +33,27 @@ impl ChunkNetwork<'_> {
         let loss_key = name.loss_key(self.key, opening);
         self.connections
             .insert(Connection::new(id, ends, sender, routing_hash, loss_key));
-        if self.lay_first_routes(id).is_none() {
+        if self.lay_first_routes(id, allowance).is_none() {
             return Err(self.fabric.topology.no_route(ends));
         }
         self.retime(id);
         if let Some(nics) = ends.nics {
             self.equip_for_fabric(id);
             self.queue_pairs
-                .add(name, nics.into(), transport.queue_pairs);
+                .add(name, nics.into(), transport.queue_pairs * allowance.bundled);
         }
         Ok(id)
     }
 
     /// Returns `None` if the cluster as built has no route.
-    fn lay_first_routes(&mut self, id: ConnectionId) -> Option<()> {
+    fn lay_first_routes(&mut self, id: ConnectionId, allowance: Allowance) -> Option<()> {
         let now = self.now();
         let connection = &mut self.connections[id];
         let ends = connection.ends;
         let hops = &mut self.hops;
         let ports = &mut self.ports;
         let Some((from, to)) = ends.nics else {
-            connection.set_limits(self.fabric.connection_limits(ends, &[]));
+            connection.set_limits(self.fabric.connection_limits(ends, &[], allowance));
             let wire = self.fabric.inner_links(ends.from, ends.to)?;
             if !wire.is_empty() {
                 let legs = Legs {
@@ -75,9 +76,9 @@ impl ChunkNetwork<'_> {
         if paths.is_empty() {
             return None;
         }
-        let limits = self.fabric.connection_limits(ends, &paths);
+        let limits = self.fabric.connection_limits(ends, &paths, allowance);
         connection.set_limits(limits);
-        self.traffic.note_limits(limits);
+        self.traffic.limits.add(limits);
         connection
             .routes
             .take_paths(&paths, ends, connection.loss_key, hops, ports, now)?;
@@ -100,7 +101,7 @@ impl ChunkNetwork<'_> {
             connection.receiver.prepare_for_loss(transport.recovery);
         }
         let pacer = &connection.sender.pacer;
-        let line_rate = Rate(f64::from(pacer.packet_bytes()) * 1e12 / pacer.line_time);
+        let line_rate = Rate(f64::from(pacer.packet_bytes()) * 1e12 / pacer.port_time);
         connection.sender.controller = connection::controller(transport, line_rate);
     }
 
@@ -116,7 +117,7 @@ impl ChunkNetwork<'_> {
             &self.ports,
             now,
         );
-        connection.sender.pacer.set_line_time(line_time);
+        connection.sender.pacer.set_port_time(line_time);
         if !connection.is_idle() {
             self.claim_ports(id);
             self.connections[id].wake_at(now, &mut self.queue);

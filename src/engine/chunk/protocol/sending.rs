@@ -118,7 +118,9 @@ impl ChunkNetwork<'_> {
         let turn = Turn::Connection(id);
         match self.get_in_line(id) {
             Some(same) if same == arbiter => {
-                let deficit = self.ports.arbiters[arbiter].requeue(turn, train.packets, deficit);
+                let turns = self.connections[id].bundled;
+                let deficit =
+                    self.ports.arbiters[arbiter].requeue(turn, train.packets, deficit, turns);
                 self.connections[id].sender.deficit = deficit;
             }
             Some(other) => self.request_turn(other, turn),

@@ -74,12 +74,10 @@ impl ChunkNetwork<'_> {
         Duration::from_picos(f64::from(place) * self.packet_time_of(whole))
     }
 
+    /// Whole messages go at the line rate, even if a NAK or a mark has slowed the sender since.
     fn packet_time_of(&self, whole: &Flight) -> f64 {
-        self.connections[whole.connection]
-            .sender
-            .pacer
-            .packet_time
-            .max(1e-9)
+        let pacer = &self.connections[whole.connection].sender.pacer;
+        pacer.line_time.max(1e-9)
     }
 
     /// Makes one arrived flight of the packets that have reached the receiver. Returns how many.

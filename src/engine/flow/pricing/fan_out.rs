@@ -4,6 +4,7 @@ use super::Pricer;
 use crate::collective::{Lane, Layout, RELAY_BYTES};
 use crate::engine::Plan;
 use crate::engine::flow::chain::{Chain, Coupling, Stage};
+use crate::engine::flow::chance::Alike;
 use crate::engine::flow::cost::{Cost, Shares, Totals};
 use crate::engine::flow::leg::Leg;
 use crate::engine::flow::queueing::{Crossings, Queueing};
@@ -43,7 +44,11 @@ struct Summary {
     longest_sending_s: f64,
     longest_latency_s: f64,
     relay_s: f64,
+    /// The window and the bytes of the largest real connection.
     window_bytes: f64,
+    connection_bytes: f64,
+    /// The messages that are not on their way to a relay.
+    messages: u64,
 }
 
 impl Pricer<'_> {
@@ -51,7 +56,7 @@ impl Pricer<'_> {
         let scenario = self.fabric.scenario;
         let first = &plan.schedule.streams[streams[0] as usize];
         let payload = plan.schedule.piece(first, 0).span.len;
-        let senders = streams.len() as u32;
+        let senders = streams.len() as u32 / plan.schedule.copies;
         let software = &plan.choice.software;
 
         let mut summary = Summary::default();
@@ -61,9 +66,10 @@ impl Pricer<'_> {
         self.visit_legs(plan, senders, payload, |pricer, leg, is_relay| {
             leg.add_to(&mut pricer.crowd);
             if is_new_mesh && let Some(nics) = leg.route.ends.nics {
-                pricer
-                    .queue_pairs
-                    .add_new(nics.into(), scenario.transport.queue_pairs);
+                pricer.queue_pairs.add_new(
+                    nics.into(),
+                    leg.route.bundled * scenario.transport.queue_pairs,
+                );
             }
             has_hazards |= leg.route.hazards.is_some();
             pricer.summarise(&mut summary, plan, leg, is_relay);
@@ -71,8 +77,7 @@ impl Pricer<'_> {
 
         let mut chain = Chain::new(Coupling::Pipeline, 1, 1);
         let mut risks = Vec::new();
-        let messages = u64::from(senders) * u64::from(first.count);
-        let stride = messages.div_ceil(MOST_STAGES);
+        let stride = summary.messages.div_ceil(MOST_STAGES);
         if has_hazards {
             // What a loss costs depends on the crowd, which is only now known.
             summary = Summary::default();
@@ -131,6 +136,7 @@ impl Pricer<'_> {
             unqueued_s: sending_s,
             source_s: self.source_s(&loads),
             window_bytes: summary.window_bytes,
+            copies: 1,
         };
         Ok(Cost {
             queueing,
@@ -139,11 +145,18 @@ impl Pricer<'_> {
             watch: self.watches.close(),
             loads,
             bytes: summary.bytes,
-            connection_bytes: payload as f64,
+            connection_bytes: summary.connection_bytes,
             latency_s,
             is_streaming: false,
             totals: summary.totals,
-            chance: self.chance(chain, risks, stride.min(MOST_COPIES) as u32),
+            chance: self.chance(
+                chain,
+                risks,
+                Alike {
+                    connections: stride.min(MOST_COPIES) as u32,
+                    ..Alike::NONE
+                },
+            ),
         })
     }
 
@@ -151,13 +164,31 @@ impl Pricer<'_> {
     fn sending_s(&mut self, plan: &Plan, senders: &[u32], payload: u64) -> Result<f64> {
         let topology = &self.fabric.topology;
         let kinds = plan.layout.receiver_kinds(topology);
-        for bundle in bundles(topology, &plan.layout, &kinds, senders) {
-            let leg = self.leg(plan, bundle.ends, Lane::Direct, bundle.messages, payload)?;
-            leg.add_to(&mut self.own);
+        for lane in lanes(plan) {
+            for bundle in bundles(topology, &plan.layout, &kinds, senders, lane) {
+                self.leg_of(plan, bundle, lane, payload)?
+                    .add_to(&mut self.own);
+            }
         }
         let sending_s = self.own.longest_s(&self.routes.ports);
         self.own.clear();
         Ok(sending_s)
+    }
+
+    /// Members that leave an island by one route share a connection, so their messages count as one.
+    #[inline]
+    fn leg_of(&mut self, plan: &Plan, bundle: Bundle, lane: Lane, payload: u64) -> Result<Leg> {
+        let Bundle { ends, messages, .. } = bundle;
+        if ends.nics.is_none() {
+            return self.leg(plan, (ends, lane), 1, messages, payload);
+        }
+        self.leg(
+            plan,
+            (ends, lane),
+            messages,
+            1,
+            payload * u64::from(messages),
+        )
     }
 
     #[inline]
@@ -179,7 +210,9 @@ impl Pricer<'_> {
             .bytes
             .wrapping_add((leg.bytes * leg.messages) as u64);
         summary.longest_latency_s = summary.longest_latency_s.max(times.latency_s + delay_s);
-        summary.window_bytes = summary.window_bytes.max(leg.route.window_bytes);
+        summary.window_bytes = summary.window_bytes.max(leg.route.real_window_bytes());
+        summary.connection_bytes = summary.connection_bytes.max(leg.connection_bytes());
+        summary.messages += leg.messages as u64;
         let sending_s = leg.windowed_sending_s(times.alone_s);
         summary.longest_sending_s = summary.longest_sending_s.max(sending_s);
     }
@@ -204,21 +237,32 @@ impl Pricer<'_> {
             if from.is_empty() {
                 continue;
             }
-            for bundle in bundles(topology, &plan.layout, &kinds, &from) {
-                let mut leg =
-                    self.leg(plan, bundle.ends, Lane::Direct, bundle.messages, payload)?;
-                visit(self, &mut leg, bundle.is_relay);
+            for lane in lanes(plan) {
+                for bundle in bundles(topology, &plan.layout, &kinds, &from, lane) {
+                    let mut leg = self.leg_of(plan, bundle, lane, payload)?;
+                    visit(self, &mut leg, bundle.is_relay);
+                }
             }
         }
         Ok(())
     }
 }
 
+fn lanes(plan: &Plan) -> impl Iterator<Item = Lane> + use<> {
+    (0..plan.schedule.copies).map(|copy| Lane::DIRECT.with_copy(copy))
+}
+
 /// The routes from some members of one island to everyone. `kinds` is by member.
 ///
 /// Senders that relay through the same GPU share a route, and receivers of one kind are all
 /// reached by the same exits, so most pairs of members cost nothing here.
-fn bundles(topology: &Topology, layout: &Layout, kinds: &[u32], senders: &[u32]) -> Vec<Bundle> {
+fn bundles(
+    topology: &Topology,
+    layout: &Layout,
+    kinds: &[u32],
+    senders: &[u32],
+    lane: Lane,
+) -> Vec<Bundle> {
     let mut bundles = Vec::new();
     let mut receivers_by_kind: Vec<Vec<u32>> = Vec::new();
     for (to, &kind) in (0..).zip(kinds) {
@@ -232,7 +276,7 @@ fn bundles(topology: &Topology, layout: &Layout, kinds: &[u32], senders: &[u32])
                 .iter()
                 .filter(|&&from| from != to)
                 .map(|&from| Bundle {
-                    ends: layout.way(topology, from, to, Lane::Direct).main,
+                    ends: layout.way(topology, from, to, lane).main,
                     messages: 1,
                     is_relay: false,
                 }),
@@ -245,7 +289,7 @@ fn bundles(topology: &Topology, layout: &Layout, kinds: &[u32], senders: &[u32])
     {
         let mut exits: Vec<Exit> = Vec::new();
         for &from in senders {
-            let way = layout.way(topology, from, receivers[0], Lane::Direct);
+            let way = layout.way(topology, from, receivers[0], lane);
             if let Some(relay) = way.relay {
                 *relays.entry(relay).or_default() += receivers.len() as u32;
             }

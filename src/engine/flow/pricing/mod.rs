@@ -8,13 +8,13 @@ mod streams;
 mod timetable;
 
 use super::chain::{Chain, Coupling, Stage};
-use super::chance::{Chance, Risk};
+use super::chance::{Alike, Chance, Risk};
 use super::cost::{Cost, Totals};
 use super::leg::Leg;
 use super::parts::{PartId, Parts};
 use super::ports::{LoadSum, PortId};
 use super::queueing::{Crossings, Queueing};
-use super::route::Routes;
+use super::route::{Route, Routes};
 use super::solver::Load;
 use super::watch::Watches;
 use crate::collective::Lane;
@@ -22,7 +22,7 @@ use crate::engine::traffic::QueuePairs;
 use crate::engine::{ConnectionName, Flow, GroupId, Plan};
 use crate::error::Result;
 use crate::event::Key;
-use crate::fabric::Fabric;
+use crate::fabric::{Allowance, Fabric};
 use crate::topology::Ends;
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
@@ -88,8 +88,8 @@ impl<'a> Pricer<'a> {
             .topology
             .flow_ends([flow.from, flow.to], flow.number)?;
         let name = ConnectionName::of_flow(flow);
-        let route = self.routes.find(ends, name)?;
-        self.count_queue_pairs(ends, name);
+        let route = self.routes.find(ends, name, Allowance::PLAIN)?;
+        self.count_queue_pairs(&route, name);
         let mut leg = Leg::new(route, 1, flow.bytes, transport);
         let ports = &self.routes.ports;
         self.crowd.clear();
@@ -109,7 +109,7 @@ impl<'a> Pricer<'a> {
                 ..Stage::default()
             };
             chain.add(stage, []);
-            self.chance(chain, vec![Some(risk)], 1)
+            self.chance(chain, vec![Some(risk)], Alike::NONE)
         });
         let loads = self.own.take();
         let queueing = Queueing {
@@ -117,6 +117,7 @@ impl<'a> Pricer<'a> {
             unqueued_s: sending_s,
             source_s: self.source_s(&loads),
             window_bytes: leg.route.window_bytes,
+            copies: 1,
         };
         Ok(Cost {
             loads,
@@ -133,16 +134,20 @@ impl<'a> Pricer<'a> {
         })
     }
 
-    /// Messages of a plan between two ends. `payload` is the size of each, as the schedule has it.
+    /// Messages of a plan between two ends, on a connection that so many members send on.
+    /// `payload` is the size of each, as the schedule has it.
     fn leg(
         &mut self,
         plan: &Plan,
-        ends: Ends,
-        lane: Lane,
+        (ends, lane): (Ends, Lane),
+        senders: u32,
         messages: u32,
         payload: u64,
     ) -> Result<Leg> {
-        let route = self.routes.find(ends, self.name(plan, ends, lane))?;
+        let allowance = plan.allowance(ends.nics.is_some(), senders);
+        let route = self
+            .routes
+            .find(ends, self.name(plan, ends, lane), allowance)?;
         let bytes = plan.choice.wire_bytes(payload, route.is_outer());
         Ok(Leg::new(
             route,
@@ -156,13 +161,10 @@ impl<'a> Pricer<'a> {
         ConnectionName::in_collective(&self.fabric.topology, plan.job, &plan.layout, ends, lane)
     }
 
-    fn count_queue_pairs(&mut self, ends: Ends, name: ConnectionName) {
-        if let Some(nics) = ends.nics {
-            self.queue_pairs.add(
-                name,
-                nics.into(),
-                self.fabric.scenario.transport.queue_pairs,
-            );
+    fn count_queue_pairs(&mut self, route: &Route, name: ConnectionName) {
+        if let Some(nics) = route.ends.nics {
+            let count = route.bundled * self.fabric.scenario.transport.queue_pairs;
+            self.queue_pairs.add(name, nics.into(), count);
         }
     }
 
@@ -193,10 +195,10 @@ impl<'a> Pricer<'a> {
         Risk::of(leg, stream, transport, in_flight, slack_s, windows)
     }
 
-    fn chance(&self, chain: Chain, risks: Vec<Option<Risk>>, copies: u32) -> Option<Box<Chance>> {
+    fn chance(&self, chain: Chain, risks: Vec<Option<Risk>>, alike: Alike) -> Option<Box<Chance>> {
         if risks.iter().all(Option::is_none) {
             return None;
         }
-        Some(Box::new(Chance::new(chain, risks, copies)))
+        Some(Box::new(Chance::new(chain, risks, alike)))
     }
 }

@@ -86,14 +86,13 @@ impl Pricer<'_> {
             {
                 return Ok(known);
             }
-            let leg = self.leg(plan, ends, stream.lane, stream.count, piece.span.len)?;
-            let id = phase.legs.push_and_get_key(leg);
+            let leg = self.leg(plan, (ends, stream.lane), 1, stream.count, piece.span.len)?;
             if ends.nics.is_none() {
-                phase.inner_legs.insert(likeness, id);
+                phase.inner_legs.insert(likeness, phase.legs.next_key());
             } else {
-                self.count_queue_pairs(ends, self.name(plan, ends, stream.lane));
+                self.count_queue_pairs(&leg.route, self.name(plan, ends, stream.lane));
             }
-            Ok(id)
+            Ok(phase.legs.push_and_get_key(leg))
         };
         Ok(Routed {
             id,

@@ -7,6 +7,7 @@ use super::timetable::Timetable;
 use crate::collective::StreamShape;
 use crate::engine::Plan;
 use crate::engine::flow::chain::{Chain, Coupling, Input};
+use crate::engine::flow::chance::Alike;
 use crate::engine::flow::cost::{Cost, Totals};
 use crate::engine::flow::leg::Leg;
 use crate::engine::flow::queueing::{Crossings, Queueing};
@@ -132,9 +133,8 @@ impl Pricer<'_> {
             sending_s = sending_s.max(chain.steady_s(0..chain.messages));
         }
         let sending_s = sending_s.min(total_s);
-        let connection_bytes = busiest.bytes * busiest.messages;
         let loads = self.own.take();
-        let per_byte = chain.visits_per_stage() / connection_bytes.max(1.0);
+        let per_byte = chain.visits_per_stage() / (busiest.bytes * busiest.messages).max(1.0);
         let crossings = match chain.coupling {
             Coupling::Ring => Crossings::Ring(per_byte),
             Coupling::Pipeline if streams.len() == 1 => Crossings::Pipeline(per_byte),
@@ -149,12 +149,13 @@ impl Pricer<'_> {
                 .source_s(&loads)
                 .max(waiting_s.unwrap_or(0.0))
                 .max(spaced_s),
-            window_bytes: busiest.route.window_bytes,
+            window_bytes: busiest.route.real_window_bytes(),
+            copies: plan.schedule.copies,
         };
         Cost {
             loads,
             bytes,
-            connection_bytes,
+            connection_bytes: busiest.connection_bytes(),
             sending_s,
             latency_s: total_s - sending_s,
             is_streaming: chain.messages > 1,
@@ -162,7 +163,14 @@ impl Pricer<'_> {
             queueing,
             totals,
             watch: self.watches.close(),
-            chance: self.chance(chain, risks, 1),
+            chance: self.chance(
+                chain,
+                risks,
+                Alike {
+                    parts: plan.schedule.copies,
+                    ..Alike::NONE
+                },
+            ),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Pricer;
 use super::phase::{LegId, Phase, Routed};
-use crate::collective::{Lane, RELAY_BYTES};
+use crate::collective::RELAY_BYTES;
 use crate::engine::Plan;
 use crate::engine::flow::chain::Stage;
 use crate::engine::flow::leg::Leg;
@@ -24,11 +24,7 @@ impl Needs {
     /// The least time that the library's software leaves between two messages.
     #[inline]
     pub(super) fn spacing_s(self, plan: &Plan) -> f64 {
-        if self.is_outer {
-            plan.choice.software.spacing.seconds()
-        } else {
-            0.0
-        }
+        plan.choice.software.spacing.get(self.is_outer).seconds()
     }
 
     /// The stage of a stream whose messages meet no others.
@@ -79,7 +75,7 @@ impl Pricer<'_> {
         for routed in &phase.streams {
             // A direct send is passed on as soon as the relay has its first part.
             if let Some(relay) = routed.relay
-                && routed.stream(plan).lane == Lane::Direct
+                && routed.stream(plan).lane.channel().is_none()
             {
                 let leg = &phase.legs[relay];
                 let times = leg.times_alone(&self.routes.ports);

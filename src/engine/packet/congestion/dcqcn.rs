@@ -27,6 +27,8 @@ pub(super) struct Dcqcn {
     next_cut: Option<Instant>,
     next_increase: Option<Instant>,
     increases_since_cut: u32,
+    /// What it has sent towards the next increase by the byte counter.
+    counted_bytes: u64,
 }
 
 impl Dcqcn {
@@ -44,6 +46,7 @@ impl Dcqcn {
             next_cut: None,
             next_increase: None,
             increases_since_cut: 0,
+            counted_bytes: 0,
         }
     }
 
@@ -75,11 +78,12 @@ impl Dcqcn {
         let least = self.settings.min_rate.0.min(self.line_rate);
         self.rate = (self.rate * (1.0 - self.alpha / 2.0)).max(least);
         self.increases_since_cut = 0;
+        self.counted_bytes = 0;
         self.next_cut = None;
         self.next_increase = Some(at + self.settings.increase_period);
     }
 
-    fn increase(&mut self, at: Instant) {
+    fn increase(&mut self) {
         let step = |set: Option<Rate>, share| set.map_or(self.line_rate * share, |rate| rate.0);
         let rise = match self
             .increases_since_cut
@@ -92,7 +96,6 @@ impl Dcqcn {
         self.target = (self.target + rise).min(self.line_rate);
         self.rate = (self.rate + self.target) / 2.0;
         self.increases_since_cut = self.increases_since_cut.saturating_add(1);
-        self.next_increase = Some(at + self.settings.increase_period);
         if self.rate >= self.line_rate * RECOVERED_SHARE {
             self.rate = self.line_rate;
             self.next_increase = None;
@@ -111,8 +114,24 @@ impl Controller for Dcqcn {
             if cut <= increase {
                 self.cut(cut);
             } else {
-                self.increase(increase);
+                self.next_increase = Some(increase + self.settings.increase_period);
+                self.increase();
             }
+        }
+    }
+
+    fn on_send(&mut self, _: Instant, bytes: u32) {
+        let Some(threshold) = self
+            .settings
+            .increase_bytes
+            .filter(|_| self.rate < self.line_rate)
+        else {
+            return;
+        };
+        self.counted_bytes += u64::from(bytes);
+        if self.counted_bytes >= threshold.0 {
+            self.counted_bytes = 0;
+            self.increase();
         }
     }
 

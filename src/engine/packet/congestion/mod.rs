@@ -8,7 +8,7 @@ mod rccc;
 pub(super) use granter::{Account, GranterId, Granters};
 
 use super::header::FeedbackKind;
-use crate::fabric::Fabric;
+use crate::fabric::{ConnectionLimits, Fabric};
 use crate::scenario::CongestionControl;
 use crate::units::{Bytes, Duration, Instant, Rate};
 
@@ -65,16 +65,21 @@ impl Controller for FixedWindow {
     }
 }
 
-/// The controller of a connection that crosses the fabric. `window` is the one that it would have
-/// without any.
+/// The controller of a connection that crosses the fabric. `limits` are those that it would
+/// have without any.
 pub(super) fn controller(
     fabric: &Fabric<'_>,
-    window: Bytes,
+    limits: ConnectionLimits,
     line_rate: Rate,
 ) -> Box<dyn Controller> {
     let transport = &fabric.scenario.transport;
     let constants = &fabric.ultra_ethernet;
-    let cap = transport.fixed_window().unwrap_or(Bytes::LIMIT);
+    let window = limits.window;
+    let cap = if limits.is_window_fixed {
+        window
+    } else {
+        Bytes::LIMIT
+    };
     match transport.congestion_control {
         CongestionControl::None => Box::new(FixedWindow(window)),
         CongestionControl::Dcqcn => {

@@ -254,6 +254,9 @@ impl Connection {
         if let Some(rate) = self.controller.rate().or(self.rate_limit) {
             self.pace(now, bytes, rate);
         }
+        if self.limits.rate.is_limited() {
+            self.pace(now, next.payload.into(), self.limits.rate);
+        }
         if let Some(rate) = self.setback.as_ref().and_then(|setback| setback.rate(now)) {
             self.pace(now, bytes, rate);
         }

@@ -8,6 +8,7 @@ use super::setback::Setback;
 use super::timer::RetransmissionTimer;
 use super::wires::Wires;
 use super::{Connection, WayBack};
+use crate::engine::messages::Request;
 use crate::engine::packet::congestion::{self, FixedWindow};
 use crate::engine::packet::priorities::Priority;
 use crate::engine::packet::routing::{Route, Tables};
@@ -20,14 +21,21 @@ use crate::units::Instant;
 use smallvec::SmallVec;
 
 impl Connection {
-    /// `hash` is what ECMP hashes, and `loss_key` addresses the losses.
+    /// `run` addresses the draws of ECMP and of the losses.
     pub(crate) fn open(
         fabric: &Fabric<'_>,
         tables: &mut Tables<'_>,
-        ends: Ends,
-        hash: Key,
-        loss_key: Key,
+        request: Request,
+        run: Key,
     ) -> Result<Self> {
+        let Request {
+            ends,
+            name,
+            opening,
+            allowance,
+        } = request;
+        let hash = name.routing_hash(run);
+        let loss_key = name.loss_key(run, opening);
         let topology = &fabric.topology;
         let inner_links = |from, to| {
             fabric
@@ -37,7 +45,7 @@ impl Connection {
         let Some((exit, entry)) = ends.nics else {
             let links = inner_links(ends.from, ends.to)?;
             let route = Route::in_node(ends.from, ends.to, &links);
-            let limits = fabric.connection_limits(ends, &[]);
+            let limits = fabric.connection_limits(ends, &[], allowance);
             return Ok(Self {
                 is_direct: links.is_empty(),
                 ..Self::lossless(fabric, ends, route, limits, loss_key)
@@ -49,7 +57,7 @@ impl Connection {
             return Err(topology.no_route(ends));
         }
         let transport = &fabric.scenario.transport;
-        let limits = fabric.connection_limits(ends, &paths);
+        let limits = fabric.connection_limits(ends, &paths, allowance);
         let route = Route::over_fabric(tables, [exit, entry], hash, &paths);
         let line_rate = fabric.line_rate(exit, entry);
         let mut connection = Self {
@@ -58,7 +66,7 @@ impl Connection {
                 transport.timeout.fixed().is_none(),
             ),
             setback: Setback::new(transport, line_rate),
-            controller: congestion::controller(fabric, limits.window, line_rate),
+            controller: congestion::controller(fabric, limits, line_rate),
             store_links: inner_links(entry, ends.to)?,
             header: transport.header.0 as u32,
             observation: Some(Box::new(observation(fabric, ends, &paths))),

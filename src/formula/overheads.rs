@@ -1,15 +1,15 @@
-//! A call's closed form with what a step cannot leave out: the share of their rate that links
-//! deliver, and the library's software.
+//! A call's closed form with the share of their rate that links deliver, and with the library's
+//! software.
 
 use crate::collective::{Call, Choice, Layout, Load, choose};
 use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::formula::collective::at_rates;
-use crate::scenario::Algorithm;
+use crate::scenario::{Algorithm, Op};
 use crate::units::Rate;
 
 /// The time of a call in a group that gets only `outer_rate` of its NICs.
-pub(super) fn time_s(
+pub(crate) fn time_s(
     fabric: &Fabric<'_>,
     layout: &Layout,
     call: Call,
@@ -43,7 +43,8 @@ pub(super) fn time_s(
 fn transfer_s(call: Call, choice: Choice, load: Load, peers: f64, wire_s: f64, hops_s: f64) -> f64 {
     let hops = load.inner_hops + load.outer_hops;
     let slices = f64::from(choice.slices);
-    let spacing_s = choice.software.spacing.seconds();
+    let spacing = choice.software.spacing;
+    let spacing_s = spacing.inner.max(spacing.outer).seconds();
     if choice.protocol.is_none() {
         return wire_s + hops_s;
     }
@@ -60,6 +61,20 @@ fn transfer_s(call: Call, choice: Choice, load: Load, peers: f64, wire_s: f64, h
             by_links_s.max(by_chain_s).max(hops * pieces * spacing_s)
         }
         Algorithm::Pat => wire_s.max(peers * spacing_s) + hops_s,
+        Algorithm::Direct => {
+            let payload = match call.op {
+                Op::SendRecv | Op::Broadcast | Op::Reduce => call.size,
+                _ => call.size / (peers as u64 + 1),
+            };
+            let is_outer = load.outer_hops > 0.0;
+            let rate = choice
+                .software
+                .peer_rate
+                .get(is_outer)
+                .unwrap_or(Rate::UNLIMITED);
+            let passes = if call.op == Op::AllReduce { 2.0 } else { 1.0 };
+            wire_s.max(passes * choice.wire_bytes(payload, is_outer) as f64 / rate.0) + hops_s
+        }
         _ => wire_s.max(slices * spacing_s) + hops_s,
     }
 }

@@ -1,0 +1,77 @@
+//! Decides whether one stream can stand for all the copies of a channel.
+//!
+//! Copies that take the same route and draw nothing at random move in step. One connection with
+//! all their bytes, their windows and their turns at the NIC then gives the same times, for a
+//! fraction of the work.
+
+use super::{Layout, Schedule};
+use crate::fabric::{Fabric, Router};
+use crate::scenario::{Impairment, Level, Routing};
+use crate::topology::{DeviceId, Ends, LinkId};
+
+/// `schedule` has one stream for all the copies of each channel.
+pub(super) fn is_exact(
+    fabric: &Fabric<'_>,
+    router: &mut Router<'_>,
+    layout: &Layout,
+    schedule: &Schedule,
+) -> bool {
+    if layout.islands.len() == 1 {
+        return true;
+    }
+    let scenario = fabric.scenario;
+    let takes_shortcuts = fabric.level != Level::Packet && scenario.engine.shortcuts;
+    let has_state_per_connection =
+        fabric.has_buffers || scenario.transport.queue_pair_cache.is_some();
+    let mut lanes = schedule.streams.iter().map(|stream| stream.lane);
+    let copies_change_nics =
+        layout.has_several_nics_per_member() && lanes.any(|lane| lane.channel().is_none());
+    if !takes_shortcuts || has_state_per_connection || copies_change_nics {
+        return false;
+    }
+    let has_hazards = scenario.impairments.iter().any(tells_copies_apart);
+    if !has_hazards && scenario.fabric.routing != Routing::Ecmp {
+        return true;
+    }
+    schedule.streams.iter().all(|stream| {
+        let receivers = stream.fixed_receiver().map_or(stream.count, |_| 1);
+        (0..receivers).all(|index| {
+            let actors = [stream.from, schedule.piece(stream, index).to];
+            let way = layout.actors_way(&fabric.topology, schedule, actors, stream.lane);
+            way.relay.into_iter().chain([way.main]).all(|ends| {
+                let is_hashed = |(exit, entry)| router.hashes_connections(exit, entry);
+                !(ends.nics.is_some_and(is_hashed)
+                    || has_hazards && meets_hazard(fabric, router, ends))
+            })
+        })
+    })
+}
+
+/// Whether an impairment can treat two connections on one link differently.
+fn tells_copies_apart(impairment: &Impairment) -> bool {
+    impairment.packet_loss() > 0.0
+        || impairment.jitter().is_some()
+        || impairment.down
+        || impairment.stalled
+}
+
+fn meets_hazard(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> bool {
+    let is_hazard = |link: LinkId| {
+        let mut impairments = fabric.impairments(link);
+        impairments.any(|(_, impairment)| tells_copies_apart(impairment))
+    };
+    let is_inside = |from: DeviceId, to: DeviceId| {
+        let links = fabric.topology.inner_path(from, to);
+        links.into_iter().flatten().any(is_hazard)
+    };
+    let Some((exit, entry)) = ends.nics else {
+        return is_inside(ends.from, ends.to);
+    };
+    let paths = router.paths(exit, entry, Default::default());
+    is_inside(ends.from, exit)
+        || is_inside(entry, ends.to)
+        || paths
+            .iter()
+            .flat_map(|path| &path.links)
+            .any(|&link| is_hazard(link))
+}

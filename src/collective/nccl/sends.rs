@@ -149,7 +149,12 @@ impl Communicator<'_> {
     /// `wire_rate`. There is none if only the links limit it.
     pub(super) fn rate_per_remote_peer(self, call: Call, wire_rate: f64) -> Option<f64> {
         let efficiency = self.tuning().send_efficiency.0;
-        let by_efficiency = (efficiency < 1.0).then_some(efficiency * wire_rate);
+        // In an all-to-all, the members that share a NIC all send at once.
+        let sharers = match call.op {
+            Op::SendRecv | Op::Broadcast => 1.0,
+            _ => (self.ranks_per_node() / f64::from(self.layout.used_nics())).max(1.0),
+        };
+        let by_efficiency = (efficiency < 1.0).then_some(efficiency * wire_rate / sharers);
         let ceilings = by_efficiency
             .into_iter()
             .chain(self.rate_of_send_channels(call, wire_rate));

@@ -1,6 +1,7 @@
 //! Cuts collectives and flows into single messages, for the engines that move those.
 
 mod budget;
+mod collapse;
 mod connections;
 mod network;
 mod operation;
@@ -8,6 +9,7 @@ mod prepared;
 mod records;
 mod streams;
 
+pub(super) use collapse::UnderWay;
 pub(super) use network::{ConnectionId, HELD_UP, Network, Outgoing, Report, Request, Timer};
 pub(super) use records::Resends;
 

@@ -175,6 +175,8 @@ impl PacketNetwork<'_> {
                     .filter(|loss| has_lost && (loss.is_outage() || !is_held_up));
                 return Err(diagnosis::gave_up(self.fabric, connection, loss, now));
             }
+            let under_way = connection.under_way(self.fabric.scenario.transport.mtu);
+            under_way.check(&self.fabric.topology, now)?;
             self.line_up_sender(id);
         }
         self.arm_timer(id);

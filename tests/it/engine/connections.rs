@@ -288,3 +288,17 @@ fn a_clearly_faster_algorithm_is_named_with_its_variable() {
     assert!(number(&result["time_s"]) > 1.15 * followed_s);
     assert!(text("run", tuned, &slow_switches).contains("set NCCL_ALGO=allreduce:"));
 }
+
+#[test]
+fn needless_resends_into_unbounded_queues_end_the_job() {
+    let incast = "include = 'roce'\nnode.nic_bandwidth = '400Gbps'\nfabric.nodes = 17
+        transport = { timeout = '20us', max_timeout = '40us', retries = 100000 }
+        workload = { kind = 'flows', pattern = 'incast', size = '1GB' }";
+    for level in &LEVELS[..2] {
+        let message = try_run(incast, &[level]).unwrap_err().to_string();
+        assert!(
+            message.contains("collapsed") && message.contains("transport.timeout"),
+            "{message}"
+        );
+    }
+}

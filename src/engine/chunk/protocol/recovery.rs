@@ -2,7 +2,7 @@
 
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::event::Event;
-use crate::engine::messages::{ConnectionId, HELD_UP, Network};
+use crate::engine::messages::{ConnectionId, HELD_UP, Network, UnderWay};
 use crate::error::Error;
 use crate::fabric::Backoff;
 use crate::scenario::Recovery;
@@ -64,6 +64,14 @@ impl ChunkNetwork<'_> {
             let has_used_up_retries = recovery.time_out(now);
             self.traffic.counters.timeouts += 1;
             connection.tally.recoveries += 1;
+            let under_way = UnderWay {
+                ends: connection.ends,
+                packets: connection.chunks_under_way.into(),
+                window_packets: connection.sender.window_packets(),
+            };
+            if let Err(collapse) = under_way.check(&self.fabric.topology, now) {
+                return self.fail(collapse);
+            }
             if has_used_up_retries {
                 self.fail(self.deadlock().unwrap_or_else(|| self.retries_used_up(id)));
                 return;

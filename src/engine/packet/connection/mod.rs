@@ -19,10 +19,11 @@ use super::header::{Cargo, Data, Psn, Transmission};
 use super::link::{Links, Outage, Port};
 use super::priorities::Priority;
 use super::routing::Route;
+use crate::engine::messages::UnderWay;
 use crate::engine::traffic::{Observation, Tally};
 use crate::fabric::ConnectionLimits;
 use crate::topology::{Ends, LinkId};
-use crate::units::{Duration, Instant, Rate};
+use crate::units::{Bytes, Duration, Instant, Rate};
 use sender::Sending;
 use smallvec::SmallVec;
 use std::hint::black_box;
@@ -139,6 +140,14 @@ impl Connection {
         let psn = fetcher.request();
         let (_, payload) = self.messages.packet(psn);
         Some((psn, payload))
+    }
+
+    pub(super) fn under_way(&self, mtu: Bytes) -> UnderWay {
+        UnderWay {
+            ends: self.ends,
+            packets: self.packets_under_way,
+            window_packets: self.controller.window().0 / mtu.0,
+        }
     }
 
     /// `None` if there is nothing to send, or no room for it in the window.

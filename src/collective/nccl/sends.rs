@@ -185,15 +185,13 @@ impl Communicator<'_> {
             .filter(|_| self.layout.is_scale_up())
         {
             // The channels of an all-to-all each serve a peer, and so do not wait in turn.
-            let (channels, per_channel) = if has_one_peer {
-                (self.send_channels(call), per_channel)
+            let ceiling = if has_one_peer {
+                f64::from(self.send_channels(call)) * per_channel.0
             } else {
-                (
-                    self.all_send_channels(),
-                    tuning.channel_bandwidth.unwrap_or(per_channel),
-                )
+                let copying = tuning.channel_bandwidth.unwrap_or(per_channel);
+                f64::from(self.all_send_channels()) * copying.0
             };
-            rate = rate.min(f64::from(channels) * per_channel.0);
+            rate = rate.min(ceiling);
         }
         if has_one_peer {
             rate

@@ -15,7 +15,6 @@ const LEAST_WINDOW_PACKETS: u64 = 256;
 /// What the network holds of one connection when its timer runs out.
 pub(crate) struct UnderWay {
     pub(crate) ends: Ends,
-    /// A lower bound will do.
     pub(crate) packets: u64,
     pub(crate) window_packets: u64,
 }

@@ -21,11 +21,18 @@ pub(super) struct Legs {
     pub(super) is_outer: bool,
     /// Whether the main connection lasts only while it has messages.
     pub(super) is_temporary: bool,
+    /// Whether a temporary connection was opened for this message.
+    pub(super) is_new: bool,
 }
 
 /// Calls that NCCL gives other buffers or rates get a simulated connection of their own, with the
 /// same name and so the same route.
-type Slot = (Ends, Lane, Allowance);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Slot {
+    ends: Ends,
+    lane: Lane,
+    allowance: Allowance,
+}
 
 /// A connection that is closed once all its messages are delivered.
 struct Temporary {
@@ -63,11 +70,12 @@ impl<'a> GroupConnections<'a> {
             main: self.find_or_open(network, plan, slot, Key::default())?,
             is_outer: way.main.nics.is_some(),
             is_temporary: false,
+            is_new: false,
         })
     }
 
-    /// The connections for one message of a stream that goes to everyone, and whether the main one
-    /// is new. `senders` members send on that, as those that relay through one GPU do in NCCL.
+    /// The connections for one message of a stream that goes to everyone. `senders` members send on
+    /// the main one, as those that relay through one GPU do in NCCL.
     ///
     /// A connection between nodes lasts only while it has messages, so that memory does not grow
     /// with the square of the ranks. `release` must follow the message's delivery.
@@ -79,9 +87,9 @@ impl<'a> GroupConnections<'a> {
         lane: Lane,
         senders: u32,
         message: Key,
-    ) -> Result<(Legs, bool)> {
+    ) -> Result<Legs> {
         if way.main.nics.is_none() {
-            return Ok((self.lasting(network, plan, way, lane)?, false));
+            return self.lasting(network, plan, way, lane);
         }
         let slot = slot_of(plan, way.main, lane, senders);
         let relay = self.relay(network, plan, way, lane)?;
@@ -105,11 +113,12 @@ impl<'a> GroupConnections<'a> {
             main,
             is_outer: true,
             is_temporary: temporary.is_some(),
+            is_new,
         };
         if let Some(temporary) = temporary {
             temporary.messages += 1;
         }
-        Ok((legs, is_new))
+        Ok(legs)
     }
 
     /// A message has been delivered on a temporary connection.
@@ -150,7 +159,11 @@ impl<'a> GroupConnections<'a> {
         if let Some(&connection) = self.groups[plan.group].get(&slot) {
             return Ok(connection);
         }
-        let (ends, lane, allowance) = slot;
+        let Slot {
+            ends,
+            lane,
+            allowance,
+        } = slot;
         let name = ConnectionName::in_collective(self.topology, plan.job, &plan.layout, ends, lane);
         let connection = network.connect(Request {
             ends,
@@ -167,9 +180,9 @@ impl<'a> GroupConnections<'a> {
 
 fn slot_of(plan: &Plan, ends: Ends, lane: Lane, senders: u32) -> Slot {
     let is_outer = ends.nics.is_some();
-    (
+    Slot {
         ends,
-        lane.of_connection(is_outer),
-        plan.allowance(is_outer, senders),
-    )
+        lane: lane.of_connection(is_outer),
+        allowance: plan.allowance(is_outer, senders),
+    }
 }

@@ -113,8 +113,8 @@ impl<N: Network> MessageEngine<'_, N> {
         let stream = &plan.schedule.streams[stream_id as usize];
         let piece = plan.schedule.piece(stream, index);
         let key = keys::message_in_stream(self.operations[operation].key, stream_id, index);
-        let (legs, is_new_connection) = match prepared.legs[stream_id as usize] {
-            Some(legs) => (legs, false),
+        let legs = match prepared.legs[stream_id as usize] {
+            Some(legs) => legs,
             None => {
                 let topology = &self.fabric.topology;
                 let way = plan
@@ -159,7 +159,7 @@ impl<N: Network> MessageEngine<'_, N> {
                 plan.call.barrier && (index + 1).is_multiple_of(plan.schedule.step_messages);
             // The messages that share a temporary connection have one tail among them.
             let is_last = if legs.is_temporary {
-                is_new_connection
+                legs.is_new
             } else {
                 ends_step || index + 1 == stream.count
             };

@@ -172,7 +172,8 @@ fn bundled_copies_take_as_long_as_separate_ones() {
     ] {
         let workload = format!("workload={{ {work}, size = '32MiB' }}");
         let servers = "include = 'dgx-h100'\nfabric.nodes = 2";
-        let [bundled, separate] = ["engine.level=chunk", "engine.level=packet"]
+        // Chunks of one packet leave bundling as the only difference between the levels.
+        let [bundled, separate] = ["engine.chunk=4096", "engine.level=packet"]
             .map(|level| run(servers, &[&workload, level]));
         assert_near(
             number(&bundled["time_s"]),
@@ -291,9 +292,10 @@ fn a_clearly_faster_algorithm_is_named_with_its_variable() {
 
 #[test]
 fn needless_resends_into_unbounded_queues_end_the_job() {
-    let incast = "include = 'roce'\nnode.nic_bandwidth = '400Gbps'\nfabric.nodes = 17
+    let incast =
+        "include = 'roce'\nnode.nic_bandwidth = '400Gbps'\nfabric.nodes = 9\nimpairment.loss = 1e-4
         transport = { timeout = '20us', max_timeout = '40us', retries = 100000 }
-        workload = { kind = 'flows', pattern = 'incast', size = '1GB' }";
+        workload = { kind = 'flows', pattern = 'incast', size = '100MB' }";
     for level in &LEVELS[..2] {
         let message = try_run(incast, &[level]).unwrap_err().to_string();
         assert!(

@@ -64,9 +64,12 @@ impl ChunkNetwork<'_> {
             let has_used_up_retries = recovery.time_out(now);
             self.traffic.counters.timeouts += 1;
             connection.tally.recoveries += 1;
+            // A whole message is one flight, whatever the window.
+            let flights = connection.flights.iter(&self.flights);
+            let chunks = flights.filter(|flight| flight.whole.is_none());
             let under_way = UnderWay {
                 ends: connection.ends,
-                packets: connection.chunks_under_way.into(),
+                packets: chunks.map(|chunk| u64::from(chunk.packets)).sum(),
                 window_packets: connection.sender.window_packets(),
             };
             if let Err(collapse) = under_way.check(&self.fabric.topology, now) {

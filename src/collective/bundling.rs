@@ -26,10 +26,17 @@ pub(super) fn is_exact(
     let mut lanes = schedule.streams.iter().map(|stream| stream.lane);
     let copies_change_nics =
         layout.has_several_nics_per_member() && lanes.any(|lane| lane.channel().is_none());
-    if !takes_shortcuts || has_state_per_connection || copies_change_nics {
+    // A bundle has fuller packets and longer trains than its copies. At the chunk level that shows
+    // beside other jobs' packets, and in a tight window.
+    let has_rivals = scenario.workloads.len() > 1 || scenario.transport.window.fixed().is_some();
+    let trains_matter = fabric.level == Level::Chunk && has_rivals;
+    if !takes_shortcuts || has_state_per_connection || copies_change_nics || trains_matter {
         return false;
     }
-    let has_hazards = scenario.impairments.iter().any(tells_copies_apart);
+    let has_hazards = scenario
+        .impairments
+        .iter()
+        .any(|impairment| tells_copies_apart(fabric, impairment));
     if !has_hazards && scenario.fabric.routing != Routing::Ecmp {
         return true;
     }
@@ -47,9 +54,11 @@ pub(super) fn is_exact(
     })
 }
 
-/// Whether an impairment can treat two connections on one link differently.
-fn tells_copies_apart(impairment: &Impairment) -> bool {
-    impairment.packet_loss() > 0.0
+/// Whether an impairment can treat two connections on one link differently. At the chunk level any
+/// can, since a slower link queues one copy's packets behind another's.
+fn tells_copies_apart(fabric: &Fabric<'_>, impairment: &Impairment) -> bool {
+    fabric.level == Level::Chunk
+        || impairment.packet_loss() > 0.0
         || impairment.jitter().is_some()
         || impairment.down
         || impairment.stalled
@@ -58,7 +67,7 @@ fn tells_copies_apart(impairment: &Impairment) -> bool {
 fn meets_hazard(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> bool {
     let is_hazard = |link: LinkId| {
         let mut impairments = fabric.impairments(link);
-        impairments.any(|(_, impairment)| tells_copies_apart(impairment))
+        impairments.any(|(_, impairment)| tells_copies_apart(fabric, impairment))
     };
     let is_inside = |from: DeviceId, to: DeviceId| {
         let links = fabric.topology.inner_path(from, to);

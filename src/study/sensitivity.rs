@@ -132,6 +132,10 @@ impl Stakes {
             resent_share = 1.0;
             restart_share = 1.0;
         }
+        if summary.counters.timeouts >= 1.0 && summary.limits().timeout >= SHORT.1 {
+            // Beside so long a timeout, a restart of a few milliseconds costs nothing.
+            restart_share = 0.0;
+        }
         Self {
             timeout: summary.limits().timeout,
             drawn_timeouts: summary.counters.timeouts,
@@ -180,7 +184,10 @@ impl Stakes {
         }
         let is_default = |alternative: Alternative| !draft.is_set_by_user(alternative.key);
         let transport = &scenario.transport;
-        let could_restart = !transport.slow_restart && !transport.is_ultra_ethernet();
+        // Slow restart is a setting of RDMA NICs. An ideal NIC has no limits on its queue pairs.
+        let is_rdma_nic = transport.window_per_queue_pair().is_some();
+        let could_restart =
+            is_rdma_nic && !transport.slow_restart && !transport.is_ultra_ethernet();
         if could_restart
             && self.restart_share > NOTABLE_RESTARTS
             && is_default(Alternative::SLOW_RESTART)

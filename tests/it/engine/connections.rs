@@ -304,3 +304,18 @@ fn needless_resends_into_unbounded_queues_end_the_job() {
         );
     }
 }
+
+#[test]
+fn copies_stay_apart_where_a_bundle_would_take_longer() {
+    let slow_nic = "include = ['l40s', 'roce']\nnode = { gpus = 4, nic_bandwidth = '200Gbps' }
+        fabric = { kind = 'fat-tree', nodes = 6, leaf_downlinks = 2, latency = '1us', routing = 'adaptive' }
+        transport.window = '400kB'\nimpairment = { on = 'node1/nic0', bandwidth_share = 0.25 }
+        workload = { op = 'all-gather', size = '3MiB' }";
+    let beside_flows = "node.nic_bandwidth = '400Gbps'\nlibrary.model = 'nccl'
+        fabric = { kind = 'rail', nodes = 12, leaf_downlinks = 3, latency = '4us' }
+        workload = [{ algorithm = 'halving-doubling', size = '700kB' }, { kind = 'flows', size = '2MiB' }]";
+    for scenario in [slow_nic, beside_flows] {
+        let by_packets = seconds(scenario, &["engine.level=packet"]);
+        assert_near(seconds(scenario, &["engine.level=chunk"]), by_packets, 0.02);
+    }
+}

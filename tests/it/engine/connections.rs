@@ -311,9 +311,13 @@ fn copies_stay_apart_where_a_bundle_would_take_longer() {
         fabric = { kind = 'fat-tree', nodes = 6, leaf_downlinks = 2, latency = '1us', routing = 'adaptive' }
         transport.window = '400kB'\nimpairment = { on = 'node1/nic0', bandwidth_share = 0.25 }
         workload = { op = 'all-gather', size = '3MiB' }";
-    let beside_flows = "node.nic_bandwidth = '400Gbps'\nlibrary.model = 'nccl'
-        fabric = { kind = 'rail', nodes = 12, leaf_downlinks = 3, latency = '4us' }
-        workload = [{ algorithm = 'halving-doubling', size = '700kB' }, { kind = 'flows', size = '2MiB' }]";
+    let beside_flows = "seed = 1191\nnode.nic_bandwidth = '400Gbps'\nlibrary.model = 'nccl'
+        fabric = { kind = 'rail', nodes = 12, leaf_downlinks = 3, latency = '4us', routing = 'adaptive' }
+        workload = [
+            { algorithm = 'halving-doubling', size = '700kB' },
+            { kind = 'flows', pattern = 'incast', size = '200kB', ranks = '0-2,4-5,7-11', start = '15us' },
+            { kind = 'flows', pattern = 'permutation', size = '2MiB' },
+        ]";
     for scenario in [slow_nic, beside_flows] {
         let by_packets = seconds(scenario, &["engine.level=packet"]);
         assert_near(seconds(scenario, &["engine.level=chunk"]), by_packets, 0.02);

@@ -27,8 +27,10 @@ pub(super) fn is_exact(
     let copies_change_nics =
         layout.has_several_nics_per_member() && lanes.any(|lane| lane.channel().is_none());
     // A bundle has fuller packets and longer trains than its copies. At the chunk level that shows
-    // beside other jobs' packets, and in a tight window.
-    let has_rivals = scenario.workloads.len() > 1 || scenario.transport.window.fixed().is_some();
+    // beside other jobs' packets, in a tight window, and where PCIe also carries a node's own hops.
+    let shares_pcie = !layout.is_scale_up() && layout.largest_island() > 1;
+    let has_rivals =
+        scenario.workloads.len() > 1 || scenario.transport.window.fixed().is_some() || shares_pcie;
     let trains_matter = fabric.level == Level::Chunk && has_rivals;
     if !takes_shortcuts || has_state_per_connection || copies_change_nics || trains_matter {
         return false;

@@ -44,9 +44,7 @@ fn a_distant_link_that_nothing_crosses_changes_nothing() {
 
 #[test]
 fn a_loss_that_never_strikes_changes_nothing() {
-    // With one channel, both runs have the same connections: loss would unbundle the copies.
-    let servers = "include = ['l40s', 'roce']\nnode.gpus = 4\nfabric.nodes = 3
-        library.env.NCCL_MAX_NCHANNELS = 1";
+    let servers = "include = ['l40s', 'roce']\nnode.gpus = 4\nfabric.nodes = 3";
     for work in [
         "size = '6MB'",
         "op = 'broadcast', size = '5MB'",

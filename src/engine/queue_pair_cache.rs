@@ -40,8 +40,15 @@ impl<'a> QueuePairCache<'a> {
     }
 
     /// The cost of a miss, times the share of busy queue pairs that do not fit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn delay_per_packet(&self, ends: Ends) -> Duration {
+        if self.busy.is_empty() {
+            return Duration::ZERO;
+        }
+        self.miss_time(ends)
+    }
+
+    fn miss_time(&self, ends: Ends) -> Duration {
         let transport = &self.fabric.scenario.transport;
         let (Some(nic), Some(capacity)) = (self.nic(ends), transport.queue_pair_cache) else {
             return Duration::ZERO;

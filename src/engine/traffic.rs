@@ -11,7 +11,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 /// Sampling stops here, so that a short interval cannot exhaust memory.
-const MOST_SAMPLES: usize = 20_000_000;
+pub(super) const MOST_SAMPLES: usize = 20_000_000;
 /// Connections beyond this many are not observed.
 pub(super) const MOST_OBSERVATIONS: usize = 1 << 18;
 

@@ -10,7 +10,7 @@ use crate::topology::{DeviceId, LinkId};
 use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use std::{collections::VecDeque, num::NonZeroU32, rc::Rc};
+use std::{collections::VecDeque, num::NonZeroU32, sync::Arc};
 use typed_index_collections::TiVec;
 
 /// Where spraying has more paths than this, each connection gets an even sample of them.
@@ -47,7 +47,7 @@ impl DownPools {
 pub(crate) struct Router<'a> {
     fabric: &'a Fabric<'a>,
     /// NICs that hang from one class share the entry of that class. Others have their own.
-    distances: FxHashMap<ClassId, Rc<Distances>>,
+    distances: FxHashMap<ClassId, Arc<Distances>>,
     down: DownPools,
 }
 
@@ -65,7 +65,7 @@ enum Guide {
     Neighbour,
     /// There is only this way.
     Tree(Classes),
-    Distances(Rc<Distances>),
+    Distances(Arc<Distances>),
 }
 
 impl Destination<'_> {
@@ -215,24 +215,6 @@ impl<'a> Router<'a> {
         has_choice
     }
 
-    /// The one path between two NICs that switches hash a packet with this entropy to.
-    pub(crate) fn entropy_path(
-        &mut self,
-        [from, to]: [DeviceId; 2],
-        key: Key,
-        entropy: usize,
-    ) -> Option<Path> {
-        let pools = &self.fabric.pools;
-        let source = pools.class_of(from)?;
-        let target = pools.class_of(to)?;
-        let guide = self.guide(source, target);
-        let destination = self.destination(target, guide);
-        if destination.next_pools(source).is_empty() {
-            return None;
-        }
-        Some(self.hashed_path(&destination, from, key, entropy))
-    }
-
     /// The links that begin a shortest path from a switch or NIC to another NIC, if there is one.
     pub(crate) fn next_links(&mut self, at: DeviceId, to: DeviceId) -> Vec<LinkId> {
         let pools = &self.fabric.pools;
@@ -284,7 +266,7 @@ impl<'a> Router<'a> {
     }
 
     /// Searches breadth first, backwards from the target, unless the source is its neighbour.
-    fn distances_to(&mut self, target: ClassId, source: ClassId) -> Option<Rc<Distances>> {
+    fn distances_to(&mut self, target: ClassId, source: ClassId) -> Option<Arc<Distances>> {
         let Pools { pools, classes, .. } = &self.fabric.pools;
         let forwarding_classes = self.fabric.pools.forwarding_classes;
         let down = &self.down;
@@ -323,10 +305,10 @@ impl<'a> Router<'a> {
                     }
                 }
             }
-            Rc::new(distances)
+            Arc::new(distances)
         };
         let distances = self.distances.entry(cache_key).or_insert_with(search);
-        Some(Rc::clone(distances))
+        Some(Arc::clone(distances))
     }
 
     /// The real links that begin a shortest path from a device of that class.

@@ -15,7 +15,7 @@ const MOST_KMAX_SHARE: f64 = 0.85;
 const KMAX_PER_KMIN: f64 = 4.0;
 
 /// One link's thresholds, in bytes. Each is infinite where its feature is off.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Thresholds {
     /// The buffer is at the egress if the fabric is lossy, and at the ingress under flow control.
     pub(crate) buffer: f64,

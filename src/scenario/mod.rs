@@ -273,6 +273,18 @@ impl Scenario {
         self.workloads.iter().position(is_measured)
     }
 
+    /// Whether any collective may use SHARP, as NVLS between nodes does too. Both need a request.
+    pub(crate) fn may_reduce_in_fabric(&self) -> bool {
+        let sharp = [Algorithm::Sharp, Algorithm::Nvls];
+        let allowed = &self.library.restrictions.algorithms;
+        let asks_for_it = |workload: &Workload| match &workload.work {
+            Work::Collective(collective) => sharp.contains(&collective.algorithm),
+            _ => false,
+        };
+        !allowed.among(Op::AllReduce, Vec::new(), &sharp).is_empty()
+            || self.workloads.iter().any(asks_for_it)
+    }
+
     /// Whether workloads differ in their traffic class.
     pub(crate) fn has_classes(&self) -> bool {
         let first = self.workloads[0].class;

@@ -230,8 +230,8 @@ impl Network for ChunkNetwork<'_> {
         self.timeout_of_silent(connection)
     }
 
-    fn resends(&mut self) -> &mut Resends {
-        &mut self.resends
+    fn take_resends(&mut self, connection: ConnectionId) -> u64 {
+        self.resends.take(connection)
     }
 
     fn delivered_bytes(&self) -> u64 {

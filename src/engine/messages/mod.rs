@@ -169,7 +169,7 @@ impl<'a, N: Network> MessageEngine<'a, N> {
                 .release(&mut self.network, transfer.connection);
         }
         if let Some(record) = transfer.record {
-            let resent_packets = self.network.resends().take(transfer.connection);
+            let resent_packets = self.network.take_resends(transfer.connection);
             self.records
                 .note_delivered(record, self.network.now(), resent_packets)?;
         }

@@ -18,6 +18,10 @@ id_type! {
     pub(crate) struct ConnectionId;
 }
 
+impl ConnectionId {
+    pub(crate) const FIRST: Self = Self(std::num::NonZeroU32::MIN);
+}
+
 /// A connection to open.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Request {
@@ -110,7 +114,8 @@ pub(crate) trait Network {
 
     fn delivered_bytes(&self) -> u64;
 
-    fn resends(&mut self) -> &mut super::Resends;
+    /// Takes the count of the packets that a connection has sent again since this was last asked.
+    fn take_resends(&mut self, connection: ConnectionId) -> u64;
 
     fn sample_queues(&mut self, every: Duration);
 

@@ -34,7 +34,7 @@ impl Resends {
         }
     }
 
-    pub(super) fn take(&mut self, connection: ConnectionId) -> u64 {
+    pub(crate) fn take(&mut self, connection: ConnectionId) -> u64 {
         self.0.remove(&connection).unwrap_or(0)
     }
 }

@@ -40,6 +40,11 @@ impl Priorities {
         }
     }
 
+    /// How many queues a port of the fabric has.
+    pub(super) fn count(&self) -> usize {
+        self.classes + usize::from(self.control.is_some())
+    }
+
     pub(super) fn of_job(&self, job: JobId) -> Priority {
         self.by_job[usize::from(job)]
     }

@@ -1,6 +1,6 @@
 //! The DCQCN sender, by the rules of the HPCC simulator.
 
-use super::{Controller, News};
+use super::{Acknowledgement, Controller};
 use crate::scenario;
 use crate::units::{Bytes, Duration, Instant, Rate};
 
@@ -104,6 +104,11 @@ impl Dcqcn {
 }
 
 impl Controller for Dcqcn {
+    fn next_timer(&self) -> Instant {
+        let timers = self.next_cut.into_iter().chain(self.next_increase);
+        timers.min().unwrap_or(Instant::NEVER)
+    }
+
     fn run_timers(&mut self, now: Instant) {
         loop {
             let cut = self.next_cut.unwrap_or(Instant::NEVER);
@@ -135,8 +140,8 @@ impl Controller for Dcqcn {
         }
     }
 
-    fn on_feedback(&mut self, now: Instant, news: &News) {
-        if !news.is_marked {
+    fn on_feedback(&mut self, now: Instant, ack: &Acknowledgement) {
+        if !ack.is_marked {
             return;
         }
         self.update_alpha(now);
@@ -164,14 +169,14 @@ impl Controller for Dcqcn {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::packet::header::FeedbackKind;
 
     #[test]
     fn one_mark_cuts_once_and_the_rate_comes_back() {
         let micros = |count| Instant::START + Duration::from_micros(count);
         let mut dcqcn = Dcqcn::new(&scenario::Dcqcn::default(), Bytes(1 << 20), Rate(1e10));
-        let mark = News {
-            kind: FeedbackKind::Ack,
+        let mark = Acknowledgement {
+            is_trim: false,
+            granted: None,
             bytes: 0,
             round_trip: None,
             in_flight: 0,

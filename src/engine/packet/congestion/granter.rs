@@ -1,8 +1,7 @@
 //! The receiver's side of RCCC: it deals credit out round robin, just under its own rate.
 
-use crate::engine::messages::ConnectionId;
-use crate::engine::packet::header::{Cargo, Data};
-use crate::engine::packet::routing::Route;
+use crate::engine::packet::connection::ReceiverId;
+use crate::engine::packet::header::{Content, Data};
 use crate::event::{Key, Purpose, Random, id_type};
 use crate::fabric::Fabric;
 use crate::scenario::CongestionControl;
@@ -46,7 +45,7 @@ impl Account {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Turn {
-    pub(crate) connection: ConnectionId,
+    pub(crate) receiver: ReceiverId,
     is_active: bool,
 }
 
@@ -54,8 +53,8 @@ pub(crate) struct Granter {
     rate: Rate,
     /// A sender that is owed nothing gets up to this much ahead, while no other is owed any.
     most_ahead: u64,
-    active: VecDeque<ConnectionId>,
-    idle: VecDeque<ConnectionId>,
+    active: VecDeque<ReceiverId>,
+    idle: VecDeque<ReceiverId>,
     is_running: bool,
     throttle: Option<Throttle>,
 }
@@ -64,7 +63,7 @@ impl Granter {
     pub(crate) fn hear(
         &mut self,
         now: Instant,
-        id: ConnectionId,
+        id: ReceiverId,
         account: &mut Account,
         data: &Data,
     ) {
@@ -73,7 +72,7 @@ impl Granter {
         }
         let asks_more = data.request > account.requested;
         account.requested = account.requested.max(data.request);
-        if (asks_more || data.cargo != Cargo::Payload) && !account.is_active {
+        if (asks_more || data.content != Content::Payload) && !account.is_active {
             account.is_active = true;
             self.active.push_back(id);
         }
@@ -89,10 +88,10 @@ impl Granter {
     /// With nobody left to serve, it comes to rest.
     pub(crate) fn next_turn(&mut self) -> Option<Turn> {
         let is_active = !self.active.is_empty();
-        let connection = self.active.pop_front().or_else(|| self.idle.pop_front());
-        self.is_running = connection.is_some();
+        let receiver = self.active.pop_front().or_else(|| self.idle.pop_front());
+        self.is_running = receiver.is_some();
         Some(Turn {
-            connection: connection?,
+            receiver: receiver?,
             is_active,
         })
     }
@@ -114,10 +113,10 @@ impl Granter {
         account.granted += bytes;
         if account.owed() > 0 && !account.is_active {
             account.is_active = true;
-            self.active.push_back(turn.connection);
+            self.active.push_back(turn.receiver);
         } else if !account.is_listed() && account.granted < account.requested + self.most_ahead {
             account.is_idle = true;
-            self.idle.push_back(turn.connection);
+            self.idle.push_back(turn.receiver);
         }
         let share = self
             .throttle
@@ -171,16 +170,16 @@ impl Throttle {
             let round_trips = Self::PERIOD_ROUND_TRIPS * self.random.random_range(0.75..1.25);
             self.update_at = now + Duration::from_picos(self.round_trip.picos() * round_trips);
         }
-        match data.cargo {
-            Cargo::Payload => {
+        match data.content {
+            Content::Payload => {
                 self.whole += 1.0;
                 self.marked += f64::from(data.is_marked);
             }
-            Cargo::Trimmed { at_last_hop } => {
+            Content::Trimmed | Content::TrimmedAtLastHop => {
                 self.trimmed += 1.0;
-                self.trimmed_early += f64::from(!at_last_hop);
+                self.trimmed_early += f64::from(data.content == Content::Trimmed);
             }
-            Cargo::Request => {}
+            Content::Request => {}
         }
     }
 
@@ -204,7 +203,7 @@ impl Throttle {
     }
 }
 
-/// The granter of every receiver that has had a connection.
+/// The granter of each of a partition's receivers that has had a connection.
 #[derive(Default)]
 pub(crate) struct Granters {
     all: Vec<Granter>,
@@ -214,19 +213,24 @@ pub(crate) struct Granters {
 
 impl Granters {
     /// The account of a new connection over the fabric, if the transport has receiver credits.
-    pub(crate) fn open(&mut self, fabric: &Fabric<'_>, route: &Route, run: Key) -> Option<Account> {
+    pub(crate) fn open(
+        &mut self,
+        fabric: &Fabric<'_>,
+        [sender, receiver]: [DeviceId; 2],
+        run: Key,
+    ) -> Option<Account> {
         if fabric.scenario.transport.congestion_control != CongestionControl::Rccc {
             return None;
         }
-        let is_switch = fabric.topology.graph[route.receiver].node.is_none();
-        let name = (route.receiver, is_switch.then_some(route.sender));
+        let is_switch = fabric.topology.graph[receiver].node.is_none();
+        let name = (receiver, is_switch.then_some(sender));
         let granter = *self.by_receiver.entry(name).or_insert_with(|| {
-            let rate = fabric.line_rate(route.receiver, route.sender);
+            let rate = fabric.line_rate(receiver, sender);
             let tiers = &fabric.scenario.fabric;
             let oversubscription = tiers.oversubscription(0) * tiers.oversubscription(1);
             let key = run
                 .purpose(Purpose::Marking)
-                .with_pair(1, route.receiver.index() as u32);
+                .with_pair(1, receiver.index() as u32);
             let round_trip = fabric.ultra_ethernet.round_trip;
             self.all.push(Granter {
                 rate,

@@ -7,15 +7,17 @@ mod rccc;
 
 pub(super) use granter::{Account, GranterId, Granters};
 
-use super::header::FeedbackKind;
 use crate::fabric::{ConnectionLimits, Fabric};
 use crate::scenario::CongestionControl;
 use crate::units::{Bytes, Duration, Instant, Rate};
 
 /// What one piece of feedback has told a sender. Bytes are those of payload.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct News {
-    pub(super) kind: FeedbackKind,
+pub(super) struct Acknowledgement {
+    /// Whether it reports a trimmed packet.
+    pub(super) is_trim: bool,
+    /// If it is a credit, the bytes that the sender may send, counted from the start.
+    pub(super) granted: Option<u64>,
     /// Whether a port marked the packet that it answers (ECN).
     pub(super) is_marked: bool,
     /// What it newly acknowledges, or reports as trimmed.
@@ -27,14 +29,19 @@ pub(super) struct News {
 }
 
 /// Hears what happens to one connection, and says how much and how fast it may send.
-pub(super) trait Controller {
+pub(super) trait Controller: Send {
+    /// When the controller's next timer is due.
+    fn next_timer(&self) -> Instant {
+        Instant::NEVER
+    }
+
     /// Runs the timers that are due by `now`. It is called before any other method at that time.
     fn run_timers(&mut self, _now: Instant) {}
 
     /// A packet of so many bytes on the wire has left.
     fn on_send(&mut self, _now: Instant, _bytes: u32) {}
 
-    fn on_feedback(&mut self, _now: Instant, _news: &News) {}
+    fn on_feedback(&mut self, _now: Instant, _ack: &Acknowledgement) {}
 
     /// A NAK or a timeout has told of a loss.
     fn on_loss(&mut self, _now: Instant) {}
@@ -56,22 +63,65 @@ pub(super) trait Controller {
     }
 }
 
-/// No congestion control.
-pub(super) struct FixedWindow(pub(super) Bytes);
+/// A connection's controller, if it has one. Its answers are kept, since they are asked for far more
+/// often than they change.
+pub(super) struct Control {
+    window: Bytes,
+    next_timer: Instant,
+    controller: Option<Box<dyn Controller>>,
+}
 
-impl Controller for FixedWindow {
-    fn window(&self) -> Bytes {
-        self.0
+impl Control {
+    pub(super) fn new(fabric: &Fabric<'_>, limits: ConnectionLimits, line_rate: Rate) -> Self {
+        let mut control = Self {
+            window: limits.window,
+            next_timer: Instant::NEVER,
+            controller: controller(fabric, limits, line_rate),
+        };
+        control.tell(|_| {});
+        control
+    }
+
+    /// Tells the controller of something.
+    #[inline]
+    pub(super) fn tell(&mut self, event: impl FnOnce(&mut dyn Controller)) {
+        if let Some(controller) = self.controller.as_deref_mut() {
+            event(controller);
+            self.window = controller.window();
+            self.next_timer = controller.next_timer();
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_timers(&mut self, now: Instant) {
+        if now >= self.next_timer {
+            self.tell(|controller| controller.run_timers(now));
+        }
+    }
+
+    #[inline]
+    pub(super) fn window(&self) -> Bytes {
+        self.window
+    }
+
+    #[inline]
+    pub(super) fn rate(&self) -> Option<Rate> {
+        self.controller.as_ref()?.rate()
+    }
+
+    #[inline]
+    pub(super) fn credit(&mut self) -> Option<&mut rccc::Rccc> {
+        self.controller.as_mut()?.credit()
     }
 }
 
 /// The controller of a connection that crosses the fabric. `limits` are those that it would
 /// have without any.
-pub(super) fn controller(
+fn controller(
     fabric: &Fabric<'_>,
     limits: ConnectionLimits,
     line_rate: Rate,
-) -> Box<dyn Controller> {
+) -> Option<Box<dyn Controller>> {
     let transport = &fabric.scenario.transport;
     let constants = &fabric.ultra_ethernet;
     let window = limits.window;
@@ -80,8 +130,8 @@ pub(super) fn controller(
     } else {
         Bytes::LIMIT
     };
-    match transport.congestion_control {
-        CongestionControl::None => Box::new(FixedWindow(window)),
+    Some(match transport.congestion_control {
+        CongestionControl::None => return None,
         CongestionControl::Dcqcn => {
             Box::new(dcqcn::Dcqcn::new(&transport.dcqcn, window, line_rate))
         }
@@ -89,5 +139,5 @@ pub(super) fn controller(
             Box::new(nscc::Nscc::new(constants, transport.mtu, line_rate, cap))
         }
         CongestionControl::Rccc => Box::new(rccc::Rccc::new(constants, line_rate, cap)),
-    }
+    })
 }

@@ -3,8 +3,7 @@
 //! A mark says that some queue is long, and the delay says how long. Bytes here are those on the
 //! wire, and times are seconds.
 
-use super::{Controller, News};
-use crate::engine::packet::header::FeedbackKind;
+use super::{Acknowledgement, Controller};
 use crate::fabric::UltraEthernet;
 use crate::units::{Bytes, Duration, Instant, Rate};
 
@@ -115,21 +114,21 @@ impl Nscc {
         self.average_delay_s += AVERAGE_WEIGHT * (delay_s - self.average_delay_s);
     }
 
-    fn on_ack(&mut self, now: Instant, news: &News, sample_s: Option<f64>) {
-        let acked = self.on_wire(news.bytes);
+    fn on_ack(&mut self, now: Instant, ack: &Acknowledgement, sample_s: Option<f64>) {
+        let acked = self.on_wire(ack.bytes);
         if let Some(delay_s) = sample_s {
             // A long delay without a mark is that of a queue which has already drained.
-            let is_stale = !news.is_marked && delay_s > self.target_s;
+            let is_stale = !ack.is_marked && delay_s > self.target_s;
             self.average(if is_stale { self.base_s / 4.0 } else { delay_s });
         }
         let delay_s = sample_s.unwrap_or(self.average_delay_s);
         self.acked_since_step += acked;
         self.quick.acked += acked;
         self.quick.to_ignore -= acked;
-        if self.adapts_quickly(now, news.is_marked, delay_s, news.in_flight) {
+        if self.adapts_quickly(now, ack.is_marked, delay_s, ack.in_flight) {
             return;
         }
-        match (news.is_marked, delay_s >= self.target_s) {
+        match (ack.is_marked, delay_s >= self.target_s) {
             (false, true) => self.earned += FAIR_GAIN * self.payload_bytes * self.scale * acked,
             (false, false) => self.increase(acked, delay_s),
             (true, true) => self.decrease(now),
@@ -184,12 +183,12 @@ impl Nscc {
         self.set_window(window);
     }
 
-    fn on_trim(&mut self, now: Instant, news: &News) {
-        let trimmed = self.on_wire(news.bytes);
+    fn on_trim(&mut self, now: Instant, ack: &Acknowledgement) {
+        let trimmed = self.on_wire(ack.bytes);
         self.average(self.constants.round_trip.seconds());
         self.quick.to_ignore -= trimmed;
         self.quick.is_armed = true;
-        if !self.adapts_quickly(now, true, 0.0, news.in_flight) {
+        if !self.adapts_quickly(now, true, 0.0, ack.in_flight) {
             self.set_window(self.window - trimmed);
         }
     }
@@ -224,11 +223,12 @@ impl Nscc {
 }
 
 impl Controller for Nscc {
-    fn on_feedback(&mut self, now: Instant, news: &News) {
-        let sample_s = news.round_trip.map(|time| self.note_round_trip(time));
-        match news.kind {
-            FeedbackKind::Trim { .. } => self.on_trim(now, news),
-            _ => self.on_ack(now, news, sample_s),
+    fn on_feedback(&mut self, now: Instant, ack: &Acknowledgement) {
+        let sample_s = ack.round_trip.map(|time| self.note_round_trip(time));
+        if ack.is_trim {
+            self.on_trim(now, ack);
+        } else {
+            self.on_ack(now, ack, sample_s);
         }
     }
 
@@ -246,6 +246,9 @@ impl Controller for Nscc {
 mod tests {
     use super::*;
 
+    const ACK: bool = false;
+    const TRIM: bool = true;
+
     /// A round trip of 12 us at 100 Gb/s is the reference: a window of 225 kB, and a target of 9 us.
     fn nscc() -> Nscc {
         let constants = UltraEthernet {
@@ -256,36 +259,36 @@ mod tests {
         Nscc::new(&constants, Bytes(4000), Rate(12.5e9), Bytes::LIMIT)
     }
 
-    fn hear(nscc: &mut Nscc, micros: u64, kind: FeedbackKind, bytes: u64, round_trip_micros: u64) {
-        let news = News {
-            kind,
+    fn hear(nscc: &mut Nscc, micros: u64, is_trim: bool, bytes: u64, round_trip_micros: u64) {
+        let ack = Acknowledgement {
+            is_trim,
+            granted: None,
             is_marked: false,
             bytes,
             round_trip: Some(Duration::from_micros(round_trip_micros)),
             in_flight: 100_000,
         };
-        nscc.on_feedback(Instant::START + Duration::from_micros(micros), &news);
+        nscc.on_feedback(Instant::START + Duration::from_micros(micros), &ack);
     }
 
     #[test]
     fn a_near_receiver_shrinks_the_window_to_its_own_round_trip() {
         let mut nscc = nscc();
         assert_eq!(nscc.window.round(), 225_000.0);
-        hear(&mut nscc, 4, FeedbackKind::Ack, 4000, 4);
+        hear(&mut nscc, 4, ACK, 4000, 4);
         assert_eq!(nscc.window.round(), 75_000.0);
     }
 
     #[test]
     fn trims_take_a_packet_each_until_quick_adapt_keeps_what_got_through() {
         let mut nscc = nscc();
-        let trim = FeedbackKind::Trim { at_last_hop: true };
-        hear(&mut nscc, 12, trim, 4000, 12);
+        hear(&mut nscc, 12, TRIM, 4000, 12);
         assert_eq!(nscc.window.round(), 221_000.0);
-        hear(&mut nscc, 20, FeedbackKind::Ack, 16_000, 20);
+        hear(&mut nscc, 20, ACK, 16_000, 20);
         // The period of 12 + 9 us has ended.
-        hear(&mut nscc, 34, trim, 4000, 12);
+        hear(&mut nscc, 34, TRIM, 4000, 12);
         assert_eq!(nscc.window, 16_000.0);
-        hear(&mut nscc, 35, trim, 4000, 12);
+        hear(&mut nscc, 35, TRIM, 4000, 12);
         assert_eq!(nscc.window, 16_000.0);
     }
 }

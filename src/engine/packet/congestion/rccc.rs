@@ -2,8 +2,7 @@
 //!
 //! This is the sender's side, and `granter` the receiver's. Bytes are those on the wire.
 
-use super::{Controller, News};
-use crate::engine::packet::header::FeedbackKind;
+use super::{Acknowledgement, Controller};
 use crate::fabric::UltraEthernet;
 use crate::units::{Bytes, Instant, Rate};
 
@@ -66,11 +65,11 @@ impl Controller for Rccc {
         self.credit -= i64::from(bytes);
     }
 
-    fn on_feedback(&mut self, _: Instant, news: &News) {
+    fn on_feedback(&mut self, _: Instant, ack: &Acknowledgement) {
         if std::mem::take(&mut self.is_speculating) {
             self.credit = self.credit.min(0);
         }
-        if let FeedbackKind::Credit { granted } = news.kind
+        if let Some(granted) = ack.granted
             && granted > self.granted
         {
             self.credit = (self.credit + (granted - self.granted) as i64).min(self.most_credit);

@@ -1,20 +1,20 @@
 //! Ultra Ethernet's selective acknowledgements, of which one stands for several packets.
 //!
 //! A real one holds a map of 64 packets and the count of all bytes received. Here it holds the count
-//! of packets, and the sender looks up which those were. That is a map without a limit.
+//! of packets, and notices tell the sender which those were. That is a map without a limit.
 
-use crate::engine::packet::header::{Data, Psn};
-use std::collections::VecDeque;
+use crate::engine::packet::header::{Data, Psn, Selection};
+use smallvec::SmallVec;
 
 /// It acknowledges at least once in so many bytes on the wire.
 const BYTES_PER_ACK: u64 = 16_384;
 
 #[derive(Default)]
 pub(super) struct Coalescer {
-    /// The packets that have arrived and that the sender has not heard of, in their order.
-    unheard: VecDeque<Psn>,
-    /// How many came before those.
-    heard: u64,
+    /// How many packets have arrived, without duplicates.
+    arrivals: u64,
+    /// The packets that have arrived since the last acknowledgement.
+    unacknowledged: SmallVec<[Psn; 4]>,
     unacknowledged_bytes: u64,
     /// A packet asked for an acknowledgement while some before it were missing.
     awaits_gaps: bool,
@@ -33,10 +33,11 @@ impl Coalescer {
     #[inline]
     pub(super) fn note(&mut self, data: &Data, arrival: Arrival) -> Option<u64> {
         if !arrival.is_duplicate {
-            self.unheard.push_back(data.sent.psn);
+            self.arrivals += 1;
+            self.unacknowledged.push(data.sent.psn);
             self.unacknowledged_bytes += u64::from(arrival.bytes);
         }
-        let arrivals = self.heard + self.unheard.len() as u64;
+        let arrivals = self.arrivals;
         let closes_gaps = self.awaits_gaps && !arrival.leaves_gaps;
         self.awaits_gaps = (self.awaits_gaps || data.wants_ack) && arrival.leaves_gaps;
         let is_urgent = data.wants_ack || data.is_marked || arrival.is_duplicate || closes_gaps;
@@ -47,11 +48,24 @@ impl Coalescer {
         Some(arrivals)
     }
 
-    /// The packets that an acknowledgement of so many is the first to tell of.
-    #[inline]
-    pub(super) fn hear(&mut self, arrivals: u64) -> impl Iterator<Item = Psn> {
-        let news = arrivals.saturating_sub(self.heard);
-        self.heard += news;
-        self.unheard.drain(..news as usize)
+    /// Takes some of the packets that the latest acknowledgement covers, and `cumulative` does not.
+    pub(super) fn next_selection(&mut self, cumulative: Psn) -> Option<Selection> {
+        let beyond_gap = self.unacknowledged.iter().filter(|&&psn| psn >= cumulative);
+        let Some(&first) = beyond_gap.min() else {
+            self.unacknowledged.clear();
+            return None;
+        };
+        let mut map = 0;
+        self.unacknowledged.retain(|&mut psn| {
+            if (first..first + u64::from(u64::BITS)).contains(&psn) {
+                map |= 1 << (psn - first);
+            }
+            psn >= first + u64::from(u64::BITS)
+        });
+        Some(Selection {
+            first,
+            map,
+            arrivals: self.arrivals,
+        })
     }
 }

@@ -1,18 +1,20 @@
 //! How far ahead of the wire a NIC reads from its GPU.
 
 use crate::engine::packet::header::Psn;
-use crate::engine::packet::link::Links;
+use crate::engine::packet::link::Ports;
+use crate::engine::packet::routing::{Cursor, ListedPaths};
 use crate::fabric::Fabric;
 use crate::topology::LinkId;
 use crate::units::{Bytes, Instant, Rate};
-use smallvec::SmallVec;
 
 /// Beyond those that cover the way from the GPU, one packet is leaving and one is ready to.
 const SPARE_PACKETS: u64 = 2;
 
 pub(crate) struct Fetcher {
-    /// From the GPU to the NIC. There is at least one.
-    pub(crate) links: SmallVec<[LinkId; 4]>,
+    /// The path from the GPU to the NIC.
+    pub(crate) path: Cursor,
+    /// How many links that path has. There is at least one.
+    pub(crate) links: i16,
     /// The packets ahead of the wire that keep it busy while those links have no queues.
     usual_lead: u64,
     /// The most packets ahead of the wire while they have queues, which is a window's worth.
@@ -25,9 +27,10 @@ pub(crate) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(super) fn new(
+    pub(crate) fn new(
         fabric: &Fabric<'_>,
-        links: SmallVec<[LinkId; 4]>,
+        links: &[LinkId],
+        path: Cursor,
         line_rate: Rate,
         window: Bytes,
     ) -> Self {
@@ -38,7 +41,8 @@ impl Fetcher {
         let way_s: f64 = links.iter().map(crossing_s).sum();
         let covering = (way_s * line_rate.0 / mtu as f64).ceil() as u64;
         Self {
-            links,
+            path,
+            links: links.len() as i16,
             // Every second packet may be the nearly empty last one of a message.
             usual_lead: covering.saturating_mul(2).saturating_add(SPARE_PACKETS),
             longest_lead: window.0 / mtu,
@@ -53,7 +57,14 @@ impl Fetcher {
     ///
     /// It reads further ahead to cover the time in queues behind other kinds of traffic. A queue of
     /// fetches does not count, since reading further ahead would only lengthen it.
-    pub(super) fn wants_more(&self, sent: Psn, end: Psn, links: &Links<'_>) -> bool {
+    #[inline]
+    pub(super) fn wants_more(
+        &self,
+        now: Instant,
+        [sent, end]: [Psn; 2],
+        paths: &ListedPaths,
+        ports: &mut Ports<'_>,
+    ) -> bool {
         if self.requested == end {
             return false;
         }
@@ -62,11 +73,12 @@ impl Fetcher {
             return true;
         }
 
-        let queueing = |&id: &LinkId| {
-            let link = &links[id];
-            link.port.queued_bytes_but_fetches() as f64 * link.conditions.picos_per_byte
+        let queueing = |id| {
+            let port = &mut ports[id];
+            let waiting = port.waiting(now);
+            (waiting.bytes - waiting.fetched_bytes) as f64 * port.conditions.byte_time.picos()
         };
-        let covering = self.links.iter().map(queueing).sum::<f64>() / self.picos_per_packet;
+        let covering = paths.ports(self.path).map(queueing).sum::<f64>() / self.picos_per_packet;
         lead < self.longest_lead && ((lead - self.usual_lead) as f64) < covering
     }
 

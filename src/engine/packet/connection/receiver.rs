@@ -1,193 +1,139 @@
-//! Which packets a receiver keeps, and when it sends a NAK.
-//!
-//! Reordering never earns a NAK. For that the receiver is told of each real drop, and acts on it
-//! only once a later packet has shown the gap.
+//! The receiving end of a connection between NICs: what it keeps, and what it answers.
 
-use crate::engine::packet::header::{Psn, Transmission};
-use crate::scenario::Recovery;
-use std::collections::{BTreeMap, VecDeque};
+use super::coalescer::{Arrival, Coalescer};
+use super::received::ReceivedPackets;
+use super::{ReassemblyId, Reception};
+use crate::engine::messages::ConnectionId;
+use crate::engine::packet::congestion::Account;
+use crate::engine::packet::header::{Data, Feedback, FeedbackKind, Selection, Transmission};
+use crate::engine::packet::routing::Cursor;
+use crate::scenario::Transport;
+use crate::units::{Duration, Instant};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reception {
-    Accepted,
-    Duplicate,
-    /// It lies behind a gap, under go-back-N.
-    Discarded,
-}
-
-/// A packet that was dropped and has not arrived since, under go-back-N.
-struct Gap {
-    /// The serial number of its resend. Packets sent after that no longer lie behind it.
-    resent_as: Option<u64>,
-    /// A gap earns one NAK, so a lost resend waits for the timeout.
-    has_had_nak: bool,
+/// What feedback takes from the latest packet to arrive.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct WayBack {
+    pub(crate) path: u16,
+    pub(crate) cursor: Cursor,
+    pub(crate) latency: Duration,
+    pub(crate) timeouts: u8,
 }
 
 pub(crate) struct Receiver {
-    recovery: Recovery,
-    /// The first packet that is missing.
-    cumulative: Psn,
-    /// Whether each packet from `cumulative` on has been accepted.
-    accepted: VecDeque<bool>,
-    /// The latest serial number that has arrived.
-    latest_serial: Option<u64>,
-    /// The drops that no later packet has shown yet, by serial number.
-    unseen_drops: BTreeMap<u64, Psn>,
-    gaps: BTreeMap<Psn, Gap>,
+    pub(crate) connection: ConnectionId,
+    pub(crate) reassembly: ReassemblyId,
+    /// The path from the NIC to the GPU, unless it has no links.
+    pub(crate) store_path: Option<Cursor>,
+    received: ReceivedPackets,
+    /// Only Ultra Ethernet has one.
+    coalescer: Option<Box<Coalescer>>,
+    /// The receiver's side of its credits, if it has those.
+    pub(crate) account: Option<Account>,
+    pub(crate) way_back: WayBack,
+    /// The packets and notices that this end has made, less those that have ended here.
+    pub(crate) under_way: i64,
+    /// When the workload closed the connection, unless the sender has been heard from since.
+    pub(crate) closed_at: Instant,
 }
 
 impl Receiver {
-    pub(super) fn new(recovery: Recovery) -> Self {
+    pub(crate) fn new(
+        transport: &Transport,
+        connection: ConnectionId,
+        reassembly: ReassemblyId,
+        store_path: Option<Cursor>,
+        account: Option<Account>,
+    ) -> Self {
         Self {
-            recovery,
-            cumulative: 0,
-            accepted: VecDeque::new(),
-            latest_serial: None,
-            unseen_drops: BTreeMap::new(),
-            gaps: BTreeMap::new(),
+            connection,
+            reassembly,
+            store_path,
+            received: ReceivedPackets::new(transport.recovery),
+            coalescer: transport.is_ultra_ethernet().then(Box::default),
+            account,
+            way_back: WayBack {
+                path: 0,
+                cursor: Cursor::HOP_BY_HOP,
+                latency: Duration::ZERO,
+                timeouts: 0,
+            },
+            under_way: 0,
+            closed_at: Instant::NEVER,
         }
     }
 
-    #[inline]
-    pub(crate) fn cumulative(&self) -> Psn {
-        self.cumulative
-    }
-
-    #[inline]
-    pub(super) fn has_gaps(&self) -> bool {
-        !self.accepted.is_empty()
-    }
-
-    #[inline]
-    pub(crate) fn receive(&mut self, sent: Transmission) -> Reception {
-        self.latest_serial = self.latest_serial.max(Some(sent.serial));
-        if self.has(sent.psn) {
-            return Reception::Duplicate;
-        }
-        if self.lies_behind_gap(sent) {
-            return Reception::Discarded;
-        }
-        if self.recovery == Recovery::GoBackN {
-            self.gaps.remove(&sent.psn);
-        }
-        if sent.psn == self.cumulative && self.accepted.is_empty() {
-            self.cumulative += 1;
-            return Reception::Accepted;
-        }
-        let index = (sent.psn - self.cumulative) as usize;
-        if index >= self.accepted.len() {
-            self.accepted.resize(index + 1, false);
-        }
-        self.accepted[index] = true;
-        while self.accepted.front() == Some(&true) {
-            self.accepted.pop_front();
-            self.cumulative += 1;
-        }
-        Reception::Accepted
-    }
-
-    /// Takes a drop that a later packet has shown, and that earns a NAK.
-    pub(crate) fn next_nak(&mut self) -> Option<Transmission> {
-        loop {
-            let first = self.unseen_drops.first_entry()?;
-            if Some(*first.key()) > self.latest_serial {
-                return None;
-            }
-            let (serial, psn) = first.remove_entry();
-            let dropped = Transmission { psn, serial };
-            if self.has(psn) || self.lies_behind_gap(dropped) {
-                continue;
-            }
-            if let Some(gap) = self.gaps.get_mut(&psn) {
-                if gap.has_had_nak || gap.resent_as.is_some() {
-                    continue;
-                }
-                gap.has_had_nak = true;
-            }
-            return Some(dropped);
-        }
-    }
-
-    /// The latest transmission of a packet was dropped.
-    pub(super) fn note_dropped(&mut self, sent: Transmission) {
-        if self.has(sent.psn) {
-            return;
-        }
-        self.unseen_drops.insert(sent.serial, sent.psn);
-        if self.recovery == Recovery::GoBackN {
-            let has_had_nak = self.gaps.get(&sent.psn).is_some_and(|gap| gap.has_had_nak);
-            let gap = Gap {
-                resent_as: None,
-                has_had_nak,
+    /// Takes a packet with payload. Returns what became of it, and the feedback that it earns.
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, data: &Data, bytes: u32) -> (Reception, Option<Feedback>) {
+        let reception = self.received.receive(data.sent);
+        let answer = if reception == Reception::Discarded {
+            (data.is_marked).then_some((FeedbackKind::CongestionNotification, 0))
+        } else if let Some(coalescer) = &mut self.coalescer {
+            let arrival = Arrival {
+                bytes,
+                is_duplicate: reception == Reception::Duplicate,
+                leaves_gaps: self.received.has_gaps(),
             };
-            self.gaps.insert(sent.psn, gap);
-        }
-    }
-
-    pub(super) fn note_resent(&mut self, sent: Transmission) {
-        if let Some(gap) = self.gaps.get_mut(&sent.psn) {
-            gap.resent_as.get_or_insert(sent.serial);
-        }
+            let arrivals = coalescer.note(data, arrival);
+            arrivals.map(|arrivals| (FeedbackKind::SelectiveAck, arrivals))
+        } else {
+            Some((FeedbackKind::Ack, 0))
+        };
+        let feedback = answer.map(|(kind, count)| Feedback {
+            count,
+            is_marked: data.is_marked,
+            ..self.feedback(kind, data.sent)
+        });
+        (reception, feedback)
     }
 
     #[inline]
-    fn has(&self, psn: Psn) -> bool {
-        match psn.checked_sub(self.cumulative) {
-            Some(index) => self.accepted.get(index as usize) == Some(&true),
-            None => true,
+    pub(crate) fn feedback(&self, kind: FeedbackKind, about: Transmission) -> Feedback {
+        Feedback {
+            about,
+            cumulative: self.received.cumulative(),
+            count: 0,
+            kind,
+            is_marked: false,
+            timeouts: self.way_back.timeouts,
         }
     }
 
-    fn lies_behind_gap(&self, sent: Transmission) -> bool {
-        let mut earlier = self.gaps.iter().take_while(|(psn, _)| **psn < sent.psn);
-        earlier.any(|(_, gap)| gap.resent_as.is_none_or(|resend| sent.serial < resend))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn sent(psn: Psn, serial: u64) -> Transmission {
-        Transmission { psn, serial }
-    }
-
-    #[test]
-    fn reordering_earns_no_nak() {
-        let mut receiver = Receiver::new(Recovery::GoBackN);
-        for psn in [2, 0, 1] {
-            assert_eq!(receiver.receive(sent(psn, psn)), Reception::Accepted);
-            assert_eq!(receiver.next_nak(), None);
+    /// The feedback that tells the sender of all the credit that it has been granted.
+    pub(crate) fn credit(&self, about: Transmission) -> Feedback {
+        Feedback {
+            count: self.account.as_ref().map_or(0, Account::granted),
+            ..self.feedback(FeedbackKind::Credit, about)
         }
-        assert_eq!(receiver.cumulative(), 3);
-        assert_eq!(receiver.receive(sent(1, 3)), Reception::Duplicate);
     }
 
-    #[test]
-    fn go_back_n_naks_a_gap_once_and_discards_until_the_resend() {
-        let mut receiver = Receiver::new(Recovery::GoBackN);
-        receiver.note_dropped(sent(0, 0));
-        assert_eq!(receiver.next_nak(), None);
-        assert_eq!(receiver.receive(sent(1, 1)), Reception::Discarded);
-        assert_eq!(receiver.next_nak(), Some(sent(0, 0)));
-
-        receiver.note_resent(sent(0, 2));
-        receiver.note_dropped(sent(0, 2));
-        assert_eq!(receiver.receive(sent(1, 3)), Reception::Discarded);
-        assert_eq!(receiver.next_nak(), None);
-
-        // A packet may overtake the resend.
-        receiver.note_resent(sent(0, 4));
-        assert_eq!(receiver.receive(sent(1, 5)), Reception::Accepted);
+    /// Takes some of the packets beyond a gap that the latest selective acknowledgement covers.
+    #[inline]
+    pub(crate) fn next_selection(&mut self) -> Option<Selection> {
+        let coalescer = self.coalescer.as_mut()?;
+        coalescer.next_selection(self.received.cumulative())
     }
 
-    #[test]
-    fn selective_repeat_naks_a_lost_resend_too() {
-        let mut receiver = Receiver::new(Recovery::Selective);
-        for (dropped, later) in [(sent(0, 0), sent(1, 1)), (sent(0, 2), sent(2, 3))] {
-            receiver.note_dropped(dropped);
-            assert_eq!(receiver.receive(later), Reception::Accepted);
-            assert_eq!(receiver.next_nak(), Some(dropped));
+    #[inline]
+    pub(crate) fn has_unseen_drops(&self) -> bool {
+        self.received.has_unseen_drops()
+    }
+
+    /// Takes the NAK for a drop that a later packet has shown.
+    #[inline]
+    pub(crate) fn next_nak(&mut self) -> Option<Feedback> {
+        let dropped = self.received.next_nak()?;
+        Some(self.feedback(FeedbackKind::Nak, dropped))
+    }
+
+    /// Ultra Ethernet has no NAK for a gap.
+    pub(crate) fn note_dropped(&mut self, sent: Transmission) {
+        if self.coalescer.is_none() {
+            self.received.note_dropped(sent);
         }
+    }
+
+    pub(crate) fn note_resent(&mut self, sent: Transmission) {
+        self.received.note_resent(sent);
     }
 }

@@ -1,323 +1,295 @@
-//! The sender's record of what is in flight, and of what it must send again.
+//! The sending end of a connection between NICs: what it sends next, and when.
 
-use crate::engine::packet::header::{Psn, Transmission};
-use crate::scenario::Recovery;
-use crate::units::Instant;
-use std::collections::{BTreeSet, VecDeque};
-use std::hint::black_box;
+use super::messages::Messages;
+use super::pacer::Pacer;
+use super::restart::Restart;
+use super::sent::{Sending, SentPackets};
+use super::timer::RetransmissionTimer;
+use super::{Fetcher, Loss};
+use crate::engine::messages::{ConnectionId, Outgoing};
+use crate::engine::packet::congestion::Control;
+use crate::engine::packet::header::{Content, Data, Psn, Selection, Transmission};
+use crate::engine::packet::link::{ByteTime, PortId, Ports, Queues};
+use crate::engine::packet::routing::{ListedPaths, PathChooser};
+use crate::fabric::{Backoff, ConnectionLimits, Fabric};
+use crate::topology::Ends;
+use crate::units::{Bytes, Duration, Instant, Rate};
+use std::collections::VecDeque;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
-    InFlight,
-    /// Dropped or discarded, but in flight for all that the sender knows. Only the automatic
-    /// timeout may tell the two apart.
-    Lost,
-    ToResend,
-    Acknowledged,
-}
-
+/// The packet that a sender would send next.
 #[derive(Debug, Clone, Copy)]
-struct Record {
-    /// These two are of its latest transmission.
-    serial: u64,
-    sending: Sending,
-    state: State,
-}
-
-/// When and how a packet left.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Sending {
-    pub(super) at: Instant,
-    pub(super) path: u16,
-    pub(super) payload: u16,
-}
-
-impl Record {
-    fn is_awaited(&self) -> bool {
-        matches!(self.state, State::InFlight | State::Lost)
-    }
+pub(crate) struct NextPacket {
+    psn: Psn,
+    payload: u16,
+    pub(crate) is_resend: bool,
+    ends_message: bool,
+    pub(crate) not_before: Instant,
 }
 
 pub(crate) struct Sender {
-    recovery: Recovery,
-    /// The first packet that is not acknowledged.
-    oldest: Psn,
-    /// Every packet that was sent, from `oldest` on.
-    records: VecDeque<Record>,
-    to_resend: BTreeSet<Psn>,
-    next_serial: u64,
-    bytes_in_flight: u64,
-    lost_packets: u64,
-    acknowledged_bytes: u64,
+    pub(crate) connection: ConnectionId,
+    pub(crate) ends: Ends,
+    messages: Messages,
+    /// `None` if the data is at the NIC from the start.
+    pub(crate) fetcher: Option<Fetcher>,
+    pub(super) sent: SentPackets,
+    pub(crate) timer: RetransmissionTimer,
+    pub(super) controller: Control,
+    pub(super) restart: Option<Box<Restart>>,
+    pub(super) pacer: Pacer,
+    pub(crate) paths: PathChooser,
+    /// Ultra Ethernet coalesces acknowledgements, has a timer for each packet, and no NAK for a gap.
+    pub(super) is_ultra_ethernet: bool,
+    has_credits: bool,
+    /// The packets that selective acknowledgements will cover.
+    pub(super) selected: VecDeque<Selection>,
+    header: u32,
+    /// In a ring or torus a connection gets one cable's rate, however many it is sprayed over.
+    cable_rate: Option<Rate>,
+    /// The library's limit on the payload's rate.
+    library_byte_time: ByteTime,
+    /// Whether the sender waits for its turn at a port, or for the time to line up.
+    pub(crate) is_waiting_to_send: bool,
+    /// The packets and notices that this end has made, less those that have ended here.
+    pub(crate) under_way: i64,
+    /// The value for `Data::timeouts`.
+    pub(super) timeouts: u8,
+    /// The NAKs and timeouts so far.
+    pub(crate) recoveries: u64,
+    /// The resends that no message's record holds yet.
+    pub(crate) unreported_resends: u64,
+    pub(crate) last_loss: Option<Loss>,
 }
 
 impl Sender {
-    pub(super) fn new(recovery: Recovery) -> Self {
+    pub(crate) fn new(
+        fabric: &Fabric<'_>,
+        connection: ConnectionId,
+        ends: Ends,
+        limits: ConnectionLimits,
+        line_rate: Rate,
+        paths: PathChooser,
+    ) -> Self {
+        let transport = &fabric.scenario.transport;
+        let is_ultra_ethernet = transport.is_ultra_ethernet();
+        let mut controller = Control::new(fabric, limits, line_rate);
         Self {
-            recovery,
-            oldest: 0,
-            records: VecDeque::new(),
-            to_resend: BTreeSet::new(),
-            next_serial: 0,
-            bytes_in_flight: 0,
-            lost_packets: 0,
-            acknowledged_bytes: 0,
+            connection,
+            ends,
+            messages: Messages::new(transport.mtu.0),
+            fetcher: None,
+            sent: SentPackets::new(transport.recovery),
+            timer: RetransmissionTimer::new(
+                Backoff::new(transport, limits.timeout),
+                transport.timeout.fixed().is_none(),
+            ),
+            has_credits: controller.credit().is_some(),
+            controller,
+            restart: Restart::new(transport, line_rate).filter(|_| !is_ultra_ethernet),
+            pacer: Pacer::default(),
+            paths,
+            is_ultra_ethernet,
+            selected: VecDeque::new(),
+            header: transport.header.0 as u32,
+            cable_rate: fabric.topology.nics_forward.then_some(line_rate),
+            library_byte_time: ByteTime::at(limits.rate),
+            is_waiting_to_send: false,
+            under_way: 0,
+            timeouts: 0,
+            recoveries: 0,
+            unreported_resends: 0,
+            last_loss: None,
         }
     }
 
-    /// The first packet that was never sent.
-    #[inline]
-    pub(super) fn next_new(&self) -> Psn {
-        self.oldest + self.records.len() as u64
+    pub(crate) fn submit(&mut self, message: &Outgoing) {
+        self.messages.push(message);
     }
 
-    /// The first packet to send again, with its payload.
+    /// Whether the sender has packets to send, or waits to hear of some.
     #[inline]
-    pub(super) fn next_resend(&self) -> Option<(Psn, u16)> {
-        let &psn = self.to_resend.first()?;
-        Some((psn, self.record(psn)?.sending.payload))
+    pub(crate) fn is_busy(&self) -> bool {
+        self.sent.has_unacknowledged() || self.sent.next_new() < self.messages.end()
     }
 
-    #[inline]
-    pub(super) fn bytes_in_flight(&self) -> u64 {
-        self.bytes_in_flight
+    /// The packets that it has sent, without resends.
+    pub(crate) fn packets_sent(&self) -> u64 {
+        self.sent.next_new()
     }
 
-    #[inline]
-    pub(super) fn has_unacknowledged(&self) -> bool {
-        !self.records.is_empty()
+    pub(crate) fn window(&self) -> Bytes {
+        self.controller.window()
     }
 
+    /// If the fetcher should line up, notes that it has, and returns the port.
     #[inline]
-    pub(crate) fn has_lost(&self) -> bool {
-        self.lost_packets > 0
-    }
-
-    /// Sends `next_new` or `next_resend`.
-    #[inline]
-    pub(super) fn send(&mut self, psn: Psn, sending: Sending) -> Transmission {
-        let serial = self.next_serial;
-        self.next_serial += 1;
-        self.bytes_in_flight += u64::from(sending.payload);
-        let record = Record {
-            serial,
-            sending,
-            state: State::InFlight,
-        };
-        if psn == self.next_new() {
-            self.records.push_back(record);
-        } else {
-            self.to_resend.remove(&psn);
-            self.records[(psn - self.oldest) as usize] = record;
-        }
-        Transmission { psn, serial }
-    }
-
-    /// Acknowledges all packets before `cumulative`, and the selected ones. Returns whether any was
-    /// news.
-    pub(super) fn acknowledge(
+    pub(crate) fn line_up_fetcher(
         &mut self,
-        cumulative: Psn,
-        selected: impl IntoIterator<Item = Psn>,
-    ) -> bool {
-        let mut is_news = false;
-        for psn in (self.oldest..cumulative).chain(selected) {
-            is_news |= self.change(psn, State::Acknowledged);
+        now: Instant,
+        paths: &ListedPaths,
+        ports: &mut Ports<'_>,
+    ) -> Option<PortId> {
+        let fetcher = self.fetcher.as_mut()?;
+        let unsent = [self.sent.next_new(), self.messages.end()];
+        if fetcher.is_in_line || !fetcher.wants_more(now, unsent, paths, ports) {
+            return None;
         }
-        while self
-            .records
-            .front()
-            .is_some_and(|record| record.state == State::Acknowledged)
-        {
-            self.records.pop_front();
-            self.oldest += 1;
-        }
-        is_news
+        fetcher.is_in_line = true;
+        paths.forward(fetcher.path)
     }
 
-    /// Returns whether the NAK was news. It is not if the packet has been sent again since.
-    pub(super) fn take_nak(&mut self, about: Transmission) -> bool {
-        if self.awaited(about).is_none() {
-            return false;
-        }
-        let end = match self.recovery {
-            Recovery::Selective => about.psn + 1,
-            Recovery::GoBackN => self.next_new(),
-        };
-        for psn in about.psn..end {
-            self.change(psn, State::ToResend);
-        }
-        true
-    }
-
-    /// After a timeout. An automatic one spares what is only late, under selective repeat.
-    pub(super) fn time_out(&mut self, is_automatic: bool) {
-        let spares_the_late = is_automatic && self.recovery == Recovery::Selective;
-        for psn in self.oldest..self.next_new() {
-            let is_lost = self
-                .record(psn)
-                .is_some_and(|record| record.state == State::Lost);
-            if is_lost || !spares_the_late {
-                self.change(psn, State::ToResend);
-            }
-        }
-    }
-
-    /// A transmission will never be acknowledged. Returns whether it was its packet's latest.
-    pub(super) fn note_lost(&mut self, sent: Transmission) -> bool {
-        let is_latest = self
-            .record(sent.psn)
-            .is_some_and(|record| record.serial == sent.serial);
-        if self.awaited(sent).is_some() {
-            self.change(sent.psn, State::Lost);
-        }
-        is_latest
-    }
-
-    /// Loads the oldest and the newest record into the processor's cache.
+    /// The fetcher's turn has come. Returns the fetcher, and the packet and payload that it reads.
     #[inline]
-    pub(super) fn prefetch(&self) {
-        black_box(self.records.front().map(|record| record.serial));
-        black_box(self.records.back().map(|record| record.serial));
-        black_box(self.to_resend.len());
+    pub(crate) fn fetch(&mut self) -> Option<(&Fetcher, Psn, u16)> {
+        let fetcher = self.fetcher.as_mut()?;
+        fetcher.is_in_line = false;
+        let psn = fetcher.request();
+        Some((fetcher, psn, self.messages.segment(psn).payload))
     }
 
-    /// How a transmission left, if it is its packet's latest and the sender waits to hear of it.
-    #[inline]
-    pub(super) fn awaited(&self, sent: Transmission) -> Option<Sending> {
-        let record = self.record(sent.psn)?;
-        (record.serial == sent.serial && record.is_awaited()).then_some(record.sending)
-    }
-
-    /// When the packet left that has waited longest.
-    pub(super) fn oldest_departure(&self) -> Option<Instant> {
-        let awaited = self.records.iter().filter(|record| record.is_awaited());
-        awaited.map(|record| record.sending.at).min()
-    }
-
-    /// Gives up on the packets that left by `departure`, and returns how they left.
-    pub(super) fn expire(&mut self, departure: Instant) -> Vec<Sending> {
-        let mut expired = Vec::new();
-        for psn in self.oldest..self.next_new() {
-            let record = self.records[(psn - self.oldest) as usize];
-            if record.is_awaited() && record.sending.at <= departure {
-                self.change(psn, State::ToResend);
-                expired.push(record.sending);
-            }
-        }
-        expired
-    }
-
-    pub(super) fn resends_due(&self) -> u64 {
-        self.to_resend.len() as u64
-    }
-
-    /// All payload that was ever acknowledged.
-    #[inline]
-    pub(super) fn acknowledged_bytes(&self) -> u64 {
-        self.acknowledged_bytes
-    }
-
-    #[inline]
-    fn record(&self, psn: Psn) -> Option<&Record> {
-        self.records.get(psn.checked_sub(self.oldest)? as usize)
-    }
-
-    /// Moves a packet to a state, unless it is acknowledged. Returns whether it moved.
-    #[inline]
-    fn change(&mut self, psn: Psn, state: State) -> bool {
-        let Some(&record) = self.record(psn) else {
-            return false;
-        };
-        let payload = u64::from(record.sending.payload);
-        match record.state {
-            State::Acknowledged => return false,
-            old if old == state => return false,
-            State::InFlight => self.bytes_in_flight -= payload,
-            State::Lost => {
-                self.bytes_in_flight -= payload;
-                self.lost_packets -= 1;
-            }
-            State::ToResend => {
-                self.to_resend.remove(&psn);
-            }
-        }
-        match state {
-            State::Acknowledged => self.acknowledged_bytes += payload,
-            State::InFlight => self.bytes_in_flight += payload,
-            State::Lost => {
-                self.bytes_in_flight += payload;
-                self.lost_packets += 1;
-            }
-            State::ToResend => {
-                self.to_resend.insert(psn);
-            }
-        }
-        self.records[(psn - self.oldest) as usize].state = state;
-        true
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn after_five_packets(recovery: Recovery) -> (Sender, [Transmission; 5]) {
-        let mut sender = Sender::new(recovery);
-        let sent = [0, 1, 2, 3, 4].map(|psn| {
-            sender.send(
+    /// `None` if there is nothing to send, or no room for it in the window.
+    #[inline(always)]
+    pub(crate) fn next_packet(&mut self, now: Instant) -> Option<NextPacket> {
+        let next = match self.sent.next_resend() {
+            Some((psn, payload)) => NextPacket {
                 psn,
-                Sending {
-                    payload: 100,
-                    ..Sending::default()
-                },
-            )
-        });
-        (sender, sent)
+                payload,
+                is_resend: true,
+                ends_message: false,
+                not_before: self.pacer.not_before(Duration::ZERO),
+            },
+            None => self.next_new_packet()?,
+        };
+        self.controller.run_timers(now);
+        let in_flight = self.sent.bytes_in_flight();
+        if in_flight > 0 && in_flight + u64::from(next.payload) > self.controller.window().0 {
+            return None;
+        }
+        if self.has_credits && self.controller.credit()?.is_spent() {
+            return None;
+        }
+        Some(next)
     }
 
-    fn resend_all(sender: &mut Sender) -> Vec<Psn> {
-        let mut resent = Vec::new();
-        while let Some((psn, payload)) = sender.next_resend() {
-            resent.push(
-                sender
-                    .send(
-                        psn,
-                        Sending {
-                            payload,
-                            ..Sending::default()
-                        },
-                    )
-                    .psn,
-            );
+    #[inline]
+    fn next_new_packet(&self) -> Option<NextPacket> {
+        let psn = self.sent.next_new();
+        let at_hand = match &self.fetcher {
+            Some(fetcher) => fetcher.arrived(),
+            None => self.messages.end(),
+        };
+        if psn >= at_hand {
+            return None;
         }
-        resent
+        let segment = self.messages.segment(psn);
+        Some(NextPacket {
+            psn,
+            payload: segment.payload,
+            is_resend: false,
+            ends_message: segment.ends_message,
+            not_before: self.pacer.not_before(segment.pause),
+        })
     }
 
-    #[test]
-    fn a_nak_resends_one_packet_or_all_from_it_and_only_once() {
-        for (recovery, resent) in [
-            (Recovery::Selective, vec![2]),
-            (Recovery::GoBackN, vec![2, 3, 4]),
-        ] {
-            let (mut sender, sent) = after_five_packets(recovery);
-            assert!(sender.acknowledge(2, None));
-            assert!(sender.take_nak(sent[2]));
-            assert_eq!(resend_all(&mut sender), resent);
-            assert!(!sender.take_nak(sent[2]));
-            assert_eq!(sender.bytes_in_flight(), 300);
+    /// The packets that it has yet to send, or to send again.
+    fn backlog(&self) -> u64 {
+        self.messages.end() - self.sent.next_new() + self.sent.resends_due()
+    }
+
+    /// Whether the sender lacks credit, and nothing that is under way will bring any.
+    #[inline]
+    pub(crate) fn must_ask_for_credit(&mut self) -> bool {
+        self.has_credits
+            && self.sent.bytes_in_flight() == 0
+            && self.backlog() > 0
+            && (self.controller.credit())
+                .is_some_and(|credit| credit.is_spent() && !credit.awaits_grant())
+    }
+
+    /// Makes a request for credit, and returns it with its size on the link.
+    pub(crate) fn ask_for_credit(&mut self) -> (Data, u32) {
+        let backlog = self.backlog();
+        let credit = self.controller.credit();
+        let request = credit.map_or(0, |credit| credit.request(backlog, 0));
+        let data = Data {
+            request,
+            ..self.make_header(Transmission::default(), Content::Request)
+        };
+        (data, self.header)
+    }
+
+    #[inline]
+    fn make_header(&mut self, sent: Transmission, content: Content) -> Data {
+        self.under_way += 1;
+        Data {
+            sent,
+            return_latency: Duration::ZERO,
+            request: 0,
+            payload: 0,
+            content,
+            is_marked: false,
+            wants_ack: false,
+            timeouts: self.timeouts,
         }
     }
 
-    #[test]
-    fn a_selective_timeout_resends_what_is_missing() {
-        for (is_automatic, resent) in [(true, vec![1]), (false, vec![1, 3, 4])] {
-            let (mut sender, sent) = after_five_packets(Recovery::Selective);
-            sender.note_lost(sent[1]);
-            sender.acknowledge(1, Some(2));
-            sender.time_out(is_automatic);
-            assert_eq!(resend_all(&mut sender), resent);
-            assert!(!sender.has_lost());
+    /// Makes the packet, and returns it with its size on the link. `queues` are those of its port.
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        now: Instant,
+        next: NextPacket,
+        path: u16,
+        queues: &Queues,
+    ) -> (Data, u32) {
+        if !self.sent.has_unacknowledged() {
+            self.timer.restart(now);
         }
+        let sending = Sending {
+            at: now,
+            path,
+            payload: next.payload,
+        };
+        let sent = self.sent.send(next.psn, sending);
+        if next.ends_message {
+            self.messages.pop();
+        }
+        self.unreported_resends += u64::from(next.is_resend);
+        let bytes = u32::from(next.payload) + self.header;
+        self.controller
+            .tell(|controller| controller.on_send(now, bytes));
+        if let Some(rate) = self.controller.rate().or(self.cable_rate) {
+            self.pacer.pace(now, bytes, rate);
+        }
+        self.pacer
+            .hold_until(now + self.library_byte_time.of(next.payload.into()));
+        if let Some(rate) = self.restart.as_ref().and_then(|restart| restart.rate(now)) {
+            self.pacer.pace(now, bytes, rate);
+        }
+        let mut data = Data {
+            payload: next.payload,
+            wants_ack: next.is_resend || next.ends_message,
+            ..self.make_header(sent, Content::Payload)
+        };
+        if self.is_ultra_ethernet {
+            self.add_requests(&mut data, queues);
+        }
+        (data, bytes)
+    }
+
+    /// A sender that must now wait asks for an acknowledgement, and under credits for more credit.
+    fn add_requests(&mut self, data: &mut Data, queues: &Queues) {
+        let with_next = self.sent.bytes_in_flight() + u64::from(data.payload);
+        data.wants_ack |= with_next >= self.controller.window().0;
+        let backlog = self.backlog();
+        if let Some(credit) = self.controller.credit() {
+            data.wants_ack |= credit.is_spent();
+            data.request = credit.request(backlog, queues.waiting_sources());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_departure(&mut self, at: Instant) {
+        self.pacer.note_departure(at);
     }
 }

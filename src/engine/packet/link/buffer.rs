@@ -1,27 +1,46 @@
-//! A fabric link's finite buffer: its limits, its ECN marks, and each class's flow control.
+//! A fabric port's finite buffers: the egress limits, the ECN marks, and each class's flow control.
 
-use super::flow_control::Ingress;
+use super::flow_control::{Gate, Ingress};
+use super::pool::PoolId;
 use crate::engine::packet::priorities::Priority;
 use crate::event::{Key, Random};
 use crate::fabric::Thresholds;
 use crate::scenario::{CongestionControl, FlowControl, Transport};
 use rand::RngExt;
 use smallvec::{SmallVec, smallvec};
-use std::hint::black_box;
+use std::sync::Arc;
 
 /// The queue of control packets holds this many times what that of a class does.
 const CONTROL_QUEUE_SHARE: f64 = 2.0;
 
+/// The fields that every packet touches come first.
+#[repr(C)]
 pub(crate) struct Buffer {
+    /// The thresholds of the link that the port sends on, and of the link that it receives on. Like
+    /// links share theirs, so these stay in the cache.
+    pub(super) thresholds: Arc<Thresholds>,
+    pub(super) ingress_thresholds: Arc<Thresholds>,
+    /// The shared buffer of the port's switch. It holds the egress queues of a lossy fabric, and
+    /// the ingress buffers under flow control.
+    pub(super) pool: Option<PoolId>,
     pub(super) flow_control: FlowControl,
-    pub(super) thresholds: Thresholds,
+    pub(super) classes: SmallVec<[ClassState; 1]>,
     /// The chance of a mark just below the upper threshold.
     most_marking: f64,
     random: Random,
-    pub(super) classes: SmallVec<[Ingress; 1]>,
-    /// The shared buffer that it draws on: its own switch's if the fabric is lossy, and under flow
-    /// control that of the far end.
-    pub(super) pool: Option<usize>,
+    pub(crate) egress_counts: BufferCounts,
+    pub(crate) ingress_counts: BufferCounts,
+}
+
+/// One class's flow control in both directions of the cable.
+#[derive(Clone, Default)]
+pub(super) struct ClassState {
+    pub(super) gate: Gate,
+    pub(super) ingress: Ingress,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BufferCounts {
     pub(crate) pauses: u64,
     pub(crate) drops: u64,
 }
@@ -29,7 +48,7 @@ pub(crate) struct Buffer {
 impl Buffer {
     pub(super) fn new(
         transport: &Transport,
-        thresholds: Thresholds,
+        [thresholds, ingress_thresholds]: [Arc<Thresholds>; 2],
         classes: usize,
         key: Key,
     ) -> Self {
@@ -41,10 +60,11 @@ impl Buffer {
                 _ => 1.0,
             },
             random: key.random(),
-            classes: smallvec![Ingress::new(transport.flow_control); classes],
+            classes: smallvec![ClassState::default(); classes],
             pool: None,
-            pauses: 0,
-            drops: 0,
+            ingress_thresholds,
+            egress_counts: BufferCounts::default(),
+            ingress_counts: BufferCounts::default(),
         }
     }
 
@@ -56,7 +76,7 @@ impl Buffer {
 
     /// The shared buffer that holds the queue of this priority, if one does.
     #[inline]
-    pub(super) fn pool_of_queue(&self, priority: Priority) -> Option<usize> {
+    pub(super) fn pool_of_queue(&self, priority: Priority) -> Option<PoolId> {
         self.pool
             .filter(|_| self.flow_control == FlowControl::None && self.is_class(priority))
     }
@@ -69,17 +89,23 @@ impl Buffer {
         } else {
             CONTROL_QUEUE_SHARE
         };
-        self.flow_control != FlowControl::None || bytes as f64 <= share * self.thresholds.buffer
+        self.flow_control != FlowControl::None
+            || bytes as i64 as f64 <= share * self.thresholds.buffer
+    }
+
+    #[inline]
+    pub(super) fn may_mark(&self, queued_bytes: u64) -> bool {
+        queued_bytes as i64 as f64 > self.thresholds.mark_from
     }
 
     /// Whether to mark a packet that leaves this many bytes behind it.
-    pub(crate) fn draw_mark(&mut self, queued_bytes: u64) -> bool {
+    pub(super) fn draw_mark(&mut self, queued_bytes: u64) -> bool {
         let queued = queued_bytes as f64;
         let Thresholds {
             mark_from,
             mark_all,
             ..
-        } = self.thresholds;
+        } = *self.thresholds;
         if queued <= mark_from {
             return false;
         }
@@ -90,22 +116,22 @@ impl Buffer {
         self.random.random::<f64>() < chance
     }
 
-    /// Loads what queueing and marking read into the processor's cache.
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        black_box(self.thresholds.buffer);
-        black_box(self.thresholds.mark_from);
-        black_box(self.classes.len());
-        black_box(self.pool);
-    }
-
     pub(super) fn toss_coin(&mut self) -> bool {
         self.random.random()
     }
 
-    /// Whether a class stays stopped for as long as this many of its bytes stay at the far end.
-    pub(crate) fn is_held_by(&self, class: Priority, bytes: u64) -> bool {
-        self.classes[class.index()].is_held_by(bytes, &self.thresholds)
+    /// Whether a class stays stopped for as long as this many of its bytes stay at the far end,
+    /// whose buffer is `peer`.
+    pub(crate) fn is_held_by(&self, peer: &Self, class: Priority, bytes: u64) -> bool {
+        match self.flow_control {
+            FlowControl::None => false,
+            FlowControl::Credit => bytes as f64 >= self.thresholds.buffer,
+            FlowControl::Pfc => {
+                let gate = &self.classes[class.index()].gate;
+                let ingress = &peer.classes[class.index()].ingress;
+                ingress.keeps_paused(gate, bytes, &self.thresholds)
+            }
+        }
     }
 }
 
@@ -124,7 +150,7 @@ mod tests {
             mark_all: 300.0,
             ..Thresholds::default()
         };
-        let mut buffer = Buffer::new(&transport, thresholds, 1, Key(1));
+        let mut buffer = Buffer::new(&transport, [thresholds; 2].map(Arc::new), 1, Key(1));
         let mut marks = |queued| (0..10_000).filter(|_| buffer.draw_mark(queued)).count();
         assert_eq!(marks(100), 0);
         // Half way up to 20%.

@@ -1,222 +1,233 @@
-//! One direction of a cable: its port, its buffer, and the state that faults have left it in.
+//! One end of a cable: the port that sends on it, its buffers, and its conditions under faults.
 
+mod bookings;
 mod buffer;
+mod conditions;
 mod flow_control;
+mod impairments;
 mod pool;
-mod port;
-mod room;
+mod queues;
+mod table;
+mod wire;
 
-pub(super) use buffer::Buffer;
+pub(super) use buffer::{Buffer, BufferCounts};
+pub(super) use conditions::{Conditions, Outage};
 pub(super) use flow_control::{Admission, Frame};
-pub(super) use port::{Port, Source, Turn};
+pub(super) use impairments::ImpairedLinks;
+pub(super) use queues::{Next, Queues, Source};
+pub(super) use table::Ports;
+pub(super) use wire::ByteTime;
 
+use super::header::{Body, Content, Packet};
+use super::partitioning::PartitionId;
 use super::priorities::Priority;
-use crate::event::{Key, Purpose};
-use crate::fabric::Fabric;
-use crate::scenario::{FlowControl, Impairment};
-use crate::topology::{LinkId, Topology};
+use crate::event::id_type;
+use crate::topology::{DeviceId, LinkId};
 use crate::units::{Duration, Instant};
-use pool::Pool;
-use rustc_hash::FxHashMap;
-use std::ops::{Index, IndexMut};
+use bookings::{Bookings, Shape, Waiting};
+use wire::Remainder;
 
-/// With the packets on them, this many links take about a megabyte, the size of an L2 cache.
-const MOST_LINKS_IN_CACHE: usize = 512;
-
-/// What a link is like until an impairment on its cable next begins or ends.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Conditions {
-    pub(super) valid_until: Instant,
-    pub(super) picos_per_byte: f64,
-    pub(super) latency: Duration,
-    pub(super) return_latency: Duration,
-    pub(super) outage: Option<Outage>,
-    /// Whether loss, jitter or a changing latency can treat one packet unlike the next.
-    pub(super) is_erratic: bool,
+id_type! {
+    /// A port within its partition.
+    pub(super) struct PortId;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outage {
-    Down,
-    /// The NIC at the far end is stalled, and drops what comes.
-    NicDrops,
-    /// The NIC at the far end is stalled, and pauses the link.
-    NicPauses,
+/// The fields that every packet touches come first.
+#[repr(C, align(64))]
+pub(super) struct Port {
+    free_at: Instant,
+    remainder: Remainder,
+    sent_bytes: u64,
+    pub(super) conditions: Conditions,
+    /// The partition at the cable's far end, and the port there.
+    pub(super) peer: PartitionId,
+    pub(super) peer_port: PortId,
+    /// Whether each packet starts at max(now, `free_at`), whatever happens meanwhile. That holds
+    /// with one priority, and no buffer limit, timed impairment or connection that begins here.
+    pub(super) is_plain_fifo: bool,
+    pub(super) is_fabric: bool,
+    /// Whether a switch that runs without events has the port in its list.
+    pub(super) is_listed_as_busy: bool,
+    pub(super) device: DeviceId,
+    /// When the port's pending `Dequeue` event is due. Events at other times are outdated.
+    pub(super) dequeue_at: Instant,
+    /// The shape of the latest booked packet, and the longest wait at which one more of that shape
+    /// sets no new peak.
+    latest_shape: Shape,
+    unremarkable_wait: Duration,
+    pub(super) queues: Queues,
+    /// `None` inside a node, and where queues are unbounded and unwatched.
+    pub(super) buffer: Option<Buffer>,
+    bookings: Bookings,
+    /// The most bytes that have waited while the port was a plain FIFO.
+    peak_booked: u64,
+    /// The link that the port sends on.
+    pub(super) link: LinkId,
 }
 
-impl Conditions {
-    #[cold]
-    fn at(fabric: &Fabric<'_>, link: LinkId, now: Instant) -> Self {
-        let reverse = Topology::reverse(link);
-        let both_ways = fabric.impairments(link).chain(fabric.impairments(reverse));
-        let changes = both_ways.filter_map(|(_, impairment)| impairment.next_change(now));
-        let outage = if fabric.is_down(link, now) {
-            Some(Outage::Down)
-        } else if !fabric.is_stalled(link, now) {
-            None
-        } else if fabric.scenario.transport.flow_control == FlowControl::None {
-            Some(Outage::NicDrops)
+impl Port {
+    /// Puts bytes on the link from `start`, and returns when the last byte has left.
+    #[inline]
+    pub(super) fn transmit(&mut self, start: Instant, bytes: u32) -> Instant {
+        debug_assert!(start >= self.free_at, "a port sends one packet at a time");
+        self.sent_bytes += u64::from(bytes);
+        self.free_at = start
+            + self
+                .conditions
+                .byte_time
+                .carrying(bytes, &mut self.remainder);
+        self.free_at
+    }
+
+    /// Records in the copy of a packet that it crosses this fabric link. It only writes to the copy,
+    /// which may not be in the cache yet.
+    #[inline(always)]
+    pub(super) fn stamp(&self, packet: &Packet, copy: &mut Packet) {
+        copy.ingress = Some(self.peer_port);
+        copy.hop = packet.hop.wrapping_add(1);
+        if let Body::Data(data) = &packet.body
+            && let Body::Data(copied) = &mut copy.body
+        {
+            copied.return_latency = { data.return_latency } + self.conditions.return_latency;
+            copy.cursor = packet.cursor.next();
         } else {
-            Some(Outage::NicPauses)
-        };
-        Self {
-            valid_until: changes.min().unwrap_or(Instant::NEVER),
-            picos_per_byte: fabric.rate_at(link, now).picos_per_byte(),
-            latency: fabric.latency(link, now),
-            return_latency: fabric.latency(reverse, now),
-            outage,
-            is_erratic: fabric
-                .impairments(link)
-                .any(|(_, impairment)| is_erratic(impairment)),
+            copy.cursor = packet.cursor.previous();
         }
     }
-}
 
-fn is_erratic(impairment: &Impairment) -> bool {
-    let changes_latency = impairment.is_timed() && impairment.latency > Duration::ZERO;
-    impairment.packet_loss() > 0.0 || impairment.jitter().is_some() || changes_latency
-}
+    /// Whether to give an ECN mark to the oldest packet of a queue, which is about to leave.
+    #[inline(always)]
+    pub(super) fn draw_mark(&mut self, priority: Priority) -> bool {
+        let Some(buffer) = self.buffer.as_mut() else {
+            return false;
+        };
+        let packet = self.queues.oldest(priority);
+        let behind = self.queues.bytes_at(priority) - u64::from(packet.bytes);
+        buffer.may_mark(behind)
+            && matches!(&packet.body, Body::Data(data) if data.content == Content::Payload && !data.is_marked)
+            && buffer.draw_mark(behind)
+    }
 
-/// It is aligned to lie in three cache lines.
-#[derive(Default)]
-#[repr(C, align(64))]
-pub(super) struct Link {
-    pub(super) port: Port,
-    pub(super) conditions: Conditions,
-    /// `None` inside a node, and where queues are unbounded and unwatched.
-    pub(super) buffer: Option<Box<Buffer>>,
-    /// Whether an event is on its way that gives the port its next turn.
-    pub(super) has_turn_scheduled: bool,
-}
+    #[inline(always)]
+    pub(super) fn is_plain_and_sound(&self) -> bool {
+        self.is_plain_fifo & !self.conditions.is_impaired
+    }
 
-const _: () = assert!(size_of::<Link>() <= 3 * 64);
+    /// A plain FIFO port takes a packet. Returns when to transmit the packet.
+    #[inline(always)]
+    pub(super) fn book(&mut self, now: Instant, packet: &Packet) -> Instant {
+        let shape = Shape {
+            bytes: packet.bytes,
+            is_fetch: packet.is_fetch(),
+        };
+        let start = self.free_at.max(now);
+        if shape != self.latest_shape || start - now > self.unremarkable_wait {
+            self.note_booking(now, shape);
+        }
+        start
+    }
 
-impl Link {
+    #[inline(never)]
+    fn note_booking(&mut self, now: Instant, shape: Shape) {
+        let on_wire = self.position_on_wire(now);
+        self.bookings.add(self.sent_bytes, shape, on_wire);
+        let bytes = u64::from(shape.bytes);
+        let waiting = self.bookings.waiting(on_wire, self.sent_bytes + bytes);
+        self.peak_booked = self.peak_booked.max(waiting.bytes);
+        // The leaving packet does not count, and among equal packets its size is known.
+        let room = if self.bookings.is_one_run() {
+            self.peak_booked - self.peak_booked % bytes.max(1)
+        } else {
+            self.peak_booked.saturating_sub(bytes)
+        };
+        self.latest_shape = shape;
+        self.unremarkable_wait =
+            Duration::from_picos(room as f64 * self.conditions.byte_time.picos());
+    }
+
+    /// The byte that is leaving. A packet that starts within the rounding of a picosecond has started.
+    fn position_on_wire(&self, now: Instant) -> u64 {
+        let ahead = self.free_at.saturating_since(now).picos() - 1.0;
+        let unsent = (ahead / self.conditions.byte_time.picos()).ceil() as u64;
+        self.sent_bytes.saturating_sub(unsent)
+    }
+
+    /// The bytes that are booked and have not started by `now`.
+    pub(super) fn booked(&mut self, now: Instant) -> Waiting {
+        if !self.is_plain_fifo || self.free_at <= now {
+            return Waiting::default();
+        }
+        self.bookings
+            .waiting(self.position_on_wire(now), self.sent_bytes)
+    }
+
+    /// All that waits behind the packet which is leaving.
+    #[inline]
+    pub(super) fn waiting(&mut self, now: Instant) -> Waiting {
+        if self.is_plain_fifo {
+            return self.booked(now);
+        }
+        Waiting {
+            bytes: self.queues.bytes(),
+            fetched_bytes: self.queues.fetched_bytes(),
+        }
+    }
+
+    pub(super) fn peak_bytes(&self) -> u64 {
+        self.peak_booked.max(self.queues.peak_bytes())
+    }
+
+    #[inline]
+    pub(super) fn free_at(&self) -> Instant {
+        self.free_at
+    }
+
+    /// With the packets that are booked to leave later.
+    pub(super) fn sent_bytes(&self) -> u64 {
+        self.sent_bytes
+    }
+
     #[inline]
     pub(super) fn is_stalled(&self) -> bool {
         self.conditions.outage == Some(Outage::NicPauses)
     }
 
     pub(super) fn is_paused(&self) -> bool {
-        self.port.has_stopped_queue() || self.is_stalled()
+        self.queues.has_stopped_queue() || self.is_stalled()
     }
 
     /// Whether a packet that comes now leaves at once.
     #[inline]
     pub(super) fn is_idle(&self, now: Instant, priority: Priority) -> bool {
-        let port = &self.port;
-        port.free_at() <= now
-            && !port.can_send()
-            && !port.is_stopped(priority)
+        self.free_at <= now
+            && !self.queues.can_send()
+            && !self.queues.is_stopped(priority)
             && !self.is_stalled()
+    }
+
+    /// When the port can next start a packet that waits, if any waits.
+    #[inline]
+    pub(super) fn next_start(&self, now: Instant) -> Instant {
+        let has_work_at = if self.queues.can_send() {
+            now
+        } else {
+            self.queues.next_paced().max(now)
+        };
+        let start = has_work_at.max(self.free_at);
+        if !self.is_stalled() {
+            start
+        } else if self.conditions.is_stalled_for_good {
+            Instant::NEVER
+        } else {
+            start.max(self.conditions.valid_until)
+        }
     }
 
     /// How long a packet that came now would wait.
     pub(super) fn backlog(&self, now: Instant, packet_bytes: u64) -> Duration {
-        let bytes = self.port.queued_bytes() + self.port.waiting_sources() as u64 * packet_bytes;
-        let queued = Duration::from_picos(bytes as f64 * self.conditions.picos_per_byte);
-        self.port.free_at().saturating_since(now) + queued
-    }
-}
-
-/// Every link of the cluster.
-pub(super) struct Links<'a> {
-    fabric: &'a Fabric<'a>,
-    links: Vec<Link>,
-    /// The switches' shared buffers, if they have any.
-    pools: Vec<Pool>,
-}
-
-impl<'a> Links<'a> {
-    pub(super) fn new(fabric: &'a Fabric<'a>, classes: usize, run: Key) -> Self {
-        let mut all = Self {
-            fabric,
-            links: Vec::new(),
-            pools: Vec::new(),
-        };
-        all.links
-            .resize_with(fabric.topology.graph.edge_count(), Link::default);
-        if fabric.has_buffers || fabric.scenario.transport.is_ultra_ethernet() {
-            all.add_buffers(classes, run.purpose(Purpose::Marking));
-        }
-        all
-    }
-
-    fn add_buffers(&mut self, classes: usize, key: Key) {
-        let fabric = self.fabric;
-        let settings = &fabric.scenario.fabric;
-        let transport = &fabric.scenario.transport;
-        let mut pools = FxHashMap::default();
-        for id in fabric.topology.fabric_links() {
-            let key = key.with(id.index() as u64);
-            let mut buffer = Buffer::new(transport, fabric.thresholds(id), classes, key);
-            let (near, far) = fabric.topology.ends(id);
-            let holder = if transport.flow_control == FlowControl::None {
-                near
-            } else {
-                far
-            };
-            if let Some(size) = settings.shared_buffer
-                && fabric.topology.graph[holder].node.is_none()
-            {
-                buffer.pool = Some(*pools.entry(holder).or_insert_with(|| {
-                    self.pools.push(Pool::new(size.0, settings.alpha));
-                    self.pools.len() - 1
-                }));
-            }
-            self[id].buffer = Some(Box::new(buffer));
-        }
-    }
-
-    /// A link, with its conditions brought up to date.
-    #[inline]
-    pub(super) fn at(&mut self, id: LinkId, now: Instant) -> &mut Link {
-        let link = &mut self.links[id.index()];
-        if now >= link.conditions.valid_until {
-            let was_stalled = link.conditions.outage == Some(Outage::NicPauses);
-            link.conditions = Conditions::at(self.fabric, id, now);
-            let is_stalled = link.conditions.outage == Some(Outage::NicPauses);
-            if is_stalled
-                && !was_stalled
-                && let Some(buffer) = &mut link.buffer
-            {
-                buffer.pauses += 1;
-            }
-        }
-        link
-    }
-
-    /// Whether the cluster is so small that its state stays in the processor's cache.
-    pub(super) fn fit_in_cache(&self) -> bool {
-        self.links.len() <= MOST_LINKS_IN_CACHE
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (LinkId, &Link)> {
-        (0..).map(LinkId::new).zip(&self.links)
-    }
-
-    /// Whether the link leads to a NIC that is stalled and will stay so.
-    pub(super) fn is_stalled_for_good(&self, id: LinkId, now: Instant) -> bool {
-        let lasts = |impairment: &Impairment| {
-            impairment.stalled && impairment.is_active(now) && impairment.end().is_none()
-        };
-        let mut impairments = self.fabric.impairments(id);
-        self.fabric.is_stalled(id, now) && impairments.any(|(_, impairment)| lasts(impairment))
-    }
-}
-
-impl Index<LinkId> for Links<'_> {
-    type Output = Link;
-
-    #[inline]
-    fn index(&self, id: LinkId) -> &Link {
-        &self.links[id.index()]
-    }
-}
-
-impl IndexMut<LinkId> for Links<'_> {
-    #[inline]
-    fn index_mut(&mut self, id: LinkId) -> &mut Link {
-        &mut self.links[id.index()]
+        let sources = self.queues.waiting_sources() as u64;
+        let bytes = self.queues.bytes() + sources * packet_bytes;
+        let queued = Duration::from_picos(bytes as f64 * self.conditions.byte_time.picos());
+        self.free_at.saturating_since(now) + queued
     }
 }

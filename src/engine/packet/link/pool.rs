@@ -1,5 +1,11 @@
 //! The buffer that a switch's ports share, with dynamic thresholds (Choudhury and Hahne, 1998).
 
+use crate::event::id_type;
+
+id_type! {
+    pub(super) struct PoolId;
+}
+
 pub(super) struct Pool {
     size: u64,
     alpha: f64,

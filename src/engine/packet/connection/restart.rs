@@ -3,7 +3,7 @@
 use crate::scenario::{SlowRestart, Transport};
 use crate::units::{Duration, Instant, Rate};
 
-pub(super) struct Setback {
+pub(super) struct Restart {
     delay: Duration,
     slow_restart: Option<SlowRestart>,
     line_rate: Rate,
@@ -11,7 +11,7 @@ pub(super) struct Setback {
     resumes_at: Option<Instant>,
 }
 
-impl Setback {
+impl Restart {
     /// There is none for a NIC that recovers at no cost.
     pub(super) fn new(transport: &Transport, line_rate: Rate) -> Option<Box<Self>> {
         if transport.recovery_delay == Duration::ZERO && !transport.slow_restart {

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 /// What became of a packet on its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(crate) enum Fate {
     Clear,
     Marked,
     Trimmed,
@@ -19,7 +19,7 @@ pub(super) enum Fate {
 }
 
 /// Takes the planes in turn, and picks an entropy in each. A value stands for both.
-pub(super) struct Entropies {
+pub(crate) struct Entropies {
     planes: Vec<Plane>,
     /// The planes that reach the receiver. The first so many of `planes` stand for those.
     live_planes: usize,
@@ -56,17 +56,11 @@ impl Entropies {
     }
 
     /// From now on, takes only so many planes in turn.
-    pub(super) fn keep_to_planes(&mut self, count: usize) {
+    pub(crate) fn keep_to_planes(&mut self, count: usize) {
         self.live_planes = count.clamp(1, self.planes.len());
     }
 
-    /// The number that routing hashes for a value. Modulo the live planes, it is the value's plane.
-    pub(super) fn path_number(&self, value: u16) -> usize {
-        let value = usize::from(value);
-        value / self.planes.len() * self.live_planes + value % self.planes.len()
-    }
-
-    #[inline]
+    #[inline(never)]
     pub(super) fn next(&mut self) -> u16 {
         let planes = self.planes.len();
         self.turn = (self.turn + 1) % self.live_planes;

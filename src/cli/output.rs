@@ -5,7 +5,6 @@ use crate::command::documents::Destination;
 use crate::command::{Observer, Report};
 use crate::error::{Error, Result};
 use crate::report::html::distinct;
-use crate::scenario::Level;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
@@ -64,13 +63,6 @@ impl Observer for Terminal {
         let bar = self.bar.read().unwrap_or_else(PoisonError::into_inner);
         if let Some(bar) = bar.as_ref() {
             bar.advance_to(share);
-        }
-    }
-
-    fn forecast(&self, seconds: f64, level: Level) {
-        let bar = self.bar.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(bar) = bar.as_ref() {
-            bar.forecast(seconds, level);
         }
     }
 

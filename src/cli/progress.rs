@@ -1,7 +1,6 @@
 //! A progress bar for long work, and an early warning of very long work.
 
 use super::output::note;
-use crate::scenario::Level;
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -80,27 +79,13 @@ impl StageBar {
     pub(super) fn new() -> Self {
         let bar = ProgressBar::hidden();
         bar.set_length(BAR_STEPS as u64);
-        bar.set_style(style("setting up, {elapsed}{msg}"));
+        bar.set_style(style("setting up, {elapsed}"));
         Self {
             painter: Painter::start(bar.clone()),
             bar,
             first_reading: OnceLock::new(),
             leave_set_up: Once::new(),
             warn: Once::new(),
-        }
-    }
-
-    /// Takes the time that is predicted before there is any pace to go by.
-    pub(super) fn forecast(&self, seconds: f64, level: Level) {
-        let Ok(time) = Duration::try_from_secs_f64(seconds) else {
-            return;
-        };
-        let time = HumanDuration(time);
-        self.bar
-            .set_message(format!("; the {level} level may take {time}"));
-        if seconds > LONG_WAIT_S {
-            let warning = format!("the {level} level is predicted to take about {time}. {QUICKER}");
-            self.bar.suspend(|| note("warning", &warning));
         }
     }
 

@@ -21,8 +21,6 @@ pub(super) fn is_exact(
     }
     let scenario = fabric.scenario;
     let takes_shortcuts = fabric.level != Level::Packet && scenario.engine.shortcuts;
-    let has_state_per_connection =
-        fabric.has_buffers || scenario.transport.queue_pair_cache.is_some();
     let mut lanes = schedule.streams.iter().map(|stream| stream.lane);
     let copies_change_nics =
         layout.has_several_nics_per_member() && lanes.any(|lane| lane.channel().is_none());
@@ -32,7 +30,7 @@ pub(super) fn is_exact(
     let has_rivals =
         scenario.workloads.len() > 1 || scenario.transport.window.fixed().is_some() || shares_pcie;
     let trains_matter = fabric.level == Level::Chunk && has_rivals;
-    if !takes_shortcuts || has_state_per_connection || copies_change_nics || trains_matter {
+    if !takes_shortcuts || fabric.has_buffers || copies_change_nics || trains_matter {
         return false;
     }
     let has_hazards = scenario

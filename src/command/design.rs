@@ -1,7 +1,7 @@
 //! `design`: searches fabrics for a scenario's jobs, and says which to buy.
 
 use super::documents::{Destination, Documents, in_folder};
-use super::observer::{announce, stage};
+use super::observer::{announce, stage, stop_if_cancelled};
 use super::runner::Runner;
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
@@ -46,6 +46,7 @@ impl Request {
             scenario: &resolved.scenario,
             max_slowdown: self.max_slowdown.0,
             run_round: &|grid| self.run_round(grid, &store, observer),
+            poll: &|| stop_if_cancelled(observer),
         };
         let design = match search.design(candidates) {
             Ok(design) => design,

@@ -1,7 +1,7 @@
 //! `explain`: where the time beyond the formula goes.
 
 use super::documents::{Destination, Documents};
-use super::observer::{announce, simulate_with_forecast, stage};
+use super::observer::{announce, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::{Draft, Resolved};
@@ -9,6 +9,7 @@ use crate::report::fidelity::section;
 use crate::report::studies::explain::{ExplainReport, page, text};
 use crate::simulation::Recording;
 use crate::study::explain::{explain, simulations};
+use crate::study::repeats::simulate;
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
@@ -27,10 +28,9 @@ impl Request {
         // The scenario as given is simulated first, and is this share of the work.
         let first_share = 1.0 / (simulations(&scenario) + 1) as f64;
         let explanation = stage(observer, |progress| {
-            let summary =
-                simulate_with_forecast(observer, &scenario, Recording::default(), &|share| {
-                    progress(share * first_share)
-                })?;
+            let summary = simulate(&scenario, Recording::default(), &|share| {
+                progress(share * first_share)
+            })?;
             warnings.extend(summary.warnings.iter().cloned());
             explain(&summary, &|share| {
                 progress(first_share + share * (1.0 - first_share))

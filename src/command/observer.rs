@@ -2,10 +2,7 @@
 
 use super::Report;
 use crate::error::{Error, Result};
-use crate::scenario::{Level, Scenario};
-use crate::simulation::{self, Recording};
 use crate::study::Progress;
-use crate::study::repeats::{Summary, simulate_compiled};
 
 /// Hears, from any thread, how a command is getting on.
 ///
@@ -18,9 +15,6 @@ pub(crate) trait Observer: Sync {
     }
 
     fn stage_started(&self) {}
-
-    /// The stage is predicted to take about so many seconds at that level. Not all stages know.
-    fn forecast(&self, _seconds: f64, _level: Level) {}
 
     /// `share` of the current stage is done.
     fn progress(&self, _share: f64) {}
@@ -64,21 +58,6 @@ pub(super) fn stage<T>(
     observer.stage_ended();
     stop_if_cancelled(observer)?;
     result
-}
-
-/// Simulates a scenario, and says how long that will take before its engine is set up.
-pub(super) fn simulate_with_forecast<'a>(
-    observer: &dyn Observer,
-    scenario: &'a Scenario,
-    recording: Recording,
-    progress: Progress<'_>,
-) -> Result<Summary<'a>> {
-    let compiled = simulation::compile(scenario)?;
-    if let Some(work_s) = compiled.work_s {
-        let rounds = (scenario.repeats as usize).div_ceil(rayon::current_num_threads());
-        observer.forecast(work_s * rounds as f64, compiled.fabric.level);
-    }
-    simulate_compiled(compiled, recording, progress)
 }
 
 /// Hands the report to the observer, unless the command has been cancelled.

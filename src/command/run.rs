@@ -1,7 +1,7 @@
 //! `run`: simulates a scenario, and writes its tables, timeline and page.
 
 use super::documents::{Destination, Documents, Reserved};
-use super::observer::{announce, simulate_with_forecast, stage, stop_if_cancelled};
+use super::observer::{announce, stage, stop_if_cancelled};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::file::cannot_write;
@@ -13,7 +13,7 @@ use crate::report::studies::{replay, ring, run_page, timeline, topology};
 use crate::simulation::{self, Recording, Run};
 use crate::study::explain::explain;
 use crate::study::faster_algorithm::faster_algorithm;
-use crate::study::repeats::Summary;
+use crate::study::repeats::{Summary, simulate};
 use crate::study::sensitivity::sensitivity;
 use crate::units::Duration;
 use std::fs::{self, File};
@@ -91,7 +91,7 @@ impl Request {
 
         let recording = self.recording();
         let summary = stage(observer, |progress| {
-            simulate_with_forecast(observer, &scenario, recording, progress)
+            simulate(&scenario, recording, progress)
         })
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(summary.warnings.iter().cloned());

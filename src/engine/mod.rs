@@ -12,10 +12,11 @@ mod memory;
 mod messages;
 mod packet;
 mod packet_only;
-mod queue_pair_cache;
 mod traffic;
 
-pub(crate) use chunk::Shortcuts;
+pub(crate) use chunk::{
+    EVENTS_PER_TICK as CHUNK_EVENTS_PER_TICK, Shortcuts, handover, risk as chunk_risk,
+};
 pub(crate) use expected::Expected;
 pub(crate) use keys::ConnectionName;
 pub(crate) use memory::check_memory;
@@ -192,13 +193,13 @@ pub(crate) fn refusal(level: Level, fabric: &Fabric<'_>) -> Option<String> {
     }
 }
 
-/// Whether a run at that level may well end with a caveat.
-pub(crate) fn expects_caveat(level: Level, fabric: &Fabric<'_>) -> bool {
+/// Whether a run at that level may well be further off than the level promises.
+pub(crate) fn is_unreliable(level: Level, fabric: &Fabric<'_>) -> bool {
     match level {
         Level::Packet => false,
         _ if fabric.stands_in_for_packets() => true,
         _ if packet_only::has_random_arrivals(fabric.scenario) => true,
-        Level::Chunk => chunk::is_at_risk(fabric),
+        Level::Chunk => chunk_risk(fabric).is_some(),
         Level::Flow => flow::is_at_risk(fabric),
     }
 }

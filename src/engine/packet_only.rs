@@ -1,7 +1,7 @@
 //! What only the packet level has, and what the coarser levels put in its place.
 
 use crate::fabric::Fabric;
-use crate::scenario::{CongestionControl, Routing, Scenario, Work};
+use crate::scenario::{Routing, Scenario, Work};
 use crate::units::Share;
 
 /// With fewer, a connection's paths are too far from an even spray.
@@ -17,10 +17,6 @@ pub(super) fn refusal(scenario: &Scenario) -> Option<String> {
         "fewer than 16 entropies, unlike routing = \"ecmp\" with as many queue pairs, need"
     } else if transport.is_ultra_ethernet() {
         return None;
-    } else if transport.congestion_control == CongestionControl::Dcqcn
-        && transport.dcqcn.increase_bytes.is_some()
-    {
-        "DCQCN's byte counter, `transport.dcqcn.increase_bytes`, needs"
     } else if transport.ack_size.0 > 0 {
         "acknowledgements that take bandwidth need"
     } else if scenario.fabric.shared_buffer.is_some() {

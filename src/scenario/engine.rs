@@ -14,12 +14,25 @@ keywords! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Engine {
-    /// `auto` takes the chunk level, unless that would be wrong or slow for the scenario.
+    /// `auto` takes packets if they are quick or chunks are unreliable, and else chunks, or flows for large jobs.
     pub(crate) level: Auto<Level>,
     /// The most data in one event of the chunk level.
     pub(crate) chunk: Auto<Bytes>,
     /// Whether the chunk and flow levels may skip work that cannot change the result.
     pub(crate) shortcuts: bool,
+    #[serde(skip)]
+    pub(crate) chosen_by: Chooser,
+}
+
+/// Who has set `Engine::level`.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum Chooser {
+    #[default]
+    User,
+    /// A study, which runs all its scenarios at one level.
+    Study,
+    /// An explanation, whose runs take the flow level if chunks would need more than so many events.
+    Explanation { most_chunk_events: f64 },
 }
 
 impl Default for Engine {
@@ -28,6 +41,7 @@ impl Default for Engine {
             level: Auto::Auto,
             chunk: Auto::Auto,
             shortcuts: true,
+            chosen_by: Chooser::User,
         }
     }
 }

@@ -35,7 +35,7 @@ pub(crate) use compute::ComputeTuning;
 pub(crate) use congestion::{Dcqcn, Pfc};
 pub(crate) use cost::{Cost, Power};
 pub(crate) use design::Design;
-pub(crate) use engine::{Engine, Level};
+pub(crate) use engine::{Chooser, Engine, Level};
 pub(crate) use flows::{Flow, Flows, Pattern};
 pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within};
 pub(crate) use impairment::Impairment;
@@ -283,6 +283,23 @@ impl Scenario {
         };
         !allowed.among(Op::AllReduce, Vec::new(), &sharp).is_empty()
             || self.workloads.iter().any(asks_for_it)
+    }
+
+    /// The share of the mean that `within` lets the interval reach, if more repeats can narrow it.
+    pub(crate) fn interval_target(&self) -> Option<f64> {
+        self.within
+            .filter(|_| self.is_random())
+            .map(|share| share.0)
+    }
+
+    /// The repeats that are run before `within` can ask for more.
+    pub(crate) fn first_repeats(&self) -> u32 {
+        /// A smaller sample may look tight by chance.
+        const FEWEST_FOR_AN_INTERVAL: u32 = 20;
+        match self.interval_target() {
+            Some(_) => self.repeats.max(FEWEST_FOR_AN_INTERVAL),
+            None => self.repeats,
+        }
     }
 
     /// Whether workloads differ in their traffic class.

@@ -1,144 +1,263 @@
 //! The choice of an engine level, for one scenario or for all those of a study.
+//!
+//! `docs/levels.md` states these rules for users.
 
+use super::Run;
+use super::trial::Trial;
 use super::work::Work;
 use crate::engine;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
-use crate::scenario::{Level, Scenario};
+use crate::scenario::{Chooser, Level, Scenario};
 use crate::units::Duration;
 
-/// These are seconds' worth of one repeat. Beyond the first, `auto` goes from chunks to flows.
-const CHUNK_BUDGET_S: f64 = 3.0;
-/// It waits this long for chunks if that spares the result a caveat.
-const PATIENT_CHUNK_BUDGET_S: f64 = 20.0;
-/// And it waits this long for packets if chunks would have one.
+/// `auto` takes packets if all the runs together take no longer than this many seconds.
+const QUICK_S: f64 = 0.25;
+/// The longest time of one repeat, and of all the runs together, at which `auto` prefers packets to
+/// unreliable chunks.
 const PACKET_BUDGET_S: f64 = 10.0;
+const TOTAL_PACKET_BUDGET_S: f64 = 60.0;
+/// The longest time of one repeat at which `auto` prefers chunks to flows.
+const CHUNK_BUDGET_S: f64 = 3.0;
+/// The longest time of one repeat at which `auto` prefers a reliable level to unreliable flows.
+const PATIENT_BUDGET_S: f64 = 20.0;
 /// More work than this is refused.
 const MOST_WORK_S: f64 = 4.0 * 3600.0;
 const GIB: f64 = (1u64 << 30) as f64;
 const MOST_MEMORY_GIB: f64 = 16.0;
 
+type Progress<'p> = &'p dyn Fn(f64) -> Result<()>;
+
 /// A scenario that is ready to run at its level.
 pub(crate) struct Compiled<'a> {
     pub(crate) fabric: Fabric<'a>,
-    /// The seconds' worth of work in one repeat, where that can be predicted.
-    pub(crate) work_s: Option<f64>,
+    /// Repeat 0 without any recording, if choosing the level has run it at that level already.
+    pub(crate) first_run: Option<Result<Run>>,
 }
 
 /// Compiles a scenario for the level that it asks for, or else for the one that suits it.
-pub(crate) fn compile(scenario: &Scenario) -> Result<Compiled<'_>> {
+///
+/// `progress` is given the share of repeat 0 that is done.
+pub(crate) fn compile<'a>(scenario: &'a Scenario, progress: Progress<'_>) -> Result<Compiled<'a>> {
     let mut fabric = Fabric::new(scenario)?;
+    let mut first_run = None;
     let requested = scenario.engine.requested_level();
     if requested == Some(Level::Flow) && engine::refusal(Level::Flow, &fabric).is_none() {
-        return Ok(Compiled {
-            fabric,
-            work_s: None,
-        });
+        return Ok(Compiled { fabric, first_run });
     }
     let needs = Needs::of(&fabric);
-    fabric.level = requested.unwrap_or(needs.level());
-    if let Some(reason) = engine::refusal(fabric.level, &fabric) {
+    let try_chunks = |budget_s| Trial::run(&fabric, &needs.work, budget_s, progress);
+    let mut level = requested.unwrap_or(Level::Chunk);
+    match scenario.engine.chosen_by {
+        _ if requested.is_none() => (level, first_run) = needs.choose(try_chunks)?,
+        Chooser::Explanation { most_chunk_events }
+            if level == Level::Chunk && needs.can_run_coarsely() =>
+        {
+            match try_chunks(
+                needs
+                    .work
+                    .chunk_seconds(most_chunk_events)
+                    .max(CHUNK_BUDGET_S),
+            )? {
+                Trial::Ended(run) => first_run = Some(*run),
+                Trial::OverBudget => level = Level::Flow,
+            }
+        }
+        _ => {}
+    }
+    if let Some(reason) = engine::refusal(level, &fabric) {
         return Err(Error::setting("engine.level", reason));
     }
+    if requested == Some(Level::Chunk)
+        && let Some(reason) = needs.handover(&fabric)
+    {
+        level = Level::Packet;
+        let warning =
+            format!("the packet level runs in place of the chunk level, because {reason}");
+        fabric.topology.warnings.push(warning);
+    }
+    fabric.level = level;
     needs.check_limits(fabric.level)?;
-    Ok(Compiled {
-        work_s: needs.work.seconds(fabric.level),
-        fabric,
-    })
+    Ok(Compiled { fabric, first_run })
 }
 
 /// How well a level models a scenario, from best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     #[default]
-    Good,
-    HasCaveat,
-    Refused,
+    Reliable,
+    Unreliable,
+    /// The level refuses the scenario, or hands it over to packets.
+    Unable,
 }
 
 impl Fit {
     fn of(level: Level, fabric: &Fabric<'_>) -> Self {
-        if engine::refusal(level, fabric).is_some() {
-            Self::Refused
-        } else if engine::expects_caveat(level, fabric) {
-            Self::HasCaveat
+        let hands_over = level == Level::Chunk && engine::handover(fabric).is_some();
+        if hands_over || engine::refusal(level, fabric).is_some() {
+            Self::Unable
+        } else if engine::is_unreliable(level, fabric) {
+            Self::Unreliable
         } else {
-            Self::Good
+            Self::Reliable
         }
     }
 }
 
 /// What some scenarios ask of a level: the worst fit and the most work of any of them.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Needs {
     /// Whether `engine.chunk` or `engine.shortcuts` is set, which selects the chunk level.
     steers_chunks: bool,
     chunk: Fit,
     flow: Fit,
+    /// The work of one repeat of the largest scenario.
     work: Work,
+    /// That scenario, in a study.
+    largest: Option<Scenario>,
+    /// The time of all repeats of all the scenarios at the packet level.
+    total_packet_time: Duration,
 }
 
 impl Needs {
-    pub(crate) fn of(fabric: &Fabric<'_>) -> Self {
+    fn of(fabric: &Fabric<'_>) -> Self {
+        let scenario = fabric.scenario;
+        let work = Work::count(fabric);
         Self {
-            steers_chunks: fabric.scenario.engine.steers_chunks(),
+            steers_chunks: scenario.engine.steers_chunks(),
             chunk: Fit::of(Level::Chunk, fabric),
             flow: Fit::of(Level::Flow, fabric),
-            work: Work::predict(fabric),
+            work,
+            largest: None,
+            total_packet_time: Duration::from_seconds(work.packet_seconds())
+                * scenario.first_repeats().into(),
         }
     }
 
+    /// The needs of one scenario of a study.
+    pub(crate) fn in_study(scenario: Scenario) -> Result<Self> {
+        let needs = Self::of(&Fabric::new(&scenario)?);
+        Ok(Self {
+            largest: Some(scenario),
+            ..needs
+        })
+    }
+
+    /// Of two equally large scenarios, this one stays the largest.
     pub(crate) fn with(self, other: Self) -> Self {
+        let is_larger = other.work.packet_seconds() > self.work.packet_seconds();
+        let takes_other = is_larger || self.largest.is_none();
         Self {
             steers_chunks: self.steers_chunks || other.steers_chunks,
             chunk: self.chunk.max(other.chunk),
             flow: self.flow.max(other.flow),
-            work: self.work.max(other.work),
+            total_packet_time: self.total_packet_time + other.total_packet_time,
+            ..if takes_other { other } else { self }
         }
     }
 
     /// The same needs, with their work done so many times.
-    pub(crate) fn times(self, times: f64) -> Self {
-        let mut work = Work::default();
-        work.add(self.work, times);
-        Self { work, ..self }
+    pub(crate) fn times(self, times: u32) -> Self {
+        Self {
+            work: self.work.times(times.into()),
+            total_packet_time: self.total_packet_time * times.into(),
+            ..self
+        }
     }
 
-    /// The level that `auto` stands for.
-    pub(crate) fn level(&self) -> Level {
-        if self.steers_chunks {
-            return Level::Chunk;
+    /// Why packets do the work where the chunk level was asked for, if they do.
+    fn handover(&self, fabric: &Fabric<'_>) -> Option<String> {
+        if let Some(reason) = engine::handover(fabric) {
+            return Some(reason.to_owned());
         }
-        let affords_packets = self.is_within(Level::Packet, PACKET_BUDGET_S);
-        let chunk_budget_s = match (self.chunk, self.flow) {
-            (Fit::Refused, _) => return Level::Packet,
-            (Fit::HasCaveat, _) if affords_packets => return Level::Packet,
-            (_, Fit::Refused) => return Level::Chunk,
-            (Fit::Good, Fit::HasCaveat) => PATIENT_CHUNK_BUDGET_S,
-            (Fit::Good | Fit::HasCaveat, _) => CHUNK_BUDGET_S,
-        };
-        if self.is_within(Level::Chunk, chunk_budget_s) {
-            Level::Chunk
+        let is_plain_request =
+            !self.steers_chunks && fabric.scenario.engine.chosen_by == Chooser::User;
+        let risk =
+            engine::chunk_risk(fabric).filter(|_| is_plain_request && self.are_packets_quick())?;
+        Some(format!("{risk}, and packets are quick here"))
+    }
+
+    fn can_run_coarsely(&self) -> bool {
+        self.chunk.max(self.flow) != Fit::Unable
+    }
+
+    fn are_packets_quick(&self) -> bool {
+        self.total_packet_time.seconds() <= QUICK_S
+    }
+
+    fn are_packets_affordable(&self) -> bool {
+        self.work.packet_seconds() <= PACKET_BUDGET_S
+            && self.total_packet_time.seconds() <= TOTAL_PACKET_BUDGET_S
+    }
+
+    /// The level that `auto` stands for in a study. An error is a cancellation.
+    pub(crate) fn level(&self, progress: Progress<'_>) -> Result<Level> {
+        if self.largest.is_none() {
+            return Ok(Level::Chunk);
+        }
+        let (level, _) = self.choose(|budget_s| self.try_largest(budget_s, progress))?;
+        Ok(level)
+    }
+
+    fn try_largest(&self, budget_s: f64, progress: Progress<'_>) -> Result<Trial> {
+        match self.largest.as_ref().map(Fabric::new) {
+            Some(Ok(mut fabric)) => {
+                fabric.level = Level::Chunk;
+                Trial::run(&fabric, &self.work, budget_s, &|_| progress(0.0))
+            }
+            _ => Ok(Trial::OverBudget),
+        }
+    }
+
+    /// Returns the level, and the trial's run if that was at this level.
+    fn choose(
+        &self,
+        try_chunks: impl FnOnce(f64) -> Result<Trial>,
+    ) -> Result<(Level, Option<Result<Run>>)> {
+        if let Some(level) = self.level_without_trial() {
+            return Ok((level, None));
+        }
+        let is_patient = self.flow != Fit::Reliable;
+        let trial = try_chunks(if is_patient {
+            PATIENT_BUDGET_S
         } else {
-            Level::Flow
-        }
+            CHUNK_BUDGET_S
+        })?;
+        let affords_packets = self.are_packets_affordable();
+        Ok(match trial {
+            Trial::Ended(run) if !(affords_packets && Trial::is_doubtful(&run)) => {
+                (Level::Chunk, Some(*run))
+            }
+            _ if affords_packets => (Level::Packet, None),
+            _ if self.flow == Fit::Unable => (Level::Chunk, None),
+            _ => (Level::Flow, None),
+        })
+    }
+
+    fn level_without_trial(&self) -> Option<Level> {
+        let packet_s = self.work.packet_seconds();
+        Some(match self.chunk {
+            _ if self.steers_chunks => Level::Chunk,
+            _ if self.are_packets_quick() => Level::Packet,
+            Fit::Unable if self.flow == Fit::Unable || packet_s <= PATIENT_BUDGET_S => {
+                Level::Packet
+            }
+            Fit::Unable => Level::Flow,
+            Fit::Unreliable if self.are_packets_affordable() => Level::Packet,
+            Fit::Unreliable | Fit::Reliable => return None,
+        })
     }
 
     /// The next finer level than `level`, if it is worth its time as a check on that one.
-    pub(crate) fn finer_than(&self, level: Level) -> Option<Level> {
-        let finer = match level {
-            Level::Flow if self.chunk != Fit::Refused => Level::Chunk,
-            Level::Flow | Level::Chunk => Level::Packet,
-            Level::Packet => return None,
-        };
-        let is_affordable = self.is_within(finer, PACKET_BUDGET_S) && self.excess(finer).is_none();
-        is_affordable.then_some(finer)
-    }
-
-    fn is_within(&self, level: Level, budget_s: f64) -> bool {
-        self.work
-            .seconds(level)
-            .is_none_or(|work_s| work_s <= budget_s)
+    pub(crate) fn finer_than(&self, level: Level, progress: Progress<'_>) -> Result<Option<Level>> {
+        Ok(match level {
+            Level::Packet => None,
+            Level::Flow if self.chunk != Fit::Unable => {
+                let trial = self.try_largest(PACKET_BUDGET_S, progress)?;
+                matches!(trial, Trial::Ended(_)).then_some(Level::Chunk)
+            }
+            _ => (self.work.packet_seconds() <= PACKET_BUDGET_S).then_some(Level::Packet),
+        })
     }
 
     fn check_limits(&self, level: Level) -> Result<()> {
@@ -146,10 +265,10 @@ impl Needs {
             return Ok(());
         };
         let can_run = |&(other, fit): &(Level, Fit)| {
-            other != level && fit != Fit::Refused && self.excess(other).is_none()
+            other != level && fit != Fit::Unable && self.excess(other).is_none()
         };
         let others = [(Level::Chunk, self.chunk), (Level::Flow, self.flow)];
-        let advice = match others.into_iter().find(can_run) {
+        let advice = match others.into_iter().rev().find(can_run) {
             Some((other, _)) => format!("the {other} level can do it: use --level {other}"),
             None => "no coarser level models this scenario, so use a smaller size or fewer ranks, \
                      or use `estimate`"
@@ -161,12 +280,16 @@ impl Needs {
 
     /// In what way the work is too much for a level, if it is.
     fn excess(&self, level: Level) -> Option<String> {
-        let work_s = self.work.seconds(level)?;
+        let (work_s, about) = match level {
+            Level::Packet => (self.work.packet_seconds(), "about"),
+            Level::Chunk => (self.work.least_chunk_seconds(), "at least"),
+            Level::Flow => return None,
+        };
         let memory_gib = self.work.memory_bytes() / GIB;
         if work_s > MOST_WORK_S {
             let limit = Duration::readable(MOST_WORK_S);
             let time = Duration::readable(work_s);
-            Some(format!("take about {time}, past the limit of {limit}"))
+            Some(format!("take {about} {time}, past the limit of {limit}"))
         } else if memory_gib > MOST_MEMORY_GIB {
             Some(format!(
                 "need about {memory_gib:.0} GiB of memory, past the limit of {MOST_MEMORY_GIB} GiB"
@@ -174,52 +297,5 @@ impl Needs {
         } else {
             None
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Needs with so many seconds' worth of chunks and of packets.
-    fn needs(chunk: Fit, flow: Fit, chunk_s: f64, packet_s: f64) -> Needs {
-        let mut work = Work::default();
-        work.chunk_events = chunk_s * 8e6;
-        work.packet_hops = packet_s * 8e6;
-        Needs {
-            steers_chunks: false,
-            chunk,
-            flow,
-            work,
-        }
-    }
-
-    #[test]
-    fn the_level_follows_fit_and_work() {
-        use Fit::{Good, HasCaveat, Refused};
-        let cases = [
-            (Good, Good, 2.0, 5.0, Level::Chunk),
-            (Good, Good, 4.0, 99.0, Level::Flow),
-            (Good, HasCaveat, 15.0, 99.0, Level::Chunk),
-            (Good, HasCaveat, 25.0, 99.0, Level::Flow),
-            (Good, Refused, 900.0, 9000.0, Level::Chunk),
-            (HasCaveat, Good, 4.0, 9.0, Level::Packet),
-            (HasCaveat, Good, 2.0, 11.0, Level::Chunk),
-            (HasCaveat, HasCaveat, 4.0, 11.0, Level::Flow),
-            (Refused, Refused, 900.0, 9000.0, Level::Packet),
-        ];
-        for (chunk, flow, chunk_s, packet_s, level) in cases {
-            let needs = needs(chunk, flow, chunk_s, packet_s);
-            assert_eq!(needs.level(), level, "{needs:?}");
-        }
-    }
-
-    #[test]
-    fn a_study_goes_by_its_worst_fit_and_its_most_work() {
-        let small_and_doubtful = needs(Fit::HasCaveat, Fit::Good, 0.1, 1.0);
-        let medium = needs(Fit::Good, Fit::Good, 1.0, 8.0);
-        let large = needs(Fit::Good, Fit::Good, 50.0, 900.0);
-        assert_eq!(medium.with(small_and_doubtful).level(), Level::Packet);
-        assert_eq!(small_and_doubtful.with(large).level(), Level::Flow);
     }
 }

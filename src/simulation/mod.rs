@@ -2,6 +2,7 @@
 
 mod level;
 mod stall;
+mod trial;
 mod work;
 
 pub(crate) use level::{Compiled, Needs, compile};
@@ -23,7 +24,7 @@ use typed_index_collections::TiVec;
 const SHOWN_WAITS: usize = 8;
 
 /// What to keep beyond the totals.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Recording {
     pub(crate) messages: bool,
     /// Sample the queues at this interval.

@@ -2,7 +2,7 @@
 //!
 //! The closed forms single out a rival, and a simulation with `NCCL_ALGO` set confirms it.
 
-use super::level::at_level;
+use super::level::at_level_of;
 use super::repeats::{Summary, simulate};
 use super::{Progress, unless_cancelled};
 use crate::collective::{Call, Layout, choose, place, tuner_algorithms};
@@ -49,7 +49,7 @@ pub(crate) fn faster_algorithm(
         return Ok(None);
     };
     let value = value_for(summary, collective.op, algorithm);
-    let mut other = at_level(scenario.clone(), summary.fabric.level);
+    let mut other = at_level_of(scenario.clone(), &summary.fabric);
     other.repeats = MOST_REPEATS.min(summary.repeats.len() as u32);
     other.within = None;
     other.reliability = None;

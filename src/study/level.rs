@@ -4,12 +4,12 @@ use super::Progress;
 use super::repeats::Summary;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Auto, Level, Scenario};
+use crate::scenario::{Auto, Chooser, Level, Scenario};
 use crate::simulation::Needs;
 use rayon::prelude::*;
 
 /// A search makes about forty runs, and may take five times as long as a single one may.
-const SEARCH_WEIGHT: f64 = 8.0;
+const SEARCH_WEIGHT: u32 = 8;
 
 /// The level that `auto` stands for in all these scenarios. Those that name a level have no say,
 /// and nor have those that cannot be built, whose runs will tell why. An error is a cancellation.
@@ -17,7 +17,7 @@ pub(crate) fn common_level(
     scenarios: impl ParallelIterator<Item = Scenario>,
     progress: Progress<'_>,
 ) -> Result<Level> {
-    Ok(common_needs(scenarios, progress)?.level())
+    common_needs(scenarios, progress)?.level(progress)
 }
 
 /// The same for a search, which runs scenarios like these again and again.
@@ -25,9 +25,9 @@ pub(crate) fn level_for_search(
     scenarios: impl ParallelIterator<Item = Scenario>,
     progress: Progress<'_>,
 ) -> Result<Level> {
-    Ok(common_needs(scenarios, progress)?
+    common_needs(scenarios, progress)?
         .times(SEARCH_WEIGHT)
-        .level())
+        .level(progress)
 }
 
 fn common_needs(
@@ -39,8 +39,7 @@ fn common_needs(
         if scenario.engine.level != Auto::Auto {
             return Ok(Needs::default());
         }
-        let fabric = Fabric::new(&scenario);
-        Ok(fabric.map_or(Needs::default(), |fabric| Needs::of(&fabric)))
+        Ok(Needs::in_study(scenario).unwrap_or_default())
     };
     scenarios
         .map(needs_of)
@@ -51,8 +50,16 @@ fn common_needs(
 pub(crate) fn at_level(mut scenario: Scenario, level: Level) -> Scenario {
     if scenario.engine.level == Auto::Auto {
         scenario.engine.level = Auto::Fixed(level);
+        scenario.engine.chosen_by = Chooser::Study;
     }
     scenario
+}
+
+/// A variant of a scenario that has run, at the level that ran.
+pub(crate) fn at_level_of(mut variant: Scenario, ran: &Fabric<'_>) -> Scenario {
+    variant.engine.level = Auto::Fixed(ran.level);
+    variant.engine.chosen_by = Chooser::Study;
+    variant
 }
 
 /// The levels that a study's runs used, and the reasons why they may be off.

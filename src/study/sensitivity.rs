@@ -4,7 +4,7 @@
 //! thousandfold, and over a long path so can a queue pair's window. They differ from NIC to NIC,
 //! and a user who has not set them should see that.
 
-use super::level::at_level;
+use super::level::at_level_of;
 use super::repeats::{Summary, simulate};
 use super::{Progress, unless_cancelled};
 use crate::error::Result;
@@ -287,7 +287,7 @@ fn try_out(
             pace_s: Some(summary.pace.mean_s + added_s / f64::from(steps)),
         });
     }
-    let mut scenario = at_level(summary.fabric.scenario.clone(), summary.fabric.level);
+    let mut scenario = at_level_of(summary.fabric.scenario.clone(), &summary.fabric);
     scenario.repeats = summary.repeats.len() as u32;
     scenario.reliability = None;
     alternative.apply(&mut scenario);

@@ -11,7 +11,7 @@ mod training;
 
 pub(crate) use flows::FlowOutcome;
 pub(crate) use runtime::{Runtime, Step, Topic};
-pub(crate) use training::{Activity, TrainingOutcome, undisturbed_teams};
+pub(crate) use training::{Activity, TrainingOutcome};
 
 use crate::collective::Choice;
 use crate::engine::{JobId, Signal};

@@ -33,8 +33,6 @@ pub(crate) enum Event {
     Nak(ConnectionId),
     /// The retransmission timer may have run out.
     Timeout(ConnectionId),
-    /// A congestion notice reaches the sender.
-    Congestion(ConnectionId),
     /// A pause or a resume reaches a port.
     Pause { port: PortId, is_paused: bool },
     /// Room comes free at the far end of a port's link.

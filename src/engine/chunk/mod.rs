@@ -21,10 +21,10 @@ mod support;
 mod train;
 
 pub(crate) use shortcuts::Shortcuts;
-pub(super) use support::{caveat_on_job, is_at_risk, refusal};
+pub(super) use support::{caveat_on_job, refusal};
+pub(crate) use support::{handover, risk};
 
 use super::messages::{ConnectionId, Network, Outgoing, Report, Request, Resends, Timer};
-use super::queue_pair_cache::QueuePairCache;
 use super::traffic::{QueuePairs, Traffic, check_clock, self_check_failed};
 use crate::collective::StreamShape;
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ use size::{ChunkSizes, MOST_PACKETS};
 use std::collections::VecDeque;
 
 /// This many events pass between two `Report::Tick`s.
-const EVENTS_PER_TICK: u64 = 1 << 17;
+pub(crate) const EVENTS_PER_TICK: u64 = 1 << 17;
 /// Other traffic may go on for ever beside a deadlock, so one is looked for this often.
 const EVENTS_PER_DEADLOCK_CHECK: u64 = 32 * EVENTS_PER_TICK;
 
@@ -65,7 +65,6 @@ pub(super) struct ChunkNetwork<'a> {
     traffic: Traffic,
     resends: Resends,
     queue_pairs: QueuePairs,
-    cache: QueuePairCache<'a>,
     /// When an impairment next begins or ends.
     next_change: Instant,
     evidence: support::Evidence,
@@ -81,7 +80,7 @@ impl<'a> ChunkNetwork<'a> {
             shortcuts: Shortcuts::allowed(fabric),
             queue: Queue::new(),
             router: Router::new(fabric),
-            ports: Ports::new(fabric, key),
+            ports: Ports::new(fabric),
             hops: Hops::default(),
             connections: Connections::default(),
             messages: Messages::default(),
@@ -91,7 +90,6 @@ impl<'a> ChunkNetwork<'a> {
             traffic: Traffic::default(),
             resends: Resends::default(),
             queue_pairs: QueuePairs::default(),
-            cache: QueuePairCache::new(fabric),
             next_change: Instant::NEVER,
             evidence: support::Evidence::default(),
         };
@@ -114,7 +112,6 @@ impl<'a> ChunkNetwork<'a> {
             Event::WholeArrives(flight) => self.land_whole(flight),
             Event::Nak(connection) => self.take_naks(connection),
             Event::Timeout(connection) => self.check_timer(connection),
-            Event::Congestion(connection) => self.take_congestion_notice(connection),
             Event::Pause { port, is_paused } => {
                 self.ports.take_pause(port, is_paused);
                 self.review_hindrance(port);
@@ -189,7 +186,6 @@ impl Network for ChunkNetwork<'_> {
     #[inline]
     fn send(&mut self, connection: ConnectionId, message: Outgoing) {
         self.traffic.submit(message.bytes);
-        self.evidence.note_transfer(message.transfer_bytes);
         if !self.deliver_without_events(connection, &message) {
             self.enqueue(connection, message);
         }

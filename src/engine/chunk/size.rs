@@ -8,7 +8,6 @@ use super::port::{Port, ShortMessage};
 use crate::collective::StreamShape;
 use crate::engine::messages::Outgoing;
 use crate::fabric::Fabric;
-use crate::scenario::CongestionControl;
 use crate::units::{Bytes, Duration, Instant};
 
 /// Keeps a train's packet count within 32 bits, and its bytes exact as a float.
@@ -189,11 +188,6 @@ impl ChunkSizes {
             .max(1)
     }
 
-    /// The longest chunk that a switch's buffer can meet.
-    pub(super) fn beside_buffers(&self) -> u64 {
-        self.beside_buffers
-    }
-
     /// Which packets a change to a link catches decides what is resent, so they go one by one.
     pub(super) fn near_change(&self) -> u64 {
         self.fixed.unwrap_or(1)
@@ -261,21 +255,12 @@ fn packets_beside_buffers(fabric: &Fabric<'_>) -> u64 {
     if !fabric.has_buffers {
         return MOST_PACKETS;
     }
-    if fabric.buffers_drop {
-        // Which packets a full buffer drops decides what is resent, and no train gets that right.
-        return 1;
-    }
     let scenario = fabric.scenario;
     let lowest_threshold = fabric
         .distinct_links()
         .map(|link| fabric.thresholds(link))
-        .map(|limits| limits.buffer.min(limits.pause).min(limits.mark_from))
+        .map(|limits| limits.buffer.min(limits.pause))
         .fold(f64::INFINITY, f64::min);
-    let mut bytes = lowest_threshold / CHUNKS_PER_THRESHOLD;
-    if scenario.transport.congestion_control == CongestionControl::Dcqcn {
-        // The controller must hear from the receiver in each of its periods.
-        let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
-        bytes = bytes.min(scenario.transport.dcqcn.alpha_period.seconds() * nic_rate);
-    }
+    let bytes = lowest_threshold / CHUNKS_PER_THRESHOLD;
     ((bytes / scenario.transport.mtu.0 as f64) as u64).clamp(1, MOST_PACKETS)
 }

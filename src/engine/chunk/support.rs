@@ -3,15 +3,13 @@
 use crate::engine::{Traffic, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
-    CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
+    CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
 };
 use crate::topology::LinkId;
 use crate::units::{Duration, Instant};
 
 /// One packet more or less ahead of a job is then worth about 3% of its time.
 const FEWEST_PACKET_TIMES: f64 = 32.0;
-/// A slight overload builds up a long queue only during a transfer of this many windows.
-const WINDOWS_FOR_A_QUEUE: u64 = 4;
 const ADVICE: &str = "check it with --level packet";
 
 /// Why the chunk level cannot run the scenario at all, if it cannot.
@@ -73,20 +71,42 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
     packet_only::refusal(scenario)
 }
 
-/// Whether the scenario has settings under which a run often ends with a caveat.
-pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
-    let has_controller = fabric.scenario.transport.congestion_control != CongestionControl::None;
-    fabric.buffers_drop
-        || has_controller
-        || fabric.has_sudden_outages()
-        || shares_sprayed_torus(fabric)
+/// Why the packet level does the chunk level's work in this scenario, if it does.
+///
+/// In each of these cases single packets decide the result, so chunks would be wrong or no faster.
+pub(crate) fn handover(fabric: &Fabric<'_>) -> Option<&'static str> {
+    let scenario = fabric.scenario;
+    let transport = &scenario.transport;
+    let nics_forward = fabric.topology.nics_forward;
+    let is_early = |timeout| timeout < fabric.limits.round_trip && !transport.is_ultra_ethernet();
+    Some(
+        if transport.congestion_control == CongestionControl::Dcqcn {
+            "DCQCN reacts to single packets"
+        } else if fabric.buffers_drop {
+            "buffers can drop single packets"
+        } else if transport.queue_pair_cache.is_some() {
+            "the queue-pair cache misses for single packets"
+        } else if transport.timeout.fixed().is_some_and(is_early) {
+            "transport.timeout is shorter than the longest round trip"
+        } else if nics_forward && scenario.workloads.len() > 1 {
+            "several workloads share a ring or torus"
+        } else if nics_forward && fabric.has_buffers {
+            "flow control acts in a ring or torus"
+        } else {
+            return None;
+        },
+    )
 }
 
-/// Senders that leave by several cables can together outrun the turn that passing traffic gets.
-fn shares_sprayed_torus(fabric: &Fabric<'_>) -> bool {
-    let scenario = fabric.scenario;
-    let is_sprayed = scenario.fabric.routing.sprays();
-    scenario.fabric.kind == FabricKind::Torus && is_sprayed && scenario.workloads.len() > 1
+/// Why chunks are now and then over 5% off in such a scenario, even without a caveat, if they are.
+pub(crate) fn risk(fabric: &Fabric<'_>) -> Option<&'static str> {
+    if fabric.has_sudden_outages() {
+        Some("an outage catches single packets")
+    } else if fabric.scenario.workloads.len() > 1 {
+        Some("the order of single packets can decide how workloads share a link")
+    } else {
+        None
+    }
 }
 
 /// What a run has seen that bears on its caveats, beside its counters.
@@ -94,7 +114,6 @@ fn shares_sprayed_torus(fabric: &Fabric<'_>) -> bool {
 pub(super) struct Evidence {
     /// When a dead link or a stalled NIC last dropped packets.
     last_outage_loss: Option<Instant>,
-    largest_transfer: u64,
     /// Whether a queue held packets up for longer than their timeout, and they were not resent.
     has_late_acks: bool,
 }
@@ -102,11 +121,6 @@ pub(super) struct Evidence {
 impl Evidence {
     pub(super) fn note_outage_loss(&mut self, at: Instant) {
         self.last_outage_loss = self.last_outage_loss.max(Some(at));
-    }
-
-    #[inline]
-    pub(super) fn note_transfer(&mut self, bytes: u64) {
-        self.largest_transfer = self.largest_transfer.max(bytes);
     }
 
     pub(super) fn note_late_ack(&mut self) {
@@ -137,17 +151,6 @@ pub(super) fn caveats_after(
 ) -> Vec<String> {
     let counters = &traffic.counters;
     let mut caveats = Vec::new();
-    if counters.buffer_drops > 0 {
-        caveats.push(format!(
-            "buffers overflowed, and which packets they drop decides the time; the chunk level \
-             may be far off, so {ADVICE}"
-        ));
-    } else if fabric.buffers_drop && counters.pauses > 0 {
-        caveats.push(format!(
-            "PFC pauses with too little headroom, and so on single packets; the chunk level may \
-             be off, so {ADVICE}"
-        ));
-    }
     if counters.pauses == 0 && may_lack_credits(fabric, traffic) {
         caveats.push(format!(
             "a link has too few credits for its length, and short messages may use them up; the \
@@ -164,19 +167,6 @@ pub(super) fn caveats_after(
         caveats.push(format!(
             "queues outlast transport.timeout, so a NIC would resend what is only late; the chunk \
              level leaves that out, so {ADVICE}"
-        ));
-    }
-    if counters.ecn_marks > 0 {
-        caveats.push(format!(
-            "DCQCN slowed senders down, and it reacts to single packets; the chunk level may be \
-             far off, so {ADVICE}"
-        ));
-    }
-    let can_queue = evidence.largest_transfer / WINDOWS_FOR_A_QUEUE > fabric.limits.window.0;
-    if shares_sprayed_torus(fabric) && traffic.largest_chunk > 0 && can_queue {
-        caveats.push(format!(
-            "workloads share a sprayed torus, where the order of single packets decides whether \
-             a queue builds up at a NIC; the chunk level may be far off, so {ADVICE}"
         ));
     }
     caveats

@@ -16,8 +16,6 @@ pub(crate) struct Train {
     /// The payload of the last packet. The others are full.
     pub(super) last_payload: u16,
     pub(super) owner: Owner,
-    /// Whether a queue has put an ECN mark on any of its packets.
-    pub(super) is_marked: bool,
 }
 
 /// The record that keeps track of a train.
@@ -69,14 +67,9 @@ impl Train {
         self.owner = Owner::Flight(self.flight());
     }
 
-    /// Loses all but the first `kept` packets, which may be none.
-    pub(super) fn truncate(&mut self, head: Instant, kept: u32, mtu: u64) {
-        debug_assert!(kept < self.packets);
-        let length = self.tail.saturating_since(head).picos();
-        let gaps_kept = f64::from(kept.saturating_sub(1));
-        let gaps = f64::from(self.packets.max(2) - 1);
-        self.tail = head + Duration::from_picos(length * gaps_kept / gaps);
-        self.packets = kept;
+    pub(super) fn lose_all(&mut self, head: Instant, mtu: u64) {
+        self.tail = head;
+        self.packets = 0;
         self.last_payload = mtu as u16;
         self.owner = Owner::Flight(self.flight());
     }
@@ -92,7 +85,6 @@ impl Train {
             packets,
             last_payload: 1000,
             owner: Owner::FlightWithLoss(0.into()),
-            is_marked: false,
         }
     }
 }
@@ -108,7 +100,5 @@ mod tests {
         train.drop_last_packet(Instant::START, 1000);
         assert_eq!((train.packets, train.tail), (4, Instant(300)));
         assert!(!train.has_loss_ahead());
-        train.truncate(Instant::START, 2, 1000);
-        assert_eq!((train.packets, train.tail), (2, Instant(100)));
     }
 }

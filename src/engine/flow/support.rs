@@ -71,10 +71,14 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
     let is_unguarded = flow_control == FlowControl::None && controller == CongestionControl::None;
     let reason = if let Some(reason) = packet_only::refusal(scenario) {
         return Some(reason);
+    } else if controller == CongestionControl::Dcqcn
+        && scenario.transport.dcqcn.increase_bytes.is_some()
+    {
+        "DCQCN's byte counter, `transport.dcqcn.increase_bytes`, needs the packet level"
     } else if queue_pair_cache.is_some() {
-        "the misses of transport.queue_pair_cache need the chunk or the packet level"
+        "the misses of transport.queue_pair_cache need the packet level"
     } else if scenario.fabric.buffer.is_some() && is_unguarded {
-        "buffers that drop what does not fit need the chunk or the packet level"
+        "buffers that drop what does not fit need the packet level"
     } else {
         return None;
     };

@@ -40,6 +40,7 @@ mod main_loop;
 mod partition;
 mod partitioning;
 mod priorities;
+mod queue_pair_cache;
 mod reports;
 mod routing;
 mod totals;

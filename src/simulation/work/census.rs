@@ -1,13 +1,13 @@
-//! The connections of one phase and the messages on them, or a sample that stands for them all.
+//! Counts the messages and packet hops of one phase, from a sample of its connections.
 
-use super::connection::{Connection, route};
+use super::Work;
 use super::outline::Outline;
 use super::phases::{Calls, Flow, Phase};
-use crate::collective::{self, Call, Choice, Lane, Layout, Schedule, Stream, StreamShape};
+use crate::collective::{self, Call, Choice, Lane, Layout, Schedule, Stream};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::scenario::Workload;
+use crate::scenario::{Recovery, Workload};
 use crate::topology::Ends;
 use rustc_hash::FxHashMap;
 
@@ -19,63 +19,47 @@ const WIDEST_SCHEDULE: u64 = 1 << 14;
 /// This many receivers stand for all those of a stream that goes to everyone.
 const SAMPLED_PEERS: u32 = 8;
 
-/// Messages of one size on one connection, and on those that it stands for.
-pub(super) struct Messages {
-    /// An index into the census's connections.
-    pub(super) connection: usize,
-    /// Their number in one call.
-    pub(super) count: f64,
-    pub(super) bytes: u64,
-    pub(super) shape: StreamShape,
-    /// The real connections that theirs stands for, each with a window.
-    pub(super) bundled: u32,
-    /// How often the call is made.
-    pub(super) calls: f64,
+pub(super) fn count<'a>(
+    fabric: &'a Fabric<'a>,
+    router: &mut Router<'a>,
+    workload: &Workload,
+    phase: &Phase,
+) -> Result<Work> {
+    let mut census = Census {
+        fabric,
+        router,
+        known: FxHashMap::default(),
+        sample: Work::default(),
+    };
+    let scale = match phase {
+        Phase::Calls(calls) => census.add_calls(workload, calls)?,
+        Phase::Flows(flows) => census.add_flows(flows)?,
+    };
+    Ok(census.sample.scaled(scale))
 }
 
-pub(super) struct Census {
-    pub(super) connections: Vec<Connection>,
-    pub(super) messages: Vec<Messages>,
-    /// How many times as much the whole phase sends.
-    pub(super) scale: f64,
-    /// Whether connections were left out that could share links with these.
-    pub(super) is_sample: bool,
-    pub(super) may_be_reused: bool,
-}
-
-impl Census {
-    pub(super) fn take<'a>(
-        fabric: &'a Fabric<'a>,
-        router: &mut Router<'a>,
-        workload: &Workload,
-        phase: &Phase,
-    ) -> Result<Self> {
-        let mut taker = Taker {
-            fabric,
-            router,
-            known: FxHashMap::default(),
-            census: Self {
-                connections: Vec::new(),
-                messages: Vec::new(),
-                scale: 1.0,
-                is_sample: false,
-                may_be_reused: false,
-            },
-        };
-        match phase {
-            Phase::Calls(calls) => taker.add_calls(workload, calls)?,
-            Phase::Flows(flows) => taker.add_flows(flows)?,
-        }
-        Ok(taker.census)
-    }
-}
-
-struct Taker<'a, 'r> {
+struct Census<'a, 'r> {
     fabric: &'a Fabric<'a>,
     router: &'r mut Router<'a>,
     /// The present group's connections. Within a node all lanes share one.
-    known: FxHashMap<(Ends, Lane), usize>,
-    census: Census,
+    known: FxHashMap<(Ends, Lane), Route>,
+    sample: Work,
+}
+
+#[derive(Clone, Copy)]
+struct Route {
+    /// The links that the mean packet crosses.
+    hops: f64,
+    /// The share of packets that those links lose.
+    loss: f64,
+}
+
+/// Messages of one size on one route.
+struct Messages {
+    /// Their number in one call.
+    count: f64,
+    bytes: u64,
+    calls: f64,
 }
 
 /// A call as one group makes it.
@@ -86,36 +70,35 @@ struct GroupCall<'a> {
     calls: f64,
 }
 
-impl Taker<'_, '_> {
+impl Census<'_, '_> {
     /// The step between the items that are looked at, if each has that many connections. It is odd,
     /// so that it does not fall in step with the rails.
     fn stride(&self, items: usize, connections_each: usize) -> usize {
         (items * connections_each / self.fabric.affordable_routes(MOST_SAMPLED)) | 1
     }
 
-    fn add_flows(&mut self, flows: &[Flow]) -> Result<()> {
+    /// Like `add_calls`, this returns how many times the sample the whole phase is.
+    fn add_flows(&mut self, flows: &[Flow]) -> Result<f64> {
         let stride = self.stride(flows.len(), 1);
         for (number, flow) in (0..).zip(flows).step_by(stride) {
             let ends = self.fabric.topology.flow_ends(flow.gpus, number)?;
-            let connection = self.open(ends, 1.0)?;
-            self.census.messages.push(Messages {
-                connection,
-                count: 1.0,
-                bytes: flow.bytes,
-                shape: StreamShape::Single,
-                bundled: 1,
-                calls: 1.0,
-            });
+            let route = self.open(ends, 1.0)?;
+            self.add(
+                route,
+                Messages {
+                    count: 1.0,
+                    bytes: flow.bytes,
+                    calls: 1.0,
+                },
+            );
         }
-        self.census.scale = flows.len() as f64 / self.census.messages.len().max(1) as f64;
-        self.census.is_sample = stride > 1;
-        Ok(())
+        Ok(flows.len() as f64 / flows.len().div_ceil(stride).max(1) as f64)
     }
 
-    fn add_calls(&mut self, workload: &Workload, calls: &Calls) -> Result<()> {
+    fn add_calls(&mut self, workload: &Workload, calls: &Calls) -> Result<f64> {
         let fabric = self.fabric;
         let Some(first) = calls.groups.first() else {
-            return Ok(());
+            return Ok(0.0);
         };
         let lanes = fabric.topology.nics_per_node().max(1) as usize;
         let stride = self.stride(calls.groups.len(), first.gpus.len() * lanes);
@@ -133,10 +116,7 @@ impl Taker<'_, '_> {
             sampled_calls += group.calls;
         }
         let all_calls: f64 = calls.groups.iter().map(|group| group.calls).sum();
-        self.census.scale = all_calls / sampled_calls;
-        self.census.is_sample |= stride > 1 && calls.groups.len() > 1;
-        self.census.may_be_reused = calls.may_be_reused;
-        Ok(())
+        Ok(all_calls / sampled_calls)
     }
 
     fn add_group(&mut self, group: &GroupCall<'_>) -> Result<()> {
@@ -176,18 +156,13 @@ impl Taker<'_, '_> {
                 .actors_way(topology, schedule, actors, stream.lane);
             let copies = f64::from(receivers) / f64::from(samples);
             for ends in way.relay.into_iter().chain([way.main]) {
-                let connection = self.find_or_open(ends, stream.lane, copies)?;
-                self.census.messages.push(Messages {
-                    connection,
+                let route = self.find_or_open(ends, stream.lane, copies)?;
+                let messages = Messages {
                     count: f64::from(stream.count) / f64::from(samples),
                     bytes: group.choice.wire_bytes(piece.span.len, ends.nics.is_some()),
-                    shape: stream.shape,
-                    bundled: group
-                        .choice
-                        .allowance(schedule, ends.nics.is_some(), 1)
-                        .bundled,
                     calls: group.calls,
-                });
+                };
+                self.add(route, messages);
             }
         }
         Ok(())
@@ -209,34 +184,73 @@ impl Taker<'_, '_> {
 
         let topology = &self.fabric.topology;
         let way = layout.way(topology, 0, layout.members() - 1, Lane::DIRECT);
-        let connection = self.open(way.main, streams)?;
-        self.census.messages.push(Messages {
-            connection,
-            count,
-            bytes: (all_bytes / count) as u64,
-            shape: outline.shape,
-            bundled: 1,
-            calls,
-        });
+        let route = self.open(way.main, streams)?;
+        let bytes = (all_bytes / count) as u64;
+        self.add(
+            route,
+            Messages {
+                count,
+                bytes,
+                calls,
+            },
+        );
         Ok(())
     }
 
-    fn find_or_open(&mut self, ends: Ends, lane: Lane, copies: f64) -> Result<usize> {
-        let is_outer = ends.nics.is_some();
-        let slot = (ends, lane.of_connection(is_outer));
-        if let Some(&connection) = self.known.get(&slot) {
-            return Ok(connection);
-        }
-        let connection = self.open(ends, if is_outer { copies } else { 1.0 })?;
-        self.known.insert(slot, connection);
-        Ok(connection)
+    fn add(&mut self, route: Route, messages: Messages) {
+        let scenario = self.fabric.scenario;
+        let mtu = scenario.transport.mtu.0 as f64;
+        let packets = (messages.bytes as f64 / mtu).ceil().max(1.0);
+        let nic_rate = scenario.node.nic_bandwidth.map_or(0.0, |rate| rate.0);
+        let resends_per_loss = match scenario.transport.recovery {
+            Recovery::GoBackN => self.fabric.limits.round_trip.seconds() * nic_rate / mtu,
+            Recovery::Selective => 1.0,
+        };
+        // A job that loses nearly all its packets soon fails.
+        let sendings = 1.0 + route.loss.min(1.0) * resends_per_loss.clamp(1.0, packets);
+        let all_packets = messages.count * messages.calls * packets * sendings;
+        self.sample.packet_hops += all_packets * route.hops.max(1.0);
+        self.sample.distinct_messages += messages.count;
     }
 
-    fn open(&mut self, ends: Ends, copies: f64) -> Result<usize> {
-        let number = self.census.connections.len();
-        let connection = route(self.fabric, self.router, ends, Key(number as u64), copies);
-        let connection = connection.ok_or_else(|| self.fabric.topology.no_route(ends))?;
-        self.census.connections.push(connection);
-        Ok(number)
+    fn find_or_open(&mut self, ends: Ends, lane: Lane, copies: f64) -> Result<Route> {
+        let is_outer = ends.nics.is_some();
+        let slot = (ends, lane.of_connection(is_outer));
+        if let Some(&route) = self.known.get(&slot) {
+            return Ok(route);
+        }
+        let route = self.open(ends, if is_outer { copies } else { 1.0 })?;
+        self.known.insert(slot, route);
+        Ok(route)
+    }
+
+    /// The connection stands for so many like ones, which are all in use at once.
+    fn open(&mut self, ends: Ends, copies: f64) -> Result<Route> {
+        self.sample.connections += copies;
+        self.sample.open_connections += copies;
+        self.route(ends)
+            .ok_or_else(|| self.fabric.topology.no_route(ends))
+    }
+
+    fn route(&mut self, ends: Ends) -> Option<Route> {
+        let fabric = self.fabric;
+        let inner_hops = |from, to| Some(fabric.inner_links(from, to)?.len() as f64);
+        let Some((exit, entry)) = ends.nics else {
+            let hops = inner_hops(ends.from, ends.to)?;
+            return Some(Route { hops, loss: 0.0 });
+        };
+        let mut route = Route {
+            hops: inner_hops(ends.from, exit)? + inner_hops(entry, ends.to)?,
+            loss: 0.0,
+        };
+        // All shortest paths are equally long, so any hash will do.
+        let paths = self.router.paths(exit, entry, Key(self.known.len() as u64));
+        for path in &paths {
+            route.hops += path.share * path.links.len() as f64;
+            for (_, impairment) in path.links.iter().flat_map(|&link| fabric.impairments(link)) {
+                route.loss += path.share * impairment.packet_loss();
+            }
+        }
+        (!paths.is_empty()).then_some(route)
     }
 }

@@ -1,13 +1,12 @@
 //! Roughly what an algorithm's schedule holds, for calls that are too wide to build one.
 
-use crate::collective::{Call, Choice, Layout, StreamShape};
+use crate::collective::{Call, Choice, Layout};
 use crate::scenario::Algorithm;
 use crate::scenario::Op::{AllReduce, Broadcast, Reduce, SendRecv};
 
 pub(super) struct Outline {
     pub(super) streams_per_member: f64,
     pub(super) messages_per_stream: f64,
-    pub(super) shape: StreamShape,
 }
 
 impl Outline {
@@ -15,11 +14,10 @@ impl Outline {
         let members = f64::from(layout.members());
         let passes = if call.op == AllReduce { 2.0 } else { 1.0 };
         let channels = f64::from(choice.channels);
-        let Choice { slices, depth, .. } = choice;
+        let slices = choice.slices;
         let single = |streams_per_member| Self {
             streams_per_member,
             messages_per_stream: 1.0,
-            shape: StreamShape::Single,
         };
         let ring = |streams_per_member, ring_members: f64| Self {
             streams_per_member,
@@ -27,12 +25,10 @@ impl Outline {
                 * ring_members
                 * f64::from(choice.loops)
                 * f64::from(slices),
-            shape: StreamShape::Ring { slices },
         };
         let pipeline = |streams_per_member| Self {
             streams_per_member,
             messages_per_stream: f64::from(slices),
-            shape: StreamShape::Pipeline { slices, depth },
         };
         match (choice.algorithm, call.op) {
             (Algorithm::Direct, Broadcast | Reduce | SendRecv) => single(1.0),

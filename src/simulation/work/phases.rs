@@ -6,7 +6,7 @@ use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Flows, Op, Trace, Training, Work};
 use crate::transformer::{Direction, Program};
-use crate::workload::{Setting, undisturbed_teams};
+use crate::workload::Setting;
 use rustc_hash::FxHashMap;
 
 pub(super) enum Phase {
@@ -18,8 +18,6 @@ pub(super) enum Phase {
 pub(super) struct Calls {
     pub(super) call: Call,
     pub(super) groups: Vec<Group>,
-    /// Whether the chunk level may simulate a group's call once, and reuse its time.
-    pub(super) may_be_reused: bool,
 }
 
 pub(super) struct Group {
@@ -44,7 +42,6 @@ pub(super) fn of(fabric: &Fabric<'_>, setting: &Setting<'_>) -> Result<Vec<Phase
                 gpus: gpus.clone(),
                 calls: 1.0,
             }],
-            may_be_reused: false,
         })],
         Work::Flows(flows) => vec![of_flows(fabric, flows, gpus, setting.key)?],
         Work::Training(training) => of_training(fabric, setting, training)?,
@@ -82,7 +79,6 @@ fn of_training(
     let scenario = fabric.scenario;
     let gpus = &setting.ranks;
     let program = Program::new(scenario, training, gpus.len() as u32)?;
-    let undisturbed = undisturbed_teams(fabric, setting, training, &program)?;
     let grid = &program.grid;
     let stage_of = |rank: u32| &program.stages[grid.stage(rank) as usize];
     let mut phases = Vec::new();
@@ -100,7 +96,6 @@ fn of_training(
         phases.push(Phase::Calls(Calls {
             call: call(exchange.op, exchange.size, exchange.algorithm()),
             groups,
-            may_be_reused: scenario.engine.shortcuts && undisturbed.contains(&exchange.team),
         }));
     }
     for direction in Direction::BOTH {
@@ -118,7 +113,6 @@ fn of_training(
         phases.push(Phase::Calls(Calls {
             call: call(Op::Reduce, program.message_bytes, Algorithm::Direct),
             groups,
-            may_be_reused: false,
         }));
     }
     Ok(phases)
@@ -135,7 +129,6 @@ fn of_trace(trace: &Trace, gpus: &[u32]) -> Vec<Phase> {
             phases.push(Calls {
                 call,
                 groups: Vec::new(),
-                may_be_reused: false,
             });
         }
         let groups = &mut phases[phase].groups;

@@ -2,7 +2,6 @@
 
 use super::ranking::Ranking;
 use super::{Outcome, Search, Stop, Trial};
-use crate::fabric::Fabric;
 use crate::scenario::{Level, Op, Placement};
 use crate::simulation::Needs;
 use crate::units::Bytes;
@@ -59,9 +58,12 @@ impl Search<'_> {
         let mut needs = Needs::default();
         for candidate in both {
             let scenario = self.scenario_with(&candidate.settings)?;
-            needs = needs.with(Needs::of(&Fabric::new(&scenario)?));
+            needs = needs.with(Needs::in_study(scenario)?);
         }
-        let Some(finer) = needs.times(self.scenario.repeats.into()).finer_than(level) else {
+        let Some(finer) = needs
+            .times(self.scenario.repeats)
+            .finer_than(level, &|_| (self.poll)())?
+        else {
             return Ok(None);
         };
         let points = both.map(|candidate| {

@@ -48,6 +48,8 @@ pub(crate) struct Search<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) max_slowdown: f64,
     pub(crate) run_round: RunRound<'a>,
+    /// Fails once the search is cancelled.
+    pub(crate) poll: &'a dyn Fn() -> Result<()>,
 }
 
 /// The fabrics to try.

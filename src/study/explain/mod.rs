@@ -4,15 +4,19 @@
 mod features;
 
 use super::compare::{paces, pairs};
-use super::level::{Fidelity, at_level};
+use super::level::{Fidelity, at_level_of};
 use super::repeats::{Summary, simulate};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::Result;
-use crate::scenario::{Scenario, Work};
+use crate::scenario::{Chooser, Scenario, Work};
 use crate::simulation::Recording;
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
+
+/// Taking a feature away can make chunks far smaller, as the textbook library's thin slices do. Under
+/// `auto`, such a stage gets at most this many times the events of the whole scenario.
+const MOST_EVENTS_PER_WHOLE: f64 = 4.0;
 
 /// On average, these causes cannot save time.
 const ONLY_DELAY: [&str; 2] = ["jitter", "loss"];
@@ -116,7 +120,11 @@ pub(crate) struct Explanation {
 
 /// Explains `whole`, the result of the scenario as it is. An error is a cancellation.
 pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
-    let mut scenario = at_level(with_chosen_algorithms(whole), whole.fabric.level);
+    let mut scenario = at_level_of(with_chosen_algorithms(whole), &whole.fabric);
+    if whole.fabric.scenario.engine.requested_level().is_none() {
+        let most_chunk_events = MOST_EVENTS_PER_WHOLE * whole.counters.events;
+        scenario.engine.chosen_by = Chooser::Explanation { most_chunk_events };
+    }
     let repeats = whole.repeats.len();
     scenario.repeats = repeats as u32;
     scenario.within = None;

@@ -9,7 +9,7 @@ mod summary;
 pub(crate) use flow_stats::{FlowFigures, FlowStats};
 pub(crate) use summary::{Bandwidths, Repeat, Summary};
 
-use super::level::at_level;
+use super::level::at_level_of;
 use super::reliability::{self, Healthy, LongRun};
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
@@ -36,7 +36,7 @@ pub(crate) fn simulate<'a>(
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    simulate_compiled(simulation::compile(scenario)?, recording, progress)
+    summarise(scenario, scenario.first_repeats(), recording, progress)
 }
 
 /// The same, with at least so many repeats.
@@ -45,32 +45,20 @@ pub(super) fn simulate_at_least<'a>(
     repeats: u32,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    summarise(
-        simulation::compile(scenario)?.fabric,
-        repeats,
-        Recording::default(),
-        progress,
-    )
-}
-
-/// The same, for a caller that has compiled the scenario in order to learn its work.
-pub(crate) fn simulate_compiled<'a>(
-    compiled: Compiled<'a>,
-    recording: Recording,
-    progress: Progress<'_>,
-) -> Result<Summary<'a>> {
-    let repeats = rounds::first_count(compiled.fabric.scenario);
-    summarise(compiled.fabric, repeats, recording, progress)
+    summarise(scenario, repeats, Recording::default(), progress)
 }
 
 /// `first_count` is the number of repeats, unless `within` asks for more.
 fn summarise<'a>(
-    fabric: Fabric<'a>,
+    scenario: &'a Scenario,
     first_count: u32,
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let scenario = fabric.scenario;
+    let Compiled { fabric, first_run } = simulation::compile(scenario, &|share| {
+        progress(share / f64::from(first_count.max(1)))
+    })?;
+    let first_run = first_run.filter(|_| recording == Recording::default());
     let estimates = formula::estimate(&fabric)?;
     let runner = Runner {
         fabric: &fabric,
@@ -80,7 +68,7 @@ fn summarise<'a>(
         repeats,
         first,
         sums,
-    } = runner.run_all(first_count, recording)?;
+    } = runner.run_all(first_count, recording, first_run)?;
     let means = sums.into_means();
     let Spread { mut time, mut pace } = Spread::of(&fabric, &repeats);
     let [time_floor_s, pace_floor_s] = runner.floors_s(&repeats, &estimates)?;
@@ -154,6 +142,24 @@ struct Tally {
     sums: Sums,
 }
 
+impl Tally {
+    /// Takes the next repeat. Any error but a failed job ends the work.
+    fn add(&mut self, scenario: &Scenario, outcome: Result<Run>) -> Result<()> {
+        match outcome {
+            Ok(run) => {
+                self.repeats.push(Ok(Repeat::of(scenario, &run)));
+                self.sums.add(scenario, &run);
+                if self.repeats.len() == 1 {
+                    self.recorded = Some(run);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::JobFailed => self.repeats.push(Err(error)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
 impl Runner<'_> {
     /// Reports that all repeats are done, so that the work after them can be cancelled too.
     fn poll(&self) -> Result<()> {
@@ -168,7 +174,14 @@ impl Runner<'_> {
         tally: &mut Tally,
         progress: Progress<'_>,
     ) -> Result<()> {
-        let parts = Parts::new(progress, numbers.len());
+        // Repeat 0 may have been run while the level was chosen.
+        let done = if numbers.start == 1 {
+            1.0 / f64::from(numbers.end)
+        } else {
+            0.0
+        };
+        let report_rest = |share: f64| progress(done + (1.0 - done) * share);
+        let parts = Parts::new(&report_rest, numbers.len());
         let run = |&repeat: &u32| {
             let report = |share| parts.report((repeat - numbers.start) as usize, share);
             let recording = if repeat == 0 {
@@ -183,33 +196,28 @@ impl Runner<'_> {
         };
         for batch in numbers.clone().collect::<Vec<_>>().chunks(BATCH_SIZE) {
             let outcomes: Vec<Result<Run>> = batch.par_iter().map(run).collect::<Result<_>>()?;
-            for (&repeat, outcome) in batch.iter().zip(outcomes) {
-                match outcome {
-                    Ok(run) => {
-                        tally
-                            .repeats
-                            .push(Ok(Repeat::of(self.fabric.scenario, &run)));
-                        tally.sums.add(self.fabric.scenario, &run);
-                        if repeat == 0 {
-                            tally.recorded = Some(run);
-                        }
-                    }
-                    Err(error) if error.kind() == ErrorKind::JobFailed => {
-                        tally.repeats.push(Err(error))
-                    }
-                    Err(error) => return Err(error),
-                }
+            for outcome in outcomes {
+                tally.add(self.fabric.scenario, outcome)?;
             }
         }
         Ok(())
     }
 
-    fn run_all(&self, first_count: u32, recording: Recording) -> Result<Outcomes> {
+    /// `first_run` is repeat 0, if that has been run already.
+    fn run_all(
+        &self,
+        first_count: u32,
+        recording: Recording,
+        first_run: Option<Result<Run>>,
+    ) -> Result<Outcomes> {
         let scenario = self.fabric.scenario;
         let mut tally = Tally::default();
-        let mut round = 0..first_count;
+        if let Some(outcome) = first_run {
+            tally.add(scenario, outcome)?;
+        }
+        let mut round = tally.repeats.len() as u32..first_count;
         // Under `within` the number of rounds is unknown, so each takes half of what is left.
-        let round_share = if rounds::target(scenario).is_some() {
+        let round_share = if scenario.interval_target().is_some() {
             0.5
         } else {
             1.0
@@ -264,7 +272,7 @@ impl Runner<'_> {
         if finished == 1 || finished >= REPEATS_FOR_A_FLOOR || !scenario.is_random() {
             return Ok([f64::INFINITY; 2]);
         }
-        let mut calm = at_level(scenario.clone(), self.fabric.level);
+        let mut calm = at_level_of(scenario.clone(), self.fabric);
         for impairment in &mut calm.impairments {
             impairment.remove_loss();
             impairment.jitter = None;
@@ -321,7 +329,7 @@ impl Runner<'_> {
             return Ok(None);
         };
         let pace_of = |other: &Scenario| {
-            let other = at_level(other.clone(), self.fabric.level);
+            let other = at_level_of(other.clone(), self.fabric);
             let summary = simulate(&other, Recording::default(), &|_| self.poll())?;
             Ok(summary.pace.mean_s)
         };

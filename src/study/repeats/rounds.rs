@@ -4,34 +4,15 @@ use crate::scenario::Scenario;
 use crate::study::statistics::TimeStats;
 use crate::units::Share;
 
-/// A smaller sample may look tight by chance.
-const FEWEST: u32 = 20;
 /// `within` stops here, unless `repeats` asks for more.
 const MOST: u32 = 10_000;
 /// The interval of a small sample is a poor guide, so a round multiplies the count by no more than
 /// the second of these.
 const GROWTH: [f64; 2] = [1.2, 4.0];
 
-/// The repeats of the first round.
-pub(super) fn first_count(scenario: &Scenario) -> u32 {
-    if target(scenario).is_some() {
-        scenario.repeats.max(FEWEST)
-    } else {
-        scenario.repeats
-    }
-}
-
-/// The share of the mean that the interval may reach from it, if more repeats can narrow it.
-pub(super) fn target(scenario: &Scenario) -> Option<f64> {
-    scenario
-        .within
-        .filter(|_| scenario.is_random())
-        .map(|share| share.0)
-}
-
 /// How many repeats there should be after the next round, if another is needed.
 pub(super) fn next_count(scenario: &Scenario, done: u32, pace: &TimeStats) -> Option<u32> {
-    let excess = pace.reach() / target(scenario)?;
+    let excess = pace.reach() / scenario.interval_target()?;
     if excess <= 1.0 || done >= MOST {
         return None;
     }
@@ -42,7 +23,7 @@ pub(super) fn next_count(scenario: &Scenario, done: u32, pace: &TimeStats) -> Op
 }
 
 pub(super) fn warning(scenario: &Scenario, done: usize, pace: &TimeStats) -> Option<String> {
-    let wanted = Share(target(scenario)?);
+    let wanted = Share(scenario.interval_target()?);
     (pace.reach() > wanted.0).then(|| {
         format!(
             "after {done} repeats the 95% interval is within {} of the mean, not {wanted}; \

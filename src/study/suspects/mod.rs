@@ -7,7 +7,7 @@ mod crossings;
 mod lossy;
 mod slow;
 
-use super::level::at_level;
+use super::level::at_level_of;
 use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::simulation::{self, Recording, Run};
@@ -45,14 +45,13 @@ pub(crate) fn suspects(fabric: &Fabric<'_>, run: &Run, repeat: u32) -> Vec<Suspe
 /// The links that look as bad when the cluster is as designed, since traffic alone does that to
 /// them. It is `None` if the run was itself of that cluster.
 fn busy_links(fabric: &Fabric<'_>, repeat: u32) -> Option<Vec<Suspect>> {
-    let mut design = at_level(fabric.scenario.clone(), fabric.level);
+    let mut design = at_level_of(fabric.scenario.clone(), fabric);
     if design.impairments.is_empty() {
         return None;
     }
     design.impairments.clear();
     let on_design = || -> Result<Vec<Suspect>> {
-        let mut sound = Fabric::new(&design)?;
-        sound.level = fabric.level;
+        let sound = Fabric::new(&design)?;
         let run = simulation::run(&sound, repeat, Recording::default(), &|_| Ok(()))?;
         let mut links = lossy::lossy_links(&sound, &run);
         links.extend(slow::slow_links(&sound, &run));

@@ -13,7 +13,6 @@ mod teams;
 mod topic;
 
 pub(crate) use ledger::{Activity, TrainingOutcome};
-pub(crate) use reuse::undisturbed_teams;
 pub(crate) use topic::Topic;
 
 use super::reused::Reused;

@@ -5,7 +5,7 @@
 //! by how far they are in step, and they drift apart.
 
 use super::interference::Interference;
-use super::teams::{Group, Teams, call_of, form_teams};
+use super::teams::{Group, Teams, call_of};
 use crate::collective::Call;
 use crate::engine::Shortcuts;
 use crate::error::Result;
@@ -73,32 +73,6 @@ pub(super) fn find(
         }
     }
     Ok(reuse)
-}
-
-/// The teams whose calls nothing else disturbs, as far as is known before any is measured.
-pub(crate) fn undisturbed_teams(
-    fabric: &Fabric<'_>,
-    setting: &Setting<'_>,
-    training: &Training,
-    program: &Program,
-) -> Result<Vec<Team>> {
-    let teams = form_teams(program, &setting.ranks);
-    let search = Search {
-        fabric,
-        program,
-        interference: Interference::new(fabric, setting, training, program, &teams)?,
-        measurer: Measurer::new(fabric, setting.job),
-    };
-    let interference = &search.interference;
-    let is_undisturbed = |&team: &Team| {
-        let mut stages = program.stages.iter();
-        let is_contended = stages.any(|stage| interference.is_contended(stage, team.kind()));
-        let is_apart = |group: &Group| {
-            search.is_in_one_domain(group) && !interference.meets_other_workloads(&group.gpus)
-        };
-        !is_contended && teams[team as usize].iter().all(is_apart)
-    };
-    Ok(Team::ALL.into_iter().filter(is_undisturbed).collect())
 }
 
 struct Search<'a> {

@@ -1,6 +1,5 @@
 //! A reliable connection: its sender, its receiver, and what is on the way between them.
 
-mod congestion;
 mod fetcher;
 mod flight;
 mod forecast;
@@ -11,7 +10,6 @@ mod sender;
 mod short_packets;
 mod timer;
 
-pub(super) use congestion::controller;
 pub(super) use fetcher::Fetcher;
 pub(super) use flight::{Flight, FlightId, FlightList, Flights, Stage, WholePassage};
 pub(super) use message::{Message, MessageId, MessageList, Messages, Psn, Run};
@@ -176,7 +174,6 @@ impl Connection {
                 Some(_) => Owner::FlightWithLoss(id),
                 None => Owner::Flight(id),
             },
-            is_marked: false,
         };
         (train, departure.end)
     }

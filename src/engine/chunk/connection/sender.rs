@@ -1,6 +1,5 @@
 //! The sending NIC's side of a connection: what goes next, what is in flight, and what goes again.
 
-use super::congestion::Controller;
 use super::forecast::LossForecast;
 use super::short_packets::ShortPackets;
 use super::timer::RetransmissionTimer;
@@ -75,7 +74,6 @@ pub(crate) struct Sender {
     /// Whether it stands in line at an arbiter.
     pub(crate) awaits_turn: bool,
     pub(crate) recovery: Option<Box<LossRecovery>>,
-    pub(crate) controller: Option<Box<dyn Controller>>,
     /// The end of all messages that it has been given.
     end_psn: Psn,
     short_packets: ShortPackets,
@@ -101,7 +99,6 @@ impl Sender {
             awaits_ack: false,
             awaits_turn: false,
             recovery: None,
-            controller: None,
             end_psn: 0,
             short_packets: ShortPackets::default(),
             spare_window_bytes: 0,
@@ -243,21 +240,13 @@ impl Sender {
         unused / mtu
     }
 
-    /// Sets the pace to what the congestion controller and a slow restart allow now.
+    /// Sets the pace to what a slow restart allows now.
     #[inline]
-    pub(crate) fn follow_controller(&mut self, now: Instant) {
-        let restart = self
-            .recovery
-            .as_ref()
-            .and_then(|recovery| recovery.restart_share(now));
-        if restart.is_none() && self.controller.is_none() {
-            return;
+    pub(crate) fn follow_restart(&mut self, now: Instant) {
+        let recovery = self.recovery.as_ref();
+        if let Some(share) = recovery.and_then(|recovery| recovery.restart_share(now)) {
+            self.pacer.slow_to(share.min(1.0));
         }
-        let controlled = self
-            .controller
-            .as_mut()
-            .map_or(1.0, |controller| controller.share(now));
-        self.pacer.slow_to(controlled.min(restart.unwrap_or(1.0)));
     }
 
     /// Until when it stands still after a NAK, if it does now.

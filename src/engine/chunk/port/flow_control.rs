@@ -1,6 +1,6 @@
-//! Finite buffers at work: tail drop, ECN marks, PFC pauses and credits.
+//! Finite buffers at work: PFC pauses and credits.
 //!
-//! With any of these on, fabric ports hold real queues. Flow control counts a train against the
+//! With either on, fabric ports hold real queues. Flow control counts a train against the
 //! link by which it came in until it leaves the switch. Head-of-line blocking, pause storms and
 //! deadlocks follow from that by themselves.
 
@@ -9,41 +9,9 @@ use crate::engine::chunk::event::{Event, Queue};
 use crate::engine::chunk::route::{Crossing, Hop, Then};
 use crate::engine::chunk::train::Train;
 use crate::scenario::FlowControl;
-use crate::units::{Duration, Instant};
+use crate::units::Duration;
 
 impl Ports<'_> {
-    /// If a switch has no room for all of a train, counts the drops and returns the packets that
-    /// fit. `longest_chunk` is in packets.
-    pub(crate) fn drop_overflow(
-        &mut self,
-        at: Crossing,
-        train: &Train,
-        longest_chunk: u64,
-        now: Instant,
-    ) -> Option<u32> {
-        let port = &self[at.egress];
-        let packet = f64::from(port.packet_bytes);
-        let counted_at;
-        let room = if self.flow_control == FlowControl::Pfc {
-            counted_at = at.ingress;
-            let buffer = &self.buffers[at.ingress];
-            // Unlike its packets, a chunk counts whole once its head is in, and is never stopped
-            // midway.
-            let slack = 2.0 * (longest_chunk - 1) as f64 * packet;
-            buffer.limits.buffer + slack - buffer.held()
-        } else {
-            counted_at = at.egress;
-            let drained_meanwhile = train.tail.saturating_since(now).picos() / port.per_byte;
-            self.buffers[at.egress].limits.buffer + drained_meanwhile - self.queued_bytes(at.egress)
-        };
-        if port.wire_bytes(train) as f64 <= room {
-            return None;
-        }
-        let kept = ((room / packet) as u32).min(train.packets - 1);
-        self.buffers[counted_at].drops += u64::from(train.packets - kept);
-        Some(kept)
-    }
-
     /// A train enters a switch's buffer.
     pub(crate) fn enter_buffer(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
         if self.flow_control == FlowControl::Pfc {
@@ -51,9 +19,8 @@ impl Ports<'_> {
         }
     }
 
-    /// A train starts to leave a switch. The queue may mark it, and its room is free once its
-    /// first packet has left.
-    pub(crate) fn leave_buffer(&mut self, at: Crossing, train: &mut Train, queue: &mut Queue) {
+    /// A train starts to leave a switch. Its room is free once its first packet has left.
+    pub(crate) fn leave_buffer(&mut self, at: Crossing, train: &Train, queue: &mut Queue) {
         let bytes = self[at.egress].wire_bytes(train);
         if self.flow_control != FlowControl::None {
             let port = at.ingress;
@@ -64,11 +31,6 @@ impl Ports<'_> {
             }
             queue.push(released, Event::Release { port, bytes });
         }
-        let queued = self.queued_bytes(at.egress);
-        let pmax = self.fabric.scenario.transport.dcqcn.pmax.0;
-        let marks = self.buffers[at.egress].draw_marks(train.packets, queued, pmax, self.key);
-        self.ecn_marks += marks;
-        train.is_marked |= marks > 0;
     }
 
     /// Under credits, the sender pays for the room at the next switch as it sends.

@@ -7,7 +7,7 @@ use super::{ArbiterId, Port};
 use crate::engine::chunk::train::Train;
 use crate::engine::traffic::{QueueSample, Traffic, self_check_failed};
 use crate::error::Result;
-use crate::event::{Key, id_type};
+use crate::event::id_type;
 use crate::fabric::Fabric;
 use crate::scenario::FlowControl;
 use crate::topology::LinkId;
@@ -23,8 +23,6 @@ id_type! {
 pub(crate) struct Ports<'a> {
     pub(super) fabric: &'a Fabric<'a>,
     pub(super) flow_control: FlowControl,
-    /// Addresses the run's random draws.
-    pub(super) key: Key,
     ports: TiVec<PortId, Port>,
     /// A pool goes by its first link.
     links: TiVec<PortId, LinkId>,
@@ -34,7 +32,6 @@ pub(crate) struct Ports<'a> {
     pub(crate) arbiters: TiVec<ArbiterId, Arbiter>,
     by_link: Vec<Option<PortId>>,
     pub(super) pauses: u64,
-    pub(super) ecn_marks: u64,
 }
 
 impl Index<PortId> for Ports<'_> {
@@ -54,11 +51,10 @@ impl IndexMut<PortId> for Ports<'_> {
 }
 
 impl<'a> Ports<'a> {
-    pub(crate) fn new(fabric: &'a Fabric<'a>, key: Key) -> Self {
+    pub(crate) fn new(fabric: &'a Fabric<'a>) -> Self {
         Self {
             fabric,
             flow_control: fabric.scenario.transport.flow_control,
-            key,
             ports: TiVec::new(),
             links: TiVec::new(),
             loads: TiVec::new(),
@@ -66,7 +62,6 @@ impl<'a> Ports<'a> {
             arbiters: TiVec::new(),
             by_link: vec![None; fabric.topology.graph.edge_count()],
             pauses: 0,
-            ecn_marks: 0,
         }
     }
 
@@ -105,13 +100,9 @@ impl<'a> Ports<'a> {
         self.links.push(link);
         self.loads.push(PortLoad::default());
         if self.fabric.has_buffers {
-            let topology = &self.fabric.topology;
-            let (from, to) = topology.ends(link);
-            let marking = Key(topology.identity(from)).with(topology.identity(to));
             let limits = self.fabric.thresholds(link).times(pooled_links.into());
             let uses_credits = self.flow_control == FlowControl::Credit;
-            self.buffers
-                .push(Buffer::new(limits, uses_credits, marking));
+            self.buffers.push(Buffer::new(limits, uses_credits));
         }
         self.set_condition(id, now);
         if self.fabric.has_buffers || self[id].is_down {
@@ -226,12 +217,6 @@ impl<'a> Ports<'a> {
         self.pauses > 0
     }
 
-    pub(crate) fn has_dropped(&self, port: PortId) -> bool {
-        self.buffers
-            .get(port)
-            .is_some_and(|buffer| buffer.drops > 0)
-    }
-
     /// Notes every port that has a queue or is paused.
     pub(crate) fn sample(&self, now: Instant, samples: &mut Vec<QueueSample>) {
         for (id, port) in self.ports.iter_enumerated() {
@@ -255,14 +240,9 @@ impl<'a> Ports<'a> {
     /// Adds what the ports counted to the run's books.
     pub(crate) fn report(&self, traffic: &mut Traffic) {
         traffic.counters.pauses = self.pauses;
-        traffic.counters.ecn_marks = self.ecn_marks;
         for (id, buffer) in self.buffers.iter_enumerated() {
-            traffic.counters.buffer_drops += buffer.drops;
             if buffer.pauses > 0 {
                 traffic.paused_links.push((self.link(id), buffer.pauses));
-            }
-            if buffer.drops > 0 {
-                traffic.dropping_links.push((self.link(id), buffer.drops));
             }
         }
         let bytes_on = |link| {

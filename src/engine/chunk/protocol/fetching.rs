@@ -118,7 +118,6 @@ impl ChunkNetwork<'_> {
             packets: packets as u32,
             last_payload: message.payload_before(fetcher.requested(), self.mtu),
             owner: Owner::Fetch(message_id),
-            is_marked: false,
         };
         let hop = self.hops[train.hop];
         self.forward(hop, now, train);

@@ -36,7 +36,7 @@ impl ChunkNetwork<'_> {
             if self.ports[hop.port].is_down {
                 self.traffic.counters.link_losses += u64::from(train.packets);
                 self.evidence.note_outage_loss(head);
-                self.cut_short(head, 0, &mut train);
+                self.lose_train(head, &mut train);
                 return;
             }
             head = self.cross(hop, head, &mut train);
@@ -96,24 +96,14 @@ impl ChunkNetwork<'_> {
         state.delay(head, train)
     }
 
-    /// Queues a train at a port that holds a real queue, less what its buffer has no room for.
-    fn join_queue(&mut self, hop: Hop, mut train: Train) {
-        let now = self.now();
+    /// Queues a train at a port that holds a real queue.
+    fn join_queue(&mut self, hop: Hop, train: Train) {
         if self.ports[hop.port].is_down && self.can_go_round(hop, &train) {
             self.go_round(hop, train);
             return;
         }
         if self.ports[hop.port].has_buffer {
             let crossing = self.hops.crossing(train.hop);
-            let longest = self.sizes.beside_buffers();
-            if self.fabric.buffers_drop
-                && let Some(kept) = self.ports.drop_overflow(crossing, &train, longest, now)
-            {
-                self.cut_short(now, kept, &mut train);
-                if kept == 0 {
-                    return;
-                }
-            }
             self.ports.enter_buffer(crossing, &train, &mut self.queue);
         }
         if let Some(arbiter) = self.ports.push_transit(hop.port, train) {
@@ -152,13 +142,13 @@ impl ChunkNetwork<'_> {
     /// Sends the train at the front of a port's queue.
     fn leave_queue(&mut self, arbiter: ArbiterId) {
         let now = self.now();
-        let Some(mut train) = self.ports.pop_transit(arbiter, now) else {
+        let Some(train) = self.ports.pop_transit(arbiter, now) else {
             return;
         };
         let hop = self.hops[train.hop];
         if self.ports[hop.port].has_buffer {
             self.ports
-                .leave_buffer(self.hops.crossing(train.hop), &mut train, &mut self.queue);
+                .leave_buffer(self.hops.crossing(train.hop), &train, &mut self.queue);
             self.ports.spend_credits(hop, &train, &mut self.queue);
         }
         self.forward(hop, now, train);
@@ -195,15 +185,13 @@ impl ChunkNetwork<'_> {
         }
     }
 
-    /// A full buffer or a dead link takes all but the first `kept` packets of a train.
+    /// A dead link takes all packets of a train.
     #[cold]
-    fn cut_short(&mut self, head: Instant, kept: u32, train: &mut Train) {
-        train.truncate(head, kept, self.mtu);
-        if kept == 0 {
-            // The receiver is never told, but must not wait for the flight before later ones.
-            self.note_arrival(head, train);
-            self.receive_in_order(self.flights[train.flight()].connection);
-        }
+    fn lose_train(&mut self, head: Instant, train: &mut Train) {
+        train.lose_all(head, self.mtu);
+        // The receiver is never told, but must not wait for the flight before later ones.
+        self.note_arrival(head, train);
+        self.receive_in_order(self.flights[train.flight()].connection);
     }
 
     /// Returns whether anything is left of a train with a loss ahead, now that it has crossed `hop`.

@@ -13,7 +13,7 @@
 //! A connection that can lose packets keeps a `Flight` for each train. A link's losses are drawn
 //! as the train leaves, and the train is ended at the first (`sending::start_flight`). The packet
 //! travels as far as the lossy link, where it is taken off (`forwarding::lose_packet_if_due`). A
-//! full buffer or a dead link cuts a train short on the spot (`forwarding::cut_short`). A
+//! dead link takes a whole train on the spot (`forwarding::lose_train`). A
 //! whole message has no events on its way, so `shortcuts::whole_messages` takes the packet off.
 //!
 //! What is left of the flight, even if nothing is, reaches the `Receiver` in the order sent. The

@@ -1,7 +1,7 @@
 //! Opening and closing connections, and handing them messages.
 
 use crate::engine::chunk::ChunkNetwork;
-use crate::engine::chunk::connection::{self, Connection, Message, Pacer, Sender};
+use crate::engine::chunk::connection::{Connection, Message, Pacer, Sender};
 use crate::engine::chunk::event::Event;
 use crate::engine::chunk::route::{Legs, Route, Routes};
 use crate::engine::chunk::size::Conditions;
@@ -10,7 +10,7 @@ use crate::engine::messages::{ConnectionId, Network, Outgoing, Report, Request};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::Allowance;
-use crate::units::{Duration, Instant, Rate};
+use crate::units::{Duration, Instant};
 
 impl ChunkNetwork<'_> {
     pub(crate) fn open_connection(&mut self, request: Request) -> Result<ConnectionId> {
@@ -86,7 +86,7 @@ impl ChunkNetwork<'_> {
         Some(())
     }
 
-    /// Gives a connection between NICs its loss recovery and its congestion control.
+    /// Gives a connection between NICs its loss recovery.
     fn equip_for_fabric(&mut self, id: ConnectionId) {
         let fabric = self.fabric;
         let transport = &fabric.scenario.transport;
@@ -94,15 +94,12 @@ impl ChunkNetwork<'_> {
         let loss = connection.routes.loss();
         self.traffic.worst_path_loss = self.traffic.worst_path_loss.max(loss);
         // After a reroute any connection may find itself on any link.
-        if loss > 0.0 || fabric.buffers_drop || fabric.has_outages() {
+        if loss > 0.0 || fabric.has_outages() {
             connection
                 .sender
                 .prepare_for_loss(transport, connection.timeout);
             connection.receiver.prepare_for_loss(transport.recovery);
         }
-        let pacer = &connection.sender.pacer;
-        let line_rate = Rate(f64::from(pacer.packet_bytes()) * 1e12 / pacer.port_time);
-        connection.sender.controller = connection::controller(transport, line_rate);
     }
 
     /// Takes up the ports' present condition.
@@ -195,7 +192,6 @@ impl ChunkNetwork<'_> {
         });
         if connection.is_idle() {
             connection.tally.begin_busy_period(now);
-            self.cache.add_busy(connection.ends);
         }
         connection.messages.push(message_id, &mut self.messages);
         let has_claim = connection.has_claim;

@@ -17,9 +17,6 @@ impl ChunkNetwork<'_> {
             Owner::Message(message) => self.messages[message].connection,
             _ => self.flights[train.flight()].connection,
         };
-        if train.is_marked {
-            self.send_congestion_notice(id, head);
-        }
         let Owner::Message(message) = train.owner else {
             self.note_arrival(head, train);
             self.receive_in_order(id);
@@ -30,21 +27,6 @@ impl ChunkNetwork<'_> {
             self.store_train(train);
         } else {
             self.queue.push(head, Event::Train(*train));
-        }
-    }
-
-    #[cold]
-    fn send_congestion_notice(&mut self, id: ConnectionId, head: Instant) {
-        let return_time = self.connections[id].routes.main().return_time;
-        self.queue
-            .push(head.max(self.now()) + return_time, Event::Congestion(id));
-    }
-
-    pub(crate) fn take_congestion_notice(&mut self, id: ConnectionId) {
-        if let Some(connection) = self.connections.get_mut(id)
-            && let Some(controller) = &mut connection.sender.controller
-        {
-            controller.on_congestion(self.queue.now());
         }
     }
 
@@ -142,7 +124,6 @@ impl ChunkNetwork<'_> {
                 packets,
                 last_payload: (bytes - u64::from(packets - 1) * self.mtu) as u16,
                 owner: Owner::Message(flight.message),
-                is_marked: false,
             };
             self.send_on(head, train);
         }
@@ -179,7 +160,6 @@ impl ChunkNetwork<'_> {
             connection.sender.stop_sending(message_id, &message);
             if connection.is_idle() {
                 connection.tally.end_busy_period(message.stored_at);
-                self.cache.remove_busy(connection.ends);
             }
             let receiver = &mut connection.receiver;
             receiver.delivered_at = receiver.delivered_at.max(message.stored_at + message.delay);

@@ -156,19 +156,9 @@ impl ChunkNetwork<'_> {
         if let Some(stall) = self.ports.stalls().next() {
             return stall;
         }
-        let round_trip = route.wire_time + route.return_time;
-        if self.connections[id].timeout < round_trip {
-            return format!("the round trip is {round_trip}; raise transport.timeout");
-        }
         // What is still under way has only been held up, whatever else was lost.
         if self.connections[id].chunks_under_way > 0 {
             return HELD_UP.to_owned();
-        }
-        if let Some(port) = ports().find(|&port| self.ports.has_dropped(port)) {
-            let link = self.ports.name(port);
-            return format!(
-                "the buffer of {link} overflows; turn on flow control, or raise transport.retries"
-            );
         }
         let loss = Share(route.losses.end_to_end());
         if loss.0 == 0.0 {

@@ -37,7 +37,7 @@ impl ChunkNetwork<'_> {
                 return connection.wake_at(until, &mut self.queue);
             }
             connection.take_acks(&mut self.flights, now);
-            connection.sender.follow_controller(now);
+            connection.sender.follow_restart(now);
             self.add_pause(id, run.message);
             if self.may_send_whole(id, &run) {
                 if !self.send_whole(id, &run) {
@@ -144,7 +144,7 @@ impl ChunkNetwork<'_> {
             connection.wake_at(now, &mut self.queue);
             return None;
         }
-        connection.sender.follow_controller(now);
+        connection.sender.follow_restart(now);
         let chunk = self.chunk_packets(id, self.messages[run.message].chunk);
         let connection = &mut self.connections[id];
         // What is sent after a loss is wasted up to the window's very end, so that is filled too.
@@ -233,7 +233,6 @@ impl ChunkNetwork<'_> {
                 .tail
                 .max(fetcher.ready_at(connection.sender.packets_sent()));
         }
-        let miss = self.cache.delay_per_packet(connection.ends);
         let wire = route.wire;
 
         let mut head = now;
@@ -245,12 +244,6 @@ impl ChunkNetwork<'_> {
         if self.fabric.has_buffers {
             self.ports.spend_credits(hop, &train, &mut self.queue);
         }
-        // Each plane's port has misses of its own.
-        let misses = f64::from(train.packets) / self.ports.pooled_links(hop.port);
-        let all_misses = Duration::from_picos(miss.picos() * misses);
-        busy_until += all_misses;
-        train.tail += all_misses.max(miss);
-        head += miss;
         self.forward(hop, head, train);
         busy_until
     }
@@ -278,7 +271,6 @@ impl ChunkNetwork<'_> {
             packets: packets as u32,
             last_payload,
             owner: Owner::Message(run.message),
-            is_marked: false,
         }
     }
 

@@ -74,7 +74,7 @@ impl ChunkNetwork<'_> {
         Duration::from_picos(f64::from(place) * self.packet_time_of(whole))
     }
 
-    /// Whole messages go at the line rate, even if a NAK or a mark has slowed the sender since.
+    /// Whole messages go at the line rate, even if a NAK has slowed the sender since.
     fn packet_time_of(&self, whole: &Flight) -> f64 {
         let pacer = &self.connections[whole.connection].sender.pacer;
         pacer.line_time.max(1e-9)

@@ -24,13 +24,11 @@ pub(crate) struct Shortcuts {
 impl Shortcuts {
     pub(crate) fn allowed(fabric: &Fabric<'_>) -> Self {
         let scenario = fabric.scenario;
-        let transport = &scenario.transport;
         let are_wanted = scenario.engine.shortcuts && fabric.level != Level::Packet;
         let has_fixed_chunk = scenario.engine.chunk.fixed().is_some();
-        let has_cache_misses = transport.queue_pair_cache.is_some();
         let links_change = scenario.impairments.iter().any(Impairment::is_timed);
         Self {
-            whole_messages: are_wanted && !has_fixed_chunk && !has_cache_misses,
+            whole_messages: are_wanted && !has_fixed_chunk,
             // This one changes no time at all, so it cannot be turned off.
             skipped_events: fabric.is_steady() && !scenario.can_lose() && !links_change,
             reused_collectives: are_wanted,

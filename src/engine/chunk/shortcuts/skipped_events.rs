@@ -118,7 +118,6 @@ impl ChunkNetwork<'_> {
             packets: packets as u32,
             last_payload,
             owner: Owner::Nobody,
-            is_marked: false,
         };
         let mut gap = pacer.time_for(1.0);
         for (hop, state) in self.hops.run_mut(route.fetch, route.end) {

@@ -138,14 +138,20 @@ impl Sorter {
         }
         arrivals.keys.resize(self.unsorted.len(), 0);
         let keys = arrivals.keys.as_mut_slice();
-        for (&key, &port) in self.unsorted.iter().zip(&self.ports) {
+        for (ordinal, (&key, &port)) in self.unsorted.iter().zip(&self.ports).enumerate() {
             let next = &mut counts[port];
-            keys[*next as usize] = key;
+            // While they are sorted, keys hold the order sent in place of the index.
+            keys[*next as usize] = key >> INDEX_BITS << INDEX_BITS | ordinal as u64;
             *next += 1;
         }
         for (port, range) in &arrivals.by_port {
             counts[*port] = 0;
-            finish_by_insertion(&mut keys[range.clone()]);
+            // Each ingress port's packets are a sorted run, and insertion is slow to merge runs.
+            keys[range.clone()].sort_unstable();
+        }
+        for key in keys {
+            let ordinal = *key % (1 << INDEX_BITS);
+            *key = self.unsorted[ordinal as usize];
         }
     }
 

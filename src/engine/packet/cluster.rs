@@ -9,42 +9,18 @@ use super::link::Port;
 use super::partition::{Context, Outbox, Partition, Shared, Timeout};
 use super::partitioning::{PartitionId, Side, Windows};
 use super::routing::Tables;
+use super::threads::Threads;
 use crate::engine::Traffic;
 use crate::topology::LinkId;
 use crate::units::Instant;
-use rayon::prelude::*;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use typed_index_collections::TiVec;
 
 /// With fewer events in a side's window, waking other threads costs more than it gains.
-const FEWEST_PARALLEL_EVENTS: u64 = 1000;
+const FEWEST_PARALLEL_EVENTS: u64 = 400;
 /// Each thread gets several groups of partitions, so that uneven groups even out.
-const GROUPS_PER_THREAD: usize = 4;
+const GROUPS_PER_THREAD: usize = 8;
 /// One thread empties its outbox at this size, while the packets are still in its cache.
 const OUTBOX_PACKETS: usize = 128;
-
-/// The packet-level runs under way in this process. Once repeats or the points of a sweep fill all
-/// threads, each run keeps to its own.
-static RUNS_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
-
-struct RunUnderWay;
-
-impl RunUnderWay {
-    fn begin() -> Self {
-        RUNS_UNDER_WAY.fetch_add(1, Ordering::Relaxed);
-        Self
-    }
-
-    fn has_spare_threads(&self) -> bool {
-        RUNS_UNDER_WAY.load(Ordering::Relaxed) < rayon::current_num_threads()
-    }
-}
-
-impl Drop for RunUnderWay {
-    fn drop(&mut self) {
-        RUNS_UNDER_WAY.fetch_sub(1, Ordering::Relaxed);
-    }
-}
 
 /// What the partitions have reported to the main loop.
 #[derive(Default)]
@@ -74,7 +50,7 @@ pub(super) struct Cluster<'a> {
     active: Vec<PartitionId>,
     /// The events of each side's latest step.
     recent_events: [u64; 2],
-    run: RunUnderWay,
+    threads: Threads,
 }
 
 impl<'a> Cluster<'a> {
@@ -84,16 +60,21 @@ impl<'a> Cluster<'a> {
         let partitions: TiVec<_, _> = ids
             .map(|id| Partition::new(&shared, id, &mut thresholds))
             .collect();
+        let threads = Threads::claim();
         Self {
             tables: [Tables::new(shared.fabric), Tables::new(shared.fabric)],
-            inboxes: Inboxes::new(shared.partitioning.windows, partitions.len()),
+            inboxes: Inboxes::new(
+                shared.partitioning.windows,
+                partitions.len(),
+                threads.available(),
+            ),
             shared,
             partitions,
             collected: Collected::default(),
             outboxes: vec![Outbox::default()],
             active: Vec::new(),
             recent_events: [0; 2],
-            run: RunUnderWay::begin(),
+            threads,
         }
     }
 
@@ -114,6 +95,16 @@ impl<'a> Cluster<'a> {
         let partitioning = &self.shared.partitioning;
         let (device, _) = self.shared.fabric.topology.ends(link);
         &self.partitions[partitioning.of_device(device)].ports[partitioning.port_of(link)]
+    }
+
+    /// The hosts that have work in the current window, and that may deliver a message in it.
+    pub(super) fn hosts_that_may_deliver(&mut self) -> Vec<PartitionId> {
+        let end = self.window_end(Side::Hosts);
+        self.inboxes.list_active(Side::Hosts, &mut self.active);
+        let hosts = self.active.iter().copied();
+        hosts
+            .filter(|&host| self.partitions[host].reassemblies.bound() < end)
+            .collect()
     }
 
     /// Has a partition run in the current window.
@@ -145,17 +136,20 @@ impl<'a> Cluster<'a> {
     pub(super) fn run_side(&mut self, side: Side, until: Instant) {
         let step = self.step(side, until);
         let mut active = std::mem::take(&mut self.active);
-        active.clear();
-        active.extend(self.inboxes.active(side));
-        active.sort_unstable();
+        self.inboxes.list_active(side, &mut active);
         let events_before = self.collected.traffic.counters.events;
         let is_large = self.recent_events[side as usize] >= FEWEST_PARALLEL_EVENTS;
-        if is_large && active.len() > 1 && self.run.has_spare_threads() {
-            self.run_in_parallel(side, &active, step);
+        let threads = if is_large {
+            self.threads.available().min(active.len())
+        } else {
+            1
+        };
+        if threads > 1 {
+            self.run_in_parallel(side, &active, step, threads);
         } else {
             for &id in &active {
                 self.run_here(side, id, step);
-                if self.outboxes[0].packet_count() >= OUTBOX_PACKETS {
+                if self.outboxes[0].mail.packets.len() >= OUTBOX_PACKETS {
                     self.collect(0);
                 }
             }
@@ -179,8 +173,8 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn run_in_parallel(&mut self, side: Side, active: &[PartitionId], step: Step) {
-        let groups = GROUPS_PER_THREAD * rayon::current_num_threads();
+    fn run_in_parallel(&mut self, side: Side, active: &[PartitionId], step: Step, threads: usize) {
+        let groups = GROUPS_PER_THREAD * threads;
         let group_size = active.len().div_ceil(groups);
         if self.outboxes.len() < groups {
             self.outboxes.resize_with(groups, Outbox::default);
@@ -192,8 +186,8 @@ impl<'a> Cluster<'a> {
             work.extend(partitions.nth(usize::from(id) - next));
             next = usize::from(id) + 1;
         }
-        let groups = work.par_chunks_mut(group_size).zip(&mut self.outboxes);
-        groups.with_max_len(1).for_each(|(group, outbox)| {
+        let groups = work.chunks_mut(group_size).zip(&mut self.outboxes);
+        self.threads.for_each(threads, groups, |(group, outbox)| {
             let mut cx = Context {
                 shared: &self.shared,
                 tables: &self.tables[side as usize],
@@ -208,7 +202,11 @@ impl<'a> Cluster<'a> {
         if step.ends_window {
             active.iter().for_each(|&id| self.inboxes.empty(id));
         }
+        let mails: Vec<_> = self.outboxes.iter().map(|outbox| &outbox.mail).collect();
+        self.inboxes
+            .file_in_parallel(&mails, &self.threads, threads);
         for index in 0..self.outboxes.len() {
+            self.outboxes[index].clear_mail();
             self.collect(index);
         }
     }
@@ -230,7 +228,8 @@ impl<'a> Cluster<'a> {
 
     fn collect(&mut self, outbox: usize) {
         let outbox = &mut self.outboxes[outbox];
-        outbox.deliver_packets(&mut self.inboxes);
+        self.inboxes.file(&outbox.mail);
+        outbox.clear_mail();
         for wake_up in outbox.wake_ups.drain(..) {
             self.inboxes.wake(wake_up);
         }

@@ -169,15 +169,11 @@ impl PacketNetwork<'_> {
         }
         self.cluster.inboxes.begin_window(window);
         self.update_tables(Side::Hosts, start);
-        let end_of_next = self.cluster.window_end(Side::Hosts);
-        for index in 0..self.cluster.inboxes.active(Side::Hosts).len() {
-            let host = self.cluster.inboxes.active(Side::Hosts)[index];
-            if self.cluster.partitions[host].reassemblies.bound() < end_of_next {
-                self.cluster.partitions[host]
-                    .reassemblies
-                    .raise_bound(start);
-                self.watch(host, start);
-            }
+        for host in self.cluster.hosts_that_may_deliver() {
+            self.cluster.partitions[host]
+                .reassemblies
+                .raise_bound(start);
+            self.watch(host, start);
         }
         Ok(true)
     }

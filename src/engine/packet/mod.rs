@@ -43,6 +43,7 @@ mod priorities;
 mod queue_pair_cache;
 mod reports;
 mod routing;
+mod threads;
 mod totals;
 
 use super::messages::{ConnectionId, Network, Outgoing, Report, Request, Timer};

@@ -18,7 +18,7 @@
 use super::link::PortId;
 use crate::event::id_type;
 use crate::fabric::Fabric;
-use crate::topology::{Device, DeviceId, DeviceKind, LinkId};
+use crate::topology::{DeviceId, DeviceKind, LinkId, Topology};
 use crate::units::{Duration, Instant};
 use typed_index_collections::TiVec;
 
@@ -108,24 +108,9 @@ pub(super) struct Partitioning {
 impl Partitioning {
     pub(super) fn new(fabric: &Fabric<'_>) -> Self {
         let topology = &fabric.topology;
-        let domain_of = |node: u32| topology.domain_of(node * topology.gpus_per_node) as usize;
-        let domains = domain_of(topology.nodes - 1) + 1;
         // A switch that sums receives messages, and only the hosts' side may report deliveries.
         let sums = fabric.scenario.may_reduce_in_fabric();
-        let is_with_leaves = |device: &Device| {
-            !sums && matches!(device.kind, DeviceKind::Switch { tier } if tier % 2 == 0)
-        };
-        let devices = || topology.graph.node_weights();
-        let switches = devices().filter(|device| device.node.is_none());
-        let hosts = domains + switches.filter(|device| !is_with_leaves(device)).count();
-        let mut next_ids = [domains, hosts];
-        let mut of_device = Vec::new();
-        for device in devices() {
-            let next = &mut next_ids[usize::from(is_with_leaves(device))];
-            of_device.push(PartitionId::from(device.node.map_or(*next, domain_of)));
-            *next += usize::from(device.node.is_none());
-        }
-        let [_, mut count] = next_ids;
+        let (mut of_device, [hosts, mut count]) = number_partitions(topology, sums);
         let mut windows = find_windows(fabric, &of_device, hosts);
         if windows.length < SHORTEST_WINDOW {
             of_device.fill(PartitionId::from(0));
@@ -158,6 +143,44 @@ impl Partitioning {
     pub(super) fn port_of(&self, link: LinkId) -> PortId {
         self.port_of_link[link.index()]
     }
+}
+
+/// Returns each device's partition, the size of the hosts' side, and the number of partitions.
+///
+/// Within a side, partitions go by their relative place in their tier. A run of numbers then holds
+/// hosts with the switches above them, so most packets stay with one thread.
+fn number_partitions(topology: &Topology, has_one_side: bool) -> (Vec<PartitionId>, [usize; 2]) {
+    // The hosts are tier 0 here. A device is named by its tier and its partition's place in that.
+    let mut tier_sizes: Vec<usize> = Vec::new();
+    let mut names = Vec::new();
+    for device in topology.graph.node_weights() {
+        let tier = match device.kind {
+            DeviceKind::Switch { tier } => usize::from(tier) + 1,
+            _ => 0,
+        };
+        tier_sizes.resize(tier_sizes.len().max(tier + 1), 0);
+        let domain = device
+            .node
+            .map(|node| topology.domain_of(node * topology.gpus_per_node));
+        let place = domain.map_or(tier_sizes[tier], |domain| domain as usize);
+        tier_sizes[tier] = tier_sizes[tier].max(place + 1);
+        names.push((tier, place));
+    }
+    let is_with_leaves = |tier: usize| !has_one_side && tier % 2 == 1;
+    let order_of = |&(tier, place): &(usize, usize)| {
+        (
+            is_with_leaves(tier),
+            ((place as u64) << 32) / tier_sizes[tier] as u64,
+            tier,
+        )
+    };
+    let mut order: Vec<_> = names.iter().map(order_of).collect();
+    order.dedup();
+    order.sort_unstable();
+    let number_of =
+        |name| PartitionId::from(order.partition_point(|other| *other < order_of(name)));
+    let hosts = order.partition_point(|&(is_with_leaves, ..)| !is_with_leaves);
+    (names.iter().map(number_of).collect(), [hosts, order.len()])
 }
 
 /// Impairments only add latency, so the latencies as built are the least.

@@ -2,13 +2,9 @@
 
 use super::partitioning::PartitionId;
 use crate::engine::messages::{ConnectionId, Report};
-use crate::event::{Arena, id_type};
 use crate::units::Instant;
-use std::{cmp::Reverse, collections::BinaryHeap};
-
-id_type! {
-    struct ReportId;
-}
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Pending {
@@ -17,40 +13,55 @@ pub(super) struct Pending {
     pub(super) connection: Option<ConnectionId>,
 }
 
-/// Ties go by the reporting partition, so that their order does not depend on the windows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Order {
-    at: Instant,
-    partition: Option<PartitionId>,
-    sequence: u64,
-    id: ReportId,
-}
-
 #[derive(Default)]
 pub(super) struct Reports {
-    order: BinaryHeap<Reverse<Order>>,
-    pending: Arena<ReportId, Pending>,
-    sequence: u64,
+    /// The time, the reporting partition and a sequence number, in one integer that is quick to
+    /// compare. Ties go by the partition, so that their order does not depend on the windows.
+    order: BinaryHeap<Reverse<Entry>>,
+    sequence: u32,
 }
+
+struct Entry(u128, Pending);
+
+impl Ord for Entry {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Entry {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Entry {}
 
 impl Reports {
     pub(super) fn push(&mut self, at: Instant, partition: Option<PartitionId>, pending: Pending) {
-        self.sequence += 1;
-        self.order.push(Reverse(Order {
-            at,
-            partition,
-            sequence: self.sequence,
-            id: self.pending.insert(pending),
-        }));
+        self.sequence = self.sequence.wrapping_add(1);
+        let rank = partition.map_or(0, |id| usize::from(id) + 1) as u64;
+        let key = u128::from(at.0) << 64 | u128::from(rank << 32 | u64::from(self.sequence));
+        self.order.push(Reverse(Entry(key, pending)));
     }
 
     pub(super) fn next_time(&self) -> Instant {
-        self.order.peek().map_or(Instant::NEVER, |first| first.0.at)
+        let first = self.order.peek();
+        first.map_or(Instant::NEVER, |Reverse(entry)| {
+            Instant((entry.0 >> 64) as u64)
+        })
     }
 
     pub(super) fn pop(&mut self) -> Option<Pending> {
-        let Reverse(first) = self.order.pop()?;
-        Some(self.pending.remove(first.id))
+        self.order.pop().map(|Reverse(entry)| entry.1)
     }
 }
 

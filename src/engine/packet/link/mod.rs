@@ -129,6 +129,12 @@ impl Port {
 
     #[inline(never)]
     fn note_booking(&mut self, now: Instant, shape: Shape) {
+        if self.free_at <= now {
+            self.bookings.add(self.sent_bytes, shape, self.sent_bytes);
+            self.latest_shape = shape;
+            self.unremarkable_wait = Duration::ZERO;
+            return;
+        }
         let on_wire = self.position_on_wire(now);
         self.bookings.add(self.sent_bytes, shape, on_wire);
         let bytes = u64::from(shape.bytes);
@@ -147,9 +153,12 @@ impl Port {
 
     /// The byte that is leaving. A packet that starts within the rounding of a picosecond has started.
     fn position_on_wire(&self, now: Instant) -> u64 {
-        let ahead = self.free_at.saturating_since(now).picos() - 1.0;
-        let unsent = (ahead / self.conditions.byte_time.picos()).ceil() as u64;
-        self.sent_bytes.saturating_sub(unsent)
+        let ahead = self.free_at.saturating_since(now).picos() - 1.5;
+        if ahead <= 0.0 {
+            return self.sent_bytes;
+        }
+        let unsent = (ahead / self.conditions.byte_time.picos()) as u64;
+        self.sent_bytes.saturating_sub(unsent.saturating_add(1))
     }
 
     /// The bytes that are booked and have not started by `now`.

@@ -225,7 +225,7 @@ impl<'a> Partition<'a> {
     /// At equal times, packets from other partitions come before the partition's own events.
     fn run_events(&mut self, cx: &mut Context<'_, 'a>, pause_at: Instant) {
         let mut events = 0;
-        let pool = cx.inboxes.pool();
+        let pool = cx.inboxes.pool(self.id);
         loop {
             let until = pause_at.min(cx.until);
             let event_at = self.agenda.next_time();

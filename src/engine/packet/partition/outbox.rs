@@ -5,7 +5,7 @@ use crate::engine::Counters;
 use crate::engine::messages::ConnectionId;
 use crate::engine::packet::connection::Delivery;
 use crate::engine::packet::header::{Body, Packet};
-use crate::engine::packet::inboxes::{Destination, Inboxes};
+use crate::engine::packet::inboxes::{Destination, Mail};
 use crate::engine::packet::link::Port;
 use crate::engine::packet::partitioning::{PartitionId, Windows};
 use crate::engine::traffic::QueueSample;
@@ -22,11 +22,11 @@ pub(crate) struct Timeout {
     pub(crate) has_used_up_retries: bool,
 }
 
+/// It is aligned so that two threads never write to one cache line.
 #[derive(Default)]
+#[repr(align(128))]
 pub(crate) struct Outbox {
-    packets: Vec<Packet>,
-    /// The runs of `packets` that have one destination, each with its first index.
-    runs: Vec<(Destination, usize)>,
+    pub(in crate::engine::packet) mail: Mail,
     /// The partition of the latest run, and the start of that run's window.
     latest_partition: Option<PartitionId>,
     latest_window_start: Instant,
@@ -56,10 +56,12 @@ impl Outbox {
         if offset >= windows.length().0 || self.latest_partition != Some(partition) {
             offset = self.start_run(windows, partition, at);
         }
-        let index = self.packets.len();
+        let index = self.mail.packets.len();
         // Unlike `push`, this makes room before it reads the packet, and so copies only once.
-        self.packets.extend_from_slice(std::slice::from_ref(packet));
-        let copy = &mut self.packets[index];
+        self.mail
+            .packets
+            .extend_from_slice(std::slice::from_ref(packet));
+        let copy = &mut self.mail.packets[index];
         copy.arrival_offset = offset as u32;
         copy
     }
@@ -68,27 +70,18 @@ impl Outbox {
     #[inline]
     fn start_run(&mut self, windows: &Windows, partition: PartitionId, at: Instant) -> u64 {
         let (window, offset) = windows.locate(windows.side_of(partition), at);
-        self.runs
-            .push((Destination { partition, window }, self.packets.len()));
+        self.mail
+            .runs
+            .push((Destination { partition, window }, self.mail.packets.len()));
         self.latest_partition = Some(partition);
         self.latest_window_start = Instant(at.0 - offset);
         offset
     }
 
-    pub(crate) fn packet_count(&self) -> usize {
-        self.packets.len()
-    }
-
-    pub(in crate::engine::packet) fn deliver_packets(&mut self, inboxes: &mut Inboxes) {
-        for (index, &(to, start)) in self.runs.iter().enumerate() {
-            let end = self
-                .runs
-                .get(index + 1)
-                .map_or(self.packets.len(), |next| next.1);
-            inboxes.post(to, &self.packets[start..end]);
-        }
-        self.runs.clear();
-        self.packets.clear();
+    /// The mail has been filed.
+    pub(crate) fn clear_mail(&mut self) {
+        self.mail.runs.clear();
+        self.mail.packets.clear();
         self.latest_partition = None;
     }
 

@@ -88,7 +88,7 @@ impl<'a> Partition<'a> {
 
     pub(super) fn run_port_by_port(&mut self, cx: &mut Context<'_, 'a>, until: Instant) {
         let mut arrivals = std::mem::take(&mut self.arrivals);
-        let pool = cx.inboxes.pool();
+        let pool = cx.inboxes.pool(self.id);
         let mut latest = self.now;
         // One pass over all the ports also overlaps their cache misses.
         let are_plain = arrivals

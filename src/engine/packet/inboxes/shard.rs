@@ -1,24 +1,17 @@
-//! The packets on their way between partitions, filed by the window in which they arrive.
+//! The inboxes of some partitions, which are called members here.
 //!
-//! Each partition has a bucket for each of the next windows. A bucket is a chain of small blocks from
+//! Each member has a bucket for each of the next windows. A bucket is a chain of small blocks from
 //! one pool, so memory follows the packets under way, and a block that was just read is written next.
 
-use super::header::Packet;
-use super::partitioning::{PartitionId, Side, Windows};
+use crate::engine::packet::header::Packet;
+use crate::engine::packet::partitioning::{PartitionId, Side};
 use std::collections::BTreeMap;
 
-/// Windows less than this far ahead have buckets. It is the bits of `Inboxes::occupied`.
+/// Windows less than this far ahead have buckets. It is the bits of `Shard::occupied`.
 const NEAR_WINDOWS: u64 = 128;
 /// A stride that is no power of two spreads the buckets of one window over the cache.
 const BUCKET_STRIDE: usize = NEAR_WINDOWS as usize + 5;
 const BLOCK_PACKETS: usize = 16;
-
-/// Where and when a packet arrives.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Destination {
-    pub(super) partition: PartitionId,
-    pub(super) window: u64,
-}
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Bucket {
@@ -32,16 +25,18 @@ struct Bucket {
 /// What is due in a window that is not near yet.
 #[derive(Default)]
 struct FarWindow {
-    partitions: Vec<PartitionId>,
-    /// One packet for each of `partitions`.
+    members: Vec<u32>,
+    /// One packet for each of `members`.
     packets: Vec<Packet>,
-    woken: Vec<PartitionId>,
+    woken: Vec<u32>,
 }
 
-pub(super) struct Inboxes {
-    windows: Windows,
+/// It is aligned so that two threads never write to one cache line.
+#[repr(align(128))]
+pub(super) struct Shard {
+    members: Vec<(Side, PartitionId)>,
     current: u64,
-    /// By partition, and then by the window modulo `NEAR_WINDOWS`.
+    /// By member, and then by the window modulo `NEAR_WINDOWS`.
     buckets: Vec<Bucket>,
     /// The blocks, end to end.
     pool: Vec<Packet>,
@@ -69,12 +64,12 @@ fn chain(next_blocks: &[u32], bucket: Bucket) -> impl Iterator<Item = u32> {
     std::iter::successors(last.map(|_| bucket.first_block), next)
 }
 
-impl Inboxes {
-    pub(super) fn new(windows: Windows, partitions: usize) -> Self {
+impl Shard {
+    pub(super) fn new(members: Vec<(Side, PartitionId)>) -> Self {
         Self {
-            windows,
             current: 0,
-            buckets: vec![Bucket::default(); partitions * BUCKET_STRIDE],
+            buckets: vec![Bucket::default(); members.len() * BUCKET_STRIDE],
+            members,
             pool: Vec::new(),
             next_blocks: Vec::new(),
             free_blocks: Vec::new(),
@@ -84,25 +79,21 @@ impl Inboxes {
         }
     }
 
-    pub(super) fn current(&self) -> u64 {
-        self.current
-    }
-
     #[inline]
-    fn bucket_index(&self, partition: PartitionId, window: u64) -> usize {
-        usize::from(partition) * BUCKET_STRIDE + slot_of(window)
+    fn bucket_index(&self, member: u32, window: u64) -> usize {
+        member as usize * BUCKET_STRIDE + slot_of(window)
     }
 
     #[inline(always)]
-    pub(super) fn post(&mut self, to: Destination, packets: &[Packet]) {
-        if to.window - self.current >= NEAR_WINDOWS {
-            return self.post_far(to, packets);
+    pub(super) fn post(&mut self, member: u32, window: u64, packets: &[Packet]) {
+        if window - self.current >= NEAR_WINDOWS {
+            return self.post_far(member, window, packets);
         }
-        let index = self.bucket_index(to.partition, to.window);
+        let index = self.bucket_index(member, window);
         let mut end = self.buckets[index].end as usize;
         for packet in packets {
             if end.is_multiple_of(BLOCK_PACKETS) {
-                end = self.add_block(to, end);
+                end = self.add_block(member, window, end);
             }
             self.pool[end] = *packet;
             end += 1;
@@ -111,15 +102,15 @@ impl Inboxes {
     }
 
     #[inline(never)]
-    fn post_far(&mut self, to: Destination, packets: &[Packet]) {
-        let far = self.far.entry(to.window).or_default();
-        far.partitions.extend(packets.iter().map(|_| to.partition));
+    fn post_far(&mut self, member: u32, window: u64, packets: &[Packet]) {
+        let far = self.far.entry(window).or_default();
+        far.members.extend(packets.iter().map(|_| member));
         far.packets.extend_from_slice(packets);
     }
 
     /// Adds a block to a bucket that is full up to `end`, and returns the block's start.
     #[inline(never)]
-    fn add_block(&mut self, to: Destination, end: usize) -> usize {
+    fn add_block(&mut self, member: u32, window: u64, end: usize) -> usize {
         let block = self.free_blocks.pop().unwrap_or_else(|| {
             self.pool
                 .resize(self.pool.len() + BLOCK_PACKETS, Packet::BLANK);
@@ -127,9 +118,9 @@ impl Inboxes {
             self.next_blocks.len() as u32 - 1
         });
         if end == 0 {
-            let index = self.bucket_index(to.partition, to.window);
+            let index = self.bucket_index(member, window);
             self.buckets[index].first_block = block;
-            self.wake(to);
+            self.wake(member, window);
         } else {
             self.next_blocks[end / BLOCK_PACKETS - 1] = block;
         }
@@ -137,16 +128,17 @@ impl Inboxes {
     }
 
     /// Lists a partition as active in a window.
-    pub(super) fn wake(&mut self, Destination { partition, window }: Destination) {
+    pub(super) fn wake(&mut self, member: u32, window: u64) {
         if window - self.current >= NEAR_WINDOWS {
-            self.far.entry(window).or_default().woken.push(partition);
+            self.far.entry(window).or_default().woken.push(member);
             return;
         }
-        let index = self.bucket_index(partition, window);
+        let index = self.bucket_index(member, window);
         if !std::mem::replace(&mut self.buckets[index].is_listed, true) {
             let slot = slot_of(window);
             self.occupied |= 1 << slot;
-            self.active[slot][self.windows.side_of(partition) as usize].push(partition);
+            let (side, partition) = self.members[member as usize];
+            self.active[slot][side as usize].push(partition);
         }
     }
 
@@ -161,11 +153,8 @@ impl Inboxes {
     }
 
     /// What reaches a partition in the current window: runs of `pool`, each with its start.
-    pub(super) fn blocks(
-        &self,
-        partition: PartitionId,
-    ) -> impl Iterator<Item = (usize, &[Packet])> {
-        let bucket = self.buckets[self.bucket_index(partition, self.current)];
+    pub(super) fn blocks(&self, member: u32) -> impl Iterator<Item = (usize, &[Packet])> {
+        let bucket = self.buckets[self.bucket_index(member, self.current)];
         let end = bucket.end as usize;
         chain(&self.next_blocks, bucket).map(move |block| {
             let start = block as usize * BLOCK_PACKETS;
@@ -178,8 +167,8 @@ impl Inboxes {
     }
 
     /// A partition has run to the end of the current window.
-    pub(super) fn empty(&mut self, partition: PartitionId) {
-        let index = self.bucket_index(partition, self.current);
+    pub(super) fn empty(&mut self, member: u32) {
+        let index = self.bucket_index(member, self.current);
         let bucket = std::mem::take(&mut self.buckets[index]);
         self.free_blocks.extend(chain(&self.next_blocks, bucket));
     }
@@ -203,14 +192,11 @@ impl Inboxes {
             && *first.key() - self.current < NEAR_WINDOWS
         {
             let (window, far) = first.remove_entry();
-            for (&partition, packet) in far.partitions.iter().zip(&far.packets) {
-                self.post(
-                    Destination { partition, window },
-                    std::slice::from_ref(packet),
-                );
+            for (&member, packet) in far.members.iter().zip(&far.packets) {
+                self.post(member, window, std::slice::from_ref(packet));
             }
-            for partition in far.woken {
-                self.wake(Destination { partition, window });
+            for member in far.woken {
+                self.wake(member, window);
             }
         }
     }

@@ -60,7 +60,7 @@ pub(crate) fn compile<'a>(scenario: &'a Scenario, progress: Progress<'_>) -> Res
                     .max(CHUNK_BUDGET_S),
             )? {
                 Trial::Ended(run) => first_run = Some(*run),
-                Trial::OverBudget => level = Level::Flow,
+                Trial::OverBudget | Trial::Refused(_) => level = Level::Flow,
             }
         }
         _ => {}
@@ -77,7 +77,23 @@ pub(crate) fn compile<'a>(scenario: &'a Scenario, progress: Progress<'_>) -> Res
         fabric.topology.warnings.push(warning);
     }
     fabric.level = level;
-    needs.check_limits(fabric.level)?;
+    needs.check_limits(level)?;
+    // Chunks are never many more than packets, so only such a run can be hours of chunks.
+    let may_take_hours = needs.work.packet_seconds() > MOST_WORK_S;
+    if level == Level::Chunk
+        && first_run.is_none()
+        && may_take_hours
+        && scenario.engine.chosen_by == Chooser::User
+    {
+        match Trial::run(&fabric, &needs.work, MOST_WORK_S, progress)? {
+            Trial::Ended(run) => first_run = Some(*run),
+            Trial::Refused(error) => return Err(error),
+            Trial::OverBudget => {
+                let limit = Duration::readable(MOST_WORK_S);
+                return Err(needs.refusal(level, &format!("run past the limit of {limit}")));
+            }
+        }
+    }
     Ok(Compiled { fabric, first_run })
 }
 
@@ -261,41 +277,39 @@ impl Needs {
     }
 
     fn check_limits(&self, level: Level) -> Result<()> {
-        let Some(excess) = self.excess(level) else {
+        let packet_s = self.work.packet_seconds();
+        let memory_gib = self.work.memory_bytes() / GIB;
+        let excess = if level == Level::Packet && packet_s > MOST_WORK_S {
+            let limit = Duration::readable(MOST_WORK_S);
+            format!(
+                "take about {}, past the limit of {limit}",
+                Duration::readable(packet_s)
+            )
+        } else if level != Level::Flow && memory_gib > MOST_MEMORY_GIB {
+            format!(
+                "need about {memory_gib:.0} GiB of memory, past the limit of {MOST_MEMORY_GIB} GiB"
+            )
+        } else {
             return Ok(());
         };
-        let can_run = |&(other, fit): &(Level, Fit)| {
-            other != level && fit != Fit::Unable && self.excess(other).is_none()
-        };
-        let others = [(Level::Chunk, self.chunk), (Level::Flow, self.flow)];
-        let advice = match others.into_iter().rev().find(can_run) {
-            Some((other, _)) => format!("the {other} level can do it: use --level {other}"),
-            None => "no coarser level models this scenario, so use a smaller size or fewer ranks, \
-                     or use `estimate`"
-                .to_owned(),
-        };
-        let message = format!("the {level} level would {excess}; {advice}");
-        Err(Error::setting("engine.level", message))
+        Err(self.refusal(level, &excess))
     }
 
-    /// In what way the work is too much for a level, if it is.
-    fn excess(&self, level: Level) -> Option<String> {
-        let (work_s, about) = match level {
-            Level::Packet => (self.work.packet_seconds(), "about"),
-            Level::Chunk => (self.work.least_chunk_seconds(), "at least"),
-            Level::Flow => return None,
+    fn refusal(&self, level: Level, excess: &str) -> Error {
+        let has_room = self.work.memory_bytes() / GIB <= MOST_MEMORY_GIB;
+        let may_use_chunks = level == Level::Packet && self.chunk != Fit::Unable && has_room;
+        let advice = match (may_use_chunks, self.flow != Fit::Unable) {
+            (true, true) => "use --level chunk or --level flow",
+            (true, false) => "use --level chunk",
+            (false, true) => "use --level flow",
+            (false, false) => {
+                "no coarser level models this scenario, so use a smaller size or fewer ranks, or \
+                 use `estimate`"
+            }
         };
-        let memory_gib = self.work.memory_bytes() / GIB;
-        if work_s > MOST_WORK_S {
-            let limit = Duration::readable(MOST_WORK_S);
-            let time = Duration::readable(work_s);
-            Some(format!("take {about} {time}, past the limit of {limit}"))
-        } else if memory_gib > MOST_MEMORY_GIB {
-            Some(format!(
-                "need about {memory_gib:.0} GiB of memory, past the limit of {MOST_MEMORY_GIB} GiB"
-            ))
-        } else {
-            None
-        }
+        Error::setting(
+            "engine.level",
+            format!("the {level} level would {excess}; {advice}"),
+        )
     }
 }

@@ -7,8 +7,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Fabric;
 use std::cell::Cell;
 
-/// Once this share of the budget is spent, the progress so far is taken as the run's pace.
-const SHARE_BEFORE_FORECAST: f64 = 0.1;
+/// After this many seconds' worth of events, the progress so far is taken as the run's pace.
+const FORECAST_AFTER_S: f64 = 0.3;
 /// Progress is uneven, so a run is only given up early if it heads for this many budgets.
 const FORECAST_MARGIN: f64 = 1.25;
 
@@ -17,6 +17,8 @@ pub(super) enum Trial {
     /// It ended within the budget, or failed.
     Ended(Box<Result<Run>>),
     OverBudget,
+    /// The work is past one of the engine's own limits, or the input is bad.
+    Refused(Error),
 }
 
 impl Trial {
@@ -39,7 +41,7 @@ impl Trial {
         let on_tick = |share: f64| {
             events.set(events.get() + events_per_tick);
             let spent_s = work.chunk_seconds(events.get());
-            let has_pace = spent_s - set_up_s >= SHARE_BEFORE_FORECAST * budget_s;
+            let has_pace = spent_s - set_up_s >= FORECAST_AFTER_S;
             let forecast_s = work.chunk_seconds(events.get() / share);
             if spent_s > budget_s || (has_pace && forecast_s > FORECAST_MARGIN * budget_s) {
                 is_over_budget.set(true);
@@ -50,8 +52,7 @@ impl Trial {
         match run(fabric, 0, Recording::default(), &on_tick) {
             _ if is_over_budget.get() => Ok(Self::OverBudget),
             Err(error) if error.is_cancelled() => Err(error),
-            // This is work past a limit, or else bad input that any level will report.
-            Err(error) if error.kind() == ErrorKind::Input => Ok(Self::OverBudget),
+            Err(error) if error.kind() == ErrorKind::Input => Ok(Self::Refused(error)),
             outcome => Ok(Self::Ended(Box::new(outcome))),
         }
     }

@@ -89,3 +89,22 @@ pub(crate) fn assert_fails(output: &Output, status: i32, words: &[&str]) {
         "{message} lacks one of {words:?}"
     );
 }
+
+/// Like the functions above, at the chunk level unless the test names a level. Left to `auto`, most
+/// small scenarios would take packets, and the chunk level would go untested.
+pub(crate) mod chunks {
+    use serde_json::Value;
+
+    #[track_caller]
+    pub(crate) fn run(scenario: &str, settings: &[&str]) -> Value {
+        if scenario.contains("level =") {
+            return super::run(scenario, settings);
+        }
+        super::run(scenario, &[&["engine.level=chunk"], settings].concat())
+    }
+
+    #[track_caller]
+    pub(crate) fn seconds(scenario: &str, settings: &[&str]) -> f64 {
+        super::number(&run(scenario, settings)["time_s"])
+    }
+}

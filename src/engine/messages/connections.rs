@@ -65,9 +65,15 @@ impl<'a> GroupConnections<'a> {
         lane: Lane,
     ) -> Result<Legs> {
         let slot = slot_of(plan, way.main, lane, 1);
+        let relay = self.relay(network, plan, way, lane)?;
+        let main = self.find_or_open(network, plan, slot, Key::default())?;
+        if let Some(temporary) = self.temporaries.get_mut(&main) {
+            // An all-to-all has opened it. A message that is never delivered now keeps it open.
+            temporary.messages += 1;
+        }
         Ok(Legs {
-            relay: self.relay(network, plan, way, lane)?,
-            main: self.find_or_open(network, plan, slot, Key::default())?,
+            relay,
+            main,
             is_outer: way.main.nics.is_some(),
             is_temporary: false,
             is_new: false,

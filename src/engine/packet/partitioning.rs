@@ -12,8 +12,8 @@
 //! ```
 //!
 //! For example, the `roce` preset has 600 ns into a switch and 100 ns into a NIC, and in a fat-tree
-//! no link joins two partitions of one side. So W is 700 ns and δ is 600 ns. A fabric with almost no
-//! latency has no useful window, and is one partition.
+//! no link joins two partitions of one side. So W is 700 ns and δ is 600 ns. A fabric whose
+//! windows would hold only a few packets, such as one without latency, is one partition.
 
 use super::link::PortId;
 use crate::event::id_type;
@@ -26,8 +26,8 @@ use typed_index_collections::TiVec;
 pub(super) const WINDOW_BITS: u32 = 26;
 /// A window lasts at most so many packet times, which bounds the work between two progress reports.
 const MOST_PACKET_TIMES: f64 = 64.0;
-/// Shorter windows would each hold too few events to pay for themselves.
-const SHORTEST_WINDOW: Duration = Duration(10_000);
+/// Windows pay for themselves only if all links together can carry so many packets in one.
+const FEWEST_PACKETS_PER_WINDOW: f64 = 64.0;
 
 id_type! {
     /// The hosts' side is numbered first.
@@ -112,7 +112,7 @@ impl Partitioning {
         let sums = fabric.scenario.may_reduce_in_fabric();
         let (mut of_device, [hosts, mut count]) = number_partitions(topology, sums);
         let mut windows = find_windows(fabric, &of_device, hosts);
-        if windows.length < SHORTEST_WINDOW {
+        if packets_per_window(fabric, windows.length) < FEWEST_PACKETS_PER_WINDOW {
             of_device.fill(PartitionId::from(0));
             count = 1;
             windows = find_windows(fabric, &of_device, count);
@@ -206,6 +206,15 @@ fn find_windows(fabric: &Fabric<'_>, of_device: &[PartitionId], hosts: usize) ->
     }
 }
 
+fn packets_per_window(fabric: &Fabric<'_>, window: Duration) -> f64 {
+    let rates = fabric.topology.graph.edge_weights().map(|link| link.rate);
+    let bytes_per_s: f64 = rates
+        .filter(|rate| rate.is_limited())
+        .map(|rate| rate.0)
+        .sum();
+    bytes_per_s * window.seconds() / fabric.scenario.transport.mtu.0 as f64
+}
+
 fn longest_window(fabric: &Fabric<'_>) -> Duration {
     let topology = &fabric.topology;
     let rates = topology
@@ -214,7 +223,7 @@ fn longest_window(fabric: &Fabric<'_>) -> Duration {
     let fastest = rates.fold(0.0, f64::max);
     let packet_s = fabric.scenario.transport.mtu.0 as f64 / fastest;
     let limit = Duration((1 << WINDOW_BITS) - 1);
-    Duration::from_seconds(MOST_PACKET_TIMES * packet_s).clamp(SHORTEST_WINDOW, limit)
+    Duration::from_seconds(MOST_PACKET_TIMES * packet_s).clamp(Duration(1), limit)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Every collective and algorithm against its closed form.
 
 use super::*;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 #[test]

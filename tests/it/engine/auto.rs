@@ -18,12 +18,101 @@ fn level(command: &str, scenario: &str, args: &[&str]) -> Value {
 }
 
 #[test]
-fn the_level_follows_the_work_of_one_repeat() {
-    assert_eq!(level("run", SCATTERED, &[]), "chunk");
+fn the_level_follows_the_work() {
+    assert_eq!(level("run", SCATTERED, &[]), "packet");
+    assert_eq!(level("run", SCATTERED, &["--size", "1GiB"]), "chunk");
     assert_eq!(level("run", SCATTERED, &["--size", "1TiB"]), "flow");
-    // All these repeats together are well past the chunk level's budget.
-    let repeated = ["--size", "256MiB", "--repeats", "200"];
-    assert_eq!(level("run", SCATTERED, &repeated), "chunk");
+    // One of these repeats is quick with packets, but all of them are not. They are also well past
+    // the chunk level's budget, which is for one repeat.
+    let size = ["--size", "64MiB"];
+    assert_eq!(level("run", SCATTERED, &size), "packet");
+    assert_eq!(
+        level("run", SCATTERED, &[size, ["--repeats", "200"]].concat()),
+        "chunk"
+    );
+}
+
+#[test]
+fn the_run_that_chooses_the_level_gives_the_same_answer_as_asking_for_it() {
+    let args = ["--size", "256MiB", "--repeats", "3"];
+    let mut chosen = ask("run", SCATTERED, &args);
+    let mut forced = ask(
+        "run",
+        SCATTERED,
+        &[&args[..], &["--level", "chunk"]].concat(),
+    );
+    for key in ["time_stats", "counters", "links", "engine"] {
+        assert!(!chosen[key].is_null(), "{key}");
+        assert_eq!(chosen[key].take(), forced[key].take());
+    }
+}
+
+#[test]
+fn unreliable_chunks_give_way_to_packets_that_are_affordable() {
+    let outage = [
+        "--set",
+        "impairment={ on = 'leaf0--spine0', down = true, start = '1ms', end = '2ms' }",
+    ];
+    assert_eq!(
+        level("run", SCATTERED, &[outage, ["--size", "256MiB"]].concat()),
+        "packet"
+    );
+    let many = ["--size", "256MiB", "--repeats", "400"];
+    assert_eq!(
+        level("run", SCATTERED, &[&outage[..], &many].concat()),
+        "chunk"
+    );
+}
+
+#[test]
+fn the_chunk_level_hands_over_to_packets_and_says_why() {
+    let jobs = "workload=[{ size = '1MiB' }, { size = '2MiB' }]";
+    let cases: [(&[&str], &str); 7] = [
+        (&["transport.congestion_control=dcqcn"], "DCQCN"),
+        (&["fabric.buffer=1MB"], "can drop"),
+        (
+            &[
+                "transport.queue_pair_cache=1",
+                "transport.queue_pair_miss=1us",
+            ],
+            "queue-pair cache",
+        ),
+        (
+            &["fabric.latency=1ms", "transport.timeout=1500us"],
+            "shorter than the longest round trip",
+        ),
+        (
+            &["fabric.kind=ring", jobs, "engine.shortcuts=false"],
+            "share a ring",
+        ),
+        (
+            &[
+                "fabric.kind=ring",
+                "fabric.buffer=1MB",
+                "transport.flow_control=pfc",
+            ],
+            "flow control acts",
+        ),
+        (&[jobs], "packets are quick"),
+    ];
+    for (settings, reason) in cases {
+        let mut args = vec!["--level", "chunk"];
+        args.extend(settings.iter().flat_map(|&setting| ["--set", setting]));
+        let result = ask(
+            "run",
+            "node.nic_bandwidth = '400Gbps'\nfabric.nodes = 4\nworkload.size = '1MiB'",
+            &args,
+        );
+        assert_eq!(result["engine"]["level"], "packet", "{settings:?}");
+        assert!(
+            result["warnings"].to_string().contains(reason),
+            "{}",
+            result["warnings"]
+        );
+    }
+    assert_eq!(level("run", SCATTERED, &["--level", "chunk"]), "chunk");
+    let steered = ["--set", jobs, "--set", "engine.chunk=16KiB"];
+    assert_eq!(level("run", SCATTERED, &steered), "chunk");
 }
 
 #[test]
@@ -40,7 +129,7 @@ fn a_background_job_counts_for_as_long_as_it_runs() {
                         {{ kind = 'flows', pattern = 'incast', size = '1GiB', background = true }}]"
         )
     };
-    assert_eq!(level("run", &scenario("1ms"), &[]), "chunk");
+    assert_eq!(level("run", &scenario("1ms"), &[]), "packet");
     assert_eq!(level("run", &scenario("1000s"), &[]), "flow");
 }
 
@@ -54,6 +143,10 @@ fn a_feature_that_only_packets_have_selects_them() {
 fn the_largest_run_sets_the_level_of_a_study() {
     assert_eq!(
         level("bench", SCATTERED, &["-b", "1M", "-e", "2M"]),
+        "packet"
+    );
+    assert_eq!(
+        level("bench", SCATTERED, &["-b", "1M", "-e", "1G", "-f", "1024"]),
         "chunk"
     );
     let sizes = ["-b", "1M", "-e", "1024G", "-f", "1024"];
@@ -65,7 +158,7 @@ fn the_largest_run_sets_the_level_of_a_study() {
 
 #[test]
 fn a_plan_takes_the_level_that_its_varied_key_needs() {
-    let vary = |key| ["--size", "1MiB", "--vary", key, "--max-slowdown", "5%"];
+    let vary = |key| ["--size", "128MiB", "--vary", key, "--max-slowdown", "5%"];
     assert_eq!(level("plan", SWITCH, &vary("fabric.latency")), "chunk");
     assert_eq!(level("plan", SWITCH, &vary("transport.ack_size")), "packet");
 }
@@ -95,7 +188,7 @@ fn a_sweep_that_outgrows_its_level_runs_every_point_again() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let small = sweep(folder, "sweep.workload.size = ['1MiB', '2MiB']", &[]);
-    assert_eq!(small["engine"]["level"], "chunk");
+    assert_eq!(small["engine"]["level"], "packet");
 
     // The first shard has only a small point, and must still take the whole grid's level.
     let grown = "sweep.workload.size = ['1MiB', '2MiB', '1TiB']";

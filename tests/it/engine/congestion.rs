@@ -113,11 +113,11 @@ fn chunks_under_flow_control_are_within_five_percent_of_packets() {
 }
 
 #[test]
-fn dcqcn_takes_packets_and_chunks_say_so() {
+fn dcqcn_takes_packets_even_if_chunks_are_asked_for() {
     let control = "transport={ flow_control = 'pfc', congestion_control = 'dcqcn' }";
     assert_eq!(run(INCAST, &[control])["engine"]["level"], "packet");
     let chunks = run(INCAST, &[control, "engine.level=chunk"]);
-    assert!(chunks["engine"]["caveats"].to_string().contains("DCQCN"));
+    assert_eq!(chunks["time_s"], run(INCAST, &[control])["time_s"]);
 }
 
 #[test]

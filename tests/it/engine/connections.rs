@@ -1,6 +1,7 @@
 //! What NCCL and the NICs put on the wire: channels, windows, latencies and timers.
 
 use super::command_line::text;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 use serde_json::Value;
 

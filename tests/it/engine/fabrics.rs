@@ -1,6 +1,7 @@
 //! Shapes, routing and contention.
 
 use super::*;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 fn inventory(scenario: &str, settings: &[&str]) -> serde_json::Value {

@@ -178,8 +178,8 @@ fn one_slow_link_or_late_rank_shows_among_16384_gpus() {
 fn what_it_lacks_is_refused_with_the_level_that_has_it() {
     for (setting, level) in [
         ("transport.ack_size=64", "packet level"),
-        ("transport.queue_pair_cache=4", "chunk"),
-        ("fabric.buffer=1MB", "chunk"),
+        ("transport.queue_pair_cache=4", "packet level"),
+        ("fabric.buffer=1MB", "packet level"),
     ] {
         let output = call(
             "run",

@@ -1,6 +1,7 @@
 //! Jitter and loss against probability theory.
 
 use super::*;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 const JITTERY_RING: &str = r#"

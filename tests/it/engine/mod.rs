@@ -14,6 +14,7 @@ mod promises;
 mod properties;
 mod rings;
 mod shortcuts;
+mod windows;
 
 use crate::common::{number, run};
 

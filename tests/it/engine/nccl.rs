@@ -1,6 +1,7 @@
 //! The NCCL model against public measurements, whose sources `docs/accuracy.md` lists.
 
 use super::busbw;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 const H100: &str = "include = 'dgx-h100'\nfabric.nodes = 1\nworkload.size = '8GiB'";

@@ -1,5 +1,6 @@
 //! What holds for random scenarios.
 
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,6 +1,7 @@
 //! Rings and single flows against hand arithmetic.
 
 use super::*;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 #[test]

@@ -1,6 +1,7 @@
 //! Each shortcut of the engine against the long way.
 
 use super::properties::seeded;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -15,6 +15,15 @@ struct Draw {
 
 /// A small cluster of any kind, with up to three jobs of unlike sizes and up to three faults.
 pub(super) fn of_every_feature(seed: u64) -> String {
+    with_sizes(seed, ["64KiB", "700kB", "3MiB"], ["200kB", "2MiB", "9MB"])
+}
+
+/// The same with enough bytes that packets are no longer quick.
+pub(super) fn of_every_feature_and_large(seed: u64) -> String {
+    with_sizes(seed, ["30MB", "64MiB", "200MB"], ["9MB", "32MiB", "100MB"])
+}
+
+fn with_sizes(seed: u64, first_job: [&str; 3], other_jobs: [&str; 3]) -> String {
     let mut draw = Draw::new(seed);
     draw.node();
     draw.any_fabric();
@@ -23,10 +32,10 @@ pub(super) fn of_every_feature(seed: u64) -> String {
         .map(|_| draw.fault())
         .collect();
     draw.list("impairment", &faults);
-    let mut jobs = vec![draw.job(&["64KiB", "700kB", "3MiB"], "")];
+    let mut jobs = vec![draw.job(&first_job, "")];
     for _ in 0..draw.one_of(&[0, 0, 1, 1, 2]) {
         let manner = draw.one_of(&["", ", background = true", ", start = '15us'"]);
-        jobs.push(draw.job(&["200kB", "2MiB", "9MB"], manner));
+        jobs.push(draw.job(&other_jobs, manner));
     }
     draw.list("workload", &jobs);
     draw.lines.join("\n")

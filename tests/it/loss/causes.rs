@@ -1,6 +1,7 @@
 //! A failure, and the advice on a slow step, name the real cause.
 
 use super::SILENCE;
+use crate::common::chunks::run;
 use crate::common::*;
 
 #[test]

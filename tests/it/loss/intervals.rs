@@ -1,6 +1,7 @@
 //! The 95% interval, where timeouts are rare and where nothing is.
 
 use super::LEVELS;
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! What a loss costs a NIC, and its window for each queue pair.
 
 use super::{CABLE, LEVELS};
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 const PACKETS: f64 = 200e6 / 4096.0;

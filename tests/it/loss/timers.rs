@@ -1,6 +1,7 @@
 //! Timeouts, their back-off, and what the presets make of a flap.
 
 use super::{LEVELS, SILENCE};
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 #[test]

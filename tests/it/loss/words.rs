@@ -1,6 +1,7 @@
 //! Bit error rates, NCCL's variables, and jitter from measurements.
 
 use super::{CABLE, LEVELS, SILENCE};
+use crate::common::chunks::{run, seconds};
 use crate::common::*;
 
 const SERVERS: &str = "include = 'dgx-a100'\nfabric.nodes = 2\nworkload.size = '8MiB'";

@@ -15,8 +15,11 @@ use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
-/// One call raises at most so many bounds, so that its cost does not grow with the connections.
-const MOST_BOUNDS_RAISED: usize = 2;
+/// One attempt raises at most so many bounds.
+const MOST_BOUNDS_RAISED: u32 = 16;
+/// After an attempt that fails, so many calls pass for each bound that it raised. The cost for each
+/// event then stays small, however many messages are about to end.
+const CALLS_SKIPPED_PER_BOUND: u32 = 16;
 
 /// The fastest that a connection's packets can be counted.
 #[derive(Debug, Clone, Copy)]
@@ -80,6 +83,7 @@ pub(crate) struct Reassemblies {
     /// A time before which each connection delivers nothing, for those that may deliver within a
     /// window of their last packet.
     bounds: BinaryHeap<Reverse<(Instant, ReassemblyId)>>,
+    calls_to_skip: u32,
 }
 
 impl Reassemblies {
@@ -166,9 +170,15 @@ impl Reassemblies {
         first.map_or(Instant::NEVER, |&Reverse((bound, _))| bound)
     }
 
-    /// Like `bound`, given that the partition does nothing before `from`.
-    pub(crate) fn raise_bound(&mut self, from: Instant) -> Instant {
-        for _ in 0..MOST_BOUNDS_RAISED {
+    /// Tries to raise `bound` past `from`, before which the partition does nothing.
+    pub(crate) fn raise_bound(&mut self, from: Instant) {
+        if self.calls_to_skip > 0 {
+            self.calls_to_skip -= 1;
+            return;
+        }
+        let mut raised = 0;
+        while raised < MOST_BOUNDS_RAISED {
+            raised += 1;
             let Some(mut first) = self.bounds.peek_mut() else {
                 break;
             };
@@ -189,6 +199,8 @@ impl Reassemblies {
                 Some(oldest) => *first = Reverse((reassembly.earliest_delivery(oldest, from), id)),
             }
         }
-        self.bound().max(from)
+        if self.bound() <= from {
+            self.calls_to_skip = CALLS_SKIPPED_PER_BOUND * (raised - 1);
+        }
     }
 }

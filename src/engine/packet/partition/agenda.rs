@@ -6,11 +6,14 @@ use crate::engine::packet::header::Packet;
 use crate::engine::packet::link::PortId;
 use crate::event::id_type;
 use crate::units::Instant;
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use typed_index_collections::TiVec;
 
 /// An event is packed into 32 bits, of which its id has so many.
 const ID_BITS: u32 = 29;
+/// A heap of fewer events than this is quick enough.
+const FEW_EVENTS: usize = 128;
 
 id_type! {
     /// A packet on a link whose two ends are in one partition.
@@ -63,7 +66,9 @@ impl Event {
 /// An entry is one integer of time, sequence number and event, so comparing takes no branch.
 #[derive(Default)]
 pub(super) struct Agenda {
-    entries: BinaryHeap<Reverse<u128>>,
+    heap: BinaryHeap<Reverse<u128>>,
+    /// In a large partition most events come in time order, and those need no heap.
+    in_order: VecDeque<u128>,
     sequence: u32,
     /// The packets that `Event::Arrival` names, and the places among them that are free.
     packets: TiVec<PacketId, Packet>,
@@ -79,8 +84,15 @@ impl Agenda {
             _ => self.sequence,
         };
         let low = u64::from(sequence) << 32 | u64::from(event.pack());
-        self.entries
-            .push(Reverse(u128::from(at.0) << 64 | u128::from(low)));
+        let entry = u128::from(at.0) << 64 | u128::from(low);
+        let is_large = self.heap.len() + self.in_order.len() >= FEW_EVENTS;
+        // A timer is so far ahead that no later event could follow it.
+        let is_near = !matches!(event, Event::TimerCheck(_));
+        if is_large && is_near && self.in_order.back().is_none_or(|&last| last <= entry) {
+            self.in_order.push_back(entry);
+        } else {
+            self.heap.push(Reverse(entry));
+        }
     }
 
     /// Returns the copy of the packet that will arrive.
@@ -102,15 +114,26 @@ impl Agenda {
         self.packets[id]
     }
 
-    #[inline]
-    pub(super) fn next_time(&self) -> Instant {
-        let first = self.entries.peek();
-        first.map_or(Instant::NEVER, |entry| Instant((entry.0 >> 64) as u64))
+    #[inline(always)]
+    fn first_of_heap(&self) -> u128 {
+        self.heap.peek().map_or(u128::MAX, |entry| entry.0)
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn next_time(&self) -> Instant {
+        let time_of = |entry: u128| Instant((entry >> 64) as u64);
+        let first = time_of(self.first_of_heap());
+        self.in_order
+            .front()
+            .map_or(first, |&entry| first.min(time_of(entry)))
+    }
+
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Event> {
-        let Reverse(entry) = self.entries.pop()?;
+        let entry = match self.in_order.front() {
+            Some(&entry) if entry < self.first_of_heap() => self.in_order.pop_front()?,
+            _ => self.heap.pop()?.0,
+        };
         Some(Event::unpack(entry as u32))
     }
 }
@@ -135,5 +158,23 @@ mod tests {
         let popped: Vec<Event> = std::iter::from_fn(|| agenda.pop()).collect();
         assert_eq!(popped[..3], events);
         assert_eq!(popped[3..], [Event::Submission, Event::Release(1.into())]);
+    }
+
+    #[test]
+    fn a_large_agenda_keeps_time_order() {
+        let times: Vec<u64> = (0..1000u64)
+            .map(|index| index / 2 + index * index % 7 * 9)
+            .collect();
+        let mut agenda = Agenda::default();
+        for (port, &at) in times.iter().enumerate() {
+            agenda.push(Instant(at), Event::Dequeue(port.into()));
+        }
+        assert!(!agenda.in_order.is_empty());
+        let mut ports: Vec<usize> = (0..times.len()).collect();
+        ports.sort_by_key(|&port| times[port]);
+        for port in ports {
+            assert_eq!(agenda.next_time(), Instant(times[port]));
+            assert_eq!(agenda.pop(), Some(Event::Dequeue(port.into())));
+        }
     }
 }

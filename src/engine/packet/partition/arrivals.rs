@@ -114,8 +114,7 @@ impl Sorter {
                 .enumerate()
                 .map(|(index, packet)| key_of(packet, start + index));
             self.unsorted.extend(keys);
-            self.ports
-                .extend(packets.iter().map(|packet| port_for(packet)));
+            self.ports.extend(packets.iter().map(&mut port_for));
         }
         self.group_by_port(&mut arrivals);
         arrivals

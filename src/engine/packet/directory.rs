@@ -14,15 +14,17 @@ use std::ops::Range;
 
 pub(super) type Directory = Arena<ConnectionId, Entry>;
 
+/// What a switch reads for every packet comes first, within one cache line.
+#[repr(C, align(64))]
 pub(super) struct Entry {
-    /// Counts the connections that were opened before. Unlike an id, it is never used again.
-    pub(super) number: u64,
-    /// The queue that the connection's data takes at each port of the fabric.
-    pub(super) class: Priority,
     /// `None` inside a node.
     pub(super) nics: Option<Nics>,
+    /// The queue that the connection's data takes at each port of the fabric.
+    pub(super) class: Priority,
     /// What ECMP hashes.
     pub(super) hash: Key,
+    /// Counts the connections that were opened before. Unlike an id, it is never used again.
+    pub(super) number: u64,
     pub(super) loss_key: Key,
     /// The messages that are not delivered yet, if any link has jitter.
     pub(super) messages: VecDeque<JitteredMessage>,

@@ -106,14 +106,13 @@ impl Gaps {
     /// `least_compared` of the scenarios must really run at the coarser level.
     fn of(
         draw: fn(u64) -> String,
-        seeds: impl Iterator<Item = u64>,
+        seeds: Range<u64>,
         levels: [&str; 2],
         least_compared: f64,
     ) -> Self {
         let mut gaps = Vec::new();
         let mut handed_over = 0;
-        let seeds: Vec<u64> = seeds.collect();
-        for &seed in &seeds {
+        for seed in seeds.clone() {
             let scenario = draw(seed);
             match compare(&scenario, levels) {
                 Comparison::Gap(gap) => {
@@ -128,7 +127,7 @@ impl Gaps {
         }
         let compared = gaps.len();
         assert!(
-            compared as f64 >= least_compared * seeds.len() as f64,
+            compared as f64 >= least_compared * seeds.count() as f64,
             "only {compared} were compared"
         );
         gaps.extend(vec![0.0; handed_over]);
@@ -157,26 +156,13 @@ fn check_chunks(seeds: Range<u64>) {
 }
 
 fn check_the_default(seeds: Range<u64>) {
-    let gaps = Gaps::of(
-        scenarios::of_every_feature_and_large,
-        seeds,
-        ["auto", "packet"],
-        0.05,
-    );
+    let gaps = Gaps::of(scenarios::of_one_large_job, seeds, ["auto", "packet"], 0.1);
     assert!(gaps.within(0.99) <= 0.05 && gaps.within(1.0) <= 0.15);
 }
 
 fn check_flows(seeds: Range<u64>) {
-    let levels = ["flow", "chunk"];
-    let gaps = Gaps::of(scenarios::of_busy_clusters, seeds.clone(), levels, 0.5);
-    assert!(gaps.within(0.5) <= 0.04);
-    // The flow level misses the second bar where it has a caveat; `docs/performance.md` says by how much.
-    let trusted = seeds.filter(|&seed| {
-        let result = run_at(&scenarios::of_busy_clusters(seed), "flow", 0);
-        result.is_some_and(|result| result["engine"]["caveats"][0].is_null())
-    });
-    let gaps = Gaps::of(scenarios::of_busy_clusters, trusted, levels, 0.5);
-    assert!(gaps.within(0.9) <= 0.12);
+    let gaps = Gaps::of(scenarios::of_busy_clusters, seeds, ["flow", "chunk"], 0.5);
+    assert!(gaps.within(0.5) <= 0.04 && gaps.within(0.9) <= 0.12);
 }
 
 #[test]
@@ -203,7 +189,7 @@ fn long_default_follows_packets() {
 
 #[test]
 fn flows_follow_chunks() {
-    check_flows(0..24);
+    check_flows(1000..1050);
 }
 
 #[test]

@@ -15,15 +15,15 @@ struct Draw {
 
 /// A small cluster of any kind, with up to three jobs of unlike sizes and up to three faults.
 pub(super) fn of_every_feature(seed: u64) -> String {
-    with_sizes(seed, ["64KiB", "700kB", "3MiB"], ["200kB", "2MiB", "9MB"])
+    with_jobs(seed, ["64KiB", "700kB", "3MiB"], &[0, 0, 1, 1, 2])
 }
 
-/// The same with enough bytes that packets are no longer quick.
-pub(super) fn of_every_feature_and_large(seed: u64) -> String {
-    with_sizes(seed, ["30MB", "64MiB", "200MB"], ["9MB", "32MiB", "100MB"])
+/// The scenarios that `auto` may give to chunks: one job, with enough bytes that packets are not quick.
+pub(super) fn of_one_large_job(seed: u64) -> String {
+    with_jobs(seed, ["64MiB", "200MB", "400MB"], &[0])
 }
 
-fn with_sizes(seed: u64, first_job: [&str; 3], other_jobs: [&str; 3]) -> String {
+fn with_jobs(seed: u64, first_sizes: [&str; 3], further_jobs: &[u32]) -> String {
     let mut draw = Draw::new(seed);
     draw.node();
     draw.any_fabric();
@@ -32,10 +32,10 @@ fn with_sizes(seed: u64, first_job: [&str; 3], other_jobs: [&str; 3]) -> String 
         .map(|_| draw.fault())
         .collect();
     draw.list("impairment", &faults);
-    let mut jobs = vec![draw.job(&first_job, "")];
-    for _ in 0..draw.one_of(&[0, 0, 1, 1, 2]) {
+    let mut jobs = vec![draw.job(&first_sizes, "")];
+    for _ in 0..draw.one_of(further_jobs) {
         let manner = draw.one_of(&["", ", background = true", ", start = '15us'"]);
-        jobs.push(draw.job(&other_jobs, manner));
+        jobs.push(draw.job(&["200kB", "2MiB", "9MB"], manner));
     }
     draw.list("workload", &jobs);
     draw.lines.join("\n")

@@ -182,6 +182,8 @@ impl Queues {
         queue.bytes -= bytes;
         if queue.is_empty() {
             self.waiting &= !(1 << priority.0);
+            // This moves the ring buffer back to its start, which is still in the cache.
+            queue.packets.clear();
         }
         self.bytes -= bytes;
         if packet.is_fetch() {

@@ -68,6 +68,14 @@ impl Sorter {
         arrivals
     }
 
+    /// `start` is the index in the pool of the first of `packets`.
+    #[inline(always)]
+    fn add_keys(&mut self, start: usize, packets: &[Packet]) {
+        let keys = packets.iter().enumerate();
+        self.unsorted
+            .extend(keys.map(|(index, packet)| key_of(packet, start + index)));
+    }
+
     fn cover(&mut self, ports: usize) {
         if self.sums.len() < ports {
             self.sums.resize(ports, 0);
@@ -82,11 +90,7 @@ impl Sorter {
     ) -> Arrivals {
         let mut arrivals = self.start(window_start);
         for (start, packets) in blocks {
-            let keys = packets
-                .iter()
-                .enumerate()
-                .map(|(index, packet)| key_of(packet, start + index));
-            self.unsorted.extend(keys);
+            self.add_keys(start, packets);
         }
         arrivals.keys.clone_from(&self.unsorted);
         if self.unsorted.len() > FEW_KEYS {
@@ -109,11 +113,7 @@ impl Sorter {
         self.cover(ports);
         self.ports.clear();
         for (start, packets) in blocks {
-            let keys = packets
-                .iter()
-                .enumerate()
-                .map(|(index, packet)| key_of(packet, start + index));
-            self.unsorted.extend(keys);
+            self.add_keys(start, packets);
             self.ports.extend(packets.iter().map(&mut port_for));
         }
         self.group_by_port(&mut arrivals);

@@ -3,7 +3,7 @@
 use crate::engine::{Traffic, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
-    CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
+    CongestionControl, FabricKind, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
 };
 use crate::topology::LinkId;
 use crate::units::{Duration, Instant};
@@ -104,6 +104,8 @@ pub(crate) fn risk(fabric: &Fabric<'_>) -> Option<&'static str> {
         Some("an outage catches single packets")
     } else if fabric.scenario.workloads.len() > 1 {
         Some("the order of single packets can decide how workloads share a link")
+    } else if fabric.scenario.fabric.kind == FabricKind::Torus {
+        Some("a torus spreads single packets over paths that cross")
     } else {
         None
     }

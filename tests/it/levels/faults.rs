@@ -157,3 +157,13 @@ fn queues_that_outlast_a_fixed_timeout_earn_a_caveat() {
     assert!(caveats("transport.timeout=200us").contains("timeout"));
     assert_eq!(caveats("transport.timeout=100ms"), "[]");
 }
+
+#[test]
+fn the_default_takes_packets_on_a_torus() {
+    // Packets are not quick here, and chunks are 17% too slow.
+    let torus =
+        "include = ['a100', 'roce']\nnode = { gpus = 1, nics = 1, nic_bandwidth = '50Gbps' }
+        fabric = { kind = 'torus', nodes = 8, latency = '1us', routing = 'spray' }
+        workload = { op = 'all-gather', size = '400MB' }";
+    assert_eq!(run(torus, &[])["engine"]["level"], "packet");
+}

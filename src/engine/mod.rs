@@ -5,6 +5,7 @@
 //! [`messages::MessageEngine`] makes an `Engine` of it.
 
 mod chunk;
+mod dcqcn;
 mod expected;
 mod flow;
 mod keys;
@@ -127,7 +128,7 @@ pub(crate) trait Engine {
     fn promise_no_other_plans(&mut self);
 
     /// Starts one run of a plan, which no member has entered yet. `key` addresses its jitter.
-    fn launch(&mut self, plan: PlanId, key: Key, token: Token) -> OperationId;
+    fn launch(&mut self, plan: PlanId, key: Key, token: Token) -> Result<OperationId>;
 
     /// A member joins an operation, once. `Signal::Finished` follows for it.
     fn enter(&mut self, operation: OperationId, member: u32) -> Result<()>;
@@ -166,17 +167,20 @@ pub(crate) trait Engine {
 }
 
 /// An engine for one run, at the fabric's level. `key` addresses all its random draws.
+///
+/// Set-up that takes long calls `poll` now and then, and ends with its error.
 pub(crate) fn start<'a>(
     fabric: &'a Fabric<'a>,
     key: Key,
     records_messages: bool,
+    poll: &'a dyn Fn() -> Result<()>,
 ) -> Box<dyn Engine + 'a> {
     match fabric.level {
         Level::Packet => {
             let network = packet::PacketNetwork::new(fabric, key);
             Box::new(MessageEngine::new(fabric, network, records_messages))
         }
-        Level::Flow => Box::new(flow::FlowEngine::new(fabric, key, records_messages)),
+        Level::Flow => Box::new(flow::FlowEngine::new(fabric, key, records_messages, poll)),
         Level::Chunk => {
             let network = chunk::ChunkNetwork::new(fabric, key);
             Box::new(MessageEngine::new(fabric, network, records_messages))

@@ -18,6 +18,7 @@ use crate::units::{Duration, Instant};
 use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Topic};
 use rustc_hash::FxHashMap;
 use stall::StallWatch;
+use std::cell::Cell;
 use typed_index_collections::TiVec;
 
 /// The message about a deadlock lists this many waits.
@@ -51,8 +52,13 @@ pub(crate) fn run(
     recording: Recording,
     on_progress: &dyn Fn(f64) -> Result<()>,
 ) -> Result<Run> {
-    let mut simulation = Simulation::start(fabric, repeat, None, recording)?;
-    simulation.run_to_end(on_progress)?;
+    let done = Cell::new(0.0);
+    let poll = || on_progress(done.get());
+    let mut simulation = Simulation::start(fabric, repeat, None, recording, &poll)?;
+    simulation.run_to_end(&|share| {
+        done.set(share);
+        poll()
+    })?;
     simulation.finish()
 }
 
@@ -61,11 +67,11 @@ pub(crate) fn time_alone(
     fabric: &Fabric<'_>,
     repeat: u32,
     job: u32,
-    on_progress: &dyn Fn(f64) -> Result<()>,
+    poll: &dyn Fn() -> Result<()>,
 ) -> Result<Duration> {
     let job = JobId::from(job as usize);
-    let mut simulation = Simulation::start(fabric, repeat, Some(job), Recording::default())?;
-    simulation.run_to_end(on_progress)?;
+    let mut simulation = Simulation::start(fabric, repeat, Some(job), Recording::default(), poll)?;
+    simulation.run_to_end(&|_| poll())?;
     let start = simulation.slots[job].start();
     Ok(simulation.runtime.now().saturating_since(start))
 }
@@ -137,6 +143,7 @@ impl<'a> Simulation<'a> {
         repeat: u32,
         only: Option<JobId>,
         recording: Recording,
+        poll: &'a dyn Fn() -> Result<()>,
     ) -> Result<Self> {
         let scenario = fabric.scenario;
         let key = Key::of_repeat(scenario.seed, repeat);
@@ -157,7 +164,7 @@ impl<'a> Simulation<'a> {
         let mut simulation = Self {
             fabric,
             key,
-            runtime: Runtime::new(fabric, engine::start(fabric, key, recording.messages)),
+            runtime: Runtime::new(fabric, engine::start(fabric, key, recording.messages, poll)),
             slots,
             running: 0,
         };

@@ -45,7 +45,7 @@ impl Job for CollectiveJob<'_> {
         let job = self.setting.job;
         let plan = self.plan(runtime)?;
         self.choice = Some(runtime.choice(plan));
-        self.operation = Some(runtime.launch(job, plan, self.setting.key, Topic::Collective));
+        self.operation = Some(runtime.launch(job, plan, self.setting.key, Topic::Collective)?);
         for (member, &start) in (0..).zip(&self.setting.starts) {
             runtime.set_timer(job, start, Topic::Member(member));
         }

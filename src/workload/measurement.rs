@@ -116,12 +116,12 @@ impl<'a> Measurer<'a> {
     fn simulate(&self, gpus: &[u32], call: Call, first_link: usize) -> Result<Measured> {
         // Nothing inside a steady node is random, so the keys do not matter.
         let records_messages = false;
-        let engine = engine::start(self.fabric, Key::default(), records_messages);
+        let engine = engine::start(self.fabric, Key::default(), records_messages, &|| Ok(()));
         let mut runtime = Runtime::new(self.fabric, engine);
         let group = runtime.group(self.job, gpus.to_vec())?;
         let plan = runtime.plan(group, call)?;
         runtime.engine.promise_no_other_plans();
-        let operation = runtime.launch(self.job, plan, Key::default(), Topic::Collective);
+        let operation = runtime.launch(self.job, plan, Key::default(), Topic::Collective)?;
         for member in 0..gpus.len() as u32 {
             runtime.enter(operation, member)?;
         }

@@ -233,9 +233,9 @@ impl<'a> Runtime<'a> {
         plan: PlanId,
         key: Key,
         topic: Topic,
-    ) -> OperationId {
+    ) -> Result<OperationId> {
         let token = self.wait_for(job, topic, self.plans[plan].layout.members());
-        let operation = self.engine.launch(plan, key, token);
+        let operation = self.engine.launch(plan, key, token)?;
         let entries = Entries {
             plan,
             count: 0,
@@ -245,7 +245,7 @@ impl<'a> Runtime<'a> {
             self.entries.resize(usize::from(operation) + 1, entries);
         }
         self.entries[operation] = entries;
-        operation
+        Ok(operation)
     }
 
     /// A member joins an operation, once.

@@ -104,14 +104,28 @@ impl ChunkSizes {
             Some(routes) => FINER_PER_ROUTE * routes.min(MOST_ROUTES_COUNTED) as u64,
             None => 1,
         };
-        let sharers = if finer == 1 { sends_at_once(shape) } else { 1 };
+        let sharers = if finer == 1 {
+            self.window_sharers(shape)
+        } else {
+            1
+        };
         let bytes_as_one = bytes.saturating_mul(messages_as_one(shape).into());
         self.packets(bytes_as_one / finer, sharers, on.window_packets) as u32
     }
 
     /// The packets in a chunk of an endless message.
     pub(super) fn largest(&self, shape: StreamShape, window: Bytes) -> u64 {
-        self.packets(u64::MAX, sends_at_once(shape), window.0 / self.mtu)
+        self.packets(u64::MAX, self.window_sharers(shape), window.0 / self.mtu)
+    }
+
+    /// A window of few chunks is seldom full. Among like connections that changes nothing, but
+    /// beside another workload the bytes in flight decide a connection's share of a queue.
+    fn window_sharers(&self, shape: StreamShape) -> u32 {
+        if self.workload_starts.is_empty() {
+            sends_at_once(shape)
+        } else {
+            1
+        }
     }
 
     /// Takes note of a message that is sent in chunks of that many packets. Returns what its ports

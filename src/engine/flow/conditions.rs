@@ -1,8 +1,7 @@
-//! Tells apart the states that impairments put the fabric in, so that costs are worked out once
-//! for each and a flapping link finds them again.
+//! Tells apart the states that impairments put the fabric in, so that a plan is compiled once
+//! for each and a flapping link finds it again.
 
-use super::cost::Cost;
-use super::pricing::Costs;
+use super::plan::Compiled;
 use crate::event::id_type;
 use crate::scenario::{Impairment, Scenario};
 use crate::units::Instant;
@@ -26,8 +25,8 @@ pub(super) struct Conditions {
 }
 
 impl Conditions {
-    /// Whether costs that were worked out under `earlier` still hold.
-    pub(super) fn keep(self, earlier: Self, is_impaired: bool) -> bool {
+    /// Whether a plan that was compiled under `earlier` still holds.
+    fn keep(self, earlier: Self, is_impaired: bool) -> bool {
         self.avoided == earlier.avoided && (self.active == earlier.active || !is_impaired)
     }
 }
@@ -71,32 +70,23 @@ impl<'a> ConditionLog<'a> {
     }
 }
 
-struct Entry {
-    conditions: Conditions,
-    is_impaired: bool,
-    costs: Costs,
-}
-
-/// The costs of one plan under the conditions that it last met.
+/// One plan, compiled under the conditions that it last met.
 #[derive(Default)]
-pub(super) struct CostCache {
-    entries: SmallVec<[Entry; 1]>,
+pub(super) struct Versions {
+    entries: SmallVec<[(Conditions, Rc<Compiled>); 1]>,
 }
 
-impl CostCache {
-    pub(super) fn get(&self, present: Conditions) -> Option<&Costs> {
-        let holds = |entry: &&Entry| present.keep(entry.conditions, entry.is_impaired);
-        self.entries.iter().find(holds).map(|entry| &entry.costs)
+impl Versions {
+    pub(super) fn get(&self, present: Conditions) -> Option<Rc<Compiled>> {
+        let mut entries = self.entries.iter();
+        let entry = entries.find(|(earlier, plan)| present.keep(*earlier, plan.is_impaired))?;
+        Some(Rc::clone(&entry.1))
     }
 
-    pub(super) fn insert(&mut self, conditions: Conditions, costs: Costs) {
+    pub(super) fn insert(&mut self, conditions: Conditions, plan: Rc<Compiled>) {
         if self.entries.len() == KEPT_STATES {
             self.entries.remove(0);
         }
-        self.entries.push(Entry {
-            conditions,
-            is_impaired: costs.iter().any(|cost: &Rc<Cost>| cost.totals.is_impaired),
-            costs,
-        });
+        self.entries.push((conditions, plan));
     }
 }

@@ -1,6 +1,6 @@
 //! A connection's way from GPU to GPU, boiled down to its ports and a few figures.
 
-use super::ports::{PortId, Ports};
+use super::port::{LoadSum, PortId, Ports};
 use crate::engine::{ConnectionName, WidestLimits};
 use crate::error::Result;
 use crate::event::Key;
@@ -35,6 +35,9 @@ pub(super) struct Hop {
     /// The share of the connection's packets that cross it.
     pub(super) share: f32,
     pub(super) place: Place,
+    /// How many fabric links come before it on its path. In the sender's node it is zero, and in the
+    /// receiver's it is more than any.
+    pub(super) depth: u16,
 }
 
 /// A delay that each message draws.
@@ -55,9 +58,21 @@ pub(super) enum Obstacle {
     Paused(LinkId),
 }
 
+/// A connection that cannot send at present.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Blockage {
+    pub(super) ends: Ends,
+    pub(super) obstacle: Obstacle,
+    /// Its first timeout.
+    pub(super) timeout: Duration,
+    /// The share of its messages that the sender can send into the gap. Until then a NAK may still
+    /// save the timeout.
+    pub(super) window_share: f64,
+}
+
 /// What the impairments on a route do at present, beyond changing rates and latencies.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Hazards {
+pub(super) struct Faults {
     /// The share of packets that are lost.
     pub(super) loss: f64,
     /// The share of packets with which a run of losses begins.
@@ -70,7 +85,15 @@ pub(super) struct Hazards {
 #[derive(Debug, Clone)]
 pub(super) struct Route {
     pub(super) ends: Ends,
+    /// The hops of one path stand together. A port that several paths cross has a hop in each.
     pub(super) hops: SmallVec<[Hop; 10]>,
+    /// The seconds per byte at its slowest port outside the fabric, and in the fabric.
+    pub(super) host_byte_s: f64,
+    pub(super) fabric_byte_s: f64,
+    /// The same at the ports of its NIC alone.
+    pub(super) nic_byte_s: f64,
+    /// The most that its NIC sends, if it has one.
+    pub(super) line_rate: f64,
     /// The latency of its longest path.
     pub(super) latency_s: f64,
     /// The seconds per byte of the first packet, which every hop stores before it forwards it.
@@ -83,17 +106,13 @@ pub(super) struct Route {
     /// The real connections that it stands for.
     pub(super) bundled: u32,
     pub(super) timeout: Duration,
-    pub(super) hazards: Option<Box<Hazards>>,
+    pub(super) faults: Option<Box<Faults>>,
 }
 
 impl Route {
-    pub(super) fn loss(&self) -> f64 {
-        self.hazards.as_ref().map_or(0.0, |hazards| hazards.loss)
-    }
-
-    /// The window of each real connection.
-    pub(super) fn real_window_bytes(&self) -> f64 {
-        self.window_bytes / f64::from(self.bundled)
+    pub(super) fn mean_jitter_s(&self) -> f64 {
+        let faults = self.faults.as_ref();
+        faults.map_or(0.0, |faults| faults.mean_jitter_s)
     }
 
     pub(super) fn is_outer(&self) -> bool {
@@ -116,6 +135,8 @@ pub(super) struct Routes<'a> {
     key: Key,
     pub(super) ports: Ports<'a>,
     pub(super) limits: WidestLimits,
+    /// Scratch space for the shares of a route's fabric ports.
+    shares: LoadSum,
 }
 
 impl<'a> Routes<'a> {
@@ -131,6 +152,7 @@ impl<'a> Routes<'a> {
             key,
             ports: Ports::new(fabric),
             limits: WidestLimits::default(),
+            shares: LoadSum::default(),
         }
     }
 
@@ -160,6 +182,10 @@ impl<'a> Routes<'a> {
         let mut route = Route {
             ends,
             hops: SmallVec::new(),
+            host_byte_s: 0.0,
+            line_rate: f64::INFINITY,
+            fabric_byte_s: 0.0,
+            nic_byte_s: 0.0,
             latency_s: 0.0,
             forwarding_byte_s: 0.0,
             round_trip_s: 0.0,
@@ -167,11 +193,12 @@ impl<'a> Routes<'a> {
             library_byte_s: 0.0,
             bundled: allowance.bundled,
             timeout: Duration::ZERO,
-            hazards: None,
+            faults: None,
         };
         let mut paths = SmallVec::new();
         let mut wire = Stretch::default();
         if let Some((exit, entry)) = ends.nics {
+            route.line_rate = fabric.line_rate(exit, entry).0;
             let hash = name.routing_hash(self.key);
             paths = self.router.paths(exit, entry, hash);
             if paths.is_empty() {
@@ -202,6 +229,8 @@ impl<'a> Routes<'a> {
             let links = fabric.inner_links(ends.from, ends.to)?;
             wire = self.follow(&mut route, &links, Place::Inside, 0, 1.0);
         }
+        self.find_slowest_ports(&mut route);
+        self.note_guards(&route);
         route.latency_s += wire.latency_s;
         route.forwarding_byte_s += wire.byte_s;
         route.round_trip_s =
@@ -212,8 +241,63 @@ impl<'a> Routes<'a> {
         }
         route.library_byte_s = 1.0 / limits.rate.0;
         route.window_bytes = (limits.window.0 / transport.mtu.0 * transport.mtu.0) as f64;
+        if let Some((exit, entry)) = ends.nics
+            && transport.is_ultra_ethernet()
+        {
+            // Its congestion control keeps about one bandwidth-delay product in flight.
+            let rate = fabric.line_rate(exit, entry);
+            let product = fabric
+                .ultra_ethernet
+                .product(rate)
+                .max(route.round_trip_s * rate.0);
+            route.window_bytes = route.window_bytes.min(product * f64::from(route.bundled));
+        }
         route.timeout = limits.timeout;
         Some(route)
+    }
+
+    fn find_slowest_ports(&mut self, route: &mut Route) {
+        for hop in &route.hops {
+            if hop.place.is_fabric() {
+                self.shares.add(hop.port, hop.share.into());
+                let byte_s = self.shares.time_s(hop.port, &self.ports);
+                route.fabric_byte_s = route.fabric_byte_s.max(byte_s);
+                if hop.place == Place::Nic {
+                    route.nic_byte_s = route.nic_byte_s.max(byte_s);
+                }
+            } else {
+                route.host_byte_s = route.host_byte_s.max(self.ports.link(hop.port).byte_s);
+            }
+        }
+        self.shares.clear();
+    }
+
+    /// Tells each port outside the fabric which fabric link carries all of this route's traffic.
+    fn note_guards(&mut self, route: &Route) {
+        let mut exits = route
+            .hops
+            .iter()
+            .filter(|hop| hop.place == Place::Nic)
+            .map(|hop| hop.port);
+        let exit = exits
+            .next()
+            .filter(|&first| exits.all(|port| port == first));
+        let ends_path = |pair: &&[Hop]| pair[0].place.is_fabric() && pair[1].place != Place::Switch;
+        let mut entries = route
+            .hops
+            .windows(2)
+            .filter(ends_path)
+            .map(|pair| pair[0].port);
+        let entry = entries
+            .next()
+            .filter(|&first| entries.all(|port| port == first));
+        for hop in &route.hops {
+            match hop.place {
+                Place::Inside => self.ports.note_guard(hop.port, exit),
+                Place::Store => self.ports.note_guard(hop.port, entry),
+                Place::Nic | Place::Switch => {}
+            }
+        }
     }
 
     /// Adaptive routing gives each path a share that follows what is left of its rate.
@@ -246,27 +330,25 @@ impl<'a> Routes<'a> {
         let mut surviving = share;
         for (index, &link) in (0..).zip(links) {
             let id = self.ports.open(link);
-            let port = &self.ports[id];
+            let port = self.ports.link(id);
             stretch.latency_s += port.latency_s;
             stretch.return_latency_s += port.return_latency_s;
             stretch.byte_s += port.link_byte_s;
             if port.is_impaired {
-                let hazards = route.hazards.get_or_insert_default();
+                let faults = route.faults.get_or_insert_default();
                 let hop = first_hop.wrapping_add(index);
-                self.note_hazards(hazards, link, hop, &mut surviving);
+                self.note_faults(faults, link, hop, &mut surviving);
             }
-            let mut known = route.hops.iter_mut();
-            if share < 1.0
-                && let Some(hop) = known.find(|hop| hop.port == id)
-            {
-                hop.share += share as f32;
-            } else {
-                route.hops.push(Hop {
-                    port: id,
-                    share: share as f32,
-                    place,
-                });
-            }
+            route.hops.push(Hop {
+                port: id,
+                share: share as f32,
+                place,
+                depth: match place {
+                    Place::Inside => 0,
+                    Place::Nic | Place::Switch => index as u16,
+                    Place::Store => u16::MAX - 1,
+                },
+            });
             if place == Place::Nic {
                 place = Place::Switch;
             }
@@ -275,7 +357,7 @@ impl<'a> Routes<'a> {
     }
 
     /// `surviving` is the share of the route's packets that reach the link, and then that pass it.
-    fn note_hazards(&self, hazards: &mut Hazards, link: LinkId, hop: u32, surviving: &mut f64) {
+    fn note_faults(&self, faults: &mut Faults, link: LinkId, hop: u32, surviving: &mut f64) {
         let now = self.ports.as_of;
         for (index, impairment) in self.fabric.impairments(link) {
             if !impairment.is_active(now) {
@@ -286,25 +368,25 @@ impl<'a> Routes<'a> {
                 impairment: index,
             };
             if let Some(jitter) = impairment.jitter()
-                && !hazards.jitter.contains(&source)
+                && !faults.jitter.contains(&source)
             {
-                hazards.jitter.push(source);
-                hazards.mean_jitter_s += jitter.mean().seconds();
+                faults.jitter.push(source);
+                faults.mean_jitter_s += jitter.mean().seconds();
             }
             if impairment.down {
-                hazards.obstacle = Some(Obstacle::Down(link));
+                faults.obstacle = Some(Obstacle::Down(link));
             } else if impairment.stalled && self.fabric.is_stalled(link, now) {
-                hazards.obstacle = Some(match self.fabric.scenario.transport.flow_control {
+                faults.obstacle = Some(match self.fabric.scenario.transport.flow_control {
                     FlowControl::None => Obstacle::Dropping(link),
                     _ => Obstacle::Paused(link),
                 });
             }
             let lost = *surviving * impairment.packet_loss();
             *surviving -= lost;
-            hazards.loss += lost;
-            hazards.onset += lost / impairment.burst.unwrap_or(1.0);
-            if hazards.loss >= 1.0 - f64::EPSILON {
-                hazards.obstacle.get_or_insert(Obstacle::Dropping(link));
+            faults.loss += lost;
+            faults.onset += lost / impairment.burst.unwrap_or(1.0);
+            if faults.loss >= 1.0 - f64::EPSILON {
+                faults.obstacle.get_or_insert(Obstacle::Dropping(link));
             }
         }
     }

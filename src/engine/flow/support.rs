@@ -1,8 +1,8 @@
 //! What the flow level can do, and where it may be further from the chunk level than it promises.
 
+use super::plan::Compiled;
 use crate::engine::{JobId, Plan, packet_only};
 use crate::fabric::Fabric;
-use crate::scenario::Algorithm;
 use crate::scenario::{
     CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport, Workload,
 };
@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 /// In a smaller window, one short packet more or less is worth over 6%.
 const FEWEST_WINDOW_PACKETS: u64 = 16;
-const ADVICE: &str = "check it with --level chunk, if need be on a smaller cluster";
+const ADVICE: &str = "check it with a finer --level, if need be on a smaller cluster";
 
 /// Why the flow level cannot run the scenario at all, if it cannot.
 ///
@@ -87,15 +87,20 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
 
 /// Whether the scenario has settings under which a run often ends with a caveat.
 pub(crate) fn is_at_risk(fabric: &Fabric<'_>) -> bool {
-    fabric.has_buffers
-        || fabric.has_outages()
-        || fabric.topology.nics_forward
+    let scenario = fabric.scenario;
+    fabric.has_sudden_outages()
+        || scenario.transport.congestion_control == CongestionControl::Dcqcn
+        || has_contended_forwarding(fabric)
         || has_small_window(fabric)
         || restarts_slowly(fabric)
-        || experts_may_collide(fabric.scenario)
+        || experts_may_collide(scenario)
 }
 
-pub(super) fn experts_may_collide(scenario: &Scenario) -> bool {
+fn has_contended_forwarding(fabric: &Fabric<'_>) -> bool {
+    fabric.topology.nics_forward && (fabric.scenario.workloads.len() > 1 || fabric.has_buffers)
+}
+
+fn experts_may_collide(scenario: &Scenario) -> bool {
     let fabric = &scenario.fabric;
     let is_blocking = fabric.oversubscription(0) > 1.0 || fabric.routing == Routing::Ecmp;
     let mut jobs = scenario.workloads.iter().filter_map(Workload::training);
@@ -112,35 +117,22 @@ fn has_small_window(fabric: &Fabric<'_>) -> bool {
     window.is_some_and(|window| window.0 < FEWEST_WINDOW_PACKETS * transport.mtu.0)
 }
 
-/// Something in a run that shares of links do not get right.
+/// A way in which the flow level is known to be wrong. `docs/levels.md` has the size of each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
-    Buffers,
+pub(super) enum Caveat {
     SmallWindow,
     SlowRestart,
     BarrierInPipeline,
-    UsersSchedule,
     Outage,
-    /// A resend would wait in a queue for longer than the timeout.
-    QueueOutlastsTimeout,
-    /// Go-back-N sent much again into queues that it shared with other work.
-    ResendsInSharedQueues,
+    NeedlessTimeouts,
     SharedNode,
     ContendedForwarding,
-    /// Other work slowed an all-to-all of a training step.
-    CollidingExperts,
-    /// A plain flow waited at two or more ports, beside others.
-    FlowInSeveralQueues,
-    QueuesAskedFor,
+    LumpUnderFlowControl,
 }
 
-impl Doubt {
+impl Caveat {
     fn reason(self) -> &'static str {
         match self {
-            Self::Buffers => {
-                "the flow level takes PFC, credits and DCQCN as ideal sharing, with no pauses, \
-                 drops or deadlocks"
-            }
             Self::SmallWindow => "the window holds so few packets that the flow level may be off",
             Self::SlowRestart => {
                 "the flow level ends each slow restart with its collective, though it may last \
@@ -149,91 +141,76 @@ impl Doubt {
             Self::BarrierInPipeline => {
                 "the flow level gives every step between a pipeline's barriers its slowest hop"
             }
-            Self::UsersSchedule => {
-                "the flow level guesses which of a schedule's steps share a link at the same time"
-            }
             Self::Outage => {
                 "an outage caught traffic, and the flow level may be off by a timeout for each"
             }
-            Self::QueueOutlastsTimeout => {
-                "lost packets are sent again into queues that outlast the timeout, so the job may \
-                 be far slower than the flow level says, or fail"
-            }
-            Self::ResendsInSharedQueues => {
-                "go-back-N resends into queues that collectives or flows share, where loss may \
-                 cost twice what the flow level says"
+            Self::NeedlessTimeouts => {
+                "the round trip outlasts transport.timeout, so packets that are not lost are sent \
+                 again, and the flow level may be far off about what that costs"
             }
             Self::SharedNode => {
                 "workloads share the links of a node, where the flow level may be far off for the \
                  smaller one"
             }
             Self::ContendedForwarding => {
-                "transfers compete at NICs that forward, whose queues the flow level leaves out"
+                "the flow level serves a forwarding NIC's own traffic in one queue with the traffic \
+                 that passes, where a real NIC lets them take turns"
             }
-            Self::CollidingExperts => {
-                "exchanges between experts collide, and their groups drift apart more slowly at \
-                 the flow level, so the step may come out 10 to 20% too long"
+            Self::LumpUnderFlowControl => {
+                "the flow level does not pause or mark the connections of so large an all-to-all"
             }
-            Self::FlowInSeveralQueues => {
-                "flows cross several full links, where the flow level gets the last to finish \
-                 right but may be 30% off for each of the others"
-            }
-            Self::QueuesAskedFor => "the flow level keeps no queues, so none were sampled",
         }
     }
 }
 
-/// The doubts that a run has raised.
+/// The caveats that a run has raised.
 #[derive(Debug, Default)]
-pub(super) struct Doubts {
-    raised: BTreeSet<Doubt>,
+pub(super) struct Caveats {
+    raised: BTreeSet<Caveat>,
     /// For each node, the job that first used it.
     tenants: Vec<Option<JobId>>,
 }
 
-impl Doubts {
+impl Caveats {
     pub(super) fn new(fabric: &Fabric<'_>) -> Self {
-        let mut doubts = Self::default();
-        if has_small_window(fabric) {
-            doubts.raise(Doubt::SmallWindow);
+        let known_ahead = [
+            has_small_window(fabric).then_some(Caveat::SmallWindow),
+            restarts_slowly(fabric).then_some(Caveat::SlowRestart),
+            has_contended_forwarding(fabric).then_some(Caveat::ContendedForwarding),
+        ];
+        Self {
+            raised: known_ahead.into_iter().flatten().collect(),
+            tenants: vec![None; fabric.topology.nodes as usize],
         }
-        if restarts_slowly(fabric) {
-            doubts.raise(Doubt::SlowRestart);
-        }
-        doubts
     }
 
-    pub(super) fn note_plan(&mut self, fabric: &Fabric<'_>, plan: &Plan) {
+    pub(super) fn note_plan(&mut self, fabric: &Fabric<'_>, plan: &Plan, compiled: &Compiled) {
         self.note_gpus(fabric, plan.job, &plan.layout.ranks);
         if plan.call.barrier && plan.choice.is_pipelined(plan.call.op) {
-            self.raise(Doubt::BarrierInPipeline);
+            self.raise(Caveat::BarrierInPipeline);
         }
-        if plan.choice.algorithm == Algorithm::Schedule {
-            self.raise(Doubt::UsersSchedule);
+        let mut phases = compiled.phases.iter();
+        if fabric.has_buffers && phases.any(|phase| phase.totals.lumps_switches) {
+            self.raise(Caveat::LumpUnderFlowControl);
         }
-    }
-
-    pub(super) fn raise(&mut self, doubt: Doubt) {
-        self.raised.insert(doubt);
-    }
-
-    pub(super) fn has(&self, doubt: Doubt) -> bool {
-        self.raised.contains(&doubt)
     }
 
     /// Notes that a job sends from these GPUs, or to them.
     pub(super) fn note_gpus(&mut self, fabric: &Fabric<'_>, job: JobId, gpus: &[u32]) {
-        self.tenants.resize(fabric.topology.nodes as usize, None);
         for &gpu in gpus {
             let node = fabric.topology.node_of(gpu);
             if *self.tenants[node as usize].get_or_insert(job) != job {
-                self.raise(Doubt::SharedNode);
+                self.raise(Caveat::SharedNode);
             }
         }
     }
 
-    pub(super) fn caveats(&self) -> Vec<String> {
-        let sentence = |doubt: &Doubt| format!("{}; {ADVICE}", doubt.reason());
+    pub(super) fn raise(&mut self, caveat: Caveat) {
+        self.raised.insert(caveat);
+    }
+
+    pub(super) fn sentences(&self) -> Vec<String> {
+        let sentence = |caveat: &Caveat| format!("{}; {ADVICE}", caveat.reason());
         self.raised.iter().map(sentence).collect()
     }
 }

@@ -231,9 +231,9 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         }
     }
 
-    fn launch(&mut self, plan: PlanId, key: Key, token: Token) -> OperationId {
+    fn launch(&mut self, plan: PlanId, key: Key, token: Token) -> Result<OperationId> {
         let prepared = Rc::clone(&self.plans[plan]);
-        self.operations.insert(Operation::new(prepared, key, token))
+        Ok(self.operations.insert(Operation::new(prepared, key, token)))
     }
 
     fn enter(&mut self, operation: OperationId, member: u32) -> Result<()> {

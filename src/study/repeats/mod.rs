@@ -298,6 +298,7 @@ impl Runner<'_> {
         match job_times_s.len() {
             1 => Ok(vec![Some(job_times_s[0])]),
             jobs @ 2..=MOST_WORKLOADS_RUN_ALONE => (0..jobs as u32)
+                .into_par_iter()
                 .map(|job| self.alone_time_s(job, repeats))
                 .collect(),
             jobs => Ok(vec![None; jobs]),
@@ -309,7 +310,7 @@ impl Runner<'_> {
         let time_alone = |repeat: usize| {
             // A short run ends without reporting any progress, so it is cancelled here.
             self.poll()?;
-            simulation::time_alone(self.fabric, repeat as u32, job, &|_| self.poll())
+            simulation::time_alone(self.fabric, repeat as u32, job, &|| self.poll())
         };
         let times: Result<Vec<_>> = (0..repeats.len())
             .into_par_iter()

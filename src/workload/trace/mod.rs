@@ -172,7 +172,7 @@ impl<'a> TraceJob<'a> {
         let topic = Topic::Transfer(transfer);
         let members = self.ranks_of(transfer).len();
         Ok(OpenTransfer {
-            operation: runtime.launch(self.setting.job, plan, key, topic.into()),
+            operation: runtime.launch(self.setting.job, plan, key, topic.into())?,
             nodes: vec![None; members],
             unfinished_members: members,
         })

@@ -186,7 +186,7 @@ impl Collectives {
             .with(group)
             .with(caller.calls);
         let topic = Topic::Collective { exchange, group };
-        let operation = runtime.launch(self.job, plan, key, topic.into());
+        let operation = runtime.launch(self.job, plan, key, topic.into())?;
         state.open_calls.push_back(OpenCall {
             operation,
             entered: 0,

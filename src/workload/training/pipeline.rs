@@ -112,7 +112,7 @@ impl Pipeline {
             pipe.holds_until = runtime.now() + transfer.longest_hold;
 
             let topic = Topic::Message { sender, message };
-            let operation = runtime.launch(job, transfer.plan, key, topic.into());
+            let operation = runtime.launch(job, transfer.plan, key, topic.into())?;
             runtime.enter(operation, RECEIVER)?;
             runtime.enter(operation, SENDER)?;
         }

@@ -147,9 +147,11 @@ fn a_small_ring_waits_in_the_queues_of_a_large_transfer() {
         flows = [{ from = 0, to = 2, size = '1GB' }, { from = 1, to = 3, size = '1GB' }]
         ranks = [1, 2, 9, 10]";
     // Two windows of 2 MiB wait at the one uplink, which is 84 us, and the ring passes it once.
-    let ring_s = |level| number(&run(scenario, &[level])["workloads"][0]["time_s"]);
-    assert_near(ring_s("engine.level=chunk"), 84e-6 + 2.0 * 4.9e-6, 0.1);
-    assert!((80e-6..220e-6).contains(&ring_s(FLOW)), "{}", ring_s(FLOW));
+    for level in ["engine.level=packet", FLOW] {
+        let result = run(scenario, &[level]);
+        let ring_s = number(&result["workloads"][0]["time_s"]);
+        assert_near(ring_s, 84e-6 + 2.0 * 4.9e-6, 0.1);
+    }
 }
 
 #[test]
@@ -199,21 +201,12 @@ fn what_it_lacks_is_refused_with_the_level_that_has_it() {
 
 #[test]
 fn what_it_idealises_has_a_caveat() {
-    let pfc = run(
-        SWITCH,
-        &[FLOW, "fabric.buffer=1MB", "transport.flow_control=pfc"],
-    );
-    assert_caveat(&pfc, "ideal sharing");
     let twice = run(
         SWITCH,
         &[FLOW, "workload=[{ size = '1MB' }, { size = '1GB' }]"],
     );
     assert_caveat(&twice, "share the links of a node");
     let permutation = "workload={ kind = 'flows', pattern = 'permutation', size = '1GB' }";
-    assert_caveat(
-        &run(LEAVES, &[FLOW, permutation, "fabric.routing=ecmp"]),
-        "several full links",
-    );
     let hidden = [
         "fabric.routing=adaptive",
         "impairment={ on = 'spine0->leaf1', bandwidth_share = 0.1 }",
@@ -237,5 +230,132 @@ fn a_later_flow_waits_behind_the_queue_of_an_earlier_one() {
         let result = run(scenario, &[level]);
         assert_near(number(&result["flows"][0]["finish_s"]), 120e-6, 0.02);
         assert_near(number(&result["flows"][1]["finish_s"]), 160e-6, 0.02);
+    }
+}
+
+/// Two leaves of two NICs, with one uplink of 50 GB/s each.
+const UPLINK: &str = r#"
+engine.level = "flow"
+node.nic_bandwidth = "400Gbps"
+fabric = { kind = "fat-tree", nodes = 4, leaf_downlinks = 2, oversubscription = 2, latency = "1us" }
+"#;
+
+fn peak_queue_bytes(scenario: &str, settings: &[&str]) -> f64 {
+    let mut arguments = vec!["--links"];
+    arguments.extend(settings.iter().flat_map(|setting| ["--set", setting]));
+    let result = ask("run", scenario, &arguments);
+    let links = result["links"].as_array().unwrap().iter();
+    let peaks = links.map(|link| number(&link["peak_queue_bytes"]));
+    peaks.fold(0.0, f64::max)
+}
+
+#[test]
+fn full_windows_wait_in_the_queue_less_what_is_on_the_wire() {
+    // The round trip is 8 us and four packets, in which the uplink carries 416 kB.
+    let two = flows([(0, 2, "1GB"), (1, 3, "1GB")]);
+    assert_near(
+        peak_queue_bytes(UPLINK, &[&two]),
+        2.0 * 2_097_152.0 - 416e3,
+        0.05,
+    );
+    // One flow fills its window too, where the uplink is slower than its NIC.
+    let slow = [&flows([(0, 2, "1GB")]), "fabric.oversubscription=4"];
+    assert_near(peak_queue_bytes(UPLINK, &slow), 2_097_152.0 - 212e3, 0.05);
+}
+
+#[test]
+fn a_buffer_bounds_the_queue_under_pfc() {
+    // Each of the two links into the leaf is paused at 300 kB.
+    let settings = [
+        &flows([(0, 2, "10MB"), (1, 3, "10MB")]),
+        "fabric.buffer=1MB",
+        "transport={ flow_control = 'pfc', pfc.pause = '300kB' }",
+    ];
+    assert_near(peak_queue_bytes(UPLINK, &settings), 600e3, 0.25);
+    let result = run(UPLINK, &settings);
+    assert_near(number(&result["time_s"]), 404e-6, 0.02);
+    assert!(number(&result["counters"]["pauses"]) >= 2.0);
+}
+
+#[test]
+fn a_stalled_nic_stalls_whoever_shares_its_path() {
+    // The second flow has nothing to do with node 2, and alone would end after 0.2 ms. The first
+    // fills the buffers up to their uplink, so the second waits until the NIC drains again.
+    let settings = [
+        &flows([(0, 2, "10MB"), (1, 3, "10MB")]),
+        "fabric.buffer=500kB",
+        "transport.flow_control=pfc",
+        "impairment={ on = 'node2/nic0', stalled = true, duration = '5ms' }",
+    ];
+    for level in [FLOW, "engine.level=packet"] {
+        let result = run(UPLINK, &[&settings[..], &[level]].concat());
+        assert_near(number(&result["flows"][1]["finish_s"]), 5.35e-3, 0.02);
+    }
+}
+
+#[test]
+fn dcqcn_costs_what_it_does_with_packets() {
+    let settings = [
+        &flows([(0, 2, "20MB"), (1, 3, "20MB")]),
+        "fabric.buffer=2MB",
+        "transport={ flow_control = 'pfc', congestion_control = 'dcqcn' }",
+        "repeats=8",
+    ];
+    let packets_s = seconds(UPLINK, &[&settings[..], &["engine.level=packet"]].concat());
+    // Sharing alone would take 0.8 ms.
+    assert!(packets_s > 1.1 * 0.8e-3, "{packets_s}");
+    assert_near(seconds(UPLINK, &settings), packets_s, 0.15);
+}
+
+#[test]
+fn a_ring_that_waits_for_latency_takes_its_closed_form() {
+    // 14 steps, each of 10 kB at 25 GB/s and a hop of 50 us. No time step fits those stairs.
+    let settings = [FLOW, "fabric.latency=50us", "workload.size=80kB"];
+    assert_near(seconds(RING, &settings), 14.0 * (0.4e-6 + 50e-6), 1e-4);
+}
+
+#[test]
+fn pipelines_take_what_they_do_with_packets() {
+    // These wait for their slots, for the library's spacing, and in a node's shared connections.
+    for (preset, call) in [
+        ("mi300x-roce", "algorithm = 'tree', size = '32MiB'"),
+        ("dgx-h100", "algorithm = 'nvls-tree', size = '16MiB'"),
+        ("dgx-a100", "op = 'broadcast', size = '16MiB'"),
+    ] {
+        let scenario = format!("include = '{preset}'\nfabric.nodes = 4\nworkload = {{ {call} }}");
+        let packets_s = seconds(&scenario, &["engine.level=packet"]);
+        assert_near(seconds(&scenario, &[FLOW]), packets_s, 0.06);
+    }
+}
+
+#[test]
+fn a_ring_waits_only_for_its_longest_chain_of_timeouts() {
+    // Of n points spread over a ring's square of hops and steps, a chain holds about 2 √n.
+    let ring = "engine.level = 'flow'\nnode.nic_bandwidth = '400Gbps'
+        fabric = { kind = 'switch', nodes = 4096, latency = '1us' }
+        transport = { recovery = 'go-back-n', timeout = '10ms' }
+        workload = { op = 'all-gather', algorithm = 'ring', size = '256MiB' }";
+    let result = run(
+        ring,
+        &["impairment={ on = 'ingress', loss = 6e-4 }", "repeats=4"],
+    );
+    // 4,096 × 4,095 messages of 16 packets lose one twice in a row about 97 times.
+    let timeouts = number(&result["counters"]["timeouts"]);
+    assert_near(timeouts, 97.0 + 4096.0 * 6e-4, 0.2);
+    let chain = (number(&result["time_s"]) - seconds(ring, &[])) / 10e-3;
+    assert!((0.5..2.5).contains(&(chain / timeouts.sqrt())), "{chain}");
+}
+
+#[test]
+fn a_timeout_shorter_than_the_queues_ends_the_job_at_every_level() {
+    let incast = "node.nic_bandwidth = '400Gbps'\nfabric = { kind = 'switch', nodes = 17 }
+        transport = { recovery = 'go-back-n', timeout = '100us' }\nimpairment.loss = 1e-3
+        workload = { kind = 'flows', pattern = 'incast', size = '20MB' }";
+    for level in ["flow", "packet"] {
+        assert_fails(
+            &call("run", incast, &["--level", level]),
+            3,
+            &["transport.timeout"],
+        );
     }
 }

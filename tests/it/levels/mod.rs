@@ -162,7 +162,7 @@ fn check_the_default(seeds: Range<u64>) {
 
 fn check_flows(seeds: Range<u64>) {
     let gaps = Gaps::of(scenarios::of_busy_clusters, seeds, ["flow", "chunk"], 0.5);
-    assert!(gaps.within(0.5) <= 0.04 && gaps.within(0.9) <= 0.12);
+    assert!(gaps.within(0.5) <= 0.02 && gaps.within(0.9) <= 0.09);
 }
 
 #[test]
@@ -190,6 +190,12 @@ fn long_default_follows_packets() {
 #[test]
 fn flows_follow_chunks() {
     check_flows(1000..1050);
+}
+
+#[test]
+fn flows_follow_chunks_under_short_timeouts() {
+    // Three of these jobs collapse under their timeouts.
+    check_flows(0..24);
 }
 
 #[test]

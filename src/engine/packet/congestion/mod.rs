@@ -7,6 +7,7 @@ mod rccc;
 
 pub(super) use granter::{Account, GranterId, Granters};
 
+use crate::engine::dcqcn::Dcqcn;
 use crate::fabric::{ConnectionLimits, Fabric};
 use crate::scenario::CongestionControl;
 use crate::units::{Bytes, Duration, Instant, Rate};
@@ -132,9 +133,10 @@ fn controller(
     };
     Some(match transport.congestion_control {
         CongestionControl::None => return None,
-        CongestionControl::Dcqcn => {
-            Box::new(dcqcn::Dcqcn::new(&transport.dcqcn, window, line_rate))
-        }
+        CongestionControl::Dcqcn => Box::new(dcqcn::PacedWindow {
+            dcqcn: Dcqcn::new(&transport.dcqcn, line_rate),
+            window,
+        }),
         CongestionControl::Nscc => {
             Box::new(nscc::Nscc::new(constants, transport.mtu, line_rate, cap))
         }

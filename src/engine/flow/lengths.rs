@@ -36,7 +36,7 @@ const FINE: Resolution = Resolution {
 const COARSE: Resolution = Resolution {
     share: 0.25,
     sweeps: 2,
-    tolerance: 0.02,
+    tolerance: 0.1,
     is_coarse: true,
     steps_per_increase: 3.0,
 };
@@ -44,8 +44,10 @@ const COARSE: Resolution = Resolution {
 const WHOLE_TRANSFER: f64 = 1.0;
 /// Pauses shorten a fine step by at most this factor.
 const MOST_SHORTENING: f64 = 4.0;
-/// With more live streams than this, DCQCN takes coarse steps in any job.
-const MOST_FINELY_MARKED_STREAMS: f64 = 16_384.0;
+/// With more live streams than this, fine steps are twice as long, and DCQCN's are coarse.
+const MOST_FINE_STREAMS: f64 = 8192.0;
+/// A send to one peer has a stream for each of its channels.
+const MOST_STREAMS_OF_A_SEND: usize = 8;
 /// No step is shorter than these, so that the clock's rounding stays small beside it.
 const SHORTEST_S: f64 = 1e-9;
 const SHORTEST_SHARE_OF_CLOCK: f64 = 1e-11;
@@ -85,6 +87,8 @@ pub(super) struct Lengths {
     /// What the live transfers ask for together.
     demand: Demand,
     has_fine_job: bool,
+    /// Whether the last step had more than `MOST_FINE_STREAMS`.
+    is_large: bool,
     /// The updates of streams that the transfers which began within the step would be worth.
     late_work: f64,
     has_flow_control: bool,
@@ -111,6 +115,7 @@ impl Lengths {
             jobs: jobs.collect(),
             demand: Demand::default(),
             has_fine_job: false,
+            is_large: false,
             late_work: 0.0,
             has_flow_control: fabric.has_buffers && transport.flow_control != FlowControl::None,
             increase_s: has_dcqcn.then(|| transport.dcqcn.increase_period.seconds()),
@@ -126,6 +131,7 @@ impl Lengths {
 
     /// Forgets the wishes for the last step.
     pub(super) fn clear(&mut self) {
+        self.is_large = self.demand.streams > MOST_FINE_STREAMS;
         self.demand = Demand::default();
         for demand in self.jobs.iter_mut().filter_map(|job| job.demand.as_mut()) {
             *demand = Demand::default();
@@ -138,6 +144,12 @@ impl Lengths {
     pub(super) fn add(&mut self, transfer: &Transfer, now_s: f64) -> f64 {
         let job = &mut self.jobs[transfer.job];
         let mut share = if job.is_fine { FINE } else { COARSE }.share;
+        // The ports follow the ends of a few plain streams exactly, and errors of many average out.
+        let is_send =
+            !transfer.is_coupled() && transfer.phase.streams.len() <= MOST_STREAMS_OF_A_SEND;
+        if (job.is_fine && self.is_large) || (!job.is_fine && is_send) {
+            share *= 2.0;
+        }
         if !transfer.has_bottlenecks() && !(job.is_fine && transfer.is_coupled()) {
             share = WHOLE_TRANSFER;
         }
@@ -181,7 +193,7 @@ impl Lengths {
 
     /// The longest step in which DCQCN's answer to a queue may wait for the step's end.
     fn marking_s(&self) -> f64 {
-        let is_fine = self.has_fine_job && self.demand.streams <= MOST_FINELY_MARKED_STREAMS;
+        let is_fine = self.has_fine_job && self.demand.streams <= MOST_FINE_STREAMS;
         let steps = if is_fine { FINE } else { COARSE }.steps_per_increase;
         let increase_s = self
             .increase_s

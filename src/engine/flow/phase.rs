@@ -219,6 +219,8 @@ pub(super) struct Totals {
     pub(super) resent_packets: f64,
     pub(super) lost_packets: f64,
     pub(super) worst_path_loss: f64,
+    /// Whether no member can finish before all have entered.
+    pub(super) needs_everyone: bool,
     /// Whether any stream has queues side by side, on several paths.
     pub(super) has_branches: bool,
     /// Whether a stream that crosses switches stands for many connections.

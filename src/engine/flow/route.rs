@@ -272,7 +272,7 @@ impl<'a> Routes<'a> {
         self.shares.clear();
     }
 
-    /// Tells each port outside the fabric which fabric link carries all of this route's traffic.
+    /// Tells each port which other port carries all that this route brings it.
     fn note_guards(&mut self, route: &Route) {
         let mut exits = route
             .hops
@@ -291,12 +291,15 @@ impl<'a> Routes<'a> {
         let entry = entries
             .next()
             .filter(|&first| entries.all(|port| port == first));
+        let mut before = None;
         for hop in &route.hops {
             match hop.place {
                 Place::Inside => self.ports.note_guard(hop.port, exit),
                 Place::Store => self.ports.note_guard(hop.port, entry),
-                Place::Nic | Place::Switch => {}
+                Place::Switch => self.ports.note_guard(hop.port, before),
+                Place::Nic => self.ports.note_guard(hop.port, None),
             }
+            before = Some(hop.port);
         }
     }
 

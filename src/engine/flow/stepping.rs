@@ -18,7 +18,6 @@ pub(super) struct Stepper {
     steps: u32,
     /// When the present step ends and the next begins, if that is due.
     next_step_at: Option<Instant>,
-    catches_up_at: Option<Instant>,
     live: Vec<TransferId>,
     late: Vec<TransferId>,
     lengths: Lengths,
@@ -35,7 +34,6 @@ impl Stepper {
             step: None,
             steps: 1,
             next_step_at: None,
-            catches_up_at: None,
             live: Vec::new(),
             late: Vec::new(),
             resolution: lengths.resolution(),
@@ -88,9 +86,10 @@ impl FlowEngine<'_> {
                 return self.schedule_next_step(now);
             }
         }
-        let soonest = instant(now_s + transfer.phase.totals.soonest_s).max(now);
-        if soonest.seconds() < step.end_s && stepper.catches_up_at.is_none_or(|at| soonest < at) {
-            stepper.catches_up_at = Some(soonest);
+        let soonest_s = now_s + transfer.phase.totals.soonest_s;
+        if soonest_s < step.end_s && transfer.may_reach_milestone() && transfer.due_at.is_none() {
+            let soonest = instant(soonest_s).max(now);
+            transfer.due_at = Some(soonest);
             self.schedule(soonest, Event::CatchUp);
         }
     }
@@ -118,17 +117,13 @@ impl FlowEngine<'_> {
         Ok(())
     }
 
-    /// Fits in the transfers that have had news, since one of them may end within the step.
+    /// Fits in the late transfers that may be about to end. The rest wait for the end of the step.
     pub(super) fn catch_up(&mut self) {
         let now = self.queue.now();
-        if self
-            .stepper
-            .catches_up_at
-            .take_if(|at| *at == now)
-            .is_some()
-            && let Some(step) = self.stepper.step
-        {
-            self.solve(step, false);
+        let is_due = |id: &mut TransferId| self.transfers[*id].due_at.is_some_and(|at| at <= now);
+        let due: Vec<TransferId> = self.stepper.late.extract_if(.., is_due).collect();
+        if let Some(step) = self.stepper.step {
+            self.solve(step, &due, false);
         }
     }
 
@@ -161,12 +156,11 @@ impl FlowEngine<'_> {
         let step = Step::new(number, now_s, end.seconds(), stepper.resolution.is_coarse);
         stepper.step = Some(step);
         self.schedule_next_step(end);
-        self.solve(step, true);
+        self.solve_step(step, true);
     }
 
     pub(super) fn close_step(&mut self) -> Result<()> {
         let now_s = self.queue.now().seconds();
-        self.stepper.catches_up_at = None;
         let Some(step) = self.stepper.step.take() else {
             return Ok(());
         };
@@ -175,7 +169,7 @@ impl FlowEngine<'_> {
         }
         let is_cut = now_s < step.end_s;
         let step = Step::new(step.number, step.start_s, now_s, step.is_coarse);
-        self.solve(step, is_cut);
+        self.solve_step(step, is_cut);
         self.stepper.steps = step.number;
 
         let ports = &mut self.compiler.routes.ports;
@@ -199,6 +193,7 @@ impl FlowEngine<'_> {
                 gave_up = gave_up.or(transfer.time_out_early(backoff, step).zip(Some(backoff)));
             }
             if !transfer.commit(step) {
+                transfer.announce_rates(ports);
                 return true;
             }
             transfer.activity = Activity::Resting;
@@ -214,26 +209,28 @@ impl FlowEngine<'_> {
     }
 
     /// Solves the step for all live transfers, or else for those that have had news.
-    fn solve(&mut self, step: Step, is_whole: bool) {
+    fn solve_step(&mut self, step: Step, is_whole: bool) {
+        let late = std::mem::take(&mut self.stepper.late);
+        let live = std::mem::take(&mut self.stepper.live);
+        self.solve(step, if is_whole { &live } else { &late }, is_whole);
+        self.stepper.live = live;
+    }
+
+    fn solve(&mut self, step: Step, ids: &[TransferId], is_whole: bool) {
         let stepper = &mut self.stepper;
-        let ids = std::mem::take(if is_whole {
-            &mut stepper.live
-        } else {
-            &mut stepper.late
-        });
         if ids.is_empty() {
             return;
         }
         let ports = &mut self.compiler.routes.ports;
         ports.begin_solution();
-        for &id in &ids {
+        for &id in ids {
             self.transfers[id].involve(step, ports, is_whole, &mut stepper.scratch);
         }
         if is_whole {
             ports.involve_bottlenecks(step);
         }
         for sweep in 0..stepper.resolution.sweeps {
-            for &id in &ids {
+            for &id in ids {
                 let transfer = &mut self.transfers[id];
                 if sweep == 0 || transfer.has_changed_bottleneck(ports) {
                     transfer.sweep(step, ports, &mut stepper.scratch, sweep == 0);
@@ -244,17 +241,12 @@ impl FlowEngine<'_> {
                 break;
             }
         }
-        for &id in &ids {
+        for &id in ids {
             self.transfers[id].activity = Activity::Live;
+            self.transfers[id].due_at = None;
             if self.transfers[id].follow_tails(step, &self.compiler.routes.ports) {
                 self.time_milestones(id);
             }
         }
-        if is_whole {
-            self.stepper.live = ids;
-        } else {
-            self.stepper.late = ids;
-        }
-        self.stepper.late.clear();
     }
 }

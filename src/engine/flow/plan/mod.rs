@@ -12,7 +12,7 @@ use super::leg::Leg;
 use super::observations::Watches;
 use super::phase::{Coupling, Group, Listener, Lists, Phase, Repair};
 use super::port::{LoadSum, PortId};
-use super::random::{Randomness, Risk, Span};
+use super::random::{KeptDraws, Randomness, Risk, Span};
 use super::route::{Route, Routes};
 use crate::collective::Lane;
 use crate::engine::traffic::QueuePairs;
@@ -20,6 +20,7 @@ use crate::engine::{ConnectionName, Flow, GroupId, Plan};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Allowance, Fabric};
+use crate::scenario::{Algorithm, Op};
 use crate::topology::Ends;
 use draft::{Draft, PortPlaces, Sending};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,6 +54,7 @@ pub(super) struct Compiler<'a> {
     /// Scratch space for the rate that can reach a port of a phase by way of another.
     guarded_rates: FxHashMap<(u32, u32), f64>,
     places: PortPlaces,
+    kept_draws: KeptDraws,
     /// Scratch space for the traffic of lumps.
     spare_sums: Vec<LoadSum>,
 }
@@ -69,6 +71,7 @@ impl<'a> Compiler<'a> {
             meshed_groups: FxHashSet::default(),
             queues: FxHashMap::default(),
             guarded_rates: FxHashMap::default(),
+            kept_draws: KeptDraws::default(),
             places: PortPlaces::default(),
             spare_sums: Vec::new(),
         }
@@ -76,8 +79,13 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn compile(&mut self, plan: &Plan) -> Result<Compiled> {
         let mut wiring = Wiring::new(plan);
-        for sorted in order::sort(&plan.schedule) {
+        let phases = order::sort(&plan.schedule);
+        let has_root = matches!(plan.call.op, Op::Broadcast | Op::Reduce | Op::SendRecv);
+        let needs_everyone =
+            phases.len() == 1 && !has_root && plan.choice.algorithm != Algorithm::Schedule;
+        for sorted in phases {
             let mut draft = wiring.next_draft();
+            draft.phase.totals.needs_everyone = needs_everyone;
             let first = sorted.singles.first();
             match first.map(|&first| &plan.schedule.streams[first as usize]) {
                 Some(first) if first.fixed_receiver().is_none() => {

@@ -228,7 +228,14 @@ impl Compiler<'_> {
             }
         }
         if !risks.is_empty() {
-            let random = Randomness::of_chain(streams, chain, risks, plan.schedule.copies, alone_s);
+            let random = Randomness::of_chain(
+                streams,
+                chain,
+                risks,
+                plan.schedule.copies,
+                alone_s,
+                &mut self.kept_draws,
+            );
             draft.phase.randomness.extend(random);
         }
     }

@@ -10,12 +10,12 @@ struct Claim {
     /// Up to this rate the port holds nobody back.
     safe_rate: f64,
     carried_bytes: f64,
-    /// About what the live transfers do bring.
+    /// About what those bring that were live before the present step.
     usual_rate: f32,
     users: u32,
 }
 
-/// A PCIe link is never overloaded if all its traffic also crosses one fabric link that is no faster.
+/// A port is never overloaded if all its traffic also crosses one other port that is no faster.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Guard {
     Unknown,
@@ -84,14 +84,18 @@ impl Claims {
         self.claims[id].usual_rate
     }
 
-    /// A transfer that sends at most at `peak_rate`, and about at `usual_rate`, goes live.
+    /// A transfer that sends at most at this rate goes live.
     #[inline]
-    pub(crate) fn claim(&mut self, id: PortId, peak_rate: f64, usual_rate: f64) {
+    pub(crate) fn claim(&mut self, id: PortId, peak_rate: f64) {
         let claim = &mut self.claims[id];
         claim.users += 1;
         claim.peak_rate += peak_rate;
-        claim.usual_rate += usual_rate as f32;
         self.review(id);
+    }
+
+    #[inline]
+    pub(crate) fn announce(&mut self, id: PortId, usual_rate: f64) {
+        self.claims[id].usual_rate += usual_rate as f32;
     }
 
     #[inline]

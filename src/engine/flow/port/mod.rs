@@ -64,6 +64,7 @@ impl Delay {
 }
 
 /// The fields that every sweep touches fill the first cache line, and those of every step the next.
+/// An odd number of lines spreads the first ones over all sets of the cache.
 #[repr(C, align(64))]
 pub(crate) struct Port {
     pub(super) delay: Delay,
@@ -85,6 +86,8 @@ pub(crate) struct Port {
     credit_s: f64,
     past: Past,
 }
+
+const _: () = assert!(size_of::<Port>() == 3 * 64);
 
 impl Port {
     pub(super) fn new(service: Service, capacity: f64) -> Self {

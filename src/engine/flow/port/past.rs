@@ -29,20 +29,25 @@ fn value_at(points: &VecDeque<Point>, x: f64, turn: impl Fn(Point) -> Point) -> 
 pub(super) struct Past {
     /// The bytes that had arrived by each time, from the oldest that is still queued.
     arrivals: VecDeque<Point>,
+    waits: Option<Box<Waits>>,
+}
+
+#[derive(Default)]
+struct Waits {
     /// The wait of the data that left at each time.
-    waits: VecDeque<Point>,
+    points: VecDeque<Point>,
     steps_without_wait: usize,
 }
 
 impl Past {
     pub(super) fn clear(&mut self) {
         self.arrivals.clear();
-        self.waits.clear();
+        self.forget_waits();
     }
 
     #[inline]
     pub(super) fn forget_waits(&mut self) {
-        self.waits.clear();
+        self.waits = None;
     }
 
     fn arrived(&self) -> f64 {
@@ -65,11 +70,14 @@ impl Past {
 
     #[inline]
     pub(super) fn has_waits(&self) -> bool {
-        !self.waits.is_empty()
+        self.waits.is_some()
     }
 
     pub(super) fn wait_s(&self, time_s: f64) -> f64 {
-        value_at(&self.waits, time_s, |point| point).unwrap_or(0.0)
+        let waits = self.waits.as_ref();
+        waits
+            .and_then(|waits| value_at(&waits.points, time_s, |point| point))
+            .unwrap_or(0.0)
     }
 
     /// Adds a step's arrivals, after which `backlog` bytes are left.
@@ -103,25 +111,27 @@ impl Past {
     /// Adds the waits at a step's start and end.
     #[inline]
     pub(super) fn note_waits(&mut self, step: Step, start_wait_s: f64, wait_s: f64) {
-        if wait_s > 0.0 {
-            self.steps_without_wait = 0;
-        } else if self.waits.is_empty() {
+        if wait_s == 0.0 && self.waits.is_none() {
             return;
-        } else {
-            self.steps_without_wait += 1;
-            if self.steps_without_wait == KEPT_WAITS {
-                return self.waits.clear();
-            }
         }
-        if self.waits.is_empty() {
-            self.waits.push_back(Point {
+        let waits = self.waits.get_or_insert_default();
+        waits.steps_without_wait = if wait_s > 0.0 {
+            0
+        } else {
+            waits.steps_without_wait + 1
+        };
+        if waits.steps_without_wait == KEPT_WAITS {
+            return self.forget_waits();
+        }
+        if waits.points.is_empty() {
+            waits.points.push_back(Point {
                 x: step.start_s,
                 y: start_wait_s,
             });
-        } else if self.waits.len() == KEPT_WAITS {
-            self.waits.pop_front();
+        } else if waits.points.len() == KEPT_WAITS {
+            waits.points.pop_front();
         }
-        self.waits.push_back(Point {
+        waits.points.push_back(Point {
             x: step.end_s,
             y: wait_s,
         });

@@ -151,7 +151,7 @@ impl<'a> Ports<'a> {
         &self.links[id]
     }
 
-    /// Notes a route through a port outside the fabric, and the fabric port that carries all of it.
+    /// Notes a route through a port, and another port that carries all that the route brings it.
     #[inline]
     pub(crate) fn note_guard(&mut self, id: PortId, guard: Option<PortId>) {
         let known = self.claims.guard(id);
@@ -163,6 +163,7 @@ impl<'a> Ports<'a> {
             |guard: &Link| !guard.is_impaired && !link.is_impaired && guard.byte_s >= link.byte_s;
         let guard = guard.filter(|&guard| known == Guard::Unknown && guards(&self.links[guard]));
         let safe_rate = self.ports[id].safe_rate();
+        let guard = guard.filter(|_| safe_rate > 0.0);
         self.claims
             .set_limits(id, guard.map_or(Guard::None, Guard::Port), safe_rate);
     }
@@ -321,15 +322,6 @@ impl<'a> Ports<'a> {
             return;
         }
         port.guess(step);
-    }
-
-    /// A transfer tells a port of its load, so that no guess needs to stand in for it.
-    #[inline]
-    pub(crate) fn drop_guess(&mut self, id: PortId, bytes: f64) {
-        let port = &mut self.ports[id];
-        let left = (port.visits.guessed_bytes - bytes as f32).max(0.0);
-        port.load.bytes -= f64::from(port.visits.guessed_bytes) - f64::from(left);
-        port.visits.guessed_bytes = left;
     }
 
     fn involve_connection(

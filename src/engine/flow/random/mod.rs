@@ -13,9 +13,11 @@ use crate::fabric::{Backoff, Fabric};
 use crate::topology::Ends;
 use chain::{AddedTime, Progress};
 use risk::Passage;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
+use std::rc::Rc;
 use timeouts::Odds;
 
 /// One draw of jitter times about this many messages over all streams, and at least so many of
@@ -24,6 +26,11 @@ const DRAWN_MESSAGES: usize = 1 << 16;
 const LEAST_DRAWN_PER_STREAM: usize = 256;
 /// A group of more messages than this keeps its draws, and later runs pick one of those.
 const MOST_MESSAGES_DRAWN_AFRESH: usize = 256;
+/// Like groups draw until they have timed this many messages, and have at least so many draws.
+const KEPT_MESSAGES: usize = 1 << 18;
+const LEAST_KEPT_DRAWS: usize = 4;
+/// Groups are alike if their mean times and risks differ by less than about this share.
+const LIKENESS: f64 = 0.03;
 /// The timeouts of a run stop its streams at most this many times.
 const MOST_STALLS: f64 = 8.0;
 
@@ -109,11 +116,28 @@ struct Coupled {
     risks: Vec<Option<Risk>>,
     odds: Odds,
     drawn_messages: u32,
-    /// Its share of `DRAWN_MESSAGES`.
-    budget: usize,
     /// The drawn messages without randomness.
     plain: OnceCell<Progress>,
-    kept_s: RefCell<Vec<f64>>,
+    /// The draws of all groups that are like this one.
+    kept_s: Rc<RefCell<Vec<f64>>>,
+}
+
+/// The draws that groups have kept, by `likeness`. A training job has thousands of like rings.
+#[derive(Default)]
+pub(super) struct KeptDraws(FxHashMap<[i64; 7], Rc<RefCell<Vec<f64>>>>);
+
+fn likeness(chain: &Chain, risks: &[Option<Risk>]) -> [i64; 7] {
+    let grade = |value: f64| (value.ln() / LIKENESS) as i64;
+    let sum = |of: fn(&Risk) -> f64| grade(risks.iter().flatten().map(of).sum());
+    [
+        risks.len() as i64,
+        chain.messages.into(),
+        grade(chain.pace_s()),
+        grade(chain.stages.iter().map(|stage| stage.transit_s).sum()),
+        sum(|risk| risk.mean_jitter_s * risk.mean_jitter_s),
+        sum(|risk| risk.naks),
+        sum(|risk| risk.naks * risk.naks * risk.nak_s),
+    ]
 }
 
 enum Subject {
@@ -202,6 +226,7 @@ impl Randomness {
         risks: Vec<Option<Risk>>,
         copies: u32,
         alone_s: f64,
+        kept: &mut KeptDraws,
     ) -> Option<Self> {
         let mut exposure = Exposure::default();
         risks.iter().flatten().for_each(|risk| exposure.add(risk));
@@ -215,12 +240,11 @@ impl Randomness {
         };
         let coupled = Coupled {
             drawn_messages: chain.timed_messages((budget / risks.len()).max(least)),
+            kept_s: Rc::clone(kept.0.entry(likeness(&chain, &risks)).or_default()),
             chain,
             risks,
             odds,
-            budget,
             plain: OnceCell::new(),
-            kept_s: RefCell::default(),
         };
         exposure.into_randomness(streams, span, Subject::Coupled(Box::new(coupled)))
     }
@@ -339,7 +363,7 @@ impl Coupled {
             return self.draw_afresh(fabric, run, naming);
         }
         let mut kept_s = self.kept_s.borrow_mut();
-        if kept_s.len() * messages >= self.budget {
+        if kept_s.len() >= LEAST_KEPT_DRAWS && kept_s.len() * messages >= KEPT_MESSAGES {
             return kept_s[key.below(kept_s.len())];
         }
         let added_s = self.draw_afresh(fabric, run, naming);

@@ -23,7 +23,7 @@ pub(crate) struct Risk {
     pub(super) stream: u32,
     pub(super) messages: f64,
     jitter: SmallVec<[JitterSource; 6]>,
-    mean_jitter_s: f64,
+    pub(super) mean_jitter_s: f64,
     /// What its jitter does to a message that is longer than the window.
     windows: Option<Windows>,
     pub(super) loss: f64,

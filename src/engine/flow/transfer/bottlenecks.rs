@@ -6,7 +6,7 @@
 use super::{Scratch, Transfer};
 use crate::engine::flow::phase::Hop;
 use crate::engine::flow::port::{Load, PortId, Ports};
-use crate::engine::flow::step::{Step, sooner};
+use crate::engine::flow::step::sooner;
 
 const UNCHOSEN: u32 = u32::MAX;
 
@@ -25,6 +25,7 @@ pub(super) struct Bottlenecks {
     starts: Vec<u32>,
     /// The count of `Claims::overloads` at the last choice.
     overloads: u64,
+    has_announced: bool,
 }
 
 impl Bottlenecks {
@@ -54,24 +55,31 @@ impl Transfer {
             ports.claims.follow(port);
         }
         for (&port, usage) in self.phase.ports.iter().zip(&self.phase.usages) {
-            ports.claims.claim(
-                port,
-                usage.peak_rate,
-                usage.bytes / self.phase.totals.least_s,
-            );
+            ports.claims.claim(port, usage.peak_rate);
         }
     }
 
-    pub(crate) fn release_ports(&self, ports: &mut Ports<'_>) {
+    /// Tells the ports about what it brings, once it has been live for a step.
+    pub(crate) fn announce_rates(&mut self, ports: &mut Ports<'_>) {
+        if std::mem::replace(&mut self.bottlenecks.has_announced, true) {
+            return;
+        }
+        let per_s = 1.0 / self.phase.totals.least_s;
+        for (&port, usage) in self.phase.ports.iter().zip(&self.phase.usages) {
+            ports.claims.announce(port, usage.bytes * per_s);
+        }
+    }
+
+    pub(crate) fn release_ports(&mut self, ports: &mut Ports<'_>) {
         for &port in &self.bottlenecks.ports {
             ports.claims.unfollow(port);
         }
+        let has_announced = std::mem::take(&mut self.bottlenecks.has_announced);
+        let per_s = f64::from(has_announced) / self.phase.totals.least_s;
         for (&port, usage) in self.phase.ports.iter().zip(&self.phase.usages) {
-            ports.claims.release(
-                port,
-                usage.peak_rate,
-                usage.bytes / self.phase.totals.least_s,
-            );
+            ports
+                .claims
+                .release(port, usage.peak_rate, usage.bytes * per_s);
         }
     }
 
@@ -146,16 +154,6 @@ impl Transfer {
         }
     }
 
-    /// Takes the transfer out of what its ports have guessed of their users' loads.
-    pub(super) fn drop_guesses(&self, step: Step, ports: &mut Ports<'_>) {
-        let share = step.length_s() / self.phase.totals.least_s;
-        for (&place, usage) in self.bottlenecks.places.iter().zip(&self.phase.usages) {
-            if place != UNCHOSEN {
-                ports.drop_guess(self.bottlenecks.ports[place as usize], share * usage.bytes);
-            }
-        }
-    }
-
     /// What has reached the newly chosen ports before the step is no load for them.
     fn post_past(&mut self, known: usize, number: u32, start_s: f64, ports: &Ports<'_>) {
         let mut posted = std::mem::take(&mut self.bottlenecks.posted);
@@ -164,15 +162,19 @@ impl Transfer {
             if hops.iter().fold(0, |most, hop| hop.port.max(most)) < known as u32 {
                 continue;
             }
+            let sent_before =
+                |wait_s| sooner(self.sent_before(index, start_s - wait_s), stream.messages);
+            let sent = sent_before(0.0);
             let mut wait_s = 0.0;
             for hop in hops {
-                if hop.begins_path {
-                    wait_s = 0.0;
-                }
+                wait_s *= f64::from(!hop.begins_path);
                 if hop.port as usize >= known {
-                    let sent = sooner(self.sent_before(index, start_s - wait_s), stream.messages);
-                    let bytes = sent * self.message_bytes(index, hop);
-                    posted[hop.port as usize].bytes += bytes;
+                    let arrived = if wait_s > 0.0 {
+                        sent_before(wait_s)
+                    } else {
+                        sent
+                    };
+                    posted[hop.port as usize].bytes += arrived * self.message_bytes(index, hop);
                 }
                 if self.has_ordered_waits {
                     wait_s += ports.start_wait_s(self.bottlenecks.ports[hop.port as usize], number);

@@ -91,11 +91,11 @@ impl Holds {
     /// Works out what each of so many streams may do in a step.
     pub(super) fn plan(&mut self, step: Step, streams: usize) {
         self.allowed.clear();
-        self.timed
-            .retain(|hold| hold.end_s + hold.rest_s > step.start_s);
         if self.timed.is_empty() && self.blocked.is_empty() {
             return;
         }
+        self.timed
+            .retain(|hold| hold.end_s + hold.rest_s > step.start_s);
         self.allowed.resize(streams, Allowed::FULL);
         for hold in &self.timed {
             let held_s = sooner(hold.end_s, step.end_s) - hold.start_s;

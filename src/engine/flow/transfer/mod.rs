@@ -114,6 +114,8 @@ pub(super) struct Transfer {
     pub(super) has_begun: bool,
     /// When it last had news: a gate opened, a hold ended or the fabric changed.
     pub(super) woke_s: f64,
+    /// When it must be fitted into the present step at the latest, if that is before the step's end.
+    pub(super) due_at: Option<Instant>,
     /// The time of the latest event that wakes it.
     pub(super) wakes_at: Instant,
     /// When each milestone is reached, as far as that is known.
@@ -183,6 +185,7 @@ impl Transfer {
             activity: Activity::Resting,
             has_begun: false,
             woke_s: 0.0,
+            due_at: None,
             wakes_at: Instant::NEVER,
             milestones: smallvec![Some(Instant::NEVER); phase.milestones.len()],
             milestones_left: phase.milestones.len(),
@@ -241,6 +244,12 @@ impl Transfer {
 
     pub(super) fn opens_s(&self, stream: usize) -> f64 {
         self.gates[self.phase.streams[stream].gate as usize].opens_s
+    }
+
+    /// Whether any member could finish with the gates that are open.
+    pub(super) fn may_reach_milestone(&self) -> bool {
+        let is_open = |gate: &GateState| gate.left.needs + gate.left.senders == 0;
+        !self.phase.totals.needs_everyone || self.gates.iter().all(is_open)
     }
 
     pub(super) fn is_coupled(&self) -> bool {

@@ -80,7 +80,6 @@ impl Transfer {
             for &port in &self.bottlenecks.ports {
                 ports.involve(port, step, is_whole);
             }
-            self.drop_guesses(step, ports);
         }
         self.holds.plan(step, self.progress.len());
         if self.posted_step == step.number {

@@ -203,7 +203,7 @@ pub(crate) struct Traffic {
     pub(crate) expected: Expected,
     /// The bytes on each link, with headers and resends.
     pub(crate) link_bytes: Vec<f64>,
-    /// The longest queue of each link. Only the packet level has any.
+    /// The longest queue of each link. The chunk level has none.
     pub(crate) peak_queue_bytes: Vec<u64>,
     /// The payload that was handed over to be sent.
     pub(crate) submitted_bytes: u64,

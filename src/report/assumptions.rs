@@ -109,7 +109,7 @@ fn engine_phrase(summary: &Summary<'_>) -> String {
     let chunk = Bytes(traffic.largest_chunk);
     let unit = match level {
         Level::Packet => "every packet on every link".to_owned(),
-        Level::Flow => "whole collectives and flows, as shares of links".to_owned(),
+        Level::Flow => "whole collectives and flows, as a fluid in queues".to_owned(),
         Level::Chunk if !traffic.sent_whole_messages => format!("chunks of up to {chunk}"),
         Level::Chunk if chunk.0 == 0 => "whole messages, since no link was contended".to_owned(),
         Level::Chunk => format!("chunks of up to {chunk} on contended links, else whole messages"),

@@ -46,8 +46,10 @@ const WHOLE_TRANSFER: f64 = 1.0;
 const MOST_SHORTENING: f64 = 4.0;
 /// With more live streams than this, fine steps are twice as long, and DCQCN's are coarse.
 const MOST_FINE_STREAMS: f64 = 8192.0;
-/// A send to one peer has a stream for each of its channels.
-const MOST_STREAMS_OF_A_SEND: usize = 8;
+/// A pipeline passes each step's error on to its next stages, so its fine steps are this much shorter,
+/// unless more than so many streams are live.
+const PIPELINE_SHORTENING: f64 = 4.0;
+const MOST_STREAMS_FOR_SHORTENING: f64 = 65_536.0;
 /// No step is shorter than these, so that the clock's rounding stays small beside it.
 const SHORTEST_S: f64 = 1e-9;
 const SHORTEST_SHARE_OF_CLOCK: f64 = 1e-11;
@@ -87,8 +89,8 @@ pub(super) struct Lengths {
     /// What the live transfers ask for together.
     demand: Demand,
     has_fine_job: bool,
-    /// Whether the last step had more than `MOST_FINE_STREAMS`.
-    is_large: bool,
+    /// The live streams of the last step.
+    last_streams: f64,
     /// The updates of streams that the transfers which began within the step would be worth.
     late_work: f64,
     has_flow_control: bool,
@@ -115,7 +117,7 @@ impl Lengths {
             jobs: jobs.collect(),
             demand: Demand::default(),
             has_fine_job: false,
-            is_large: false,
+            last_streams: 0.0,
             late_work: 0.0,
             has_flow_control: fabric.has_buffers && transport.flow_control != FlowControl::None,
             increase_s: has_dcqcn.then(|| transport.dcqcn.increase_period.seconds()),
@@ -131,7 +133,7 @@ impl Lengths {
 
     /// Forgets the wishes for the last step.
     pub(super) fn clear(&mut self) {
-        self.is_large = self.demand.streams > MOST_FINE_STREAMS;
+        self.last_streams = self.demand.streams;
         self.demand = Demand::default();
         for demand in self.jobs.iter_mut().filter_map(|job| job.demand.as_mut()) {
             *demand = Demand::default();
@@ -144,17 +146,21 @@ impl Lengths {
     pub(super) fn add(&mut self, transfer: &Transfer, now_s: f64) -> f64 {
         let job = &mut self.jobs[transfer.job];
         let mut share = if job.is_fine { FINE } else { COARSE }.share;
-        // The ports follow the ends of a few plain streams exactly, and errors of many average out.
-        let is_send =
-            !transfer.is_coupled() && transfer.phase.streams.len() <= MOST_STREAMS_OF_A_SEND;
-        if (job.is_fine && self.is_large) || (!job.is_fine && is_send) {
+        let streams = transfer.streams_left() as f64;
+        let crowd = later(self.last_streams, streams);
+        if job.is_fine && transfer.phase.is_pipeline() && crowd <= MOST_STREAMS_FOR_SHORTENING {
+            share /= PIPELINE_SHORTENING;
+        } else if job.is_fine && self.last_streams > MOST_FINE_STREAMS {
+            share *= 2.0;
+        } else if !job.is_fine && !transfer.is_coupled() && transfer.phase.has_one_peer() {
+            // The ports follow the end of one send exactly, and the errors of many average out.
             share *= 2.0;
         }
-        if !transfer.has_bottlenecks() && !(job.is_fine && transfer.is_coupled()) {
+        let may_vary = transfer.has_bottlenecks() || (job.is_fine && transfer.is_coupled());
+        if !may_vary {
             share = WHOLE_TRANSFER;
         }
         let step_s = share * later(transfer.phase.totals.least_s, now_s - transfer.woke_s);
-        let streams = transfer.streams_left() as f64;
         self.demand.add(streams, step_s);
         self.late_work += streams / share;
         self.has_fine_job |= job.is_fine;

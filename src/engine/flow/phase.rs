@@ -230,6 +230,19 @@ pub(super) struct Totals {
 }
 
 impl Phase {
+    pub(super) fn is_pipeline(&self) -> bool {
+        let first = self.groups.first();
+        first.is_some_and(|group| group.coupling == Coupling::Pipeline)
+    }
+
+    /// Whether all its streams cross the fabric between the same two GPUs.
+    pub(super) fn has_one_peer(&self) -> bool {
+        let gpus = |identity: &Identity| identity.ends.map(|ends| (ends.from, ends.to));
+        let mut pairs = self.identities.iter().map(gpus);
+        let first = pairs.next().flatten();
+        first.is_some() && pairs.all(|pair| pair == first)
+    }
+
     #[inline]
     pub(super) fn hops_of(&self, stream: &Stream) -> &[Hop] {
         &self.hops[stream.hops.start as usize..stream.hops.end as usize]

@@ -265,13 +265,18 @@ fn full_windows_wait_in_the_queue_less_what_is_on_the_wire() {
 
 #[test]
 fn a_buffer_bounds_the_queue_under_pfc() {
-    // Each of the two links into the leaf is paused at 300 kB.
+    // Each of the two links into the leaf is paused at 300 kB. The pause takes a round trip of 2 us,
+    // in which 50 GB/s more arrive than leave.
     let settings = [
         &flows([(0, 2, "10MB"), (1, 3, "10MB")]),
         "fabric.buffer=1MB",
         "transport={ flow_control = 'pfc', pfc.pause = '300kB' }",
     ];
-    assert_near(peak_queue_bytes(UPLINK, &settings), 600e3, 0.25);
+    assert_near(
+        peak_queue_bytes(UPLINK, &settings),
+        600e3 + 2e-6 * 50e9,
+        0.1,
+    );
     let result = run(UPLINK, &settings);
     assert_near(number(&result["time_s"]), 404e-6, 0.02);
     assert!(number(&result["counters"]["pauses"]) >= 2.0);
@@ -281,6 +286,7 @@ fn a_buffer_bounds_the_queue_under_pfc() {
 fn a_stalled_nic_stalls_whoever_shares_its_path() {
     // The second flow has nothing to do with node 2, and alone would end after 0.2 ms. The first
     // fills the buffers up to their uplink, so the second waits until the NIC drains again.
+    // By then one buffer has passed the uplink, and the other 19.5 MB take 0.39 ms.
     let settings = [
         &flows([(0, 2, "10MB"), (1, 3, "10MB")]),
         "fabric.buffer=500kB",
@@ -289,7 +295,7 @@ fn a_stalled_nic_stalls_whoever_shares_its_path() {
     ];
     for level in [FLOW, "engine.level=packet"] {
         let result = run(UPLINK, &[&settings[..], &[level]].concat());
-        assert_near(number(&result["flows"][1]["finish_s"]), 5.35e-3, 0.02);
+        assert_near(number(&result["flows"][1]["finish_s"]), 5.39e-3, 0.02);
     }
 }
 
@@ -315,17 +321,31 @@ fn a_ring_that_waits_for_latency_takes_its_closed_form() {
 }
 
 #[test]
-fn pipelines_take_what_they_do_with_packets() {
+fn long_pipelines_take_what_they_do_with_chunks() {
     // These wait for their slots, for the library's spacing, and in a node's shared connections.
-    for (preset, call) in [
-        ("mi300x-roce", "algorithm = 'tree', size = '32MiB'"),
-        ("dgx-h100", "algorithm = 'nvls-tree', size = '16MiB'"),
-        ("dgx-a100", "op = 'broadcast', size = '16MiB'"),
+    for (preset, nodes, call) in [
+        ("mi300x-roce", 4, "algorithm = 'tree', size = '256MiB'"),
+        ("mi300x-roce", 8, "algorithm = 'tree', size = '1GiB'"),
+        ("dgx-h100", 4, "algorithm = 'nvls-tree', size = '256MiB'"),
+        ("dgx-a100", 4, "op = 'broadcast', size = '256MiB'"),
     ] {
-        let scenario = format!("include = '{preset}'\nfabric.nodes = 4\nworkload = {{ {call} }}");
-        let packets_s = seconds(&scenario, &["engine.level=packet"]);
-        assert_near(seconds(&scenario, &[FLOW]), packets_s, 0.06);
+        let scenario =
+            format!("include = '{preset}'\nfabric.nodes = {nodes}\nworkload = {{ {call} }}");
+        let chunks_s = seconds(&scenario, &["engine.level=chunk"]);
+        assert_near(seconds(&scenario, &[FLOW]), chunks_s, 0.06);
     }
+}
+
+#[test]
+fn a_queue_that_grows_past_the_timeout_silences_no_sender() {
+    // 15 windows wait 0.6 ms, but each sender's acknowledgements come evenly from the start.
+    let incast = "engine.level = 'flow'\nnode.nic_bandwidth = '400Gbps'
+        fabric = { kind = 'switch', nodes = 16 }
+        transport = { window = '2MB', timeout = '400us' }
+        workload = { kind = 'flows', pattern = 'incast', size = '8MB' }";
+    let result = run(incast, &[]);
+    assert_near(number(&result["time_s"]), 15.0 * 8e6 / 50e9, 0.01);
+    assert!(number(&result["counters"]["timeouts"]) < 0.5);
 }
 
 #[test]

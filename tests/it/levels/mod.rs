@@ -194,7 +194,7 @@ fn flows_follow_chunks() {
 
 #[test]
 fn flows_follow_chunks_under_short_timeouts() {
-    // Three of these jobs collapse under their timeouts.
+    // Three of these jobs collapse under their timeouts with chunks, and one of them with flows.
     check_flows(0..24);
 }
 

@@ -17,7 +17,8 @@ impl Transfer {
         for (index, stream) in self.phase.streams.iter().enumerate() {
             let progress = &self.progress[index];
             let deviation = self.deviation.get(index).copied().unwrap_or_default();
-            let round_trip_s = stream.round_trip_s + deviation.jitter_s + progress.wait_s;
+            let unqueued_s = stream.round_trip_s + deviation.jitter_s;
+            let round_trip_s = unqueued_s + progress.wait_s;
             let was_silent = self
                 .resent
                 .get(index)
@@ -36,10 +37,11 @@ impl Transfer {
             let mut silence_s = 0.0;
             if was_silent {
                 silence_s = round_trip_s;
-            } else if age_s <= round_trip_s {
+            } else if self.departure_s(step, index, step.end_s - unqueued_s) <= progress.began_s {
+                // Its first packet is not acknowledged yet.
                 silence_s = age_s;
-            } else if age_s - step.length_s() <= stream.round_trip_s + deviation.jitter_s {
-                silence_s = stream.round_trip_s + deviation.jitter_s;
+            } else if age_s - step.length_s() <= unqueued_s {
+                silence_s = unqueued_s;
             }
             let is_go_back_n = self
                 .phase

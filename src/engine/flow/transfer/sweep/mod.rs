@@ -198,7 +198,7 @@ impl Transfer {
 
     /// When the stream's data that leaves its last queue at `time_s` left the sender.
     #[inline]
-    fn departure_s(&self, step: Step, stream: usize, time_s: f64) -> f64 {
+    pub(super) fn departure_s(&self, step: Step, stream: usize, time_s: f64) -> f64 {
         let progress = &self.progress[stream];
         if time_s >= step.start_s {
             return time_s - step.between(progress.start_wait_s, progress.wait_s, time_s);

@@ -5,12 +5,11 @@
 //! and a user who has not set them should see that.
 
 use super::level::at_level_of;
-use super::repeats::{Summary, simulate};
+use super::repeats::{Summary, simulate_together};
 use super::{Progress, unless_cancelled};
 use crate::error::Result;
 use crate::load::Draft;
 use crate::scenario::{Auto, Recovery, Scenario, Timeout};
-use crate::simulation::Recording;
 use crate::units::{Bytes, Duration};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -291,7 +290,7 @@ fn try_out(
     scenario.repeats = summary.repeats.len() as u32;
     scenario.reliability = None;
     alternative.apply(&mut scenario);
-    let other = unless_cancelled(simulate(&scenario, Recording::default(), progress))?.ok();
+    let other = unless_cancelled(simulate_together(&scenario, progress))?.ok();
     Ok(Case {
         alternative,
         time_s: other.as_ref().map(|other| other.time.expected_s),

@@ -5,12 +5,11 @@ mod features;
 
 use super::compare::{paces, pairs};
 use super::level::{Fidelity, at_level_of};
-use super::repeats::{Summary, simulate};
+use super::repeats::{Summary, simulate_together};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::Result;
 use crate::scenario::{Chooser, Scenario, Work};
-use crate::simulation::Recording;
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
 
@@ -243,7 +242,7 @@ fn run_stage(mut scenario: Scenario, progress: Progress<'_>) -> Result<Outcome> 
     if !scenario.is_random() {
         scenario.repeats = 1;
     }
-    let summary = simulate(&scenario, Recording::default(), progress)?;
+    let summary = simulate_together(&scenario, progress)?;
     Ok(Outcome {
         sample: Sample::of(&summary, repeats),
         fidelity: Fidelity::of(&summary),

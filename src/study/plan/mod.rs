@@ -10,12 +10,11 @@ pub(crate) use search::Found;
 pub(crate) use vary::{OtherLimit, Tolerance, tolerance, typical_variant};
 
 use super::level::{Fidelity, at_level, level_for_search};
-use super::repeats::{Summary, first_failure, simulate};
+use super::repeats::{Summary, first_failure, simulate_together};
 use super::sensitivity::{Alternative, Stakes};
 use super::{Progress, unless_cancelled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scenario::{Level, Scenario};
-use crate::simulation::Recording;
 use crate::transformer::Timing;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -142,7 +141,7 @@ impl<'a> Evaluator<'a> {
         let scenarios = rayon::iter::once(scenario.clone()).chain(variant);
         let level = level_for_search(scenarios, progress)?;
         let scenario = at_level(scenario.clone(), level);
-        let summary = simulate(&scenario, Recording::default(), &|_| progress(0.0))?;
+        let summary = simulate_together(&scenario, &|_| progress(0.0))?;
         if matches!(target, Target::Overhead(_)) && summary.timings[0].is_none() {
             return Err(Error::input(
                 "--max-overhead needs a training workload; use --step-time or --max-slowdown",
@@ -199,7 +198,7 @@ impl<'a> Evaluator<'a> {
         if let Some(alternative) = self.alternative {
             alternative.apply(&mut scenario);
         }
-        match simulate(&scenario, Recording::default(), &|_| self.poll()) {
+        match simulate_together(&scenario, &|_| self.poll()) {
             Ok(summary) => Ok(Trial::of(
                 &summary,
                 self.baseline.target,

@@ -36,7 +36,8 @@ pub(crate) fn simulate<'a>(
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    summarise(scenario, scenario.first_repeats(), recording, progress)
+    let summary = summarise(scenario, scenario.first_repeats(), recording, progress)?;
+    with_alone_times(summary, progress)
 }
 
 /// The same, with at least so many repeats.
@@ -45,7 +46,26 @@ pub(super) fn simulate_at_least<'a>(
     repeats: u32,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
+    let summary = summarise(scenario, repeats, Recording::default(), progress)?;
+    with_alone_times(summary, progress)
+}
+
+/// The same as `simulate` for a study that shows no workload's time alone, which saves those runs.
+pub(super) fn simulate_together<'a>(
+    scenario: &'a Scenario,
+    progress: Progress<'_>,
+) -> Result<Summary<'a>> {
+    let repeats = scenario.first_repeats();
     summarise(scenario, repeats, Recording::default(), progress)
+}
+
+fn with_alone_times<'a>(mut summary: Summary<'a>, progress: Progress<'_>) -> Result<Summary<'a>> {
+    let runner = Runner {
+        fabric: &summary.fabric,
+        progress,
+    };
+    summary.alone_times_s = runner.alone_times_s(&summary.repeats, &summary.job_times_s)?;
+    Ok(summary)
 }
 
 /// `first_count` is the number of repeats, unless `within` asks for more.
@@ -74,7 +94,7 @@ fn summarise<'a>(
     let [time_floor_s, pace_floor_s] = runner.floors_s(&repeats, &estimates)?;
     time.raise_to(time_floor_s);
     pace.raise_to(pace_floor_s);
-    let alone_times_s = runner.alone_times_s(&repeats, &means.job_times_s)?;
+    let alone_times_s = vec![None; means.job_times_s.len()];
     let long_run = runner.long_run(&first, pace.mean_s)?;
 
     let caveats = means.caveats;
@@ -331,7 +351,7 @@ impl Runner<'_> {
         };
         let pace_of = |other: &Scenario| {
             let other = at_level_of(other.clone(), self.fabric);
-            let summary = simulate(&other, Recording::default(), &|_| self.poll())?;
+            let summary = simulate_together(&other, &|_| self.poll())?;
             Ok(summary.pace.mean_s)
         };
         let healthy = Healthy {

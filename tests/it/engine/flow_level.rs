@@ -337,6 +337,16 @@ fn long_pipelines_take_what_they_do_with_chunks() {
 }
 
 #[test]
+fn a_chain_stays_pipelined_where_its_channels_collide() {
+    // A stage whose first message meets a full port must not hold the next back for good.
+    let chain = "seed = 1095\ninclude = ['a100', 'infiniband']\nnode.gpus = 4
+        fabric = { kind = 'rail', nodes = 12, leaf_downlinks = 4, routing = 'ecmp' }
+        workload = { op = 'broadcast', size = '96MiB', placement = 'random' }";
+    let chunks_s = seconds(chain, &["engine.level=chunk"]);
+    assert_near(seconds(chain, &[FLOW]), chunks_s, 0.05);
+}
+
+#[test]
 fn a_queue_that_grows_past_the_timeout_silences_no_sender() {
     // 15 windows wait 0.6 ms, but each sender's acknowledgements come evenly from the start.
     let incast = "engine.level = 'flow'\nnode.nic_bandwidth = '400Gbps'

@@ -54,8 +54,9 @@ impl<const IS_PLAIN: bool> Sweep<'_, '_, IS_PLAIN> {
         let progress = &self.transfer.progress[index];
         let head = &mut self.transfer.heads[index];
         let latency_s = self.phase.streams[index].latency_s;
-        if progress.began_s >= step.start_s {
-            head.sent_s = progress.began_s + message_s;
+        if progress.began_s >= step.start_s || head.sent_s >= step.start_s {
+            // Until the message has left, its time follows the stream's present share.
+            head.sent_s = later(progress.began_s + message_s, step.start_s);
         } else if head.usable_s - latency_s <= step.start_s {
             return;
         }

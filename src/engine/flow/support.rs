@@ -4,7 +4,8 @@ use super::plan::Compiled;
 use crate::engine::{JobId, Plan, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
-    CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport, Workload,
+    Algorithm, CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
+    Workload,
 };
 use std::collections::BTreeSet;
 
@@ -117,12 +118,13 @@ fn has_small_window(fabric: &Fabric<'_>) -> bool {
     window.is_some_and(|window| window.0 < FEWEST_WINDOW_PACKETS * transport.mtu.0)
 }
 
-/// A way in which the flow level is known to be wrong. `docs/levels.md` has the size of each.
+/// A way in which the flow level is known to be wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Caveat {
     SmallWindow,
     SlowRestart,
     BarrierInPipeline,
+    UsersSchedule,
     Outage,
     NeedlessTimeouts,
     SharedNode,
@@ -140,6 +142,10 @@ impl Caveat {
             }
             Self::BarrierInPipeline => {
                 "the flow level gives every step between a pipeline's barriers its slowest hop"
+            }
+            Self::UsersSchedule => {
+                "the flow level lets a schedule's steps share their connection, where they really \
+                 go one after another"
             }
             Self::Outage => {
                 "an outage caught traffic, and the flow level may be off by a timeout for each"
@@ -188,6 +194,9 @@ impl Caveats {
         self.note_gpus(fabric, plan.job, &plan.layout.ranks);
         if plan.call.barrier && plan.choice.is_pipelined(plan.call.op) {
             self.raise(Caveat::BarrierInPipeline);
+        }
+        if plan.choice.algorithm == Algorithm::Schedule {
+            self.raise(Caveat::UsersSchedule);
         }
         let mut phases = compiled.phases.iter();
         if fabric.has_buffers && phases.any(|phase| phase.totals.lumps_switches) {

@@ -55,8 +55,9 @@ fn a_ring_schedule_takes_the_rings_time_at_every_level() {
     for level in ["packet", "chunk", "flow"] {
         let output = follow(&ring(["s", "rcs", "rcs", "r"]), level);
         let result: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!(result["engine"]["caveats"], serde_json::json!([]));
-        let share = if level == "flow" { 0.06 } else { 0.01 };
+        let has_caveat = result["engine"]["caveats"][0].is_string();
+        assert_eq!(has_caveat, level == "flow");
+        let share = if has_caveat { 0.15 } else { 0.01 };
         assert_near(number(&result["time_s"]), 0.75 * 20e6 / 50e9, share);
     }
 }

@@ -1,5 +1,6 @@
 //! What every engine counts and records, and the checks that those books must pass.
 
+use super::Flow;
 use super::{ConnectionName, Expected, JobId};
 use crate::collective::Merge;
 use crate::error::{Error, Result};
@@ -9,6 +10,7 @@ use crate::units::{Bytes, Duration, Instant, Rate};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// Sampling stops here, so that a short interval cannot exhaust memory.
 pub(super) const MOST_SAMPLES: usize = 20_000_000;
@@ -81,6 +83,25 @@ pub(crate) struct MessageRecord {
     /// The packets that its connection sent again since it delivered the message before. The flow
     /// level does not count them.
     pub(crate) resent_packets: u64,
+}
+
+impl MessageRecord {
+    /// A plain flow as one message, from when it is sent until it is delivered.
+    pub(super) fn of_flow(flow: &Flow, time: Range<Instant>) -> Self {
+        Self {
+            job: flow.job,
+            from: flow.from,
+            to: flow.to,
+            channel: 0,
+            index: flow.number,
+            offset: 0,
+            bytes: flow.bytes,
+            merge: Merge::Copy,
+            sent: time.start,
+            delivered: time.end,
+            resent_packets: 0,
+        }
+    }
 }
 
 /// What an operator could read from the counters and routes of one connection between NICs.

@@ -4,7 +4,7 @@ use super::port::Ports;
 use super::step::{Step, instant};
 use super::support::{Caveat, Caveats};
 use super::transfer::Transfer;
-use crate::collective::{Actor, Merge};
+use crate::collective::Actor;
 use crate::engine::traffic::{MOST_SAMPLES, QueueSample, self_check_failed};
 use crate::engine::{Flow, MessageRecord, Plan, Traffic};
 use crate::error::{Error, Result};
@@ -126,19 +126,7 @@ impl Accounts {
     }
 
     pub(super) fn record_flow(&mut self, flow: &Flow, time: Range<Instant>) -> Result<()> {
-        self.record(MessageRecord {
-            job: flow.job,
-            from: flow.from,
-            to: flow.to,
-            channel: 0,
-            index: flow.number,
-            offset: 0,
-            bytes: flow.bytes,
-            merge: Merge::Copy,
-            sent: time.start,
-            delivered: time.end,
-            resent_packets: 0,
-        })
+        self.record(MessageRecord::of_flow(flow, time))
     }
 
     /// Records all that a stream sends to one receiver as one message, which lasts the whole time.

@@ -17,7 +17,7 @@ use super::{
     ConnectionName, Engine, Expected, Flow, JobId, MessageRecord, Notice, OperationId, Token,
 };
 use super::{Plan, PlanId, Signal, Traffic, keys};
-use crate::collective::{Actor, Merge, StreamShape};
+use crate::collective::{Actor, StreamShape};
 use crate::error::Result;
 use crate::event::{Arena, Key, id_type};
 use crate::fabric::{Allowance, Fabric};
@@ -276,19 +276,9 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
             None => self.connect_flow(&flow)?,
         };
         let now = self.now();
-        let record = self.records.note_sent(|| MessageRecord {
-            job: flow.job,
-            from: flow.from,
-            to: flow.to,
-            channel: 0,
-            index: flow.number,
-            offset: 0,
-            bytes: flow.bytes,
-            merge: Merge::Copy,
-            sent: now,
-            delivered: now,
-            resent_packets: 0,
-        });
+        let record = self
+            .records
+            .note_sent(|| MessageRecord::of_flow(&flow, now..now));
         let transfer = Transfer::new(Purpose::Flow(token), flow.job, connection, record);
         let transfer = self.transfers.insert(transfer);
         let topology = &self.fabric.topology;

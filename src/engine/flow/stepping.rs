@@ -190,7 +190,9 @@ impl FlowEngine<'_> {
                 transfer.feed_throttles(self.fabric, throttles, step);
             }
             if let Some(backoff) = self.fixed_backoff {
-                gave_up = gave_up.or(transfer.time_out_early(backoff, step).zip(Some(backoff)));
+                let recovery = self.fabric.scenario.transport.recovery;
+                let silent = transfer.time_out_early(backoff, recovery, step);
+                gave_up = gave_up.or(silent.zip(Some(backoff)));
             }
             if !transfer.commit(step) {
                 transfer.announce_rates(ports);

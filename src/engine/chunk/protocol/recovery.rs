@@ -120,7 +120,6 @@ impl ChunkNetwork<'_> {
                     // A needless timeout probes with one packet, which is not worth simulating.
                     self.traffic.counters.resent_packets += 1;
                     self.resends.add(id, 1);
-                    self.evidence.note_late_ack();
                 }
                 connection.sender.resend_after_timeout(lost);
             }

@@ -1,18 +1,25 @@
 //! Timeouts that run out although nothing is lost, because a fixed timeout is shorter than a queue.
 //!
-//! The sender then sends again all that is in flight. The acknowledgements of those duplicates are no
-//! news, so the silence comes back for as long as the round trip outlasts the timeout. The
-//! duplicates lengthen the queues, which may end in the sender giving up.
+//! Under go-back-N the sender then sends again all that is in flight. The acknowledgements of those
+//! duplicates are no news, so the silence comes back for as long as the round trip outlasts the
+//! timeout. The duplicates lengthen the queues, which may end in the sender giving up. Selective
+//! repeat only probes with one packet, which costs no time, but uses up the retries all the same.
 
 use super::{Resent, Transfer};
 use crate::engine::flow::step::{Step, sooner};
 use crate::fabric::Backoff;
+use crate::scenario::Recovery;
 use crate::topology::Ends;
 
 impl Transfer {
     /// Finds each stream's duplicates for the next step, from its round trip in the step that ends.
     /// This comes before the commit. Returns the ends of a connection that gives up.
-    pub(crate) fn time_out_early(&mut self, backoff: Backoff, step: Step) -> Option<Ends> {
+    pub(crate) fn time_out_early(
+        &mut self,
+        backoff: Backoff,
+        recovery: Recovery,
+        step: Step,
+    ) -> Option<Ends> {
         let timeout_s = backoff.first.seconds();
         for (index, stream) in self.phase.streams.iter().enumerate() {
             let progress = &self.progress[index];
@@ -66,8 +73,10 @@ impl Transfer {
             if timeouts == backoff.most_in_a_row() {
                 return Some(ends);
             }
-            self.has_needless_timeouts |= timeouts > 0;
-            self.resent[index].duplicates = timeouts.into();
+            if recovery == Recovery::GoBackN {
+                self.has_needless_timeouts |= timeouts > 0;
+                self.resent[index].duplicates = timeouts.into();
+            }
             self.timeouts += f64::from(timeouts) * step.length_s() / round_trip_s;
         }
         None

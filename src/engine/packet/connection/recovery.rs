@@ -131,7 +131,7 @@ impl Sender {
         self.controller.run_timers(now);
         if !self.is_ultra_ethernet {
             self.timer.expire(now);
-            self.sent.time_out(self.timer.is_automatic);
+            self.sent.time_out();
         } else if !self.expire_overdue(now) {
             return false;
         }

@@ -177,14 +177,18 @@ impl SentPackets {
         true
     }
 
-    /// After a timeout. An automatic one spares what is only late, under selective repeat.
-    pub(super) fn time_out(&mut self, is_automatic: bool) {
-        let spares_the_late = is_automatic && self.recovery == Recovery::Selective;
+    /// After a timeout, go-back-N resends everything. Selective repeat resends what was lost, or else
+    /// probes with the oldest packet, as in IRN (Mittal et al., SIGCOMM 2018).
+    pub(super) fn time_out(&mut self) {
+        let resends_all = self.recovery == Recovery::GoBackN;
+        if !self.has_lost() {
+            self.change(self.oldest, State::ToResend);
+        }
         for psn in self.oldest..self.next_new() {
             let is_lost = self
                 .record(psn)
                 .is_some_and(|record| record.state == State::Lost);
-            if is_lost || !spares_the_late {
+            if is_lost || resends_all {
                 self.change(psn, State::ToResend);
             }
         }
@@ -326,13 +330,24 @@ mod tests {
 
     #[test]
     fn a_selective_timeout_resends_what_is_missing() {
-        for (is_automatic, resent) in [(true, vec![1]), (false, vec![1, 3, 4])] {
-            let (mut sender, sent) = after_five_packets(Recovery::Selective);
-            sender.note_lost(sent[1]);
-            sender.acknowledge(1, Some(2));
-            sender.time_out(is_automatic);
+        let (mut sender, sent) = after_five_packets(Recovery::Selective);
+        sender.note_lost(sent[3]);
+        sender.acknowledge(1, Some(2));
+        sender.time_out();
+        assert_eq!(resend_all(&mut sender), [3]);
+        assert!(!sender.has_lost());
+    }
+
+    #[test]
+    fn a_needless_timeout_resends_the_oldest_packet_or_the_window() {
+        for (recovery, resent) in [
+            (Recovery::Selective, vec![1]),
+            (Recovery::GoBackN, vec![1, 2, 3, 4]),
+        ] {
+            let (mut sender, _) = after_five_packets(recovery);
+            sender.acknowledge(1, None);
+            sender.time_out();
             assert_eq!(resend_all(&mut sender), resent);
-            assert!(!sender.has_lost());
         }
     }
 }

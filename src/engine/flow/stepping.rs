@@ -148,7 +148,13 @@ impl FlowEngine<'_> {
             quiet_from_s = later(quiet_from_s, news_s + transfer.memory_s());
         }
         if now_s > quiet_from_s {
-            // Pauses have stopped everything, until there is news.
+            // Pauses or timeouts have stopped everything, until there is news.
+            for id in stepper.live.clone() {
+                let tail_s = self.transfers[id].next_tail_s();
+                if tail_s.is_finite() {
+                    self.wake_at(id, tail_s);
+                }
+            }
             return;
         }
         stepper.resolution = stepper.lengths.resolution();

@@ -389,3 +389,44 @@ fn a_timeout_shorter_than_the_queues_ends_the_job_at_every_level() {
         );
     }
 }
+
+#[test]
+fn a_sender_goes_on_after_a_long_pause() {
+    let job = r#"
+        include = ["h100", "roce-dcqcn"]
+        node.gpus = 1
+        fabric = { kind = "fat-tree", nodes = 8, leaf_downlinks = 4 }
+        impairment = { on = "node4/nic0", stalled = true, start = "50us", duration = "100ms" }
+        [workload]
+        kind = "training"
+        model = { family = "llama", layers = 4, hidden = 2048, heads = 16, vocab = 16 }
+        sequence = 4096
+        global_batch = 8
+        pp = 2
+        compute_time = "3ms"
+        overlap = true
+    "#;
+    let [flows_s, packets_s] = ["engine.level=flow", "engine.level=packet"]
+        .map(|level| crate::common::seconds(job, &[level]));
+    assert_near(flows_s, packets_s, 0.03);
+}
+
+#[test]
+fn a_ring_ends_whose_last_bytes_wait_while_all_else_is_still() {
+    let jobs = r#"
+        seed = 306
+        include = ["h100", "roce-dcqcn"]
+        node.gpus = 8
+        fabric = { kind = "rail", nodes = 8, leaf_downlinks = 4, routing = "spray" }
+        impairment.loss = 0.01
+        engine.level = "flow"
+        workload = [
+            { op = "all-to-all", size = "64MiB", gpus = 32, placement = "random" },
+            { op = "all-gather", size = "32MiB", gpus = 32, placement = "random" },
+        ]
+    "#;
+    // Several timeouts of 1 ms follow each other. One draw of packets takes 14 ms.
+    let time_s =
+        crate::common::seconds(jobs, &["transport.timeout=1ms", "transport.max_timeout=4s"]);
+    assert!((5e-3..20e-3).contains(&time_s), "{time_s}");
+}

@@ -344,8 +344,12 @@ impl Transfer {
             }
             progress.sent += moved;
             progress.from_s = step.end_s;
+            // A wait that has ended within the step has still held the window back in it.
+            longest_wait_s = later(
+                longest_wait_s,
+                later(progress.start_wait_s, progress.wait_s),
+            );
             progress.start_wait_s = progress.wait_s;
-            longest_wait_s = later(longest_wait_s, progress.wait_s);
             if progress.is_done || progress.sent_s > step.end_s {
                 continue;
             }

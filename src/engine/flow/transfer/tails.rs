@@ -3,7 +3,7 @@
 use super::{NEVER, Transfer};
 use crate::engine::flow::phase::Coupling;
 use crate::engine::flow::port::Ports;
-use crate::engine::flow::step::{Step, instant, later};
+use crate::engine::flow::step::{Step, instant, later, sooner};
 use crate::units::Instant;
 
 /// The last byte has reached the hops of this depth at this time.
@@ -19,6 +19,8 @@ pub(super) struct Tail {
     start: Option<Place>,
     end: Option<Place>,
     pub(super) delivered_s: f64,
+    /// When it leaves the sender, if that is after the step.
+    leaves_s: f64,
 }
 
 impl Default for Tail {
@@ -27,6 +29,7 @@ impl Default for Tail {
             start: None,
             end: None,
             delivered_s: NEVER,
+            leaves_s: NEVER,
         }
     }
 }
@@ -79,7 +82,9 @@ impl Transfer {
             depth: 0,
             time_s: self.last_sent_s(index, coupling),
         });
+        tail.leaves_s = NEVER;
         if place.time_s > step.end_s && tail.start.is_none() {
+            tail.leaves_s = place.time_s;
             return;
         }
         let mut hops = self.bottlenecks.hops_of(index);
@@ -144,6 +149,14 @@ impl Transfer {
             }
         }
         sent_s
+    }
+
+    /// When the next last byte leaves its sender, of those that only wait for their time.
+    pub(crate) fn next_tail_s(&self) -> f64 {
+        self.tails
+            .iter()
+            .map(|tail| tail.leaves_s)
+            .fold(NEVER, sooner)
     }
 
     /// When all streams of a milestone are delivered, as far as is known.

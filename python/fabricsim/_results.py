@@ -6,7 +6,7 @@ import html
 import json
 import pathlib
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from . import _frames
 from ._call import Path
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ._native import Reply
+
+_PATH_COLUMNS = {
+    "segments": ["kind", "name", "start_s", "end_s", "rank"],
+    "culprits": ["kind", "name", "cost_s", "description"],
+}
 
 
 class Record(dict[str, Any]):
@@ -110,12 +115,21 @@ class Bench(_Listing):
     rows: list[Record]
 
 
-class Explanation(Study, _Listing):
-    """The time, split into the formula's and that of each cause."""
+class Explanation(Study):
+    """The critical path with its culprits, and the time of the formula and of each cause."""
 
-    _LIST = "parts"
     time_s: float
     parts: list[Record]
+    critical_path: Record
+
+    def to_pandas(self, table: Literal["parts", "segments", "culprits"] = "parts") -> DataFrame:
+        """The causes, the segments of the critical path, or its culprits."""
+        if table == "parts":
+            columns = ["cause", "time_s", "ci95_s"]
+            return _frames.from_records(self.to_dict()["parts"])[columns]
+        if table not in _PATH_COLUMNS:
+            raise ValueError(f"there is no table {table!r}, only parts, segments and culprits")
+        return _frames.from_records(self.critical_path[table], _PATH_COLUMNS[table])
 
 
 class Comparison(Study):

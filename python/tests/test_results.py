@@ -84,3 +84,12 @@ def test_without_pandas_the_extra_is_named(ring, monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(ImportError, match=r"fabricsim\[pandas\]"):
         ring.run().to_pandas()
+
+
+def test_the_critical_path_is_a_frame(ring):
+    assert list(ring.explain().to_pandas("culprits").columns[:3]) == ["kind", "name", "cost_s"]
+    late = ring.set({"straggler.ranks": [1], "straggler.delay": "2s"}).explain()
+    segments = late.to_pandas("segments")
+    assert (segments.end_s - segments.start_s).sum() == pytest.approx(late.time_s)
+    assert list(late.to_pandas("culprits").name) == ["node1/gpu0"]
+    assert late.to_pandas().time_s.sum() == pytest.approx(late.time_s)

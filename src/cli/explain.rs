@@ -5,7 +5,7 @@ use super::scenario::ScenarioArgs;
 use crate::command::{Verdict, explain};
 use crate::error::Result;
 
-/// Where does the time beyond the formula go?
+/// What made the run slow? Names the culprits on its critical path, and splits the time beyond the formula
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fabricsim explain dgx-h100 --nodes 8 --size 256MiB --loss 0.1% --jitter 2us --repeats 5"

@@ -30,12 +30,7 @@ impl Request {
         if let Some(warning) = ignored_oversubscription(&fabric) {
             warnings.push(warning);
         }
-        warnings.extend(formula::training_warnings(
-            &scenario,
-            &estimates,
-            &[],
-            formula::Setbacks::default(),
-        ));
+        warnings.extend(formula::training_warnings(&scenario, &estimates, &[]));
 
         let body = EstimateReport::new(&scenario, &estimates);
         let report = Report::new(&warnings, &body, text(&scenario, &estimates));

@@ -1,4 +1,4 @@
-//! `explain`: where the time beyond the formula goes.
+//! `explain`: what made a run slow, and where the time beyond the formula goes.
 
 use super::documents::{Destination, Documents};
 use super::observer::{announce, stage};
@@ -9,7 +9,7 @@ use crate::report::fidelity::section;
 use crate::report::studies::explain::{ExplainReport, page, text};
 use crate::simulation::Recording;
 use crate::study::explain::{explain, simulations};
-use crate::study::repeats::simulate;
+use crate::study::repeats::simulate_recorded;
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
@@ -27,24 +27,28 @@ impl Request {
 
         // The scenario as given is simulated first, and is this share of the work.
         let first_share = 1.0 / (simulations(&scenario) + 1) as f64;
-        let explanation = stage(observer, |progress| {
-            let summary = simulate(&scenario, Recording::default(), &|share| {
-                progress(share * first_share)
-            })?;
+        let recording = Recording {
+            trail: true,
+            ..Recording::default()
+        };
+        let (summary, explanation) = stage(observer, |progress| {
+            let summary =
+                simulate_recorded(&scenario, recording, &|share| progress(share * first_share))?;
             warnings.extend(summary.warnings.iter().cloned());
-            explain(&summary, &|share| {
+            let explanation = explain(&summary, &|share| {
                 progress(first_share + share * (1.0 - first_share))
-            })
+            })?;
+            Ok((summary, explanation))
         })
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(explanation.warnings.iter().cloned());
 
-        let body = ExplainReport::new(&explanation);
+        let body = ExplainReport::new(&summary, &explanation);
         let fidelity = &explanation.fidelity;
-        let report = Report::of_study(&warnings, &body, text(&explanation, &scenario), fidelity);
+        let report = Report::of_study(&warnings, &body, text(&summary, &explanation), fidelity);
         announce(observer, &report)?;
         if let Some(place) = &page_place {
-            let page = page(&explanation, &scenario).section(section(fidelity));
+            let page = page(&summary, &explanation).section(section(fidelity));
             documents.write_page(place, page, &warnings)?;
         }
         Ok(Output {

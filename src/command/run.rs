@@ -11,6 +11,7 @@ use crate::report::run_text;
 use crate::report::studies::tables::{RUN_TABLES, Table};
 use crate::report::studies::{replay, ring, run_page, timeline, topology};
 use crate::simulation::{self, Recording, Run};
+use crate::study::critical_path::CriticalPath;
 use crate::study::explain::explain;
 use crate::study::faster_algorithm::faster_algorithm;
 use crate::study::repeats::{Summary, simulate};
@@ -129,7 +130,10 @@ impl Request {
         }
         if let Some(place) = &places.timeline {
             stop_if_cancelled(observer)?;
-            documents.write(place, |out| timeline::write(out, &summary.fabric, recorded))?;
+            let path = CriticalPath::of(&summary, &|| stop_if_cancelled(observer))?;
+            documents.write(place, |out| {
+                timeline::write(out, &summary.fabric, recorded, &path)
+            })?;
         }
         if let Some(place) = &places.page {
             let explanation = stage(observer, |progress| explain(&summary, progress))?;
@@ -178,6 +182,7 @@ impl Request {
             messages: self.timeline.is_some()
                 || self.tables.is_some()
                 || self.views.contains(&View::Ring),
+            trail: self.page.is_some() || self.timeline.is_some(),
             queues: self.sample_interval,
         }
     }
@@ -200,11 +205,11 @@ impl Request {
         let interval = recorded.queues.unwrap_or_else(|| default_interval(summary));
         let recording = Recording {
             messages: recorded.messages || lacks_messages,
+            trail: false,
             queues: Some(interval),
         };
-        let repeat = summary.repeats.iter().position(Result::is_ok).unwrap_or(0) as u32;
         let run = stage(observer, |progress| {
-            simulation::run(&summary.fabric, repeat, recording, progress)
+            simulation::run(&summary.fabric, summary.first_repeat(), recording, progress)
         })?;
         Ok(Some(run))
     }

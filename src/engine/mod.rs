@@ -8,6 +8,7 @@ mod chunk;
 mod dcqcn;
 mod expected;
 mod flow;
+mod holdups;
 mod keys;
 mod memory;
 mod messages;
@@ -19,6 +20,8 @@ pub(crate) use chunk::{
     EVENTS_PER_TICK as CHUNK_EVENTS_PER_TICK, Shortcuts, handover, risk as chunk_risk,
 };
 pub(crate) use expected::Expected;
+pub(crate) use flow::{Analyser, Breakdown, Times, busiest};
+pub(crate) use holdups::TimeoutWait;
 pub(crate) use keys::ConnectionName;
 pub(crate) use memory::check_memory;
 pub(crate) use traffic::{Counters, MessageRecord, Observation, Traffic, WidestLimits};

@@ -1,6 +1,7 @@
 //! What every engine counts and records, and the checks that those books must pass.
 
 use super::Flow;
+use super::holdups::{PauseLog, TimeoutWait};
 use super::{ConnectionName, Expected, JobId};
 use crate::collective::Merge;
 use crate::error::{Error, Result};
@@ -10,6 +11,7 @@ use crate::units::{Bytes, Duration, Instant, Rate};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Sampling stops here, so that a short interval cannot exhaust memory.
@@ -241,8 +243,10 @@ pub(crate) struct Traffic {
     pub(crate) sent_whole_messages: bool,
     /// The most on any NIC, sending and receiving.
     pub(crate) queue_pairs_per_nic: u32,
-    /// The links that were paused, with how often. A pool goes by its first link.
-    pub(crate) paused_links: Vec<(LinkId, u64)>,
+    /// The links that were paused. `Traffic::paused` reads a link's log.
+    pub(crate) pause_logs: BTreeMap<LinkId, PauseLog>,
+    /// The waits for timeouts that a loss or an outage caused.
+    pub(crate) timeout_waits: Vec<TimeoutWait>,
     /// The links whose buffers dropped packets, with how many.
     pub(crate) dropping_links: Vec<(LinkId, u64)>,
     pub(crate) observations: Vec<Observation>,

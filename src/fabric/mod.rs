@@ -34,6 +34,7 @@ use petgraph::Direction;
 use petgraph::visit::EdgeRef;
 use pools::Pools;
 use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// Searches for routes take about a tenth of a second for this many steps.
@@ -56,6 +57,9 @@ pub(crate) struct Fabric<'a> {
     pub(crate) delays: Vec<Option<Delays>>,
     /// The delay of each that one draw in a thousand exceeds.
     rare_delays: Vec<Duration>,
+    /// A sending and a receiving NIC that a study spares from random loss, to learn what their
+    /// timeouts cost. All other connections keep their draws.
+    pub(crate) spared_nics: Option<(DeviceId, DeviceId)>,
     link_impairments: LinkImpairments,
     pools: Pools,
     branches: Branches,
@@ -87,6 +91,7 @@ impl<'a> Fabric<'a> {
                 .map(|delays| delays.as_ref().map_or(Duration::ZERO, Delays::rare))
                 .collect(),
             delays,
+            spared_nics: None,
             link_impairments,
             branches: Branches::new(&pools),
             pools,
@@ -159,6 +164,33 @@ impl<'a> Fabric<'a> {
         let (_, receiver) = self.topology.ends(link);
         self.topology.graph[receiver].kind == DeviceKind::Nic
             && self.active(link, now).any(|impairment| impairment.stalled)
+    }
+
+    /// The periods before `end` in which a link is in some state, such as `Fabric::is_down`.
+    pub(crate) fn periods(
+        &self,
+        link: LinkId,
+        end: Instant,
+        is_in_state: fn(&Self, LinkId, Instant) -> bool,
+    ) -> Vec<Range<Instant>> {
+        let mut periods: Vec<Range<Instant>> = Vec::new();
+        let mut now = Instant::START;
+        while now < end {
+            let impairments = self.impairments(link).map(|(_, impairment)| impairment);
+            let changes = impairments.filter_map(|impairment| impairment.next_change(now));
+            let next = changes.fold(end, Instant::min);
+            if is_in_state(self, link, now) {
+                let before = periods.pop_if(|period| period.end == now);
+                periods.push(before.map_or(now, |period| period.start)..next);
+            }
+            now = next;
+        }
+        periods
+    }
+
+    /// Whether a connection between these NICs loses nothing at random.
+    pub(crate) fn spares(&self, nics: Option<(DeviceId, DeviceId)>) -> bool {
+        self.spared_nics.is_some() && self.spared_nics == nics
     }
 
     /// The most that one connection moves through a NIC, or through a switch that sums for `peer`.

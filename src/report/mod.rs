@@ -3,6 +3,7 @@
 pub(crate) mod assumptions;
 pub(crate) mod bench;
 pub(crate) mod clusters;
+pub(crate) mod critical_path;
 pub(crate) mod design;
 pub(crate) mod estimate;
 pub(crate) mod fidelity;

@@ -105,6 +105,7 @@ struct Link {
     bytes: f64,
     utilization: f64,
     peak_queue_bytes: Option<f64>,
+    paused_s: f64,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -157,6 +158,7 @@ impl RunReport {
             bytes: summary.link_bytes[link.index()],
             utilization: summary.utilization(link),
             peak_queue_bytes: summary.peak_queue_bytes.get(link.index()).copied(),
+            paused_s: summary.paused_s[link.index()],
         };
         let jobs = || summary.first.jobs.iter().enumerate();
         let flows = jobs().flat_map(|(workload, job)| {

@@ -3,13 +3,14 @@
 use super::assumptions::{assumptions, recovery_phrase};
 use super::run::Alternatives;
 use super::training::{self, Figures};
-use super::words::{Sheet, counted, grouped, headline, workload_name};
+use super::words::{Sheet, counted, grouped, run_headline, workload_name};
 use super::{flows, links, sensitivity};
 use crate::scenario::{Work, Workload, WorkloadKind};
+use crate::study::pauses;
 use crate::study::repeats::Summary;
 use crate::study::sensitivity::{Case, deciding};
 use crate::topology::{LinkId, Topology};
-use crate::units::{Bytes, Duration, Rate, Share, significant};
+use crate::units::{Bytes, Duration, Instant, Rate, Share, significant};
 
 const MOST_SUSPECTS: usize = 4;
 /// With fewer repeats, the 99.9th percentile is only the slowest of them.
@@ -28,7 +29,7 @@ pub(crate) fn text(
 ) -> String {
     let scenario = summary.fabric.scenario;
     let mut sheet = Sheet::default();
-    sheet.plain(format!("{}\n", headline(scenario, 0)));
+    sheet.plain(format!("{}\n", run_headline(scenario)));
     answer(&mut sheet, summary);
     rare_timeouts(&mut sheet, summary);
     depends_on(&mut sheet, &deciding(&alternatives.defaults, summary));
@@ -91,8 +92,12 @@ fn answer(sheet: &mut Sheet, summary: &Summary<'_>) {
     let kind = scenario.workloads[0].kind();
     if kind == WorkloadKind::Collective {
         let bandwidths = summary.bandwidths();
-        sheet.line("algbw", Rate(bandwidths.algbw).to_string());
-        sheet.line("busbw", Rate(bandwidths.busbw).to_string());
+        let of = match scenario.workloads.len() {
+            1 => String::new(),
+            _ => format!(" for {}", workload_name(scenario, 0)),
+        };
+        sheet.line("algbw", format!("{}{of}", Rate(bandwidths.algbw)));
+        sheet.line("busbw", format!("{}{of}", Rate(bandwidths.busbw)));
     }
     sheet.line("formula", formula_phrase(summary));
     workloads(sheet, summary);
@@ -187,7 +192,21 @@ fn formula_phrase(summary: &Summary<'_>) -> String {
         )
     };
     let time = Duration::readable(formula_s);
-    format!("{time}{gap}\n{}", summary.estimates[0].formula)
+    let scenario = summary.fabric.scenario;
+    let last = usize::from(summary.first.last_job);
+    let subject = if summary.timings[0].is_some() {
+        0
+    } else {
+        last
+    };
+    let formula = &summary.estimates[subject].formula;
+    match scenario.workloads.len() {
+        1 => format!("{time}{gap}\n{formula}"),
+        _ => format!(
+            "{time}{gap}\n{}: {formula}",
+            workload_name(scenario, subject)
+        ),
+    }
 }
 
 /// The time of one of several workloads, and how much the others slow it.
@@ -277,8 +296,7 @@ fn congestion(sheet: &mut Sheet, summary: &Summary<'_>) {
         lines.push(counted(counters.trimmed_packets, "trimmed packet"));
     }
     if counters.pauses > 0.0 {
-        let ports = ports_phrase(topology, &traffic.paused_links);
-        lines.push(counted(counters.pauses, "pause") + &ports);
+        lines.push(counted(counters.pauses, "pause") + &pauses_phrase(summary));
     }
     if counters.ecn_marks > 0.0 {
         lines.push(counted(counters.ecn_marks, "ECN mark"));
@@ -293,6 +311,23 @@ fn ports_phrase(topology: &Topology, counts: &[(LinkId, u64)]) -> String {
     };
     let ports = counted(counts.len() as u32, "port");
     format!(" on {ports}, most on {}", topology.link_name(worst))
+}
+
+/// How far the pauses of the first repeat spread, and where the longest of them start.
+fn pauses_phrase(summary: &Summary<'_>) -> String {
+    let fabric = &summary.fabric;
+    let traffic = &summary.first.traffic;
+    let whole = Instant::START..Instant::START + summary.first.time;
+    let links = traffic.pause_logs.keys().copied();
+    let Some((link, paused)) = pauses::longest(fabric, traffic, links, &whole) else {
+        return String::new();
+    };
+    format!(
+        " on {}, for up to {} on one; those start at {}",
+        counted(traffic.pause_logs.len() as u32, "port"),
+        Duration::readable(paused.seconds()),
+        pauses::origin(fabric, traffic, link, &whole).name(&fabric.topology)
+    )
 }
 
 fn likely_faults(sheet: &mut Sheet, summary: &Summary<'_>) {

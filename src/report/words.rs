@@ -79,6 +79,24 @@ pub(crate) fn headline(scenario: &Scenario, index: usize) -> String {
     )
 }
 
+/// The heading of a report whose time is a training step of the first workload, or else the whole
+/// run's.
+pub(crate) fn run_headline(scenario: &Scenario) -> String {
+    let workloads = &scenario.workloads;
+    let awaited: Vec<usize> = (0..workloads.len())
+        .filter(|&index| !workloads[index].background)
+        .collect();
+    match awaited[..] {
+        _ if workloads[0].training().is_some() => headline(scenario, 0),
+        [only] => headline(scenario, only),
+        _ => format!(
+            "{}, until the last one ends ({})",
+            counted(awaited.len() as u32, "workload"),
+            cluster_phrase(scenario)
+        ),
+    }
+}
+
 /// What a workload does, in a phrase.
 pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
     let workload = &scenario.workloads[index];

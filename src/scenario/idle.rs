@@ -1,6 +1,6 @@
 //! Finds the keys that cannot affect a scenario, so that a user who sets one can be warned.
 
-use super::{LibraryModel, Scenario, Straggler};
+use super::{LibraryModel, Scenario};
 
 /// The keys of `tuning` that only the `nccl` library model reads.
 const NCCL_TUNING_KEYS: &[&str] = &[
@@ -76,8 +76,8 @@ impl Scenario {
         for (index, workload) in self.workloads.iter().enumerate() {
             workload.idle_keys(&format!("workload.{index}"), &mut idle);
         }
-        for index in 0..self.stragglers.len() {
-            Straggler::idle_keys(&format!("straggler.{index}"), self, &mut idle);
+        for (index, straggler) in self.stragglers.iter().enumerate() {
+            straggler.idle_keys(&format!("straggler.{index}"), self, &mut idle);
         }
         idle.0
     }

@@ -48,7 +48,7 @@ pub(crate) use program::{Program, ProgramSend};
 pub(crate) use reliability::{LongTime, Reliability};
 pub(crate) use sizes::Sizes;
 pub(crate) use slow_restart::SlowRestart;
-pub(crate) use straggler::Straggler;
+pub(crate) use straggler::{NoisePeriod, NoiseScope, Straggler};
 pub(crate) use timeout::Timeout;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
 pub(crate) use training::{
@@ -109,6 +109,9 @@ pub(crate) struct Scenario {
     #[serde(rename = "workload")]
     #[schemars(with = "OneOrMany<workload::WorkloadTable>")]
     pub(crate) workloads: Vec<Workload>,
+    /// The workloads that a study does not run. They keep their GPUs, and the others their draws.
+    #[serde(skip)]
+    pub(crate) left_out: Vec<usize>,
 }
 
 impl Default for Scenario {
@@ -133,6 +136,7 @@ impl Default for Scenario {
             impairments: Vec::new(),
             stragglers: Vec::new(),
             workloads: vec![Workload::default()],
+            left_out: Vec::new(),
         }
     }
 }

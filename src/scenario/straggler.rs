@@ -1,12 +1,26 @@
 //! The `straggler` table.
 
-use super::{IdleKeys, Indices, Scenario, Workload, WorkloadKind, within};
+use super::{IdleKeys, Indices, Scenario, Workload, WorkloadKind, keywords, within};
 use crate::error::{Error, Result};
 use crate::units::{Duration, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_SLOWDOWN: f64 = 1e6;
+
+keywords! {
+    /// How often a straggler's noise is drawn: for each step, or for each micro-batch.
+    NoisePeriod { Step = "step", Pass = "pass" }
+}
+
+keywords! {
+    /// Who shares a draw of a straggler's noise: nobody, or all GPUs of a data-parallel replica.
+    NoiseScope { Gpu = "gpu", Replica = "replica" }
+}
+
+impl NoiseScope {
+    pub(crate) const BOTH: [Self; 2] = [Self::Gpu, Self::Replica];
+}
 
 /// Ranks that hold the others up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,8 +32,10 @@ pub(crate) struct Straggler {
     pub(crate) delay: Duration,
     /// Their compute takes this many times as long.
     pub(crate) slowdown: f64,
-    /// The standard deviation of their compute time over its mean, drawn per GPU and step.
+    /// The standard deviation of their compute time over its mean.
     pub(crate) noise: Share,
+    pub(crate) noise_per: NoisePeriod,
+    pub(crate) noise_scope: NoiseScope,
 }
 
 impl Default for Straggler {
@@ -29,6 +45,8 @@ impl Default for Straggler {
             delay: Duration::ZERO,
             slowdown: 1.0,
             noise: Share(0.0),
+            noise_per: NoisePeriod::Step,
+            noise_scope: NoiseScope::Gpu,
         }
     }
 }
@@ -36,6 +54,14 @@ impl Default for Straggler {
 impl Straggler {
     pub(crate) fn changes_compute(&self) -> bool {
         self.slowdown > 1.0 || self.noise.0 > 0.0
+    }
+
+    /// The cluster's GPUs that it applies to.
+    pub(crate) fn gpus(&self, scenario: &Scenario) -> Vec<u32> {
+        match &self.ranks {
+            Some(ranks) => ranks.0.clone(),
+            None => (0..scenario.gpus()).collect(),
+        }
     }
 
     pub(super) fn check(&self, gpus: u32) -> Result<()> {
@@ -52,7 +78,10 @@ impl Straggler {
         Ok(())
     }
 
-    pub(super) fn idle_keys(table: &str, scenario: &Scenario, idle: &mut IdleKeys) {
+    pub(super) fn idle_keys(&self, table: &str, scenario: &Scenario, idle: &mut IdleKeys) {
+        if self.noise.0 == 0.0 {
+            idle.add(table, &["noise_per", "noise_scope"], "there is no noise");
+        }
         let mut kinds = scenario.workloads.iter().map(Workload::kind);
         let computes =
             kinds.any(|kind| matches!(kind, WorkloadKind::Training | WorkloadKind::Trace));
@@ -63,5 +92,13 @@ impl Straggler {
                 "no workload computes; `delay` makes a rank late",
             );
         }
+    }
+}
+
+impl Scenario {
+    /// Whether any GPU's compute time is drawn anew for each micro-batch.
+    pub(crate) fn has_noisy_passes(&self) -> bool {
+        let mut noisy = self.stragglers.iter().filter(|one| one.noise.0 > 0.0);
+        noisy.any(|straggler| straggler.noise_per == NoisePeriod::Pass)
     }
 }

@@ -15,7 +15,7 @@ use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Scenario, Workload};
 use crate::units::{Duration, Instant};
-use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Topic};
+use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Stretch, Topic};
 use rustc_hash::FxHashMap;
 use stall::StallWatch;
 use std::cell::Cell;
@@ -28,6 +28,8 @@ const SHOWN_WAITS: usize = 8;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Recording {
     pub(crate) messages: bool,
+    /// The chain of dependencies that ends the run.
+    pub(crate) trail: bool,
     /// Sample the queues at this interval.
     pub(crate) queues: Option<Duration>,
 }
@@ -42,6 +44,10 @@ pub(crate) struct Run {
     pub(crate) messages: Vec<MessageRecord>,
     /// For each GPU, how long collectives waited for it alone.
     pub(crate) lateness: FxHashMap<u32, Duration>,
+    /// The chain of dependencies that ends the run, if it was recorded.
+    pub(crate) trail: Vec<Stretch>,
+    /// The foreground workload that ended last.
+    pub(crate) last_job: JobId,
 }
 
 /// `on_progress` is now and then given the share of the work that is done. An error from it stops
@@ -134,6 +140,7 @@ struct Simulation<'a> {
     slots: TiVec<JobId, Slot<'a>>,
     /// The number of foreground jobs that have not ended.
     running: usize,
+    last_job: JobId,
 }
 
 impl<'a> Simulation<'a> {
@@ -167,11 +174,15 @@ impl<'a> Simulation<'a> {
             runtime: Runtime::new(fabric, engine::start(fabric, key, recording.messages, poll)),
             slots,
             running: 0,
+            last_job: JobId::from(0),
         };
+        if recording.trail {
+            simulation.runtime.record_trails();
+        }
 
         let delays = start_delays(scenario);
         for job in (0..scenario.workloads.len()).map(JobId::from) {
-            if only.is_some_and(|only| only != job) {
+            if only.is_some_and(|only| only != job) || scenario.left_out.contains(&job.into()) {
                 continue;
             }
             let slot = &simulation.slots[job];
@@ -225,6 +236,7 @@ impl<'a> Simulation<'a> {
 
         if !slot.is_background {
             self.running -= 1;
+            self.last_job = job;
         } else if took_time && !self.runtime.engine.is_stalled_for_good() {
             // Without those two conditions the passes could go on for ever.
             let starts = vec![self.skip_idle_passes(job); self.slots[job].ranks.len()];
@@ -302,12 +314,13 @@ impl<'a> Simulation<'a> {
         let end = self.runtime.now();
         let is_cut_short = self.slots.iter().any(|slot| slot.job.is_some());
         let mut traffic = self.runtime.engine.finish(is_cut_short)?;
+        traffic.log_stalls(self.fabric, end);
         let mut jobs = Vec::new();
         let mut shortest = end.elapsed();
         for (job, slot) in self.slots.into_iter_enumerated() {
             let is_background = slot.is_background;
             let mut outcome = slot.into_outcome(job, end);
-            if !is_background {
+            if !is_background && !self.fabric.scenario.left_out.contains(&job.into()) {
                 shortest = shortest.min(outcome.time);
             }
             outcome.reused.add_to(&mut traffic);
@@ -320,6 +333,8 @@ impl<'a> Simulation<'a> {
             messages: std::mem::take(&mut traffic.messages),
             traffic,
             lateness: self.runtime.lateness,
+            trail: self.runtime.cause.stretches(),
+            last_job: self.last_job,
         })
     }
 }
@@ -333,14 +348,8 @@ fn in_workload(error: Error, job: JobId) -> Error {
 fn start_delays(scenario: &Scenario) -> Vec<Duration> {
     let mut delays = vec![Duration::ZERO; scenario.gpus() as usize];
     for straggler in &scenario.stragglers {
-        if let Some(ranks) = &straggler.ranks {
-            for &rank in &ranks.0 {
-                delays[rank as usize] += straggler.delay;
-            }
-        } else {
-            for delay in &mut delays {
-                *delay += straggler.delay;
-            }
+        for gpu in straggler.gpus(scenario) {
+            delays[gpu as usize] += straggler.delay;
         }
     }
     delays

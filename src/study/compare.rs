@@ -1,12 +1,11 @@
 //! Two scenarios, repeat by repeat on the same random draws.
 
 use super::repeats::Repeat;
-use super::repeats::{Summary, simulate, simulate_at_least};
+use super::repeats::{Summary, simulate_at_least, simulate_together};
 use super::statistics::TimeStats;
 use super::{Parts, Progress};
 use crate::error::{Error, Result};
 use crate::scenario::{Metric, Scenario, WorkloadKind};
-use crate::simulation::Recording;
 
 /// Random scenarios that do not ask for repeats get this many, since one draw says nothing about
 /// noise.
@@ -69,7 +68,7 @@ pub(crate) fn simulate_both<'a>(
     let parts = Parts::new(progress, 2);
     let run = |side: usize| {
         let report = |share| parts.report(side, share);
-        simulate(scenarios[side], Recording::default(), &report)
+        simulate_together(scenarios[side], &report)
     };
     let mut results: [Result<Summary<'a>>; 2] = rayon::join(|| run(0), || run(1)).into();
     // Under `within` one side may have needed more repeats, and each needs a partner.

@@ -23,6 +23,11 @@ impl Topology {
         Ok(links)
     }
 
+    /// Whether a selector names a class of links rather than devices.
+    pub(crate) fn is_class(selector: &str) -> bool {
+        find_keyword(selector, &CLASSES).is_ok()
+    }
+
     fn select_class(&self, class: &str) -> Vec<LinkId> {
         self.links_where(|_, kind, to| match class {
             "fabric" => kind.is_fabric(),

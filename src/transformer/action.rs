@@ -112,6 +112,8 @@ impl Compute {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Action {
     Compute(Compute),
+    /// Turns to the micro-batch with that number, or to none. Only noise for each pass needs it.
+    Pass(Option<u32>),
     /// Enters a collective that the next action, a `Call`, waits for too.
     Fork {
         exchange: u32,

@@ -132,6 +132,11 @@ impl Grid {
         self.position(rank, Parallelism::Pp)
     }
 
+    /// The data-parallel replica that a rank belongs to.
+    pub(crate) fn replica(&self, rank: u32) -> u32 {
+        self.position(rank, Parallelism::Dp)
+    }
+
     /// The rank that has the same position in another stage.
     pub(crate) fn in_stage(&self, rank: u32, stage: u32) -> u32 {
         let stride = self.strides[Parallelism::Pp];

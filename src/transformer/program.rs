@@ -73,6 +73,7 @@ pub(crate) struct Program {
     /// The steps that come before the measured ones.
     pub(crate) warm_up_steps: u32,
     sync_every: u32,
+    pub(crate) has_noisy_passes: bool,
     pub(crate) parameters: f64,
     /// This is unknown if only a compute time is given.
     pub(crate) tokens_per_step: Option<f64>,
@@ -94,6 +95,7 @@ impl Program {
             steps: training.warm_up_steps() + training.measured_steps(scenario),
             warm_up_steps: training.warm_up_steps(),
             sync_every: training.sync_every,
+            has_noisy_passes: scenario.has_noisy_passes(),
             parameters: 0.0,
             tokens_per_step: None,
             flops_per_token: 0.0,
@@ -199,7 +201,13 @@ impl Program {
             gpu.memory(memory.update_traffic())
         };
         let mut write = |kind: StepKind| {
-            let writer = Writer::new(training, schedule, own, &mut self.exchanges);
+            let writer = Writer::new(
+                training,
+                schedule,
+                own,
+                &mut self.exchanges,
+                self.has_noisy_passes,
+            );
             writer.step(&turns, kind, update)
         };
         let synced = write(StepKind::Synced);
@@ -243,6 +251,20 @@ impl Program {
     pub(crate) fn neighbour(&self, rank: u32, direction: Direction) -> u32 {
         let stage = direction.next_stage(self.grid.stage(rank), self.stages.len() as u32);
         self.grid.in_stage(rank, stage)
+    }
+
+    /// The compute time of a step on the busiest GPU, if its experts get `load` times the mean and
+    /// no straggler slows it.
+    pub(crate) fn healthy_compute_s(&self, load: f64) -> f64 {
+        let action_s = |action: &Action| match *action {
+            Action::Compute(compute)
+            | Action::Call {
+                beside: compute, ..
+            } => compute.time.seconds() * compute.factor(load),
+            _ => 0.0,
+        };
+        let stage_s = |stage: &Stage| stage.synced.iter().map(action_s).sum();
+        self.stages.iter().map(stage_s).fold(0.0, f64::max)
     }
 
     pub(crate) fn measured_steps(&self) -> u32 {

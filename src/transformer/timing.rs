@@ -51,6 +51,8 @@ impl<T: Serialize> Serialize for PerKind<T> {
 pub(crate) struct Timing {
     pub(crate) step_s: f64,
     pub(crate) compute_s: f64,
+    /// The part of `compute_s` beyond that of the busiest healthy GPU.
+    pub(crate) stragglers_s: f64,
     /// The time spent waiting for transfers, and for the GPUs at their other ends. The pipeline's
     /// includes its bubble.
     pub(crate) exposed_s: PerKind<f64>,
@@ -59,10 +61,14 @@ pub(crate) struct Timing {
 impl Timing {
     /// What is left of the step, while other GPUs finish, counts as waiting for the pipeline, or
     /// else for the replicas.
+    ///
+    /// `for_replicas_s` is the wait for replicas along the step's critical path. A stage waits for
+    /// the pipeline while an earlier stage waits for its weights, but the replicas are the cause.
     pub(crate) fn new(
         step_s: f64,
         compute_s: f64,
         mut exposed_s: PerKind<f64>,
+        for_replicas_s: f64,
         stages: usize,
     ) -> Self {
         let rest = step_s - compute_s - exposed_s.0.iter().sum::<f64>();
@@ -74,9 +80,14 @@ impl Timing {
             };
             exposed_s[kind] += rest;
         }
+        let in_other_stages_s = (for_replicas_s - exposed_s[Parallelism::Dp]).max(0.0);
+        let passed_on_s = in_other_stages_s.min(exposed_s[Parallelism::Pp]);
+        exposed_s[Parallelism::Pp] -= passed_on_s;
+        exposed_s[Parallelism::Dp] += passed_on_s;
         Self {
             step_s,
             compute_s,
+            stragglers_s: 0.0,
             exposed_s,
         }
     }
@@ -88,10 +99,14 @@ impl Timing {
         self.compute_s + waiting_s
     }
 
-    /// The share of the step that is not spent computing.
+    pub(crate) fn healthy_compute_s(&self) -> f64 {
+        self.compute_s - self.stragglers_s
+    }
+
+    /// The share of the step that is not the compute of the busiest healthy GPU.
     pub(crate) fn overhead(&self) -> f64 {
         if self.step_s > 0.0 {
-            (1.0 - self.compute_s / self.step_s).max(0.0)
+            (1.0 - self.healthy_compute_s() / self.step_s).max(0.0)
         } else {
             0.0
         }
@@ -102,6 +117,7 @@ impl Timing {
         Self {
             step_s: with(self.step_s, other.step_s),
             compute_s: with(self.compute_s, other.compute_s),
+            stragglers_s: with(self.stragglers_s, other.stragglers_s),
             exposed_s: PerKind::from_fn(|kind| with(self.exposed_s[kind], other.exposed_s[kind])),
         }
     }

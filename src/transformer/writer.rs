@@ -48,6 +48,8 @@ pub(super) struct Writer<'a> {
     gathered: Vec<Vec<Ticket>>,
     /// The send of a turn that runs as one with the next.
     held_send: Option<Action>,
+    /// Whether to write `Action::Pass`.
+    names_passes: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -56,6 +58,7 @@ impl<'a> Writer<'a> {
         schedule: Schedule,
         chunks: &'a [StageChunk<'a>],
         exchanges: &'a mut Vec<Exchange>,
+        names_passes: bool,
     ) -> Self {
         Self {
             training,
@@ -66,6 +69,7 @@ impl<'a> Writer<'a> {
             started: 0,
             gathered: Vec::new(),
             held_send: None,
+            names_passes,
         }
     }
 
@@ -88,9 +92,15 @@ impl<'a> Writer<'a> {
             let leaving = self.started.saturating_mul(training.staleness);
             self.actions.push(Action::Await { leaving });
         }
+        self.name_pass(None);
         self.actions
             .push(Action::Compute(compute(update, Phase::Update)));
         self.actions
+    }
+
+    fn name_pass(&mut self, pass: Option<u32>) {
+        self.actions
+            .extend(self.names_passes.then_some(Action::Pass(pass)));
     }
 
     /// Under ZeRO-1 and ZeRO-2 each replica has updated only its shard of the weights.
@@ -125,6 +135,8 @@ impl<'a> Writer<'a> {
         if receives {
             self.actions.push(Action::Receive(message));
         }
+        // Micro-batches that enter at opposite ends of the pipeline have the same numbers.
+        self.name_pass(Some(2 * turn.micro_batch + seat.direction as u32));
         self.pass(turn, sums);
         self.actions.extend(self.held_send.take());
         if sends {

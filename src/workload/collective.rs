@@ -47,7 +47,8 @@ impl Job for CollectiveJob<'_> {
         self.choice = Some(runtime.choice(plan));
         self.operation = Some(runtime.launch(job, plan, self.setting.key, Topic::Collective)?);
         for (member, &start) in (0..).zip(&self.setting.starts) {
-            runtime.set_timer(job, start, Topic::Member(member));
+            let trail = runtime.trail_to_start(&self.setting, member as usize);
+            runtime.set_timer(job, start, Topic::Member(member), trail);
         }
         Ok(())
     }

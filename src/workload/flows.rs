@@ -1,6 +1,7 @@
 //! A workload of plain transfers, each on a connection of its own and with no library in between.
 
 use super::ideal::IdealTimes;
+use super::trail::Dependency;
 use super::{Job, JobOutcome, Runtime, Setting, Topic};
 use crate::collective::list_flows;
 use crate::engine::{Flow, Signal};
@@ -93,7 +94,11 @@ impl Job for FlowsJob<'_> {
                 },
             });
             if listed.after.is_empty() {
-                runtime.set_timer(setting.job, start, Topic::Flow(number));
+                let later_rank =
+                    std::cmp::max_by_key(sender, receiver, |&rank| setting.starts[rank]);
+                let trail = runtime.trail_to_start(setting, later_rank);
+                let trail = trail.then(start, flow.from, Dependency::Start);
+                runtime.set_timer(setting.job, start, Topic::Flow(number), trail);
             }
         }
         self.followers = scenario::Flow::followers(&listed);
@@ -119,7 +124,9 @@ impl Job for FlowsJob<'_> {
                     *start = runtime.now().max(*start);
                     self.awaited[follower as usize] -= 1;
                     if self.awaited[follower as usize] == 0 {
-                        runtime.set_timer(self.setting.job, *start, Topic::Flow(follower));
+                        let gpu = self.flows[follower as usize].from;
+                        let trail = runtime.cause.then(*start, gpu, Dependency::Start);
+                        runtime.set_timer(self.setting.job, *start, Topic::Flow(follower), trail);
                     }
                 }
             }

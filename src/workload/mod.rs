@@ -7,10 +7,12 @@ mod measurement;
 mod reused;
 mod runtime;
 mod trace;
+mod trail;
 mod training;
 
 pub(crate) use flows::FlowOutcome;
 pub(crate) use runtime::{Runtime, Step, Topic};
+pub(crate) use trail::{Dependency, Stretch};
 pub(crate) use training::{Activity, TrainingOutcome};
 
 use crate::collective::Choice;

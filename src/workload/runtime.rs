@@ -1,6 +1,7 @@
 //! What jobs run on: an engine, the groups of ranks, and the library's plan for each call.
 
-use super::{trace, training};
+use super::trail::{Dependency, GroupCall, Trail};
+use super::{Setting, trace, training};
 use crate::collective::{self, Call, Choice, Layout};
 use crate::engine::{self, Engine, Flow, GroupId, JobId, Notice, OperationId, Plan, PlanId};
 use crate::engine::{Signal, Token};
@@ -11,6 +12,7 @@ use crate::scenario::{Algorithm, Op};
 use crate::units::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use typed_index_collections::TiVec;
 
 /// The memory of one stream in a schedule, as measured on trees.
@@ -50,6 +52,24 @@ struct Wait {
     signals_left: u32,
     /// When it runs out, if it is a timer.
     due: Option<Instant>,
+    /// What has led to a timer's end, to a flow's start or to an operation's latest entry.
+    trail: Trail,
+    /// The operation or the flow, if trails are recorded.
+    dependency: Dependency,
+}
+
+impl Wait {
+    /// What has led to one of its signals.
+    fn trail_to(&self, signal: Signal, now: Instant) -> Trail {
+        let gpu = match (&self.dependency, signal) {
+            (Dependency::Operation(call), Signal::Finished { member }) => {
+                call.gpus[member as usize]
+            }
+            (Dependency::Flow(flow), _) => flow.to,
+            _ => return self.trail.clone(),
+        };
+        self.trail.then(now, gpu, self.dependency.clone())
+    }
 }
 
 struct Group {
@@ -57,17 +77,67 @@ struct Group {
     layout: Rc<Layout>,
 }
 
+impl Group {
+    /// Chooses an algorithm for a call, and builds its schedule.
+    fn draw_up(
+        &self,
+        fabric: &Fabric<'_>,
+        router: &mut Router<'_>,
+        id: GroupId,
+        call: Call,
+    ) -> Result<Plan> {
+        let layout = &self.layout;
+        let choice = collective::choose(fabric, layout, call)?;
+        check_schedule_fits(layout, choice)?;
+        Ok(Plan {
+            job: self.job,
+            group: id,
+            layout: Rc::clone(layout),
+            call,
+            choice,
+            schedule: collective::schedule(fabric, router, layout, call, choice)?,
+        })
+    }
+}
+
+impl GroupCall {
+    /// The plan that the call had in its run, for a group with this id.
+    pub(crate) fn plan(
+        &self,
+        fabric: &Fabric<'_>,
+        router: &mut Router<'_>,
+        id: GroupId,
+    ) -> Result<Plan> {
+        let group = Group {
+            job: self.job,
+            layout: layout_of(fabric, self.job, self.gpus.clone())?,
+        };
+        group.draw_up(fabric, router, id, self.call)
+    }
+}
+
+fn layout_of(fabric: &Fabric<'_>, job: JobId, gpus: Vec<u32>) -> Result<Rc<Layout>> {
+    let scenario = fabric.scenario;
+    let layout = Layout::new(scenario, &fabric.topology, gpus)?;
+    Ok(Rc::new(
+        layout.running(&scenario.workloads[usize::from(job)]),
+    ))
+}
+
 /// What the runtime keeps of a plan that the engine has.
 struct PlanSummary {
     layout: Rc<Layout>,
     op: Op,
     choice: Choice,
+    /// What trails call its operations, if they are recorded.
+    dependency: Dependency,
 }
 
 /// The members that have entered an operation so far.
 #[derive(Clone, Copy)]
 struct Entries {
     plan: PlanId,
+    token: Token,
     count: u32,
     latest: Instant,
 }
@@ -77,6 +147,10 @@ pub(crate) struct Runtime<'a> {
     pub(crate) engine: Box<dyn Engine + 'a>,
     /// For each GPU, how long collectives waited for it alone.
     pub(crate) lateness: FxHashMap<u32, Duration>,
+    /// What has led to the latest signal.
+    pub(crate) cause: Trail,
+    /// The trail at the start of the run.
+    origin: Trail,
     /// Shows whether the copies of a channel would take the same route.
     router: Router<'a>,
     groups: TiVec<GroupId, Group>,
@@ -94,6 +168,8 @@ impl<'a> Runtime<'a> {
             fabric,
             engine,
             lateness: FxHashMap::default(),
+            cause: Trail::default(),
+            origin: Trail::default(),
             router: Router::new(fabric),
             groups: TiVec::new(),
             spare_groups: FxHashMap::default(),
@@ -102,6 +178,20 @@ impl<'a> Runtime<'a> {
             entries: TiVec::new(),
             waits: Arena::default(),
         }
+    }
+
+    /// Records trails. No job has started yet.
+    pub(crate) fn record_trails(&mut self) {
+        self.origin = Trail::recording();
+        self.cause = self.origin.clone();
+    }
+
+    /// What leads to the start of one of a job's ranks.
+    pub(super) fn trail_to_start(&self, setting: &Setting<'_>, rank: usize) -> Trail {
+        let gpu = setting.ranks[rank];
+        let workload_start = Instant::START + setting.workload.start;
+        let trail = self.origin.then(workload_start, gpu, Dependency::Start);
+        trail.then(setting.starts[rank], gpu, Dependency::Compute)
     }
 
     pub(crate) fn now(&self) -> Instant {
@@ -116,6 +206,9 @@ impl<'a> Runtime<'a> {
             Notice::Stuck => return Ok(Step::Stuck),
         };
         let wait = &mut self.waits[token];
+        if wait.trail.is_recording() {
+            self.cause = wait.trail_to(signal, self.engine.now());
+        }
         let step = Step::Signal {
             job: wait.job,
             topic: wait.topic,
@@ -134,12 +227,15 @@ impl<'a> Runtime<'a> {
             topic,
             signals_left: signals,
             due: None,
+            trail: Trail::default(),
+            dependency: Dependency::default(),
         })
     }
 
-    /// A timer for a time that has passed runs out at once.
-    pub(super) fn set_timer(&mut self, job: JobId, at: Instant, topic: Topic) {
+    /// A timer for a time that has passed runs out at once. `trail` is what leads to that time.
+    pub(super) fn set_timer(&mut self, job: JobId, at: Instant, topic: Topic, trail: Trail) {
         let token = self.wait_for(job, topic, 1);
+        self.waits[token].trail = trail;
         self.waits[token].due = Some(at);
         self.engine.set_timer(at.max(self.engine.now()), token);
     }
@@ -157,6 +253,10 @@ impl<'a> Runtime<'a> {
 
     pub(super) fn start_flow(&mut self, flow: Flow, topic: Topic) -> Result<()> {
         let token = self.wait_for(flow.job, topic, 1);
+        if self.cause.is_recording() {
+            self.waits[token].trail = self.cause.clone();
+            self.waits[token].dependency = Dependency::Flow(Arc::new(flow));
+        }
         self.engine.start_flow(flow, token)
     }
 
@@ -166,9 +266,7 @@ impl<'a> Runtime<'a> {
         if let Some(id) = spares.and_then(Vec::pop) {
             return Ok(id);
         }
-        let scenario = self.fabric.scenario;
-        let layout = Layout::new(scenario, &self.fabric.topology, gpus)?;
-        let layout = Rc::new(layout.running(&scenario.workloads[usize::from(job)]));
+        let layout = layout_of(self.fabric, job, gpus)?;
         Ok(self.groups.push_and_get_key(Group { job, layout }))
     }
 
@@ -188,30 +286,24 @@ impl<'a> Runtime<'a> {
         if let Some(&id) = self.plan_ids.get(&(group, call)) {
             return Ok(id);
         }
-        let plan = self.draw_up(group, call)?;
+        let plan = self.groups[group].draw_up(self.fabric, &mut self.router, group, call)?;
         let id = self.prepare(plan)?;
         self.plan_ids.insert((group, call), id);
         Ok(id)
     }
 
-    /// Chooses an algorithm for a call, and builds its schedule.
-    fn draw_up(&mut self, group: GroupId, call: Call) -> Result<Plan> {
-        let Group { job, layout } = &self.groups[group];
-        let choice = collective::choose(self.fabric, layout, call)?;
-        check_schedule_fits(layout, choice)?;
-        Ok(Plan {
-            job: *job,
-            group,
-            layout: Rc::clone(layout),
-            call,
-            choice,
-            schedule: collective::schedule(self.fabric, &mut self.router, layout, call, choice)?,
-        })
-    }
-
     /// Hands a plan to the engine.
     fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
+        let described = self.origin.is_recording().then(|| GroupCall {
+            job: plan.job,
+            gpus: plan.layout.ranks.clone(),
+            call: plan.call,
+        });
         let summary = PlanSummary {
+            dependency: described
+                .map(Arc::new)
+                .map(Dependency::Operation)
+                .unwrap_or_default(),
             layout: Rc::clone(&plan.layout),
             op: plan.call.op,
             choice: plan.choice,
@@ -236,8 +328,10 @@ impl<'a> Runtime<'a> {
     ) -> Result<OperationId> {
         let token = self.wait_for(job, topic, self.plans[plan].layout.members());
         let operation = self.engine.launch(plan, key, token)?;
+        self.waits[token].dependency = self.plans[plan].dependency.clone();
         let entries = Entries {
             plan,
+            token,
             count: 0,
             latest: Instant::START,
         };
@@ -251,6 +345,9 @@ impl<'a> Runtime<'a> {
     /// A member joins an operation, once.
     pub(super) fn enter(&mut self, operation: OperationId, member: u32) -> Result<()> {
         self.note_lateness(operation, member);
+        if self.cause.is_recording() {
+            self.waits[self.entries[operation].token].trail = self.cause.clone();
+        }
         self.engine.enter(operation, member)
     }
 

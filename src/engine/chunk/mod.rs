@@ -270,7 +270,7 @@ impl Network for ChunkNetwork<'_> {
         }
         self.traffic.check_bytes(is_cut_short)?;
         self.ports.check_rates(self.now())?;
-        self.ports.report(&mut self.traffic);
+        self.ports.report(&mut self.traffic, self.queue.now());
         self.traffic.queue_pairs_per_nic = self.queue_pairs.most();
         self.traffic.caveats = support::caveats_after(self.fabric, &self.traffic, self.evidence);
         Ok(self.traffic)

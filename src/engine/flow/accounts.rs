@@ -6,9 +6,10 @@ use super::support::{Caveat, Caveats};
 use super::transfer::Transfer;
 use crate::collective::Actor;
 use crate::engine::traffic::{MOST_SAMPLES, QueueSample, self_check_failed};
-use crate::engine::{Flow, MessageRecord, Plan, Traffic};
+use crate::engine::{Flow, MessageRecord, Plan, TimeoutWait, Traffic};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
+use crate::topology::Ends;
 use crate::units::{Duration, Instant};
 use std::ops::Range;
 
@@ -57,6 +58,9 @@ impl Accounts {
         self.resent_packets += share * totals.resent_packets;
         self.lost_packets += transfer.lost_packets + share * totals.lost_packets;
         self.timeouts += transfer.timeouts;
+        for wait in transfer.timeout_waits() {
+            self.traffic.note_timeout_wait(wait);
+        }
         if transfer.has_needless_timeouts {
             self.caveats.raise(Caveat::NeedlessTimeouts);
         }
@@ -117,8 +121,12 @@ impl Accounts {
         self.traffic.check_samples(end, *every)
     }
 
-    pub(super) fn count_timeout(&mut self) {
+    /// Counts a timeout of a connection whose route lets nothing through.
+    pub(super) fn count_timeout(&mut self, ends: Ends, time: Range<Instant>) {
         self.timeouts += 1.0;
+        if let Some(nics) = ends.nics {
+            self.traffic.note_timeout_wait(TimeoutWait { nics, time });
+        }
     }
 
     pub(super) fn records_messages(&self) -> bool {
@@ -198,9 +206,13 @@ impl Accounts {
             traffic.link_bytes.push(bytes);
             let peak_bytes = gauge.peak_bytes / f64::from(links);
             traffic.peak_queue_bytes.push(peak_bytes as u64);
-            if link == first && gauge.pauses > 0 {
+            if link == first {
                 traffic.counters.pauses += gauge.pauses;
-                traffic.paused_links.push((link, gauge.pauses));
+                let log = gauge
+                    .pause_log
+                    .as_ref()
+                    .and_then(|pauses| pauses.log.closed(now));
+                traffic.pause_logs.extend(log.map(|log| (link, log)));
             }
             let needed_s = bytes / fabric.rate(link).0;
             if !is_cut_short && needed_s > now.seconds() * (1.0 + RATE_TOLERANCE) + RATE_SLACK_S {

@@ -146,12 +146,15 @@ impl FlowEngine<'_> {
         };
         let blocked = transfer.holds.blocked.get(&stream);
         let Some(&Blocked {
-            blockage, timeouts, ..
+            blockage,
+            timeouts,
+            since,
+            ..
         }) = blocked.filter(|one| one.retry_at == now)
         else {
             return Ok(());
         };
-        self.accounts.count_timeout();
+        self.accounts.count_timeout(blockage.ends, since..now);
         let backoff = Backoff::new(&self.fabric.scenario.transport, blockage.timeout);
         if timeouts + 1 >= backoff.most_in_a_row() {
             let cause = self.describe(blockage.obstacle);

@@ -44,6 +44,7 @@
 //! its delay to its load. `random` draws what jitter and timeouts add to the means.
 
 mod accounts;
+mod breakdown;
 mod conditions;
 mod faults;
 mod leg;
@@ -61,6 +62,7 @@ mod stepping;
 mod support;
 mod transfer;
 
+pub(crate) use breakdown::{Analyser, Breakdown, Times, busiest};
 pub(super) use support::{is_at_risk, refusal};
 
 use super::traffic::check_clock;

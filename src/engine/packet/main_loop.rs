@@ -10,6 +10,7 @@
 use super::partitioning::{PartitionId, Side};
 use super::reports::Pending;
 use super::{PacketNetwork, diagnosis};
+use crate::engine::TimeoutWait;
 use crate::engine::messages::Report;
 use crate::engine::traffic::{check_clock, self_check_failed};
 use crate::error::Result;
@@ -119,6 +120,15 @@ impl PacketNetwork<'_> {
         }
         let mut timeouts = std::mem::take(&mut self.cluster.collected.timeouts);
         timeouts.sort_by_key(|timeout| timeout.at);
+        for timeout in timeouts.iter().filter(|timeout| timeout.has_lost) {
+            if let Some(nics) = self.connections.all[timeout.connection].ends.nics {
+                let time = timeout.since..timeout.at;
+                self.cluster
+                    .collected
+                    .traffic
+                    .note_timeout_wait(TimeoutWait { nics, time });
+            }
+        }
         let mut timeouts = timeouts.into_iter();
         timeouts.try_for_each(|timeout| diagnosis::check(&self.cluster, &self.connections, timeout))
     }

@@ -21,13 +21,11 @@ pub(super) fn add_up(cluster: &mut Cluster<'_>, end: Instant) -> Result<Traffic>
     let links = fabric.topology.graph.edge_count();
     traffic.link_bytes = vec![0.0; links];
     traffic.peak_queue_bytes = vec![0; links];
-    let mut pauses: BTreeMap<LinkId, u64> = BTreeMap::new();
+    let mut pauses = 0;
     let mut drops: BTreeMap<LinkId, u64> = BTreeMap::new();
     let mut add_counts = |link, counts: BufferCounts| {
         let (pool, _) = fabric.port_of(link);
-        if counts.pauses > 0 {
-            *pauses.entry(pool).or_default() += counts.pauses;
-        }
+        pauses += counts.pauses;
         if counts.drops > 0 {
             *drops.entry(pool).or_default() += counts.drops;
         }
@@ -47,11 +45,15 @@ pub(super) fn add_up(cluster: &mut Cluster<'_>, end: Instant) -> Result<Traffic>
         if let Some(buffer) = &port.buffer {
             add_counts(port.link, buffer.egress_counts);
             add_counts(Topology::reverse(port.link), buffer.ingress_counts);
+            let logs = buffer.pause_logs.iter().filter_map(|log| log.closed(end));
+            // Of several traffic classes, the one that was paused longest stands for the link.
+            if let Some(log) = logs.max_by_key(|log| log.within(&(Instant::START..end))) {
+                traffic.pause_logs.insert(port.link, log);
+            }
         }
     }
-    traffic.counters.pauses = pauses.values().sum();
+    traffic.counters.pauses = pauses;
     traffic.counters.buffer_drops = drops.values().sum();
-    traffic.paused_links = pauses.into_iter().collect();
     traffic.dropping_links = drops.into_iter().collect();
     traffic.largest_chunk = fabric.scenario.transport.mtu.0;
     merge_samples(&mut traffic.queues, end);

@@ -8,7 +8,7 @@ mod transfers;
 mod warnings;
 
 pub(crate) use transfers::Transfer;
-pub(crate) use warnings::{Setbacks, training_warnings};
+pub(crate) use warnings::training_warnings;
 
 use super::Estimate;
 use crate::error::Result;

@@ -29,6 +29,8 @@ struct Cursor {
     clock_s: f64,
     compute_s: f64,
     exposed_s: PerKind<f64>,
+    /// The waits for replicas along the chain of dependencies that leads to the clock's time.
+    for_replicas_s: f64,
     /// When the last forked collective ends.
     fork_end_s: f64,
     /// The times of each queued collective that has not been awaited.
@@ -37,8 +39,15 @@ struct Cursor {
     queue_free_s: f64,
     /// When the stage's last message in each direction arrives.
     last_arrival_s: [f64; 2],
-    /// When the messages arrive that the stage has yet to receive, of each kind.
-    inbox: [VecDeque<f64>; Message::KINDS],
+    /// The messages that the stage has yet to receive, of each kind.
+    inbox: [VecDeque<Arrival>; Message::KINDS],
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Arrival {
+    time_s: f64,
+    /// As its sender had them.
+    for_replicas_s: f64,
 }
 
 impl Cursor {
@@ -48,8 +57,19 @@ impl Cursor {
     }
 
     fn wait(&mut self, kind: Parallelism, until_s: f64) {
-        self.exposed_s[kind] += (until_s - self.clock_s).max(0.0);
+        let wait_s = (until_s - self.clock_s).max(0.0);
+        self.exposed_s[kind] += wait_s;
+        if kind == Parallelism::Dp {
+            self.for_replicas_s += wait_s;
+        }
         self.clock_s = self.clock_s.max(until_s);
+    }
+
+    fn receive(&mut self, arrival: Arrival) {
+        if arrival.time_s > self.clock_s {
+            self.for_replicas_s = arrival.for_replicas_s;
+        }
+        self.wait(Parallelism::Pp, arrival.time_s);
     }
 
     /// Waits for a collective, which has slowed the compute beside it by `cost`.
@@ -69,6 +89,7 @@ pub(super) fn follow(program: &Program, training: &Training, times: &[StageTimes
     let start_s = all_done_s(&cursors);
     for cursor in &mut cursors {
         cursor.compute_s = 0.0;
+        cursor.for_replicas_s = 0.0;
         cursor.exposed_s = PerKind::default();
     }
 
@@ -86,13 +107,23 @@ pub(super) fn follow(program: &Program, training: &Training, times: &[StageTimes
 
     let mean = |seconds: f64| seconds / f64::from(followed_steps);
     let step_s = mean(end_s - start_s);
+    let last = cursors
+        .iter()
+        .max_by(|a, b| a.clock_s.total_cmp(&b.clock_s));
+    let for_replicas_s = mean(last.map_or(0.0, |cursor| cursor.for_replicas_s));
     let busiest = cursors
         .into_iter()
         .max_by(|a, b| a.compute_s.total_cmp(&b.compute_s))
         .unwrap_or_default();
     let exposed_s = PerKind::from_fn(|kind| mean(busiest.exposed_s[kind]));
     Run {
-        mean_step: Timing::new(step_s, mean(busiest.compute_s), exposed_s, times.len()),
+        mean_step: Timing::new(
+            step_s,
+            mean(busiest.compute_s),
+            exposed_s,
+            for_replicas_s,
+            times.len(),
+        ),
         total_s: end_s + step_s * f64::from(measured_steps - followed_steps),
     }
 }
@@ -127,6 +158,7 @@ fn follow_step(
                 Action::Compute(compute) => {
                     cursor.compute(compute.time.seconds() * compute.factor(expert_load));
                 }
+                Action::Pass(_) => {}
                 Action::Fork { exchange } => {
                     cursor.fork_end_s = cursor.clock_s + times.exchanges_s[exchange as usize];
                 }
@@ -157,12 +189,16 @@ fn follow_step(
                     if waits {
                         cursor.wait(Parallelism::Pp, arrival_s);
                     }
+                    let arrival = Arrival {
+                        time_s: arrival_s,
+                        for_replicas_s: cursor.for_replicas_s,
+                    };
                     let receiver = message.direction.next_stage(stage, stages);
-                    cursors[receiver as usize].inbox[message.kind()].push_back(arrival_s);
+                    cursors[receiver as usize].inbox[message.kind()].push_back(arrival);
                     runnable.push(receiver);
                 }
                 Action::Receive(message) => match cursor.inbox[message.kind()].pop_front() {
-                    Some(arrival_s) => cursor.wait(Parallelism::Pp, arrival_s),
+                    Some(arrival) => cursor.receive(arrival),
                     None => break,
                 },
             }

@@ -10,26 +10,12 @@ use crate::units::{Bytes, Share};
 /// time.
 const MAX_COMMUNICATION: f64 = 0.3;
 
-/// Faults are a likely cause if this many times as much is exposed as the closed forms give.
-const BEYOND_FORMULA: f64 = 1.5;
-/// Timeouts are the likely cause if they add up to this share of what is exposed.
-const MOSTLY_TIMEOUTS: f64 = 0.5;
-
-/// What went wrong in a run's network.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Setbacks {
-    /// The length of all its timeouts together.
-    pub(crate) timeouts_s: f64,
-    pub(crate) has_resends: bool,
-}
-
 /// The warnings of all workloads that train. `simulated` has an entry for each workload, or is
 /// empty if nothing was simulated.
 pub(crate) fn training_warnings(
     scenario: &Scenario,
     estimates: &[Estimate],
     simulated: &[Option<Timing>],
-    setbacks: Setbacks,
 ) -> Vec<String> {
     let mut warnings = Vec::new();
     for (index, (workload, estimate)) in scenario.workloads.iter().zip(estimates).enumerate() {
@@ -50,7 +36,7 @@ pub(crate) fn training_warnings(
         };
         let found = [
             straddling_warning(estimate),
-            communication_warning(scenario, training, estimate, timing, setbacks),
+            communication_warning(scenario, estimate, timing),
             memory_warning(scenario, training, estimate),
             convergence_warning(training),
         ];
@@ -71,10 +57,8 @@ fn straddling_warning(estimate: &TrainingEstimate) -> Option<String> {
 
 fn communication_warning(
     scenario: &Scenario,
-    training: &Training,
     estimate: &TrainingEstimate,
     timing: Timing,
-    setbacks: Setbacks,
 ) -> Option<String> {
     let exposed_s = timing.step_s - timing.compute_s - estimate.bubble_s(timing);
     let share = exposed_s / timing.compute_s;
@@ -86,33 +70,8 @@ fn communication_warning(
     } else {
         "communication, with stragglers,"
     };
-    let by_formula = estimate.timing;
-    let healthy_s = by_formula.step_s - by_formula.compute_s - estimate.bubble_s(by_formula);
-    let is_beyond_formula = exposed_s > BEYOND_FORMULA * healthy_s;
-    let has_faults = scenario
-        .impairments
-        .iter()
-        .any(|impairment| !impairment.is_harmless());
-    let has_outage = scenario
-        .impairments
-        .iter()
-        .any(|impairment| impairment.down || impairment.stalled);
-    let timeouts_s = setbacks.timeouts_s / f64::from(training.measured_steps(scenario));
-    let advice = if has_outage && (is_beyond_formula || timeouts_s > 0.0) {
-        "an outage and the timeouts after it are the likely cause, which no faster network mends"
-    } else if timeouts_s > MOSTLY_TIMEOUTS * exposed_s {
-        "timeouts are the likely cause, so mend the loss or shorten transport.timeout"
-    } else if is_beyond_formula && (has_faults || setbacks.has_resends) {
-        "the network's faults may be the cause; `fabricsim explain` shows what each costs"
-    } else if estimate.straddling.is_some() {
-        "keep the groups in their scale-up domains before you buy a faster network"
-    } else if training.overlap {
-        "try more passes per step or a faster network (`fabricsim plan` sizes one)"
-    } else {
-        "try overlap = true, more passes per step or a faster network (`fabricsim plan` sizes one)"
-    };
     Some(format!(
-        "exposed {causes} takes {} of the step; {advice}",
+        "exposed {causes} takes {} of the step; `fabricsim explain` shows what the step waits for",
         Share(exposed_s / timing.step_s)
     ))
 }

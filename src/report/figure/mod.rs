@@ -14,7 +14,7 @@ pub(crate) use canvas::{Anchor, Canvas, Colour, MARGIN, Pixel, WIDTH};
 pub(crate) use frontier::{Dot, frontier};
 pub(crate) use lines::{Point, Series, Stroke, lines};
 pub(crate) use matrix::{Cell, matrix};
-pub(crate) use rows::{Bar, Span, bars, strips, waterfall};
+pub(crate) use rows::{Bar, Span, bars, strips, strips_over, waterfall};
 
 /// A whole SVG document, which also serves inside a page. All text in it is escaped.
 #[derive(Debug, Clone, serde::Serialize)]

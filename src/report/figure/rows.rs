@@ -175,3 +175,30 @@ pub(crate) fn strips(
         }
     })
 }
+
+/// The same over a grey background of other intervals. Only the kinds that occur are in the legend.
+pub(crate) fn strips_over(
+    title: &str,
+    axis: Axis,
+    rows: Vec<String>,
+    kinds: &[&str],
+    spans: &[Span],
+    background: &[Span],
+) -> Figure {
+    let occurring = kinds
+        .iter()
+        .enumerate()
+        .filter(|&(kind, _)| spans.iter().any(|span| span.kind == kind));
+    let legend: Vec<_> = occurring
+        .map(|(kind, name)| (name.to_string(), Colour::nth(kind)))
+        .collect();
+    let values = spans.iter().flat_map(|span| [span.start, span.end]);
+    chart(title, &legend, &axis, rows, values, |rows| {
+        for span in background {
+            rows.block(span.row, [span.start, span.end], Colour::GREY.faded(0.3));
+        }
+        for span in spans {
+            rows.block(span.row, [span.start, span.end], Colour::nth(span.kind));
+        }
+    })
+}

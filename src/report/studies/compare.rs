@@ -4,7 +4,7 @@ use super::sweep::{DETAILS, measure};
 use super::{in_unit_with_margin, tables, unit_of};
 use crate::report::figure::{Axis, Bar, Colour, Figure, Series, Stroke, Unit, bars, lines};
 use crate::report::html::{Page, Section, table};
-use crate::report::words::{counted, headline};
+use crate::report::words::{counted, run_headline};
 use crate::scenario::{Metric, Scenario};
 use crate::study::compare::{Comparison, metric_name};
 use crate::study::{repeats::Summary, sweep::Scalars};
@@ -182,7 +182,7 @@ impl ComparisonView<'_> {
     pub(crate) fn text(&self) -> String {
         format!(
             "{}\n\n{}\n\n{}",
-            headline(self.scenarios()[0], 0),
+            run_headline(self.scenarios()[0]),
             self.verdict(),
             table::plain(&HEADER, &self.rows())
         )

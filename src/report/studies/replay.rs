@@ -209,7 +209,7 @@ mod tests {
             &scenario,
             Recording {
                 messages: true,
-                queues: None,
+                ..Recording::default()
             },
             &|_| Ok(()),
         )

@@ -4,8 +4,8 @@ use super::{explain, queues, replay, topology, with_margin};
 use crate::report::figure::{Axis, Colour, Figure, Point, Series, Stroke, Unit, lines};
 use crate::report::flows;
 use crate::report::html::{Page, Section};
-use crate::report::words::{headline, workload_name};
-use crate::report::{links, run::BUSIEST_LINKS, training};
+use crate::report::words::{run_headline, workload_name};
+use crate::report::{critical_path, links, run::BUSIEST_LINKS, training};
 use crate::simulation::Run;
 use crate::study::{compare::pace_name, explain::Explanation, repeats::Summary};
 use crate::topology::LinkId;
@@ -25,14 +25,19 @@ pub(crate) fn page(
     explanation: &Explanation,
 ) -> Page {
     let scenario = summary.fabric.scenario;
-    let answer = format!("{}\n{}", answer(summary), explain::verdict(explanation));
-    Page::new(headline(scenario, 0), answer)
+    let answer = format!(
+        "{}\n{}",
+        answer(summary),
+        explain::answer(summary, explanation)
+    );
+    Page::new(run_headline(scenario), answer)
         .section(Section::new("Summary").table(&["", ""], rows))
+        .section(critical_path::section(summary, explanation))
         .sections(training::sections(summary))
         .sections(flows::section(summary))
-        .section(explain::section(explanation, scenario))
+        .section(explain::section(summary, explanation))
         .sections(repeats(summary))
-        .section(load(summary))
+        .section(load(summary, explanation))
         .section(Section::new("When each rank finished").figure(&finishes(summary)))
         .section(queues::section(&summary.fabric.topology, recorded))
         .sections(replay::section(summary, recorded))
@@ -92,12 +97,12 @@ fn repeats(summary: &Summary<'_>) -> Option<Section> {
     Some(Section::new("From repeat to repeat").figure(&figure))
 }
 
-fn load(summary: &Summary<'_>) -> Section {
+fn load(summary: &Summary<'_>, explanation: &Explanation) -> Section {
     let mut section = Section::new("Load on the links").text(
         "A line stands for all links between two boxes, both ways, and has the colour of the \
          busiest.",
     );
-    if let Some(figure) = topology::fabric(summary) {
+    if let Some(figure) = topology::fabric(summary, &critical_path::marks(summary, explanation)) {
         section = section.figure(&figure);
     }
     if let Some(figure) = topology::node(summary) {

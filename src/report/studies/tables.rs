@@ -160,6 +160,7 @@ fn links(out: &mut dyn Write, summary: &Summary<'_>, _: &Run) -> io::Result<()> 
         "carried_bytes",
         "utilization",
         "queue",
+        "paused_s",
     ];
     let topology = &summary.fabric.topology;
     let row = |link: LinkId| {
@@ -176,6 +177,7 @@ fn links(out: &mut dyn Write, summary: &Summary<'_>, _: &Run) -> io::Result<()> 
             summary.link_bytes[link.index()].to_string(),
             summary.utilization(link).to_string(),
             text_cell(&topology.link_name(summary.fabric.port_of(link).0)),
+            summary.paused_s[link.index()].to_string(),
         ]
     };
     let rows = busiest(summary, usize::MAX).into_iter().map(row);

@@ -4,8 +4,10 @@
 use super::queues;
 use crate::collective::Merge;
 use crate::fabric::Fabric;
+use crate::report::critical_path::segment_name;
 use crate::report::words::workload_name;
 use crate::simulation::Run;
+use crate::study::critical_path::CriticalPath;
 use crate::topology::Topology;
 use crate::units::Instant;
 use crate::workload::Activity;
@@ -78,7 +80,12 @@ struct Writer<'a> {
     last_thread: u32,
 }
 
-pub(crate) fn write(out: &mut dyn Write, fabric: &Fabric<'_>, run: &Run) -> io::Result<()> {
+pub(crate) fn write(
+    out: &mut dyn Write,
+    fabric: &Fabric<'_>,
+    run: &Run,
+    path: &CriticalPath,
+) -> io::Result<()> {
     let topology = &fabric.topology;
     let mut writer = Writer {
         out,
@@ -97,6 +104,7 @@ pub(crate) fn write(out: &mut dyn Write, fabric: &Fabric<'_>, run: &Run) -> io::
         let track = writer.new_track(SHARED_PROCESS, &names[index])?;
         writer.emit(slice(&names[index], track, start, start + job.time))?;
     }
+    writer.critical_path(fabric, path)?;
     writer.training(run)?;
     writer.messages(run, &names)?;
     writer.queues(run)?;
@@ -146,6 +154,21 @@ impl Writer<'_> {
             self.name_process(process, &self.topology.host_name(node))?;
         }
         self.new_track(process, &format!("rank {rank} {verb}"))
+    }
+
+    fn critical_path(&mut self, fabric: &Fabric<'_>, path: &CriticalPath) -> io::Result<()> {
+        let track = self.new_track(SHARED_PROCESS, "critical path")?;
+        for segment in &path.segments {
+            let mut event = slice(
+                &segment.kind.to_string(),
+                track,
+                segment.time.start,
+                segment.time.end,
+            );
+            event["args"] = json!({ "at": segment_name(fabric, segment), "rank": segment.gpu });
+            self.emit(event)?;
+        }
+        Ok(())
     }
 
     fn training(&mut self, run: &Run) -> io::Result<()> {

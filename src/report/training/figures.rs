@@ -1,5 +1,6 @@
 //! The numbers of a training step: the `training` object of the JSON.
 
+use super::kind_name;
 use crate::formula::{Estimate, TrainingEstimate};
 use crate::scenario::{Parallelism, Scenario};
 use crate::study::repeats::Summary;
@@ -9,6 +10,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 const SECONDS_PER_HOUR: f64 = 3600.0;
+/// A part below this share of the step is a rounding error.
+const LEAST_PART: f64 = 1e-9;
 
 /// The optional numbers need a setting that a scenario may lack, such as the price of a GPU.
 #[derive(Debug, Clone, Serialize)]
@@ -17,6 +20,8 @@ pub(crate) struct Figures {
     /// The step on the software stack that was not simulated.
     pub(crate) other_stack_step_s: Option<f64>,
     pub(crate) compute_s: f64,
+    /// The part of `compute_s` beyond that of the busiest healthy GPU.
+    pub(crate) stragglers_s: f64,
     pub(crate) overhead: f64,
     pub(crate) exposed_s: PerKind<f64>,
     pub(crate) bubble_s: f64,
@@ -81,6 +86,7 @@ impl Figures {
                 .other_stack_extra_s
                 .map(|extra_s| timing.step_s + extra_s),
             compute_s: timing.compute_s,
+            stragglers_s: timing.stragglers_s,
             overhead: timing.overhead(),
             exposed_s: timing.exposed_s,
             bubble_s: estimate.bubble_s(timing),
@@ -92,7 +98,7 @@ impl Figures {
             tokens_per_s,
             cost_per_million_tokens: tokens.and_then(|tokens| cost(timing.step_s * 1e6 / tokens)),
             compute_only_cost_per_million_tokens: tokens
-                .and_then(|tokens| cost(timing.compute_s * 1e6 / tokens)),
+                .and_then(|tokens| cost(timing.healthy_compute_s() * 1e6 / tokens)),
             parameters: estimate.parameters,
             gradient_bytes: estimate.parameters * f64::from(training.gradient_bits) / 8.0,
             mfu: flops
@@ -103,6 +109,23 @@ impl Figures {
             time_to_train_s,
             cost_to_train: time_to_train_s.and_then(cost),
         })
+    }
+
+    /// The parts of the step that take any time, with their names. They add up to the step.
+    pub(crate) fn parts(&self) -> Vec<(String, f64)> {
+        let mut parts = vec![
+            ("compute".to_owned(), self.compute_s - self.stragglers_s),
+            ("stragglers".to_owned(), self.stragglers_s),
+            ("pipeline bubble".to_owned(), self.bubble_s),
+        ];
+        for &kind in Parallelism::ALL {
+            parts.push((
+                format!("{} parallelism", kind_name(kind)),
+                self.transfers_exposed_s(kind),
+            ));
+        }
+        parts.retain(|(_, time_s)| *time_s > LEAST_PART * self.step_s);
+        parts
     }
 
     /// The waiting for one kind of transfer, which leaves out the pipeline's bubble.

@@ -1,7 +1,7 @@
 //! Training steps in the HTML report.
 
+use super::Figures;
 use super::text::{TRAFFIC_HEADER, facts, traffic_rows};
-use super::{Figures, kind_name};
 use crate::report::figure::{Axis, Figure, Span, Unit, strips, waterfall};
 use crate::report::html::Section;
 use crate::report::words::workload_name;
@@ -10,9 +10,6 @@ use crate::study::repeats::Summary;
 use crate::transformer::Phase;
 use crate::units::{Duration, Instant};
 use crate::workload::{Activity, TrainingOutcome};
-
-/// A part below this share of the step is a rounding error.
-const LEAST_PART: f64 = 1e-9;
 
 // The figures show only this many steps, from the first.
 const CHARTED_STEPS: usize = 40;
@@ -61,23 +58,10 @@ pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
 }
 
 fn breakdown(figures: &Figures) -> Figure {
-    let mut parts = vec![
-        ("compute".to_owned(), figures.compute_s),
-        ("pipeline bubble".to_owned(), figures.bubble_s),
-    ];
-    for &kind in Parallelism::ALL.iter() {
-        let mut exposed_s = figures.exposed_s[kind];
-        // The bubble is part of the pipeline's exposed time, and is already listed.
-        if kind == Parallelism::Pp {
-            exposed_s -= figures.bubble_s;
-        }
-        parts.push((format!("{} parallelism", kind_name(kind)), exposed_s));
-    }
-    parts.retain(|(_, time_s)| *time_s > LEAST_PART * figures.step_s);
     waterfall(
         "Where the busiest GPU's step goes",
         Axis::linear("time", Unit::Seconds),
-        &parts,
+        &figures.parts(),
         "step",
     )
 }

@@ -84,20 +84,29 @@ pub(super) fn facts(
 }
 
 fn compute_phrase(figures: &Figures) -> String {
-    let compute = Duration::readable(figures.compute_s);
-    let mut phrase = format!(
+    let compute = Duration::readable(figures.compute_s - figures.stragglers_s);
+    let phrase = format!(
         "{compute}; overhead {} of the step",
         Share(figures.overhead)
     );
-    if figures.bubble_s != 0.0 {
-        let bubble = figures.bubble_s / figures.step_s;
-        let exposed = Share((figures.overhead - bubble).max(0.0));
-        phrase += &format!(
-            ": the pipeline's bubble {}, exposed transfers {exposed}",
-            Share(bubble)
-        );
+    let others = [
+        ("stragglers", figures.stragglers_s),
+        ("the pipeline's bubble", figures.bubble_s),
+    ];
+    let mut parts = Vec::new();
+    let mut exposed = figures.overhead;
+    for (name, time_s) in others.into_iter().filter(|&(_, time_s)| time_s > 0.0) {
+        parts.push(format!("{name} {}", Share(time_s / figures.step_s)));
+        exposed -= time_s / figures.step_s;
     }
-    phrase
+    if parts.is_empty() {
+        return phrase;
+    }
+    format!(
+        "{phrase}: {}, exposed transfers {}",
+        parts.join(", "),
+        Share(exposed.max(0.0))
+    )
 }
 
 fn memory_phrase(figures: &Figures) -> String {

@@ -84,7 +84,7 @@ pub(super) const CAUSES: [Cause; 14] = [
     Cause {
         name: "one-slow-nic",
         apply: |scenario, trial, share| {
-            slow_down(scenario, &first_nic(trial).unwrap_or_default(), share)
+            slow_down(scenario, &busiest_nic(trial).unwrap_or_default(), share)
         },
         describe: |_, share| format!("one NIC runs at {} of its rate", Share(share)),
         test: "run the test on each half of the hosts: only the half with that NIC is slow",
@@ -239,10 +239,13 @@ fn slow_down(scenario: &mut Scenario, links: &str, share: f64) {
     });
 }
 
-/// The name of the NIC of the first GPU on the first of the trial's nodes.
-fn first_nic(trial: &Trial<'_>) -> Option<String> {
+/// The name of a NIC that carries as much as any, so that it is no slower than the log requires.
+///
+/// The first and the last host are the roots of NCCL's two trees, and carry half as much as others.
+/// The third host has as many children as any.
+fn busiest_nic(trial: &Trial<'_>) -> Option<String> {
     let topology = Topology::build(&trial.scenario).ok()?;
-    let first_gpu = trial.nodes().first()? * topology.gpus_per_node;
+    let first_gpu = trial.nodes().into_iter().take(3).next_back()? * topology.gpus_per_node;
     let nics = topology.own_nics(first_gpu).ok()?;
     Some(topology.name(nics[0]))
 }

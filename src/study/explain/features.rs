@@ -7,7 +7,8 @@ pub(super) struct Feature {
     /// The feature's name in reports.
     pub(super) cause: &'static str,
     pub(super) meaning: &'static str,
-    pub(super) remove: fn(&mut Scenario),
+    /// It is also given the index of the workload that is explained.
+    pub(super) remove: fn(&mut Scenario, usize),
 }
 
 /// The features in the order in which they are added. Where two interact, the later one is charged.
@@ -18,12 +19,12 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "software",
         meaning: "the library's protocols, slices and latency",
-        remove: |scenario| scenario.library.model = LibraryModel::Textbook,
+        remove: |scenario, _| scenario.library.model = LibraryModel::Textbook,
     },
     Feature {
         cause: "efficiency",
         meaning: "links deliver less than their data sheets",
-        remove: |scenario| {
+        remove: |scenario, _| {
             scenario.tuning.nic_efficiency = Share::WHOLE;
             scenario.tuning.pcie_efficiency = Share::WHOLE;
             scenario.tuning.scale_up_efficiency = Share::WHOLE;
@@ -32,12 +33,12 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "headers",
         meaning: "packet headers",
-        remove: |scenario| scenario.transport.header = Bytes(0),
+        remove: |scenario, _| scenario.transport.header = Bytes(0),
     },
     Feature {
         cause: "window",
         meaning: "a fixed limit on bytes in flight",
-        remove: |scenario| {
+        remove: |scenario, _| {
             scenario.transport.window = Auto::Auto;
             scenario.transport.queue_pair_window = None;
         },
@@ -45,22 +46,25 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "oversubscription",
         meaning: "less capacity up than down",
-        remove: remove_oversubscription,
+        remove: |scenario, _| remove_oversubscription(scenario),
     },
     Feature {
         cause: "routing",
         meaning: "paths collide, against even spraying",
-        remove: |scenario| scenario.fabric.routing = Routing::Spray,
+        remove: |scenario, _| scenario.fabric.routing = Routing::Spray,
     },
     Feature {
         cause: "workloads",
         meaning: "the other workloads",
-        remove: |scenario| scenario.workloads.truncate(1),
+        remove: |scenario, subject| {
+            scenario.workloads.truncate(subject + 1);
+            scenario.left_out = (0..subject).collect();
+        },
     },
     Feature {
         cause: "slow-links",
         meaning: "links with less rate or more latency",
-        remove: |scenario| {
+        remove: |scenario, _| {
             for impairment in &mut scenario.impairments {
                 impairment.bandwidth_share = Share::WHOLE;
                 impairment.latency = Duration::ZERO;
@@ -70,12 +74,12 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "nic-cache",
         meaning: "queue pairs that miss the NIC's cache",
-        remove: |scenario| scenario.transport.queue_pair_cache = None,
+        remove: |scenario, _| scenario.transport.queue_pair_cache = None,
     },
     Feature {
         cause: "congestion",
         meaning: "finite buffers, flow control and congestion control",
-        remove: |scenario| {
+        remove: |scenario, _| {
             scenario.fabric.buffer = Default::default();
             scenario.fabric.shared_buffer = Default::default();
             scenario.transport.flow_control = Default::default();
@@ -86,7 +90,7 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "jitter",
         meaning: "random delay",
-        remove: |scenario| {
+        remove: |scenario, _| {
             for impairment in &mut scenario.impairments {
                 impairment.jitter = None;
             }
@@ -95,7 +99,7 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "loss",
         meaning: "lost packets and their recovery",
-        remove: |scenario| {
+        remove: |scenario, _| {
             for impairment in &mut scenario.impairments {
                 impairment.remove_loss();
             }
@@ -104,7 +108,7 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "faults",
         meaning: "links that go down and NICs that stall",
-        remove: |scenario| {
+        remove: |scenario, _| {
             for impairment in &mut scenario.impairments {
                 impairment.down = false;
                 impairment.stalled = false;
@@ -114,7 +118,7 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "stragglers",
         meaning: "late or slow ranks",
-        remove: |scenario| scenario.stragglers.clear(),
+        remove: |scenario, _| scenario.stragglers.clear(),
     },
 ];
 

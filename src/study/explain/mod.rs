@@ -4,12 +4,13 @@
 mod features;
 
 use super::compare::{paces, pairs};
+use super::critical_path::{CriticalPath, Culprit, MOST_TRIALS, culprits};
 use super::level::{Fidelity, at_level_of};
 use super::repeats::{Summary, simulate_together};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::Result;
-use crate::scenario::{Chooser, Scenario, Work};
+use crate::scenario::{Chooser, Metric, Scenario, Work};
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
 
@@ -113,11 +114,17 @@ pub(crate) struct Explanation {
     pub(crate) time_s: f64,
     /// Every cause, in order. Their times add up to `time_s`.
     pub(crate) parts: Vec<Part>,
+    /// The index of the workload whose formula the parts start from.
+    pub(crate) subject: usize,
+    /// These two are of the first repeat that finished.
+    pub(crate) path: CriticalPath,
+    pub(crate) culprits: Vec<Culprit>,
     pub(crate) fidelity: Fidelity,
     pub(crate) warnings: Vec<String>,
 }
 
-/// Explains `whole`, the result of the scenario as it is. An error is a cancellation.
+/// Explains `whole`, the result of the scenario as it is, with its trail. An error is a
+/// cancellation.
 pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Explanation> {
     let mut scenario = at_level_of(with_chosen_algorithms(whole), &whole.fabric);
     if whole.fabric.scenario.engine.requested_level().is_none() {
@@ -127,7 +134,15 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
     let repeats = whole.repeats.len();
     scenario.repeats = repeats as u32;
     scenario.within = None;
-    let outcomes = run_stages(stages(&scenario), progress)?;
+    scenario.metric = Metric::Time;
+    let subject = subject(whole);
+    let path = CriticalPath::of(whole, &|| progress(0.0))?;
+    let halves = Parts::new(progress, 2);
+    let (outcomes, culprits) = rayon::join(
+        || run_stages(stages(&scenario, subject), &|share| halves.report(0, share)),
+        || culprits(whole, &path, &|share| halves.report(1, share)),
+    );
+    let outcomes = outcomes?;
 
     // The parts are found last to first, from the whole scenario down to the formula.
     let mut after = Sample::of(whole, repeats);
@@ -159,13 +174,13 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
             None => parts.push(Part::absent(feature)),
         }
     }
-    let formula = Sample::exact(formula_s(whole), repeats);
-    parts.push(Part::between(
-        "schedule",
-        "real messages on the ranks as placed, with nothing wrong",
-        &formula,
-        &after,
-    ));
+    let formula = Sample::exact(formula_s(whole, subject), repeats);
+    let meaning = if whole.estimates[subject].training.is_some() {
+        "real messages, less the formula's share of the causes below"
+    } else {
+        "real messages on the ranks as placed, with nothing wrong"
+    };
+    parts.push(Part::between("schedule", meaning, &formula, &after));
     parts.push(Part::between(
         "formula",
         "the closed form",
@@ -177,14 +192,28 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
     Ok(Explanation {
         time_s,
         parts,
+        subject,
+        path,
+        culprits: culprits?,
         fidelity,
         warnings,
     })
 }
 
-/// How many simulations `explain` makes, at most.
+/// About how many simulations `explain` makes.
 pub(crate) fn simulations(scenario: &Scenario) -> usize {
-    stages(scenario).iter().flatten().count()
+    let suspected =
+        scenario.impairments.len() + scenario.stragglers.len() + scenario.workloads.len();
+    stages(scenario, 0).iter().flatten().count() + suspected.min(MOST_TRIALS)
+}
+
+/// The workload that the explained time is of: the first if it trains, and else the last to end.
+fn subject(whole: &Summary<'_>) -> usize {
+    if whole.timings[0].is_some() {
+        0
+    } else {
+        whole.first.last_job.into()
+    }
 }
 
 /// Fixes the algorithms that the library chose. Every stage keeps them, since the formula is for
@@ -203,12 +232,12 @@ fn with_chosen_algorithms(whole: &Summary<'_>) -> Scenario {
 
 /// For each feature, the scenario without it and without all later features. A stage is `None` if
 /// the scenario does not have its feature.
-fn stages(scenario: &Scenario) -> Vec<Option<Scenario>> {
+fn stages(scenario: &Scenario, subject: usize) -> Vec<Option<Scenario>> {
     let mut stages = vec![None; FEATURES.len()];
     let mut with = scenario.clone();
     for (stage, feature) in stages.iter_mut().zip(FEATURES).rev() {
         let mut without = with.clone();
-        (feature.remove)(&mut without);
+        (feature.remove)(&mut without, subject);
         if without != with {
             *stage = Some(without.clone());
         }
@@ -255,11 +284,10 @@ fn mean(times: &[Option<f64>]) -> f64 {
     TimeStats::of(&finished).mean_s
 }
 
-/// What the closed form gives for the first workload alone.
-fn formula_s(whole: &Summary<'_>) -> f64 {
-    let start = whole.fabric.scenario.workloads[0].start;
-    let estimate = &whole.estimates[0];
-    estimate
-        .step_s()
-        .unwrap_or(start.seconds() + estimate.time_s())
+/// What the closed form gives for one workload alone. Only the first is measured by its steps.
+fn formula_s(whole: &Summary<'_>, subject: usize) -> f64 {
+    let start = whole.fabric.scenario.workloads[subject].start;
+    let estimate = &whole.estimates[subject];
+    let step_s = estimate.step_s().filter(|_| subject == 0);
+    step_s.unwrap_or(start.seconds() + estimate.time_s())
 }

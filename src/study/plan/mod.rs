@@ -64,9 +64,10 @@ impl Trial {
         let timing = summary.timings[0];
         let drawn_s = timing.map_or(summary.job_times_s[0], |timing| timing.step_s);
         // A limit must not rest on the luck of having drawn no rare timeout, or one.
-        let luck_s = summary.pace.mean_s - summary.pace.expected_s;
-        let time_s = (drawn_s - luck_s).max(drawn_s.min(summary.pace.least_s));
-        let compute_s = timing.map_or(0.0, |timing| timing.compute_s);
+        let spread = summary.first_workload();
+        let luck_s = spread.mean_s - spread.expected_s;
+        let time_s = (drawn_s - luck_s).max(drawn_s.min(spread.least_s));
+        let compute_s = timing.map_or(0.0, |timing| timing.healthy_compute_s());
         let allowed_s = match target {
             Target::Overhead(share) => compute_s / (1.0 - share),
             Target::Duration(allowed_s) => allowed_s,
@@ -78,7 +79,7 @@ impl Trial {
         };
         let is_random = summary.fabric.scenario.is_random();
         let interval_s = if is_random && summary.repeats.len() > 1 {
-            Some(summary.pace.ci95_s)
+            Some(spread.ci95_s)
         } else {
             None
         };

@@ -2,9 +2,10 @@
 
 use super::FlowFigures;
 use crate::engine::Counters;
-use crate::scenario::Scenario;
+use crate::fabric::Fabric;
 use crate::simulation::Run;
 use crate::transformer::Timing;
+use crate::units::Instant;
 
 /// The numbers of a run that are averaged. `Summary` describes each of them.
 #[derive(Default)]
@@ -15,6 +16,7 @@ pub(super) struct Measures {
     pub(super) timings: Vec<Option<Timing>>,
     pub(super) flow_finishes_s: Vec<Vec<f64>>,
     pub(super) flow_figures: Vec<Option<FlowFigures>>,
+    pub(super) paused_s: Vec<f64>,
     pub(super) peak_queue_bytes: Vec<f64>,
     /// Those of any run, each once.
     pub(super) caveats: Vec<String>,
@@ -27,7 +29,8 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    pub(super) fn add(&mut self, scenario: &Scenario, run: &Run) {
+    pub(super) fn add(&mut self, fabric: &Fabric<'_>, run: &Run) {
+        let scenario = fabric.scenario;
         self.runs += 1;
         let totals = &mut self.totals;
         totals.counters = totals
@@ -50,6 +53,10 @@ impl Sums {
                 figures.get_or_insert_default().add(&job.flows);
             }
         }
+        let whole = Instant::START..Instant::START + run.time;
+        let links = fabric.topology.graph.edge_indices();
+        let paused_s = links.map(|link| run.traffic.paused(fabric, link, &whole).seconds());
+        add_each(&mut totals.paused_s, paused_s);
         let peaks = run
             .traffic
             .peak_queue_bytes
@@ -90,6 +97,7 @@ impl Sums {
                 .collect(),
             flow_finishes_s: totals.flow_finishes_s.into_iter().map(means).collect(),
             flow_figures: totals.flow_figures,
+            paused_s: means(totals.paused_s),
             peak_queue_bytes: means(totals.peak_queue_bytes),
             caveats: totals.caveats,
         }

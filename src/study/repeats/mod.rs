@@ -36,18 +36,16 @@ pub(crate) fn simulate<'a>(
     recording: Recording,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let summary = summarise(scenario, scenario.first_repeats(), recording, progress)?;
-    with_alone_times(summary, progress)
+    with_alone_times(simulate_recorded(scenario, recording, progress)?, progress)
 }
 
-/// The same, with at least so many repeats.
+/// The same as `simulate_together`, with at least so many repeats.
 pub(super) fn simulate_at_least<'a>(
     scenario: &'a Scenario,
     repeats: u32,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let summary = summarise(scenario, repeats, Recording::default(), progress)?;
-    with_alone_times(summary, progress)
+    summarise(scenario, repeats, Recording::default(), progress)
 }
 
 /// The same as `simulate` for a study that shows no workload's time alone, which saves those runs.
@@ -55,8 +53,16 @@ pub(super) fn simulate_together<'a>(
     scenario: &'a Scenario,
     progress: Progress<'_>,
 ) -> Result<Summary<'a>> {
-    let repeats = scenario.first_repeats();
-    summarise(scenario, repeats, Recording::default(), progress)
+    simulate_recorded(scenario, Recording::default(), progress)
+}
+
+/// The same, with a recording of the first repeat that finishes.
+pub(crate) fn simulate_recorded<'a>(
+    scenario: &'a Scenario,
+    recording: Recording,
+    progress: Progress<'_>,
+) -> Result<Summary<'a>> {
+    summarise(scenario, scenario.first_repeats(), recording, progress)
 }
 
 fn with_alone_times<'a>(mut summary: Summary<'a>, progress: Progress<'_>) -> Result<Summary<'a>> {
@@ -107,15 +113,10 @@ fn summarise<'a>(
     for job in &first.jobs {
         warnings.extend_from_slice(&job.warnings);
     }
-    let setbacks = formula::Setbacks {
-        timeouts_s: means.counters.timeouts * first.traffic.limits.timeout.seconds(),
-        has_resends: means.counters.resent_packets > 0.0,
-    };
     warnings.extend(formula::training_warnings(
         scenario,
         &estimates,
         &means.timings,
-        setbacks,
     ));
 
     Ok(Summary {
@@ -133,6 +134,7 @@ fn summarise<'a>(
         timings: means.timings,
         flow_finishes_s: means.flow_finishes_s,
         flow_figures: means.flow_figures,
+        paused_s: means.paused_s,
         peak_queue_bytes: means.peak_queue_bytes,
         caveats,
         warnings,
@@ -164,11 +166,11 @@ struct Tally {
 
 impl Tally {
     /// Takes the next repeat. Any error but a failed job ends the work.
-    fn add(&mut self, scenario: &Scenario, outcome: Result<Run>) -> Result<()> {
+    fn add(&mut self, fabric: &Fabric<'_>, outcome: Result<Run>) -> Result<()> {
         match outcome {
             Ok(run) => {
-                self.repeats.push(Ok(Repeat::of(scenario, &run)));
-                self.sums.add(scenario, &run);
+                self.repeats.push(Ok(Repeat::of(fabric.scenario, &run)));
+                self.sums.add(fabric, &run);
                 if self.repeats.len() == 1 {
                     self.recorded = Some(run);
                 }
@@ -217,7 +219,7 @@ impl Runner<'_> {
         for batch in numbers.clone().collect::<Vec<_>>().chunks(BATCH_SIZE) {
             let outcomes: Vec<Result<Run>> = batch.par_iter().map(run).collect::<Result<_>>()?;
             for outcome in outcomes {
-                tally.add(self.fabric.scenario, outcome)?;
+                tally.add(self.fabric, outcome)?;
             }
         }
         Ok(())
@@ -233,7 +235,7 @@ impl Runner<'_> {
         let scenario = self.fabric.scenario;
         let mut tally = Tally::default();
         if let Some(outcome) = first_run {
-            tally.add(scenario, outcome)?;
+            tally.add(self.fabric, outcome)?;
         }
         let mut round = tally.repeats.len() as u32..first_count;
         // Under `within` the number of rounds is unknown, so each takes half of what is left.

@@ -21,6 +21,11 @@ impl Spread {
             pace: statistics(fabric, &finished, |repeat| repeat.pace_s, steps),
         }
     }
+
+    pub(super) fn of_first_workload(fabric: &Fabric<'_>, repeats: &[Result<Repeat>]) -> TimeStats {
+        let finished: Vec<&Repeat> = repeats.iter().flatten().collect();
+        statistics(fabric, &finished, |repeat| repeat.first_workload_s, 1)
+    }
 }
 
 /// The time is that of one of so many `steps`, among which an event's cost is shared.

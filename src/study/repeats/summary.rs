@@ -1,5 +1,6 @@
 //! The result of all repeats of a scenario, and the figures that follow from it.
 
+use super::spread::Spread;
 use super::{FlowFigures, FlowStats};
 use crate::engine::WidestLimits;
 use crate::engine::{Counters, Expected};
@@ -22,6 +23,8 @@ pub(crate) struct Repeat {
     pub(crate) time_s: f64,
     /// What studies compare: the first workload's step time if it trains, and else `time_s`.
     pub(crate) pace_s: f64,
+    /// The first workload's own time.
+    pub(super) first_workload_s: f64,
     /// The scenario's `metric`, which as a rule is `pace_s`.
     pub(crate) metric: f64,
     pub(crate) counters: Counters,
@@ -45,6 +48,7 @@ impl Repeat {
         Self {
             time_s,
             pace_s,
+            first_workload_s: run.jobs[0].time.seconds(),
             metric: of_flows.unwrap_or(pace_s),
             counters: run.traffic.counters,
             expected: run.traffic.expected,
@@ -82,6 +86,8 @@ pub(crate) struct Summary<'a> {
     pub(crate) flow_finishes_s: Vec<Vec<f64>>,
     /// The figures of each workload of plain flows that is not in the background.
     pub(crate) flow_figures: Vec<Option<FlowFigures>>,
+    /// How long each link was paused, or out of credit.
+    pub(crate) paused_s: Vec<f64>,
     /// The longest queue of each link, if the level has queues of packets.
     pub(crate) peak_queue_bytes: Vec<f64>,
     /// Why the level may be further from the truth than it promises. These are warnings too.
@@ -107,9 +113,21 @@ impl Summary<'_> {
 
     /// They are worked out when first asked for, since that may take another run.
     pub(crate) fn suspects(&self) -> &[Suspect] {
-        let repeat = self.repeats.iter().position(Result::is_ok).unwrap_or(0);
         self.suspects
-            .get_or_init(|| suspects(&self.fabric, &self.first, repeat as u32))
+            .get_or_init(|| suspects(&self.fabric, &self.first, self.first_repeat()))
+    }
+
+    /// The number of the repeat that `first` is.
+    pub(crate) fn first_repeat(&self) -> u32 {
+        self.repeats.iter().position(Result::is_ok).unwrap_or(0) as u32
+    }
+
+    /// The statistics of the first workload's own time, or of its step time if it trains.
+    pub(crate) fn first_workload(&self) -> TimeStats {
+        if self.timings[0].is_some() || self.job_times_s.len() == 1 {
+            return self.pace;
+        }
+        Spread::of_first_workload(&self.fabric, &self.repeats)
     }
 
     /// Whether a job in the background was still in its first pass when the run ended.

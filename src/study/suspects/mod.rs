@@ -1,27 +1,23 @@
-//! Names the links and ranks that are likely at fault, from what an operator can see: each
-//! connection's recoveries (NAKs and timeouts), throughput and route, the switches' drop and pause
-//! counters, and when ranks entered collectives. It also knows the cluster as it was designed,
-//! but never which links are impaired.
+//! Names the links, NICs and GPUs that are likely at fault, from what an operator can see: each
+//! connection's recoveries (NAKs and timeouts), throughput and route; the switches' counters of drops
+//! and paused time, and their logs of links that went down; and how long ranks computed, and when
+//! they entered collectives. It also knows the cluster as it was designed, but never which links
+//! are impaired.
 
 mod crossings;
+mod gpus;
 mod lossy;
+mod ports;
 mod slow;
 
 use super::level::at_level_of;
 use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::simulation::{self, Recording, Run};
-use crate::units::{Duration, Share};
 use serde::Serialize;
-use std::cmp::Reverse;
+use std::collections::HashSet;
 
 const MOST_SUSPECTS: usize = 10;
-/// A rank is late if the others waited for it alone for this share of the run.
-const LATE_SHARE: f64 = 0.05;
-/// A late rank must also exceed the median lateness by this factor.
-const LATE_CONTRAST: u64 = 4;
-/// The median lateness is taken as zero if fewer ranks than this were ever last.
-const FEWEST_FOR_MEDIAN: usize = 4;
 
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Suspect {
@@ -31,20 +27,36 @@ pub(crate) struct Suspect {
 
 /// Lists the likeliest suspects first. Links that the evidence cannot tell apart are all named.
 pub(crate) fn suspects(fabric: &Fabric<'_>, run: &Run, repeat: u32) -> Vec<Suspect> {
-    let mut found = lossy::lossy_links(fabric, run);
-    found.extend(slow::slow_links(fabric, run));
-    if !found.is_empty() {
-        let busy = busy_links(fabric, repeat).unwrap_or_else(|| found.clone());
-        found.retain(|suspect| busy.iter().all(|link| link.name != suspect.name));
+    // Colliding routes make peers differ too, and clearing those takes a second run. That is saved
+    // where it could only clear them all.
+    let mut impairments = fabric.scenario.impairments.iter();
+    let compares_peers = impairments.any(|impairment| impairment.bandwidth_share.0 < 1.0);
+    let mut in_network = in_traffic(fabric, run, compares_peers);
+    if !in_network.is_empty() {
+        let busy = busy_links(fabric, repeat, compares_peers).unwrap_or_else(|| in_network.clone());
+        in_network.retain(|suspect| busy.iter().all(|link| link.name != suspect.name));
     }
-    found.extend(late_ranks(fabric, run));
+    let mut found = ports::flapping_links(fabric, run);
+    found.extend(gpus::slow_gpus(fabric, run));
+    found.extend(in_network);
+    found.extend(gpus::late_ranks(fabric, run));
+    let mut names = HashSet::new();
+    found.retain(|suspect| names.insert(suspect.name.clone()));
     found.truncate(MOST_SUSPECTS);
+    found
+}
+
+/// What the traffic's counters point to.
+fn in_traffic(fabric: &Fabric<'_>, run: &Run, compares_peers: bool) -> Vec<Suspect> {
+    let mut found = ports::pausing_nics(fabric, run);
+    found.extend(lossy::lossy_links(fabric, run));
+    found.extend(slow::slow_links(fabric, run, compares_peers));
     found
 }
 
 /// The links that look as bad when the cluster is as designed, since traffic alone does that to
 /// them. It is `None` if the run was itself of that cluster.
-fn busy_links(fabric: &Fabric<'_>, repeat: u32) -> Option<Vec<Suspect>> {
+fn busy_links(fabric: &Fabric<'_>, repeat: u32, compares_peers: bool) -> Option<Vec<Suspect>> {
     let mut design = at_level_of(fabric.scenario.clone(), fabric);
     if design.impairments.is_empty() {
         return None;
@@ -53,36 +65,7 @@ fn busy_links(fabric: &Fabric<'_>, repeat: u32) -> Option<Vec<Suspect>> {
     let on_design = || -> Result<Vec<Suspect>> {
         let sound = Fabric::new(&design)?;
         let run = simulation::run(&sound, repeat, Recording::default(), &|_| Ok(()))?;
-        let mut links = lossy::lossy_links(&sound, &run);
-        links.extend(slow::slow_links(&sound, &run));
-        Ok(links)
+        Ok(in_traffic(&sound, &run, compares_peers))
     };
     Some(on_design().unwrap_or_default())
-}
-
-fn late_ranks(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
-    let mut late: Vec<_> = run.lateness.iter().collect();
-    late.sort_unstable_by_key(|&(rank, lateness)| Reverse((lateness, rank)));
-    // Some rank is always last, so only one that stands out from the other late ones is at fault.
-    let median = if late.len() >= FEWEST_FOR_MEDIAN {
-        let (_, &lateness) = late[late.len() / 2];
-        lateness
-    } else {
-        Duration::ZERO
-    };
-
-    let run_s = run.time.seconds();
-    let mut found = Vec::new();
-    for (&rank, &lateness) in late {
-        if lateness.seconds() > LATE_SHARE * run_s && lateness > median * LATE_CONTRAST {
-            found.push(Suspect {
-                name: fabric.topology.name(fabric.topology.gpu(rank)),
-                evidence: format!(
-                    "rank {rank} entered collectives last by {lateness}, {} of the run",
-                    Share(lateness.seconds() / run_s)
-                ),
-            });
-        }
-    }
-    found
 }

@@ -1,4 +1,4 @@
-//! Finds links on which every connection is slower than sharing explains.
+//! Finds links on which every connection is slower than sharing explains, or than its peers are.
 
 use super::Suspect;
 use super::crossings::{Crossing, crossings};
@@ -8,48 +8,101 @@ use crate::scenario::CongestionControl;
 use crate::simulation::Run;
 use crate::topology::LinkId;
 use crate::units::Rate;
-use std::cmp::Reverse;
+use rustc_hash::FxHashMap;
+use statrs::statistics::{Data, Median};
 
-/// A connection is slow if it gets less than this share of its fair rate.
+/// A connection is slow if it gets less than this share of its fair rate,
 const SLOW_SHARE: f64 = 0.75;
+/// or less than this share of the median rate of the connections that send as much.
+const PEERS_SHARE: f64 = 0.6;
 /// Short messages show latency, not throughput. A connection counts only if its mean busy period
 /// holds this many round trips' worth of data.
 const LEAST_ROUND_TRIPS: f64 = 8.0;
 
-pub(super) fn slow_links(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
+pub(super) fn slow_links(fabric: &Fabric<'_>, run: &Run, compares_peers: bool) -> Vec<Suspect> {
     // A fair rate can only be worked out from all who share a link.
-    if transport_may_be_the_limit(fabric, run) || run.traffic.is_partly_observed() {
+    let knows_fair_rates =
+        !transport_may_be_the_limit(fabric, run) && !run.traffic.is_partly_observed();
+    if !knows_fair_rates && !compares_peers {
         return Vec::new();
     }
     let all = &run.traffic.observations;
     let rates = Rates::new(fabric, all);
     let observations: Vec<&Observation> = all.iter().filter(|seen| rates.is_long(seen)).collect();
-    let is_slow: Vec<bool> = observations
-        .iter()
-        .map(|seen| rates.is_slow(seen))
-        .collect();
+    let medians = rates.medians_by_packets(&observations);
+    let shortfall = |seen: &&Observation| {
+        let fair = rates.fair(seen) * f64::from(knows_fair_rates);
+        let usual = medians[&seen.tally.packets] * f64::from(compares_peers);
+        let achieved = rates.achieved(seen);
+        if achieved < PEERS_SHARE * usual && usual > fair {
+            Some(Shortfall {
+                achieved,
+                owed: usual,
+            })
+        } else {
+            (achieved < SLOW_SHARE * fair).then_some(Shortfall {
+                achieved,
+                owed: fair,
+            })
+        }
+    };
+    let shortfalls: Vec<Option<Shortfall>> = observations.iter().map(shortfall).collect();
     // A link can be singled out only if some connections are slow and others are not.
-    if !is_slow.contains(&true) || !is_slow.contains(&false) {
+    if shortfalls.iter().all(Option::is_some) || shortfalls.iter().all(Option::is_none) {
         return Vec::new();
     }
 
-    let mut slow = crossings(fabric, &observations);
-    slow.retain(|crossing| crossing.connections.iter().all(|&index| is_slow[index]));
+    let with_least_shortfall = |crossing: Crossing| {
+        let all: Option<Vec<_>> = crossing
+            .connections
+            .iter()
+            .map(|&index| shortfalls[index])
+            .collect();
+        let least = all?
+            .into_iter()
+            .max_by(|one, other| one.share().total_cmp(&other.share()))?;
+        Some(SlowLink { crossing, least })
+    };
+    let crossings = crossings(fabric, &observations).into_iter();
+    let mut slow: Vec<SlowLink> = crossings.filter_map(with_least_shortfall).collect();
     drop_explained(&mut slow, observations.len());
-    slow.sort_by_key(|crossing| Reverse(crossing.connections.len()));
-    let suspect = |crossing: Crossing| {
-        let example = observations[crossing.connections[0]];
-        Suspect {
-            name: crossing.name,
-            evidence: format!(
-                "all {} of its connections are slow, such as {} where {} is owed",
-                crossing.connections.len(),
-                Rate(rates.achieved(example)),
-                Rate(rates.fair(example))
-            ),
-        }
+    slow.sort_by(|one, other| other.weight().total_cmp(&one.weight()));
+    let suspect = |SlowLink { crossing, least }| Suspect {
+        name: crossing.name,
+        evidence: format!(
+            "all {} of its connections are slow; the best gets {} where {} is to be expected",
+            crossing.connections.len(),
+            Rate(least.achieved),
+            Rate(least.owed)
+        ),
     };
     slow.into_iter().map(suspect).collect()
+}
+
+/// The rate that a slow connection got, and the rate that it should have got.
+#[derive(Clone, Copy)]
+struct Shortfall {
+    achieved: f64,
+    owed: f64,
+}
+
+impl Shortfall {
+    fn share(self) -> f64 {
+        self.achieved / self.owed
+    }
+}
+
+/// A link whose connections are all slow, with the one that is least so.
+struct SlowLink {
+    crossing: Crossing,
+    least: Shortfall,
+}
+
+impl SlowLink {
+    /// It grows with the number of connections, and with how slow they all are.
+    fn weight(&self) -> f64 {
+        -self.least.share().ln() * self.crossing.connections.len() as f64
+    }
 }
 
 /// Whether connections may be slow for a reason other than a link's rate.
@@ -64,20 +117,17 @@ fn transport_may_be_the_limit(fabric: &Fabric<'_>, run: &Run) -> bool {
     is_throttled || is_self_limited || counters.pauses > 0 || counters.resent_packets > 0
 }
 
-/// Drops a link if each of its connections also crosses a link that explains more connections.
-fn drop_explained(slow: &mut Vec<Crossing>, connection_count: usize) {
-    let mut most_explained = vec![0; connection_count];
-    for crossing in slow.iter() {
-        for &index in &crossing.connections {
-            most_explained[index] = crossing.connections.len().max(most_explained[index]);
+/// Drops a link if each of its connections also crosses a link with more weight.
+fn drop_explained(slow: &mut Vec<SlowLink>, connection_count: usize) {
+    let mut most_weight = vec![0.0; connection_count];
+    for link in slow.iter() {
+        for &index in &link.crossing.connections {
+            most_weight[index] = link.weight().max(most_weight[index]);
         }
     }
-    slow.retain(|crossing| {
-        let explained = crossing.connections.len();
-        crossing
-            .connections
-            .iter()
-            .any(|&index| most_explained[index] == explained)
+    slow.retain(|link| {
+        let mut connections = link.crossing.connections.iter();
+        connections.any(|&index| most_weight[index] == link.weight())
     });
 }
 
@@ -130,7 +180,16 @@ impl<'a> Rates<'a> {
         sending_s > LEAST_ROUND_TRIPS * round_trip_s * observation.tally.busy_periods as f64
     }
 
-    fn is_slow(&self, observation: &Observation) -> bool {
-        self.achieved(observation) < SLOW_SHARE * self.fair(observation)
+    /// The median rate of the connections that have sent each number of packets.
+    fn medians_by_packets(&self, observations: &[&Observation]) -> FxHashMap<u64, f64> {
+        let mut peers: FxHashMap<u64, Vec<f64>> = FxHashMap::default();
+        for seen in observations {
+            peers
+                .entry(seen.tally.packets)
+                .or_default()
+                .push(self.achieved(seen));
+        }
+        let median = |(packets, rates)| (packets, Data::new(rates).median());
+        peers.into_iter().map(median).collect()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A rank's GPU and its host each compute one node at a time.
 
+use super::trail::{Dependency, Trail};
 use super::{Job, JobOutcome, Runtime, Setting};
 use crate::collective::Call;
 use crate::engine::{GroupId, OperationId, Signal};
@@ -40,25 +41,28 @@ impl From<Topic> for super::Topic {
 struct Rank {
     /// For each node, how many nodes it still waits for.
     missing_inputs: Vec<u32>,
-    /// When the GPU and the host have done what they were given.
-    gpu_free_at: Instant,
-    host_free_at: Instant,
-    /// What the GPU's compute times are multiplied by.
-    slowdown: f64,
+    gpu: Processor,
+    host: Processor,
     finish: Instant,
 }
 
-impl Rank {
-    /// Queues work on the GPU or the host, and returns when it ends.
-    fn compute(&mut self, now: Instant, time: Duration, on_host: bool) -> Instant {
-        if on_host {
-            self.host_free_at = self.host_free_at.max(now) + time;
-            self.host_free_at
-        } else {
-            let time = Duration::from_picos(time.picos() * self.slowdown);
-            self.gpu_free_at = self.gpu_free_at.max(now) + time;
-            self.gpu_free_at
+/// A GPU or a host, which computes one node at a time.
+#[derive(Default)]
+struct Processor {
+    /// When it has done what it was given, and what leads to that.
+    free_at: Instant,
+    trail: Trail,
+}
+
+impl Processor {
+    /// Queues work for the rank on that GPU.
+    fn compute(&mut self, runtime: &Runtime<'_>, gpu: u32, time: Duration) {
+        if runtime.now() >= self.free_at {
+            self.free_at = runtime.now();
+            self.trail = runtime.cause.clone();
         }
+        self.free_at += time;
+        self.trail = self.trail.then(self.free_at, gpu, Dependency::Compute);
     }
 }
 
@@ -74,6 +78,7 @@ pub(super) struct TraceJob<'a> {
     setting: Setting<'a>,
     trace: &'a Trace,
     ranks: Vec<Rank>,
+    speeds: Speeds,
     groups: Vec<GroupId>,
     open_transfers: FxHashMap<u32, OpenTransfer>,
     total_nodes: usize,
@@ -87,6 +92,7 @@ impl<'a> TraceJob<'a> {
             setting.scenario,
             &setting.ranks,
             setting.key.with(NOISE_KEY),
+            |rank| rank,
         );
         let mut ranks = Vec::new();
         for (rank, nodes) in trace.ranks.iter().enumerate() {
@@ -96,9 +102,8 @@ impl<'a> TraceJob<'a> {
             }
             ranks.push(Rank {
                 missing_inputs,
-                gpu_free_at: Instant::START,
-                host_free_at: Instant::START,
-                slowdown: speeds.factor(rank, 0),
+                gpu: Processor::default(),
+                host: Processor::default(),
                 finish: setting.starts[rank],
             });
         }
@@ -107,6 +112,7 @@ impl<'a> TraceJob<'a> {
             setting,
             trace,
             ranks,
+            speeds,
             groups: Vec::new(),
             open_transfers: FxHashMap::default(),
             total_nodes,
@@ -130,20 +136,39 @@ impl<'a> TraceJob<'a> {
     }
 
     fn begin_node(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
-        let now = runtime.now();
-        let end = match self.trace.ranks[rank as usize][node as usize].task {
-            Task::Nothing => now,
-            Task::Compute { time, on_host } => {
-                self.ranks[rank as usize].compute(now, time, on_host)
+        match self.trace.ranks[rank as usize][node as usize].task {
+            Task::Nothing => self.end_node_now(runtime, rank, node),
+            Task::Compute { mut time, on_host } => {
+                let state = &mut self.ranks[rank as usize];
+                let processor = if on_host {
+                    &mut state.host
+                } else {
+                    let factor = self.speeds.factor_in_pass(rank as usize, 0, node);
+                    time = Duration::from_picos(time.picos() * factor);
+                    &mut state.gpu
+                };
+                processor.compute(runtime, self.setting.ranks[rank as usize], time);
+                let topic = Topic::NodeEnds { rank, node }.into();
+                runtime.set_timer(
+                    self.setting.job,
+                    processor.free_at,
+                    topic,
+                    processor.trail.clone(),
+                );
             }
-            Task::Join { transfer, member } => return self.join(runtime, transfer, member, node),
-        };
-        self.end_node_at(runtime, end, rank, node);
+            Task::Join { transfer, member } => self.join(runtime, transfer, member, node)?,
+        }
         Ok(())
     }
 
-    fn end_node_at(&self, runtime: &mut Runtime<'_>, at: Instant, rank: u32, node: u32) {
-        runtime.set_timer(self.setting.job, at, Topic::NodeEnds { rank, node }.into());
+    fn end_node_now(&self, runtime: &mut Runtime<'_>, rank: u32, node: u32) {
+        let topic = Topic::NodeEnds { rank, node }.into();
+        runtime.set_timer(
+            self.setting.job,
+            runtime.now(),
+            topic,
+            runtime.cause.clone(),
+        );
     }
 
     fn end_node(&mut self, runtime: &mut Runtime<'_>, rank: u32, node: u32) -> Result<()> {
@@ -199,7 +224,7 @@ impl<'a> TraceJob<'a> {
         } else if open.unfinished_members == 0 {
             // The data was there before the receive.
             let receiver = self.ranks_of(transfer)[RECEIVER as usize];
-            self.end_node_at(runtime, runtime.now(), receiver, node);
+            self.end_node_now(runtime, receiver, node);
             return Ok(());
         }
         self.open_transfers.insert(transfer, open);
@@ -217,7 +242,7 @@ impl<'a> TraceJob<'a> {
         }
         if let Some(node) = node {
             let rank = self.ranks_of(transfer)[member as usize];
-            self.end_node_at(runtime, runtime.now(), rank, node);
+            self.end_node_now(runtime, rank, node);
         }
     }
 
@@ -253,7 +278,8 @@ impl Job for TraceJob<'_> {
             self.groups.push(runtime.group(job, gpus)?);
         }
         for (rank, &start) in (0..).zip(&self.setting.starts) {
-            runtime.set_timer(job, start, Topic::RankStarts { rank }.into());
+            let trail = runtime.trail_to_start(&self.setting, rank as usize);
+            runtime.set_timer(job, start, Topic::RankStarts { rank }.into(), trail);
         }
         Ok(())
     }

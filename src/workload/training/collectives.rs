@@ -2,14 +2,18 @@
 
 use super::Topic;
 use super::reuse::ReusedTimes;
+use super::strand::{ReusedCall, Strand};
 use super::teams::{TEAMS, Teams, call_of};
 use crate::engine::{GroupId, JobId, OperationId};
 use crate::error::Result;
 use crate::event::Key;
 use crate::transformer::{Direction, Exchange, Program, Team};
 use crate::units::Instant;
+use crate::workload::trail::{GroupCall, Trail};
 use crate::workload::{Runtime, Setting};
+use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// The keys of the teams come after those of the pipeline's directions.
 const FIRST_TEAM_KEY: u32 = Direction::BOTH.len() as u32;
@@ -40,6 +44,10 @@ struct GroupState {
     /// How many members have reached the present reused call, and when the latest did.
     arrivals: usize,
     latest_arrival: Instant,
+    /// What has led to that arrival.
+    arriving: Strand,
+    /// What has led to the group's latest completion.
+    completed: Strand,
 }
 
 /// A rank is done with a collective of this team, now or later.
@@ -61,6 +69,8 @@ pub(super) struct Collectives {
     /// For each rank, its place in each team.
     memberships: Vec<[Membership; TEAMS]>,
     completions: Vec<Completion>,
+    /// The reused calls that trails have named.
+    described: FxHashMap<ReusedCall, Arc<GroupCall>>,
 }
 
 impl Collectives {
@@ -93,6 +103,7 @@ impl Collectives {
             reused_times,
             memberships,
             completions: Vec::new(),
+            described: FxHashMap::default(),
         }
     }
 
@@ -106,6 +117,32 @@ impl Collectives {
         self.completions.pop()
     }
 
+    /// What has led to a completion that is being handled.
+    pub(super) fn strand_of(&self, completion: Completion) -> &Strand {
+        let team = completion.team as usize;
+        let group = self.memberships[completion.rank as usize][team].group;
+        &self.states[team][group as usize].completed
+    }
+
+    /// A strand as a trail that ends at some time.
+    pub(super) fn trail(&mut self, strand: &Strand, end: Instant) -> Trail {
+        strand.until(end, |reused| {
+            let exchange = &self.exchanges[reused.exchange as usize];
+            let describe = || GroupCall {
+                job: self.job,
+                gpus: self.teams[exchange.team as usize][reused.group as usize]
+                    .gpus
+                    .clone(),
+                call: call_of(exchange),
+            };
+            Arc::clone(
+                self.described
+                    .entry(reused)
+                    .or_insert_with(|| describe().into()),
+            )
+        })
+    }
+
     /// A rank reaches a collective, at a time that may lie ahead. A completion follows.
     #[inline]
     pub(super) fn arrive(
@@ -114,22 +151,40 @@ impl Collectives {
         rank: u32,
         exchange: u32,
         at: Instant,
+        strand: &Strand,
     ) {
         let team = self.exchanges[exchange as usize].team;
-        let group = self.memberships[rank as usize][team as usize].group as usize;
-        let Some(time) = self.reused_times[exchange as usize][group] else {
-            runtime.set_timer(self.job, at, Topic::RankCalls { rank, exchange }.into());
+        let Membership { group, member, .. } = self.memberships[rank as usize][team as usize];
+        let Some(time) = self.reused_times[exchange as usize][group as usize] else {
+            let trail = self.trail(strand, at);
+            runtime.set_timer(
+                self.job,
+                at,
+                Topic::RankCalls { rank, exchange }.into(),
+                trail,
+            );
             return;
         };
-        let ranks = &self.teams[team as usize][group].ranks;
-        let state = &mut self.states[team as usize][group];
+        let members = &self.teams[team as usize][group as usize];
+        let state = &mut self.states[team as usize][group as usize];
         state.arrivals += 1;
+        if strand.is_recording() && (at > state.latest_arrival || state.arrivals == 1) {
+            state.arriving.follow(strand);
+            let gpu = members.gpus[member as usize];
+            state
+                .arriving
+                .add_reused(gpu, ReusedCall { exchange, group }, time);
+        }
         state.latest_arrival = state.latest_arrival.max(at);
-        if state.arrivals == ranks.len() {
+        if state.arrivals == members.ranks.len() {
             state.arrivals = 0;
+            state.completed.follow(&state.arriving);
             let at = state.latest_arrival + time;
-            self.completions
-                .extend(ranks.iter().map(|&rank| Completion { rank, team, at }));
+            let completions = members
+                .ranks
+                .iter()
+                .map(|&rank| Completion { rank, team, at });
+            self.completions.extend(completions);
         }
     }
 
@@ -195,9 +250,15 @@ impl Collectives {
     }
 
     /// A member has finished a simulated collective.
-    pub(super) fn finish(&mut self, exchange: u32, group: u32, member: u32, at: Instant) {
+    pub(super) fn finish(&mut self, runtime: &Runtime<'_>, exchange: u32, group: u32, member: u32) {
         let team = self.exchanges[exchange as usize].team;
-        let rank = self.teams[team as usize][group as usize].ranks[member as usize];
-        self.completions.push(Completion { rank, team, at });
+        let members = &self.teams[team as usize][group as usize];
+        self.states[team as usize][group as usize].completed =
+            Strand::new(runtime.cause.clone(), members.gpus[member as usize]);
+        self.completions.push(Completion {
+            rank: members.ranks[member as usize],
+            team,
+            at: runtime.now(),
+        });
     }
 }

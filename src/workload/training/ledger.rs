@@ -1,5 +1,6 @@
 //! Keeps the books on what ranks compute and wait for.
 
+use super::rank::Rank;
 use crate::scenario::Parallelism;
 use crate::transformer::{PerKind, Phase, Program, Timing};
 use crate::units::{Duration, Instant};
@@ -47,6 +48,21 @@ pub(crate) struct TrainingOutcome {
     /// All steps, including those of the warm-up.
     pub(crate) steps: Vec<StepRecord>,
     pub(crate) timeline: Vec<Lane>,
+    /// How long each rank computed in the measured steps.
+    pub(crate) compute: Vec<RankCompute>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RankCompute {
+    pub(crate) role: Role,
+    pub(crate) time: Duration,
+}
+
+/// Ranks with the same role do the same work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Role {
+    pub(crate) stage: u32,
+    has_busiest_experts: bool,
 }
 
 /// One rank's totals. They start again when the warm-up ends.
@@ -56,6 +72,10 @@ struct Account {
     compute_before_step: Duration,
     /// The time that it waited for each kind of communication.
     exposed: PerKind<Duration>,
+    /// The waits for replicas along the chain of dependencies that leads to its clock's time, and
+    /// what those were when it last sent a message.
+    for_replicas: Duration,
+    for_replicas_at_send: Duration,
     /// Its place in the timeline, if it is shown.
     lane: Option<u8>,
 }
@@ -82,6 +102,7 @@ impl Ledger {
             timing: Timing::default(),
             steps: vec![StepRecord::default(); program.steps as usize],
             timeline,
+            compute: Vec::new(),
         };
         Self {
             accounts,
@@ -99,10 +120,25 @@ impl Ledger {
     /// Nothing is booked if `end` is not after `start`.
     #[inline]
     pub(super) fn wait(&mut self, rank: u32, kind: Parallelism, start: Instant, end: Instant) {
-        self.accounts[rank as usize].exposed[kind] += end.saturating_since(start);
+        let account = &mut self.accounts[rank as usize];
+        account.exposed[kind] += end.saturating_since(start);
+        if kind == Parallelism::Dp {
+            account.for_replicas += end.saturating_since(start);
+        }
         if matches!(kind, Parallelism::Dp | Parallelism::Pp) {
             self.add_span(rank, Activity::Wait(kind), start, end);
         }
+    }
+
+    pub(super) fn note_send(&mut self, rank: u32) {
+        let account = &mut self.accounts[rank as usize];
+        account.for_replicas_at_send = account.for_replicas;
+    }
+
+    /// A rank has had to wait for a message, so its chain of dependencies is now the sender's.
+    pub(super) fn follow_sender(&mut self, rank: u32, sender: u32) {
+        self.accounts[rank as usize].for_replicas =
+            self.accounts[sender as usize].for_replicas_at_send;
     }
 
     #[inline]
@@ -135,6 +171,7 @@ impl Ledger {
         if step + 1 == self.warm_up_steps {
             *account = Account {
                 lane: account.lane,
+                for_replicas_at_send: account.for_replicas_at_send,
                 ..Account::default()
             };
         }
@@ -147,7 +184,12 @@ impl Ledger {
         record.end = record.end.max(until);
     }
 
-    pub(super) fn close(&mut self, program: &Program, workload_start: Instant) -> TrainingOutcome {
+    pub(super) fn close(
+        &mut self,
+        program: &Program,
+        ranks: &[Rank],
+        workload_start: Instant,
+    ) -> TrainingOutcome {
         let mut outcome = std::mem::take(&mut self.outcome);
         // No step ends before the one before it.
         let mut latest_end = Instant::START;
@@ -164,12 +206,32 @@ impl Ledger {
         let busiest = self.accounts.iter().max_by_key(|account| account.compute);
         let busiest = busiest.copied().unwrap_or_default();
         let per_step_s = |time: Duration| time.seconds() / f64::from(program.measured_steps());
+        let accounts = ranks.iter().zip(&self.accounts);
+        let last = accounts.clone().max_by_key(|(rank, _)| rank.clock);
+        let for_replicas = last.map_or(Duration::ZERO, |(_, account)| account.for_replicas);
         outcome.timing = Timing::new(
             per_step_s(end - start),
             per_step_s(busiest.compute),
             PerKind(busiest.exposed.0.map(per_step_s)),
+            per_step_s(for_replicas),
             program.stages.len(),
         );
+        let most_load = ranks
+            .iter()
+            .map(|rank| rank.expert_load)
+            .fold(0.0, f64::max);
+        if ranks.iter().any(|rank| rank.slowdown != 1.0) || program.has_noisy_passes {
+            let healthy_s = program.healthy_compute_s(most_load);
+            outcome.timing.stragglers_s = (outcome.timing.compute_s - healthy_s).max(0.0);
+        }
+        let compute = accounts.map(|(rank, account)| RankCompute {
+            role: Role {
+                stage: rank.stage,
+                has_busiest_experts: rank.expert_load == most_load,
+            },
+            time: account.compute,
+        });
+        outcome.compute = compute.collect();
         outcome
     }
 }

@@ -9,6 +9,7 @@ mod ledger;
 mod pipeline;
 mod rank;
 mod reuse;
+mod strand;
 mod teams;
 mod topic;
 
@@ -27,6 +28,7 @@ use collectives::{Collectives, Completion};
 use ledger::Ledger;
 use pipeline::Pipeline;
 use rank::{Awaited, Interval, QueuedCall, Rank};
+use strand::Strand;
 
 /// The limit on the actions of all ranks over all steps. So many take the better part of an hour.
 const MOST_ACTIONS: f64 = 1e11;
@@ -61,6 +63,7 @@ impl<'a> TrainingJob<'a> {
             setting.scenario,
             &setting.ranks,
             setting.key.with(NOISE_KEY),
+            |rank| program.grid.replica(rank),
         );
 
         let [first_expert_load, other_expert_load] = training.expert_loads();
@@ -124,14 +127,20 @@ impl<'a> TrainingJob<'a> {
                 self.ledger.compute(number, compute.phase, rank.clock, time);
                 rank.clock += time;
             }
+            Action::Pass(pass) => {
+                rank.slowdown = match pass {
+                    Some(pass) => self.speeds.factor_in_pass(number as usize, rank.step, pass),
+                    None => self.speeds.factor(number as usize, rank.step),
+                };
+            }
             Action::Fork { exchange } => {
                 self.collectives
-                    .arrive(runtime, number, exchange, rank.clock);
+                    .arrive(runtime, number, exchange, rank.clock, &rank.strand);
                 rank.open_calls += 1;
             }
             Action::Call { exchange, beside } => {
                 self.collectives
-                    .arrive(runtime, number, exchange, rank.clock);
+                    .arrive(runtime, number, exchange, rank.clock, &rank.strand);
                 rank.open_calls += 1;
                 rank.call.start = rank.clock;
                 let time = scaled(beside.time, rank.slowdown * beside.factor(rank.expert_load));
@@ -140,22 +149,25 @@ impl<'a> TrainingJob<'a> {
                 rank.awaited = Some(Awaited::Call);
             }
             Action::Start { exchange } => {
-                if rank.queue.unfinished.is_empty() {
-                    let at = rank.clock.max(rank.queue.free_at);
-                    self.collectives.arrive(runtime, number, exchange, at);
-                }
                 rank.queue.unfinished.push_back(QueuedCall {
                     exchange,
                     queued_at: rank.clock,
                     step: rank.step,
+                    strand: rank.strand.clone(),
                 });
+                if rank.queue.unfinished.len() == 1 {
+                    self.begin_queued_call(runtime, number);
+                }
             }
             Action::Await { leaving } => {
                 while rank.queue.outstanding() > leaving as usize {
-                    let Some(call) = rank.queue.finished.pop_front() else {
+                    let Some((call, strand)) = rank.queue.finished.pop_front() else {
                         rank.awaited = Some(Awaited::Queue);
                         return;
                     };
+                    if call.end > rank.clock {
+                        rank.strand = strand;
+                    }
                     let end = rank.free_after(call, self.program.overlap_cost);
                     self.ledger.wait(number, Parallelism::Dp, rank.clock, end);
                     rank.clock = end;
@@ -166,7 +178,9 @@ impl<'a> TrainingJob<'a> {
                     sender: number,
                     message,
                 };
-                runtime.set_timer(self.setting.job, rank.clock, topic.into());
+                let trail = self.collectives.trail(&rank.strand, rank.clock);
+                runtime.set_timer(self.setting.job, rank.clock, topic.into(), trail);
+                self.ledger.note_send(number);
                 rank.undelivered += 1;
                 if waits {
                     rank.awaited = Some(Awaited::Delivery);
@@ -180,15 +194,19 @@ impl<'a> TrainingJob<'a> {
                 rank.inbox[message.kind()] -= 1;
             }
         }
-        rank.next_action += 1;
+        self.ranks[number as usize].next_action += 1;
     }
 
     /// After its last step, a rank still waits for stale gradients that are under way.
     fn end_rank(&mut self, runtime: &mut Runtime<'_>, number: u32) {
         let rank = &mut self.ranks[number as usize];
         if rank.queue.unfinished.is_empty() {
-            rank.clock = rank.clock.max(rank.queue.free_at);
-            runtime.set_timer(self.setting.job, rank.clock, Topic::RankEnds.into());
+            if rank.queue.free_at > rank.clock {
+                rank.clock = rank.queue.free_at;
+                rank.strand.follow(&rank.queue.strand);
+            }
+            let trail = self.collectives.trail(&rank.strand, rank.clock);
+            runtime.set_timer(self.setting.job, rank.clock, Topic::RankEnds.into(), trail);
         } else {
             rank.awaited = Some(Awaited::Queue);
         }
@@ -202,47 +220,65 @@ impl<'a> TrainingJob<'a> {
         self.advance(runtime, number);
     }
 
+    /// Lets a rank go on that has waited for a message of the pipeline to arrive.
+    fn resume_after_message(&mut self, runtime: &mut Runtime<'_>, number: u32) {
+        let rank = &mut self.ranks[number as usize];
+        if runtime.now() > rank.clock {
+            rank.strand = Strand::new(runtime.cause.clone(), self.setting.ranks[number as usize]);
+        }
+        self.resume(runtime, number, Parallelism::Pp, runtime.now());
+    }
+
     fn handle_completions(&mut self, runtime: &mut Runtime<'_>) {
-        while let Some(Completion { rank, team, at }) = self.collectives.pop_completion() {
-            match team.kind() {
-                Parallelism::Dp => self.complete_queued_call(runtime, rank, at),
-                kind => self.complete_call(runtime, rank, kind, at),
+        while let Some(completion) = self.collectives.pop_completion() {
+            match completion.team.kind() {
+                Parallelism::Dp => self.complete_queued_call(runtime, completion),
+                _ => self.complete_call(runtime, completion),
             }
         }
     }
 
     /// Ends a collective inside a layer. The rank goes on once its call has no other.
-    fn complete_call(
-        &mut self,
-        runtime: &mut Runtime<'_>,
-        number: u32,
-        kind: Parallelism,
-        at: Instant,
-    ) {
-        let rank = &mut self.ranks[number as usize];
-        rank.call.end = rank.call.end.max(at);
+    fn complete_call(&mut self, runtime: &mut Runtime<'_>, completion: Completion) {
+        let rank = &mut self.ranks[completion.rank as usize];
+        if rank.strand.is_recording() && completion.at > rank.clock.max(rank.call.end) {
+            rank.strand.follow(self.collectives.strand_of(completion));
+        }
+        rank.call.end = rank.call.end.max(completion.at);
         rank.open_calls -= 1;
         if rank.open_calls == 0 {
             let at = rank.free_after(rank.call, self.program.overlap_cost);
-            self.resume(runtime, number, kind, at);
+            self.resume(runtime, completion.rank, completion.team.kind(), at);
         }
     }
 
     /// Ends the first call in a rank's queue, and starts the next.
-    fn complete_queued_call(&mut self, runtime: &mut Runtime<'_>, number: u32, at: Instant) {
+    fn complete_queued_call(&mut self, runtime: &mut Runtime<'_>, completion: Completion) {
+        let Completion {
+            rank: number, at, ..
+        } = completion;
         let rank = &mut self.ranks[number as usize];
-        if let Some(call) = rank.queue.unfinished.pop_front() {
+        let queue = &mut rank.queue;
+        queue.strand.follow(self.collectives.strand_of(completion));
+        if let Some(call) = queue.unfinished.pop_front() {
             self.ledger.prolong_step(call.step, at);
-            let start = call.queued_at.max(rank.queue.free_at);
-            rank.queue.finished.push_back(Interval { start, end: at });
+            let start = call.queued_at.max(queue.free_at);
+            queue
+                .finished
+                .push_back((Interval { start, end: at }, queue.strand.clone()));
         }
-        rank.queue.free_at = at;
-        if let Some(next) = rank.queue.unfinished.front() {
-            self.collectives
-                .arrive(runtime, number, next.exchange, next.queued_at.max(at));
-        }
-        if rank.awaited == Some(Awaited::Queue) {
+        queue.free_at = at;
+        let is_awaited = rank.awaited == Some(Awaited::Queue);
+        self.begin_queued_call(runtime, number);
+        if is_awaited {
             self.advance(runtime, number);
+        }
+    }
+
+    fn begin_queued_call(&mut self, runtime: &mut Runtime<'_>, number: u32) {
+        if let Some((exchange, at, strand)) = self.ranks[number as usize].queue.next_call() {
+            self.collectives
+                .arrive(runtime, number, exchange, at, strand);
         }
     }
 
@@ -256,7 +292,7 @@ impl<'a> TrainingJob<'a> {
         let rank = &mut self.ranks[sender as usize];
         rank.undelivered -= 1;
         if rank.undelivered == 0 && rank.awaited == Some(Awaited::Delivery) {
-            self.resume(runtime, sender, Parallelism::Pp, runtime.now());
+            self.resume_after_message(runtime, sender);
         }
     }
 
@@ -271,7 +307,13 @@ impl<'a> TrainingJob<'a> {
         let rank = &mut self.ranks[receiver as usize];
         rank.inbox[message.kind()] += 1;
         if rank.awaited == Some(Awaited::Message(message)) {
-            self.resume(runtime, receiver, Parallelism::Pp, runtime.now());
+            if runtime.now() > rank.clock {
+                let sender = self
+                    .program
+                    .neighbour(receiver, message.direction.opposite());
+                self.ledger.follow_sender(receiver, sender);
+            }
+            self.resume_after_message(runtime, receiver);
         }
         Ok(())
     }
@@ -279,6 +321,10 @@ impl<'a> TrainingJob<'a> {
 
 impl Job for TrainingJob<'_> {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()> {
+        for (number, rank) in self.ranks.iter_mut().enumerate() {
+            let trail = runtime.trail_to_start(&self.setting, number);
+            rank.strand = Strand::new(trail, self.setting.ranks[number]);
+        }
         for rank in 0..self.ranks.len() as u32 {
             self.advance(runtime, rank);
             self.handle_completions(runtime);
@@ -300,8 +346,7 @@ impl Job for TrainingJob<'_> {
                 self.collectives.enter(runtime, rank, exchange)?;
             }
             (Topic::Collective { exchange, group }, Signal::Finished { member }) => {
-                self.collectives
-                    .finish(exchange, group, member, runtime.now());
+                self.collectives.finish(runtime, exchange, group, member);
             }
             (Topic::MessageReady { sender, message }, Signal::Timer) => {
                 let receiver = self.program.neighbour(sender, message.direction);
@@ -359,7 +404,7 @@ impl Job for TrainingJob<'_> {
         let start = Instant::START + self.setting.workload.start;
         JobOutcome {
             rank_finishes: self.ranks.iter().map(|rank| rank.clock).collect(),
-            training: Some(self.ledger.close(&self.program, start)),
+            training: Some(self.ledger.close(&self.program, &self.ranks, start)),
             reused: std::mem::take(&mut self.reused),
             ..JobOutcome::default()
         }

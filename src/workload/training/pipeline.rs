@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::scenario::{Algorithm, Op};
 use crate::transformer::{Direction, Message, Program};
 use crate::units::{Duration, Instant};
+use crate::workload::trail::Dependency;
 use crate::workload::{Runtime, Setting};
 use std::collections::VecDeque;
 
@@ -86,7 +87,16 @@ impl Pipeline {
             let direction = message.direction;
             let other = &pipes[direction.opposite() as usize];
             if other.in_flight > 0 && other.holds_until > runtime.now() {
-                runtime.set_timer(job, other.holds_until, Topic::HoldEnds { receiver }.into());
+                let gpu = setting.ranks[receiver as usize];
+                let trail = runtime
+                    .cause
+                    .then(other.holds_until, gpu, Dependency::BusyReceiver);
+                runtime.set_timer(
+                    job,
+                    other.holds_until,
+                    Topic::HoldEnds { receiver }.into(),
+                    trail,
+                );
                 break;
             }
             held.pop_front();

@@ -1,5 +1,6 @@
 //! Where one rank stands in its program.
 
+use super::strand::Strand;
 use crate::transformer::Message;
 use crate::units::{Duration, Instant};
 use std::collections::VecDeque;
@@ -37,7 +38,7 @@ pub(super) struct Rank {
     pub(super) next_action: u32,
     pub(super) clock: Instant,
     pub(super) awaited: Option<Awaited>,
-    /// What compute times are multiplied by in this step.
+    /// What compute times are multiplied by at present.
     pub(super) slowdown: f64,
     /// What the compute times of experts are multiplied by as well.
     pub(super) expert_load: f64,
@@ -49,6 +50,8 @@ pub(super) struct Rank {
     /// How many of its own messages have not arrived yet.
     pub(super) undelivered: u32,
     pub(super) queue: Queue,
+    /// What has led to its clock's time.
+    pub(super) strand: Strand,
 }
 
 impl Rank {
@@ -72,21 +75,34 @@ pub(super) struct Queue {
     /// The first of these is under way.
     pub(super) unfinished: VecDeque<QueuedCall>,
     /// The finished calls that the rank has not awaited yet.
-    pub(super) finished: VecDeque<Interval>,
-    /// When the latest call ended.
+    pub(super) finished: VecDeque<(Interval, Strand)>,
+    /// When the latest call ended, and what led to that.
     pub(super) free_at: Instant,
+    pub(super) strand: Strand,
 }
 
 impl Queue {
+    /// When the first unfinished call can begin, with what leads to that.
+    pub(super) fn next_call(&self) -> Option<(u32, Instant, &Strand)> {
+        let call = self.unfinished.front()?;
+        Some(if call.queued_at >= self.free_at {
+            (call.exchange, call.queued_at, &call.strand)
+        } else {
+            (call.exchange, self.free_at, &self.strand)
+        })
+    }
+
     /// How many calls the rank has started and not awaited.
     pub(super) fn outstanding(&self) -> usize {
         self.unfinished.len() + self.finished.len()
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct QueuedCall {
     pub(super) exchange: u32,
     pub(super) queued_at: Instant,
     pub(super) step: u32,
+    /// The rank's, when it queued the call.
+    pub(super) strand: Strand,
 }

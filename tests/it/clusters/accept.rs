@@ -172,3 +172,23 @@ fn a_scenario_of_another_gpu_or_a_slower_cluster_is_pointed_out() {
         "{verdict}"
     );
 }
+
+#[test]
+fn a_slow_nic_in_a_tree_is_given_its_own_rate() {
+    let tree = "include = 'dgx-h100'\nfabric.nodes = 8\nengine.level = 'flow'\nworkload.algorithm = 'tree'\n";
+    let log = simulated_log(
+        tree,
+        &["impairment={ on = 'node5/nic3', bandwidth_share = 0.2 }"],
+    );
+    let result = acceptance(tree, &log, &[]);
+    let causes = result["causes"].as_array().unwrap();
+    let cause = causes
+        .iter()
+        .find(|cause| cause["name"] == "one-slow-nic")
+        .unwrap();
+    let description = cause["description"].as_str().unwrap();
+    let percent = description
+        .split(['%', ' '])
+        .find_map(|word| word.parse().ok());
+    assert_near(percent.unwrap(), 20.0, 0.04);
+}

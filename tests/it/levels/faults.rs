@@ -151,11 +151,16 @@ fn queues_that_outlast_a_fixed_timeout_earn_a_caveat() {
     let incast = "workload=[{ kind = 'flows', pattern = 'incast', size = '20MB' }, \
         { kind = 'flows', start = '1ms', flows = [{ from = 1, to = 0, size = '1MB' }] }]";
     let caveats = |timeout| {
-        let result = run_chunks(HOSTS, &[incast, timeout, "impairment.loss=1e-12"]);
+        let result = run_chunks(HOSTS, &[incast, timeout, "transport.recovery=go-back-n"]);
         result["engine"]["caveats"].to_string()
     };
     assert!(caveats("transport.timeout=200us").contains("timeout"));
     assert_eq!(caveats("transport.timeout=100ms"), "[]");
+    // Selective repeat only probes, at both levels.
+    assert_chunks_agree(
+        HOSTS,
+        &[incast, "transport.timeout=200us", "impairment.loss=1e-12"],
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! The long comparisons are ignored unless asked for; `docs/performance.md` has the command.
 
 mod faults;
-mod scenarios;
+pub(crate) mod scenarios;
 
 use crate::common::{number, try_run};
 use fabricsim::ErrorKind;

@@ -14,7 +14,7 @@ struct Draw {
 }
 
 /// A small cluster of any kind, with up to three jobs of unlike sizes and up to three faults.
-pub(super) fn of_every_feature(seed: u64) -> String {
+pub(crate) fn of_every_feature(seed: u64) -> String {
     with_jobs(seed, ["64KiB", "700kB", "3MiB"], &[0, 0, 1, 1, 2])
 }
 

@@ -1,6 +1,7 @@
 //! Sweeps, comparisons, explanations and reports.
 
 mod answers;
+mod critical_path;
 mod experiments;
 mod files;
 mod outputs;

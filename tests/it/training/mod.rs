@@ -10,6 +10,7 @@ mod plan;
 mod schedules;
 mod shortcuts;
 mod steps;
+mod stragglers;
 mod traces;
 
 use crate::common::{ask, number, run};

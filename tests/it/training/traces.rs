@@ -78,6 +78,10 @@ fn receive(id: u64, after: &[u64], from: u64) -> Vec<u8> {
 
 /// On links of a megabyte per millisecond. A rank without nodes has no file, and odd ranks are gzipped.
 fn replay(ranks: &[Vec<Vec<u8>>]) -> Output {
+    replay_with("run", ranks)
+}
+
+fn replay_with(command: &str, ranks: &[Vec<Vec<u8>>]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     for (rank, nodes) in ranks
         .iter()
@@ -98,7 +102,7 @@ fn replay(ranks: &[Vec<Vec<u8>>]) -> Output {
     std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
     fabricsim(folder.path())
         .args([
-            "run",
+            command,
             "s.toml",
             "--json",
             "--nodes",
@@ -279,5 +283,31 @@ fn a_count_of_operations_is_timed_by_the_gpu() {
     assert_takes(
         &[vec![node(1, 4, &[], 0, &[("num_ops", 3_000_000_000)])]],
         3.0,
+    );
+}
+
+#[test]
+fn the_critical_path_follows_a_send_from_rank_to_rank() {
+    // Rank 1 waits for rank 0's two nodes and its send. Its own first node is hidden.
+    let sender = vec![
+        compute(0, &[], 2000),
+        compute(1, &[], 1000),
+        send(2, &[1], 1),
+    ];
+    let receiver = vec![
+        compute(0, &[], 500),
+        receive(1, &[], 0),
+        compute(2, &[1], 4000),
+    ];
+    let output = replay_with("explain", &[sender, receiver]);
+    let result: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let segments = result["critical_path"]["segments"].as_array().unwrap();
+    let long = segments.iter().filter_map(|segment| {
+        let millis = 1e3 * (number(&segment["end_s"]) - number(&segment["start_s"]));
+        (millis > 0.1).then(|| format!("{} {} {millis:.0}", segment["kind"], segment["rank"]))
+    });
+    assert_eq!(
+        long.collect::<Vec<_>>(),
+        ["\"compute\" 0 3", "\"transfer\" 1 1", "\"compute\" 1 4"]
     );
 }

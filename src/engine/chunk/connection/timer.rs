@@ -46,6 +46,10 @@ impl RetransmissionTimer {
         self.event_at
     }
 
+    pub(crate) fn started_at(&self) -> Instant {
+        self.started_at
+    }
+
     pub(crate) fn deadline(&self) -> Instant {
         self.started_at + self.backoff.after(self.timeouts_in_a_row)
     }

@@ -1,5 +1,6 @@
 //! The room at the far end of one port's link, under PFC or credits.
 
+use crate::engine::holdups::PauseLog;
 use crate::fabric::Thresholds;
 
 #[derive(Debug, Clone)]
@@ -11,7 +12,7 @@ pub(super) struct Buffer {
     held: f64,
     /// Whether the far end has asked for a pause, which may not have arrived yet.
     is_pausing: bool,
-    pub(super) pauses: u64,
+    pub(super) pause_log: PauseLog,
 }
 
 impl Buffer {
@@ -21,7 +22,7 @@ impl Buffer {
             uses_credits,
             held: 0.0,
             is_pausing: false,
-            pauses: 0,
+            pause_log: PauseLog::default(),
         }
     }
 
@@ -40,7 +41,6 @@ impl Buffer {
         let must_pause = is_full && !self.is_pausing;
         if must_pause {
             self.is_pausing = true;
-            self.pauses += 1;
         }
         must_pause
     }
@@ -95,6 +95,5 @@ mod tests {
             [29.0, 1.0, 5.0].map(|bytes| buffer.release(bytes)),
             [false, true, false]
         );
-        assert_eq!(buffer.pauses, 1);
     }
 }

@@ -89,6 +89,7 @@ impl Ports<'_> {
     /// A pause frame takes the link's latency. A sender that is out of credits knows so at once.
     fn signal(&mut self, port: PortId, is_paused: bool, queue: &mut Queue) {
         let mut arrival = queue.now();
+        self.buffers[port].pause_log.set(is_paused, arrival);
         if self.flow_control == FlowControl::Credit {
             let arbiter = self.arbiter(port);
             self.arbiters[arbiter].is_paused |= is_paused;

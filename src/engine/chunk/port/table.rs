@@ -238,11 +238,11 @@ impl<'a> Ports<'a> {
     }
 
     /// Adds what the ports counted to the run's books.
-    pub(crate) fn report(&self, traffic: &mut Traffic) {
+    pub(crate) fn report(&self, traffic: &mut Traffic, end: Instant) {
         traffic.counters.pauses = self.pauses;
         for (id, buffer) in self.buffers.iter_enumerated() {
-            if buffer.pauses > 0 {
-                traffic.paused_links.push((self.link(id), buffer.pauses));
+            if let Some(log) = buffer.pause_log.closed(end) {
+                traffic.pause_logs.insert(self.link(id), log);
             }
         }
         let bytes_on = |link| {

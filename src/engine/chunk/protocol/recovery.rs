@@ -1,5 +1,6 @@
 //! How a sender learns of a loss: by a NAK, or else by its retransmission timer.
 
+use crate::engine::TimeoutWait;
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::event::Event;
 use crate::engine::messages::{ConnectionId, HELD_UP, Network, UnderWay};
@@ -47,7 +48,8 @@ impl ChunkNetwork<'_> {
         }
         let is_hearing_acks = connection.partly_acknowledged(&self.flights, now) > 0;
         // An automatic timeout is never too short, so it waits for a loss that nothing else shows.
-        let would_be_needless = is_automatic && !connection.needs_timeout(&self.flights);
+        let has_lost = connection.needs_timeout(&self.flights);
+        let would_be_needless = is_automatic && !has_lost;
         let Some(recovery) = &mut connection.sender.recovery else {
             return;
         };
@@ -61,6 +63,10 @@ impl ChunkNetwork<'_> {
             return;
         }
         if timer.has_run_out(now) {
+            if let Some(nics) = connection.ends.nics.filter(|_| has_lost) {
+                let time = timer.started_at()..now;
+                self.traffic.note_timeout_wait(TimeoutWait { nics, time });
+            }
             let has_used_up_retries = recovery.time_out(now);
             self.traffic.counters.timeouts += 1;
             connection.tally.recoveries += 1;

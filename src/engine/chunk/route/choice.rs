@@ -1,5 +1,6 @@
 //! The routes of one connection, and which of them its next chunk takes.
 
+use super::loss::Losses;
 use super::{HopId, Hops, Legs, Route};
 use crate::engine::chunk::port::{PortId, Ports};
 use crate::event::Key;
@@ -162,8 +163,11 @@ impl Routes {
                     store: &store,
                 };
                 let key = loss_key.with(index as u64);
-                self.list
-                    .push(Route::lay(&legs, key, fabric, hops, ports, now));
+                let mut route = Route::lay(&legs, key, fabric, hops, ports, now);
+                if fabric.spares(ends.nics) {
+                    route.losses = Losses::default();
+                }
+                self.list.push(route);
             }
             self.list[index].share += path.share;
             self.main = RouteIndex(index as u16);

@@ -12,6 +12,7 @@ use crate::event::{Key, Purpose};
 use crate::fabric::{Backoff, Fabric};
 use crate::topology::Ends;
 use chain::{AddedTime, Progress};
+use rand::seq::IndexedRandom;
 use risk::Passage;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -66,6 +67,8 @@ pub(super) struct Stall {
     pub(super) length_s: f64,
     /// The least time that the streams need after it.
     pub(super) rest_s: f64,
+    /// The connection that times out, or one of those that do.
+    pub(super) ends: Ends,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +76,9 @@ pub(super) struct Draw {
     pub(super) deviation: Deviation,
     pub(super) stalls: SmallVec<[Stall; 1]>,
     pub(super) timeouts: f64,
+    /// The connection that waits longest for the timeout of a last packet, with that wait. It is
+    /// part of the deviation's delay.
+    pub(super) last_wait: Option<(Ends, f64)>,
 }
 
 /// A connection whose retries are used up.
@@ -264,6 +270,7 @@ impl Randomness {
         let key = self.key(run, naming, share);
         let risk = &self.worst;
         let mut stall_s = 0.0;
+        let mut stalled: SmallVec<[Ends; 1]> = SmallVec::new();
         match &self.subject {
             Subject::Single => {
                 let message = naming.key(run, risk.stream, risk.messages as u32 - 1);
@@ -279,16 +286,20 @@ impl Randomness {
                     delay_s: added.delay_s * share,
                     jitter_s: added.delay_s,
                 };
-                let silences = poisson(share * risk.messages * risk.timeouts, key.with(1u32));
+                let exposed = f64::from(!fabric.spares(risk.ends.nics));
+                let silences =
+                    exposed * poisson(share * risk.messages * risk.timeouts, key.with(1u32));
+                stalled.push(risk.ends);
                 let drawn = silences.min(MOST_STALLS);
                 for number in 0..drawn as u32 {
                     let silence = risk.draw_silence(key.with_pair(2, number));
                     stall_s += silence.length_s * silences / drawn;
                     draw.timeouts += silence.timeouts * silences / drawn;
                 }
-                if key.with(3u32).fraction() < risk.tail_loss() {
+                if key.with(3u32).fraction() < exposed * risk.tail_loss() {
                     let silence = risk.draw_silence(key.with(4u32));
                     draw.deviation.delay_s += silence.length_s;
+                    draw.last_wait = Some((risk.ends, silence.length_s));
                     draw.timeouts += silence.timeouts;
                 }
             }
@@ -302,31 +313,40 @@ impl Randomness {
                 }
                 draw.deviation.delay_s = share * jitter_s.max(0.0);
                 draw.timeouts = poisson(share * self.expected.timeouts, key.with(1u32));
+                let unlucky = (draw.timeouts > 0.0).then(|| unluckiest(sample, key.with(7u32)));
+                let ends = unlucky.flatten().unwrap_or(risk.ends);
+                if draw.timeouts > 0.0 && fabric.spares(ends.nics) {
+                    draw.timeouts -= 1.0;
+                }
                 if draw.timeouts > 0.0 {
                     // The connections wait side by side, so only the longest silence counts.
                     let least = -((key.fraction().ln() / draw.timeouts).exp_m1());
                     let in_a_row = 1.0 + (least.ln() / risk.loss.ln()).floor();
-                    draw.deviation.delay_s += risk.backoff.total(in_a_row as u32).seconds();
+                    let wait_s = risk.backoff.total(in_a_row as u32).seconds();
+                    draw.deviation.delay_s += wait_s;
+                    draw.last_wait = Some((ends, wait_s));
                 }
             }
             Subject::Coupled(coupled) => {
                 let cost = coupled
                     .odds
-                    .draw(&coupled.chain, &coupled.risks, key, share);
+                    .draw(fabric, &coupled.chain, &coupled.risks, key, share);
                 draw.deviation.delay_s =
                     share * coupled.added_s(fabric, run, naming, key) + cost.delay_s;
                 draw.timeouts = cost.timeouts;
+                draw.last_wait = cost.last.map(|ends| (ends, cost.delay_s));
                 stall_s = cost.stall_s;
+                stalled = cost.amid;
             }
         }
         if stall_s > 0.0 {
-            draw.stalls = self.spread(stall_s, key, share);
+            draw.stalls = self.spread(stall_s, &stalled, key, share);
         }
         draw
     }
 
-    /// Spreads the time of some timeouts over the last share of a run.
-    fn spread(&self, total_s: f64, key: Key, share: f64) -> SmallVec<[Stall; 1]> {
+    /// Spreads the time of some connections' timeouts over the last share of a run.
+    fn spread(&self, total_s: f64, stalled: &[Ends], key: Key, share: f64) -> SmallVec<[Stall; 1]> {
         let timeouts = total_s / self.worst.backoff.first.seconds();
         let count = timeouts.round().clamp(1.0, MOST_STALLS);
         let length_s = total_s / count;
@@ -337,6 +357,12 @@ impl Randomness {
                 streams: self.streams.clone(),
                 after_s: share * done * self.span.bottleneck_s + earlier * length_s,
                 length_s,
+                ends: stalled
+                    .iter()
+                    .cycle()
+                    .nth(number as usize)
+                    .copied()
+                    .unwrap_or(self.worst.ends),
                 rest_s: share * (1.0 - done) * self.span.alone_s
                     + (count - earlier - 1.0) * length_s,
             }
@@ -353,6 +379,12 @@ impl Randomness {
             backoff: self.worst.backoff,
         })
     }
+}
+
+/// Picks one of some connections by its chance to time out.
+fn unluckiest(risks: &[Risk], key: Key) -> Option<Ends> {
+    let picked = risks.choose_weighted(&mut key.random(), Risk::tail_loss);
+    picked.ok().map(|risk| risk.ends)
 }
 
 impl Coupled {

@@ -7,7 +7,10 @@
 use super::chain::{AddedTime, Chain, Coupling};
 use super::risk::{Risk, poisson};
 use crate::event::Key;
+use crate::fabric::Fabric;
+use crate::topology::Ends;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 const CELLS_PER_TIMEOUT: f64 = 64.0;
 /// Where more timeouts than this are to be expected, chains are long and grow evenly. The first
@@ -15,12 +18,16 @@ const CELLS_PER_TIMEOUT: f64 = 64.0;
 const MOST_DRAWN_TIMEOUTS: f64 = 4096.0;
 const LEAST_DRAWN_STEPS: u32 = 64;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Cost {
     pub(super) timeouts: f64,
     /// What the timeouts amid the streams add, and what those of their last packets add to that.
     pub(super) stall_s: f64,
     pub(super) delay_s: f64,
+    /// The connections that time out amid their streams, those that wait longest first.
+    pub(super) amid: SmallVec<[Ends; 1]>,
+    /// The one that waits longest for its last packet.
+    pub(super) last: Option<Ends>,
 }
 
 /// The expected timeouts of a chain's stages, each summed with those of the stages before it.
@@ -55,7 +62,14 @@ impl Odds {
     }
 
     /// Draws the timeouts of the last share of a run.
-    pub(super) fn draw(&self, chain: &Chain, risks: &[Option<Risk>], key: Key, share: f64) -> Cost {
+    pub(super) fn draw(
+        &self,
+        fabric: &Fabric<'_>,
+        chain: &Chain,
+        risks: &[Option<Risk>],
+        key: Key,
+        share: f64,
+    ) -> Cost {
         let expected = share * total(&self.amid);
         let mut amid = poisson(expected, key.with(0u32));
         let last = poisson(total(&self.last), key.with(1u32));
@@ -75,12 +89,13 @@ impl Odds {
         let mut place =
             |cells: &mut FxHashMap<_, f64>, sums: &[f64], key: Key, row, weight: f64| {
                 let stage = sums.partition_point(|&sum| sum <= key.fraction() * total(sums));
-                if let Some(Some(risk)) = risks.get(stage) {
-                    let silence = risk.draw_silence(key.with(0u32));
-                    let block = stage * coarse.stages.len() / risks.len();
-                    *cells.entry((block, row)).or_default() += silence.length_s;
-                    cost.timeouts += weight * silence.timeouts;
-                }
+                let risk = risks.get(stage)?.as_ref();
+                let risk = risk.filter(|risk| !fabric.spares(risk.ends.nics))?;
+                let silence = risk.draw_silence(key.with(0u32));
+                let block = stage * coarse.stages.len() / risks.len();
+                *cells.entry((block, row)).or_default() += silence.length_s;
+                cost.timeouts += weight * silence.timeouts;
+                Some((risk.ends, silence.length_s))
             };
         let run = |cells: &FxHashMap<(usize, u32), f64>| {
             coarse.run(drawn_rows, |stage, row, _| AddedTime {
@@ -89,21 +104,26 @@ impl Odds {
             })
         };
         let plain = run(&cells);
+        let mut waits = Vec::new();
         for number in 0..amid as u32 {
             let key = key.with_pair(2, number);
             let row = key.with(1u32).below(drawn_rows as usize) as u32;
-            place(&mut cells, &self.amid, key, row, scale);
+            waits.extend(place(&mut cells, &self.amid, key, row, scale));
         }
         let stalled = run(&cells);
-        for number in 0..last as u32 {
+        let last_waits = (0..last as u32).filter_map(|number| {
             place(
                 &mut cells,
                 &self.last,
                 key.with_pair(3, number),
                 drawn_rows - 1,
                 1.0,
-            );
-        }
+            )
+        });
+        let longest = last_waits.max_by(|one, other| one.1.total_cmp(&other.1));
+        cost.last = longest.map(|(ends, _)| ends);
+        waits.sort_by(|one, other| other.1.total_cmp(&one.1));
+        cost.amid = waits.into_iter().map(|(ends, _)| ends).collect();
         cost.delay_s = run(&cells).end_s - stalled.end_s;
         cost.stall_s = stalled.added_s(plain, drawn_rows, rows);
         cost

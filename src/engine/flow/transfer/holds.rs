@@ -1,11 +1,13 @@
 //! The times during which streams stand still, until a retransmission timeout runs out.
 
 use super::{NEVER, Transfer};
+use crate::engine::TimeoutWait;
 use crate::engine::flow::random::{Deviation, Stall};
 use crate::engine::flow::route::Blockage;
-use crate::engine::flow::step::{Step, later, sooner};
+use crate::engine::flow::step::{Step, instant, later, sooner};
 use crate::event::Key;
 use crate::fabric::Fabric;
+use crate::topology::Ends;
 use crate::units::Instant;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -52,6 +54,9 @@ pub(crate) struct Holds {
     pending: Vec<Stall>,
     timed: Vec<Hold>,
     pub(crate) blocked: FxHashMap<usize, Blocked>,
+    /// The stalls that have their times, and the waits for last packets with their streams.
+    waits: Vec<(Ends, Range<f64>)>,
+    last_waits: Vec<(Range<usize>, (Ends, f64))>,
     /// By stream, unless there are no holds.
     allowed: Vec<Allowed>,
 }
@@ -123,6 +128,8 @@ impl Transfer {
         }
         self.holds.pending.clear();
         self.holds.timed.retain(|hold| hold.start_s <= now_s);
+        self.holds.waits.retain(|(_, time_s)| time_s.start <= now_s);
+        self.holds.last_waits.clear();
         self.timeouts *= self.sent_share(0);
         self.deviation
             .resize(self.phase.streams.len(), Deviation::default());
@@ -142,6 +149,8 @@ impl Transfer {
                 };
             }
             self.holds.pending.extend(draw.stalls);
+            let last_wait = draw.last_wait.map(|wait| (random.streams.clone(), wait));
+            self.holds.last_waits.extend(last_wait);
             self.timeouts += draw.timeouts;
         }
     }
@@ -154,14 +163,38 @@ impl Transfer {
             if stall.streams.clone().rev().any(is_closed) {
                 return true;
             }
+            let start_s = now_s + stall.after_s;
+            let end_s = start_s + stall.length_s;
             self.holds.timed.push(Hold {
                 streams: stall.streams.clone(),
-                start_s: now_s + stall.after_s,
-                end_s: now_s + stall.after_s + stall.length_s,
+                start_s,
+                end_s,
                 rest_s: stall.rest_s,
             });
+            self.holds.waits.push((stall.ends, start_s..end_s));
             false
         });
         self.holds.pending = pending;
+    }
+
+    /// The waits for the timeouts that random loss has caused.
+    pub(crate) fn timeout_waits(&self) -> impl Iterator<Item = TimeoutWait> {
+        let last_waits = self
+            .holds
+            .last_waits
+            .iter()
+            .map(|(streams, (ends, wait_s))| {
+                let deliveries_s = streams.clone().map(|stream| self.span_s(stream)[1]);
+                let end_s = deliveries_s.fold(0.0, later);
+                (*ends, later(end_s - wait_s, 0.0)..end_s)
+            });
+        let waits = self.holds.waits.iter().cloned().chain(last_waits);
+        waits.filter_map(|(ends, time_s)| {
+            let time = instant(time_s.start)..instant(time_s.end);
+            Some(TimeoutWait {
+                nics: ends.nics?,
+                time,
+            })
+        })
     }
 }

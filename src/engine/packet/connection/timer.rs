@@ -4,7 +4,7 @@
 //! in the event queue is set again if it comes early.
 
 use crate::fabric::Backoff;
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 
 pub(crate) struct RetransmissionTimer {
     pub(crate) backoff: Backoff,
@@ -49,6 +49,11 @@ impl RetransmissionTimer {
         self.deadline = oldest_departure + self.backoff.first;
         self.timeouts_in_a_row =
             (now.saturating_since(self.news_at).0 / self.backoff.first.0) as u32;
+    }
+
+    /// The length of the present timeout.
+    pub(crate) fn length(&self) -> Duration {
+        self.backoff.after(self.timeouts_in_a_row)
     }
 
     pub(super) fn has_heard_nothing(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::flow_control::{Gate, Ingress};
 use super::pool::PoolId;
+use crate::engine::holdups::PauseLog;
 use crate::engine::packet::priorities::Priority;
 use crate::event::{Key, Random};
 use crate::fabric::Thresholds;
@@ -30,6 +31,8 @@ pub(crate) struct Buffer {
     random: Random,
     pub(crate) egress_counts: BufferCounts,
     pub(crate) ingress_counts: BufferCounts,
+    /// By class.
+    pub(crate) pause_logs: Vec<PauseLog>,
 }
 
 /// One class's flow control in both directions of the cable.
@@ -65,6 +68,7 @@ impl Buffer {
             ingress_thresholds,
             egress_counts: BufferCounts::default(),
             ingress_counts: BufferCounts::default(),
+            pause_logs: vec![PauseLog::default(); classes],
         }
     }
 

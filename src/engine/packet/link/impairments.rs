@@ -66,6 +66,13 @@ impl<'a> ImpairedLinks<'a> {
             Body::Feedback(feedback) => feedback.timeouts,
             _ => unreachable!("links inside a node are lossless"),
         };
+        let nics = directory[packet.connection].nics();
+        if self.fabric.spares(Some((
+            nics.sender.address.device,
+            nics.receiver.address.device,
+        ))) {
+            return false;
+        }
         let switch = self.one_of_several_switches(link, packet);
         let mut is_lost = false;
         for (index, impairment) in self.fabric.impairments(link) {

@@ -291,25 +291,32 @@ impl<'a> Ports<'a> {
 
     /// Under credits, the port has sent a packet that will reach the far end.
     #[inline]
-    pub(crate) fn spend_credit(&mut self, id: PortId, class: Priority, bytes: u32) {
+    pub(crate) fn spend_credit(&mut self, id: PortId, class: Priority, bytes: u32, now: Instant) {
         let port = &mut self[id];
         if let Some(buffer) = port.buffer.as_mut() {
             debug_assert_eq!(buffer.flow_control, FlowControl::Credit);
             let gate = &mut buffer.classes[class.index()].gate;
             gate.spend_credit(bytes);
             let is_closed = gate.is_closed(&buffer.thresholds);
-            buffer.egress_counts.pauses += u64::from(is_closed);
+            if is_closed {
+                buffer.egress_counts.pauses += 1;
+                buffer.pause_logs[class.index()].set(true, now);
+            }
             port.queues.set_stopped(class, is_closed);
         }
     }
 
     #[inline]
-    pub(crate) fn take_frame(&mut self, id: PortId, class: Priority, frame: Frame) {
+    pub(crate) fn take_frame(&mut self, id: PortId, class: Priority, frame: Frame, now: Instant) {
         let port = &mut self[id];
         if let Some(buffer) = port.buffer.as_mut() {
             let gate = &mut buffer.classes[class.index()].gate;
+            let was_closed = gate.is_closed(&buffer.thresholds);
             gate.take_frame(frame);
             let is_closed = gate.is_closed(&buffer.thresholds);
+            if is_closed != was_closed {
+                buffer.pause_logs[class.index()].set(is_closed, now);
+            }
             port.queues.set_stopped(class, is_closed);
         }
     }

@@ -61,8 +61,12 @@ impl<'a> Partition<'a> {
     #[inline(always)]
     pub(super) fn spend_credit(&mut self, cx: &Context<'_, 'a>, port: PortId, held: Held) {
         if cx.shared.flow_control == FlowControl::Credit {
-            self.ports
-                .spend_credit(port, cx.shared.class_of(held.connection), held.bytes);
+            self.ports.spend_credit(
+                port,
+                cx.shared.class_of(held.connection),
+                held.bytes,
+                self.now,
+            );
         }
     }
 
@@ -128,7 +132,7 @@ impl<'a> Partition<'a> {
 
     pub(super) fn take_frame(&mut self, packet: &Packet, class: Priority, frame: Frame) {
         if let Some(port) = packet.ingress {
-            self.ports.take_frame(port, class, frame);
+            self.ports.take_frame(port, class, frame, self.now);
             self.schedule_dequeue(port);
         }
     }

@@ -16,6 +16,8 @@ use crate::units::Instant;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timeout {
     pub(crate) connection: ConnectionId,
+    /// When it was last started, and when it ran out.
+    pub(crate) since: Instant,
     pub(crate) at: Instant,
     /// Whether any packet was really lost.
     pub(crate) has_lost: bool,

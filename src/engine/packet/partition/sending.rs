@@ -248,10 +248,12 @@ impl<'a> Partition<'a> {
         };
         if sender.check_timer(now) {
             let has_lost = sender.has_lost();
+            let since = now.saturating_sub(sender.timer.length());
             cx.outbox.counters.timeouts += u64::from(sender.time_out(now));
             let has_used_up_retries = sender.timer.has_used_up_retries();
             cx.outbox.timeouts.push(Timeout {
                 connection: sender.connection,
+                since,
                 at: now,
                 has_lost,
                 has_used_up_retries,

@@ -6,7 +6,7 @@ use crate::study::repeats::Summary;
 use crate::topology::{DeviceId, LinkId};
 use crate::units::Share;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_IN_ROW: usize = 32;
 const ROW_HEIGHT: i32 = 120;
@@ -25,6 +25,11 @@ const LEGEND_LOADS: [f64; 6] = [0.0, 0.01, 0.25, 0.5, 0.75, 1.0];
 /// The number of straight pieces in an arch.
 const ARCH_STEPS: i32 = 16;
 
+/// The colours of the culprits that are marked, none of which is a colour of load.
+const CULPRIT_COLOURS: [usize; 3] = [6, 3, 2];
+/// How far a culprit's frame lies outside its box.
+const FRAME_GAP: i32 = 4;
+
 /// A line names at most this many of the cables that it stands for.
 const MOST_CABLES: usize = 32;
 
@@ -38,6 +43,21 @@ pub(super) struct Place {
     pub(super) name: String,
 }
 
+/// The devices and links of one culprit.
+#[derive(Default)]
+pub(crate) struct Marks {
+    pub(crate) name: String,
+    pub(crate) devices: Vec<DeviceId>,
+    pub(crate) links: Vec<LinkId>,
+}
+
+/// A culprit's marks in pixels.
+struct Highlight {
+    name: String,
+    boxes: BTreeSet<Pixel>,
+    lines: BTreeSet<[Pixel; 2]>,
+}
+
 #[derive(Serialize)]
 pub(super) struct Drawing {
     width: i32,
@@ -45,6 +65,9 @@ pub(super) struct Drawing {
     rows: Vec<Row>,
     /// The busiest come last, to lie on top.
     lines: Vec<Line>,
+    /// The worst comes first.
+    #[serde(skip)]
+    highlights: Vec<Highlight>,
 }
 
 #[derive(Serialize)]
@@ -79,6 +102,7 @@ impl Drawing {
         summary: &Summary<'_>,
         links: Vec<LinkId>,
         place_of: &dyn Fn(DeviceId) -> Place,
+        culprits: &[Marks],
     ) -> Option<Self> {
         if links.is_empty() {
             return None;
@@ -101,7 +125,29 @@ impl Drawing {
             .map(|([a, b], links)| Line::new(summary, wire(a, b), links))
             .collect();
         lines.sort_by(|a, b| a.load.total_cmp(&b.load));
+        let highlight = |marks: &Marks| {
+            let pixel = |device: DeviceId| layout.find(&place_of(device));
+            let cables = marks.links.iter().filter_map(|&link| {
+                let [from, to] = ends(link).map(pixel);
+                Some([from?.min(to?), from?.max(to?)])
+            });
+            // A link inside a node has both its ends in one box.
+            let (inner, lines): (BTreeSet<_>, _) = cables.partition(|[from, to]| from == to);
+            let boxes = marks.devices.iter().filter_map(|&device| pixel(device));
+            Highlight {
+                name: marks.name.clone(),
+                boxes: boxes
+                    .chain(inner.into_iter().map(|[from, _]| from))
+                    .collect(),
+                lines,
+            }
+        };
         Some(Self {
+            highlights: culprits
+                .iter()
+                .take(CULPRIT_COLOURS.len())
+                .map(highlight)
+                .collect(),
             width: WIDTH,
             height: layout.height(),
             rows: layout.rows.values().map(|row| layout.row(row)).collect(),
@@ -110,7 +156,15 @@ impl Drawing {
     }
 
     pub(super) fn figure(&self, title: &str) -> Figure {
-        let legend = LEGEND_LOADS.map(|load| (load_name(load), load_colour(load)));
+        let highlights = self.highlights.iter().zip(CULPRIT_COLOURS.map(Colour::nth));
+        let mut legend = LEGEND_LOADS
+            .map(|load| (load_name(load), load_colour(load)))
+            .to_vec();
+        legend.extend(
+            highlights
+                .clone()
+                .map(|(one, colour)| (format!("culprit {}", one.name), colour)),
+        );
         let width = if self.lines.len() > MOST_THICK_LINES {
             1
         } else {
@@ -120,10 +174,30 @@ impl Drawing {
             for line in &self.lines {
                 canvas.line(line.points.clone(), load_colour(line.load), width);
             }
+            for (highlight, colour) in highlights.rev() {
+                self.draw_highlight(canvas, highlight, colour);
+            }
             for row in &self.rows {
                 row.draw(canvas);
             }
         })
+    }
+
+    fn draw_highlight(&self, canvas: &Canvas<'_>, highlight: &Highlight, colour: Colour) {
+        for &[from, to] in &highlight.lines {
+            canvas.line(wire(from, to), colour, 5);
+        }
+        for &(x, y) in &highlight.boxes {
+            let row = self.rows.iter().find(|row| row.y == y);
+            let across = row.map_or(0, |row| row.half_width) + FRAME_GAP;
+            let down = 6 + 2 * FRAME_GAP;
+            let corners = [(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)];
+            canvas.line(
+                corners.map(|(right, below)| (x + right * across, y + below * down)),
+                colour,
+                3,
+            );
+        }
     }
 }
 
@@ -204,6 +278,13 @@ impl<'a> Layout<'a> {
 
     fn height(&self) -> i32 {
         TOP + ROW_HEIGHT * (self.rows.len() as i32 - 1) + BOTTOM
+    }
+
+    /// The centre of a place's box, if its row is drawn.
+    fn find(&self, place: &Place) -> Option<Pixel> {
+        self.rows
+            .contains_key(&place.row)
+            .then(|| self.pixel(place))
     }
 
     /// The centre of a place's box.

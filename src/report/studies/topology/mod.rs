@@ -5,21 +5,22 @@ mod drawing;
 use crate::report::figure::Figure;
 use crate::study::repeats::Summary;
 use crate::topology::{DeviceId, DeviceKind, LinkId};
+pub(crate) use drawing::Marks;
 use drawing::{Drawing, Place};
 use serde_json::{Value, json};
 
 /// There is none without a fabric.
-pub(super) fn fabric(summary: &Summary<'_>) -> Option<Figure> {
+pub(crate) fn fabric(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Figure> {
     let title = "The fabric: the share of the run for which links were busy";
-    Some(nodes_and_switches(summary)?.figure(title))
+    Some(nodes_and_switches(summary, culprits)?.figure(title))
 }
 
 /// The same drawing for the web page, or null.
 pub(crate) fn json(summary: &Summary<'_>) -> Value {
-    json!(nodes_and_switches(summary))
+    json!(nodes_and_switches(summary, &[]))
 }
 
-fn nodes_and_switches(summary: &Summary<'_>) -> Option<Drawing> {
+fn nodes_and_switches(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Drawing> {
     let topology = &summary.fabric.topology;
     let place = |id: DeviceId| {
         let device = &topology.graph[id];
@@ -41,7 +42,7 @@ fn nodes_and_switches(summary: &Summary<'_>) -> Option<Drawing> {
             name: topology.host_name(node),
         }
     };
-    Drawing::new(summary, topology.fabric_links().collect(), &place)
+    Drawing::new(summary, topology.fabric_links().collect(), &place, culprits)
 }
 
 /// The inside of the node that has the busiest link; none if nothing in it has a rate.
@@ -84,5 +85,5 @@ pub(super) fn node(summary: &Summary<'_>) -> Option<Figure> {
         .filter(|&link| nodes_of(link).contains(&Some(node)))
         .collect();
     let title = format!("Inside {}", topology.host_name(node));
-    Some(Drawing::new(summary, links, &place)?.figure(&title))
+    Some(Drawing::new(summary, links, &place, &[])?.figure(&title))
 }

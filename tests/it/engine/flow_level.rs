@@ -430,3 +430,26 @@ fn a_ring_ends_whose_last_bytes_wait_while_all_else_is_still() {
         crate::common::seconds(jobs, &["transport.timeout=1ms", "transport.max_timeout=4s"]);
     assert!((5e-3..20e-3).contains(&time_s), "{time_s}");
 }
+
+#[test]
+fn a_ring_ends_whose_streams_reach_their_last_message_before_a_late_rank_enters() {
+    let job = r#"
+        include = ["h100", "roce"]
+        node.gpus = 4
+        fabric = { kind = "rail", nodes = 16, leaf_downlinks = 4, oversubscription = 2 }
+        impairment = { on = "node3/nic2", bandwidth_share = "30%" }
+        seed = 473
+        [workload]
+        kind = "training"
+        model = { family = "llama", layers = 4, hidden = 2048, heads = 16, vocab = 16 }
+        sequence = 4096
+        global_batch = 128
+        pp = 2
+        tp = 2
+        zero = 1
+        compute_time = "3ms"
+    "#;
+    let [flows_s, chunks_s] = ["engine.level=flow", "engine.level=chunk"]
+        .map(|level| crate::common::seconds(job, &[level]));
+    assert_near(flows_s, chunks_s, 0.03);
+}

@@ -6,6 +6,9 @@ use crate::engine::flow::step::{later, sooner};
 
 /// Sums of rates up to this stay finite in single precision.
 const LARGEST: f64 = 1e30;
+/// A stream that comes within this share of its messages has ended. Otherwise rounding could add up
+/// to all its messages in a step that does not end it.
+const ROUNDING: f64 = 1e-12;
 
 impl<const IS_PLAIN: bool> Sweep<'_, '_, IS_PLAIN> {
     /// Lets a stream send at `rate`, and adds what it brings to each port. Its last message leaves
@@ -29,7 +32,7 @@ impl<const IS_PLAIN: bool> Sweep<'_, '_, IS_PLAIN> {
             progress.rate = rate;
             advance = rate * open_s;
         }
-        let ends = left > 0.0 && advance >= left * (1.0 - f64::EPSILON);
+        let ends = left > 0.0 && advance >= left - ROUNDING * stream.messages;
         if ends {
             advance = left;
             progress.sent_s = sooner(progress.from_s + left / final_rate, step.end_s);

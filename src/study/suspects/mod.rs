@@ -1,5 +1,5 @@
 //! Names the links, NICs and GPUs that are likely at fault, from what an operator can see: each
-//! connection's recoveries (NAKs and timeouts), throughput and route; the switches' counters of drops
+//! connection's recoveries (NAKs and timeouts), throughput and route; the ports' counters of drops
 //! and paused time, and their logs of links that went down; and how long ranks computed, and when
 //! they entered collectives. It also knows the cluster as it was designed, but never which links
 //! are impaired.
@@ -37,6 +37,7 @@ pub(crate) fn suspects(fabric: &Fabric<'_>, run: &Run, repeat: u32) -> Vec<Suspe
         in_network.retain(|suspect| busy.iter().all(|link| link.name != suspect.name));
     }
     let mut found = ports::flapping_links(fabric, run);
+    found.extend(ports::discarding_nics(fabric, run));
     found.extend(gpus::slow_gpus(fabric, run));
     found.extend(in_network);
     found.extend(gpus::late_ranks(fabric, run));

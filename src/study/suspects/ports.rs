@@ -1,7 +1,9 @@
-//! Finds faults in the switches' own records: links that went down, and NICs at which pauses start.
+//! Finds faults in the ports' own records: links that went down, and NICs that paused their links or
+//! discarded packets.
 
 use super::Suspect;
 use crate::fabric::Fabric;
+use crate::scenario::FlowControl;
 use crate::simulation::Run;
 use crate::study::critical_path::longest_first;
 use crate::study::pauses::{self, Origin};
@@ -77,4 +79,32 @@ pub(super) fn pausing_nics(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
         }
     };
     longest.into_iter().map(suspect).collect()
+}
+
+/// The NICs that discarded packets until senders timed out, those that did so longest first. Without
+/// flow control, a stalled NIC counts all that arrives as discarded.
+pub(super) fn discarding_nics(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
+    if !fabric.has_outages() || fabric.scenario.transport.flow_control != FlowControl::None {
+        return Vec::new();
+    }
+    let topology = &fabric.topology;
+    let discards = topology.fabric_links().flat_map(|link| {
+        let nic = topology.ends(link).1;
+        let stalls = fabric.periods(link, Instant::START + run.time, Fabric::is_stalled);
+        let with_timeouts = stalls.into_iter().filter(move |stall| {
+            run.traffic.timeout_waits.iter().any(|wait| {
+                let overlaps = wait.time.start < stall.end && stall.start < wait.time.end;
+                overlaps && (wait.nics.0 == nic || wait.nics.1 == nic)
+            })
+        });
+        with_timeouts.map(move |stall| (link, (stall.end - stall.start).seconds()))
+    });
+    let suspect = |(link, stalled_s)| Suspect {
+        name: topology.name(topology.ends(link).1),
+        evidence: format!(
+            "it discarded all arriving packets for {}, and its connections timed out",
+            Duration::readable(stalled_s)
+        ),
+    };
+    longest_first(discards).into_iter().map(suspect).collect()
 }

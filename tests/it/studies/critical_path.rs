@@ -190,6 +190,16 @@ fn a_pause_storm_is_traced_to_its_nic() {
 }
 
 #[test]
+fn a_nic_that_stalls_without_flow_control_is_a_suspect_at_every_level() {
+    let stall =
+        "impairment={ on = 'node5/nic0', stalled = true, start = '50us', duration = '2ms' }";
+    for level in LEVELS {
+        let suspects = &run(RING, &[stall, level])["suspects"];
+        assert_eq!(suspects[0]["name"], "node5/nic0", "{level}");
+    }
+}
+
+#[test]
 fn a_slow_gpu_in_a_tensor_group_is_the_culprit_and_a_suspect() {
     // Its 8 micro-batches take 10 ms longer each.
     let slow = "straggler={ ranks = [19], slowdown = 2 }";

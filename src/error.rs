@@ -10,6 +10,7 @@ pub struct Error {
     /// The scenario key at fault, from which `load` finds the file and line.
     key: Option<String>,
     place: Option<String>,
+    is_out_of_range: bool,
 }
 
 /// Whether the input or the simulated cluster is at fault.
@@ -39,6 +40,7 @@ impl Error {
             message: message.into(),
             key: None,
             place: None,
+            is_out_of_range: false,
         }
     }
 
@@ -47,6 +49,26 @@ impl Error {
         Self {
             key: Some(key.into()),
             ..Self::input(message)
+        }
+    }
+
+    /// A setting whose value is past its own limits.
+    pub(crate) fn out_of_range(key: &str, message: String) -> Self {
+        Self {
+            is_out_of_range: true,
+            ..Self::setting(key, message)
+        }
+    }
+
+    pub(crate) fn is_out_of_range(&self) -> bool {
+        self.is_out_of_range
+    }
+
+    /// The error without its file and line.
+    pub(crate) fn without_place(self) -> Self {
+        Self {
+            place: None,
+            ..self
         }
     }
 

@@ -146,7 +146,11 @@ class Scenario:
         jobs: int | None = None,
         progress: Progress = None,
     ) -> _results.Design:
-        """Chooses the cheapest fabric within `max_slowdown` (5%) of the fastest."""
+        """Chooses the cheapest fabric within `max_slowdown` of the fastest.
+
+        Without `max_slowdown`, the total cost decides if `cost.gpu_hour` is set, and else the limit
+        is 5%.
+        """
         options = {"max_slowdown": max_slowdown, "jobs": jobs}
         reply = call("design", [self._draft], options, out=out, progress=progress)
         return _results.Design(warn(reply))

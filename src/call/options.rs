@@ -7,6 +7,7 @@ use crate::command::{accept, bench, calibrate, compare, design, import, plan, ru
 use crate::error::{Error, Result};
 use crate::import::cluster::{self, GPUS, MAX_PER_NODE};
 use crate::load::{Draft, serde_error};
+use crate::scenario::Network;
 use crate::units::{Bytes, Duration, Rate, Ratio, Share};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::num::{NonZeroU8, NonZeroU32};
@@ -135,7 +136,7 @@ impl Design {
     pub(super) fn request(self, scenario: Draft, folder: Option<PathBuf>) -> design::Request {
         design::Request {
             scenario,
-            max_slowdown: self.max_slowdown.unwrap_or(design::DEFAULT_MAX_SLOWDOWN),
+            max_slowdown: self.max_slowdown,
             folder,
             runner: local_runner(self.jobs),
             page: PAGE,
@@ -224,14 +225,14 @@ impl Import {
     pub(super) fn request(self, files: Vec<Input>) -> Result<import::Request> {
         let gpu_names: Vec<&str> = GPUS.iter().map(|gpu| gpu.preset).collect();
         let gpu = one_of("gpu", self.gpu, &gpu_names)?;
-        let network = one_of("network", self.network, &import::NETWORKS)?;
+        let network = one_of("network", self.network, Network::WORDS)?;
         let options = cluster::Options {
             gpu: gpu.map(|index| &GPUS[index]),
             gpus: per_node("gpus", self.gpus)?,
             nics: per_node("nics", self.nics)?,
             adapters: self.hca,
             nic_bandwidth: self.nic_bandwidth,
-            network: network.map(|index| import::NETWORKS[index].to_owned()),
+            network: network.map(|index| Network::WORDS[index].to_owned()),
             oversubscription: self.oversubscription,
         };
         Ok(import::Request { files, options })

@@ -6,6 +6,7 @@ use crate::command::observer::Unobserved;
 use crate::command::{Verdict, import};
 use crate::error::Result;
 use crate::import::cluster::{GPUS, MAX_PER_NODE, Options};
+use crate::scenario::Network;
 use crate::units::{Rate, Ratio};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ pub(super) struct Args {
     nic_bandwidth: Option<Rate>,
     /// The network's preset
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    #[arg(value_parser = import::NETWORKS)]
+    #[arg(value_parser = PossibleValuesParser::new(Network::WORDS))]
     network: Option<String>,
     /// A leaf's capacity down over its capacity up, for a Slurm file [default: 1]
     #[arg(long, value_name = "RATIO")]

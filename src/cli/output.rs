@@ -21,6 +21,7 @@ impl Format {
     pub(super) fn terminal(&self) -> Terminal {
         Terminal {
             prints_json: self.json,
+            logs_progress: false,
             bar: RwLock::new(None),
         }
     }
@@ -44,11 +45,20 @@ impl Html {
 /// It never cancels, since Ctrl-C ends the whole process.
 pub(super) struct Terminal {
     prints_json: bool,
+    /// Whether progress is written as lines where standard error is no terminal.
+    logs_progress: bool,
     /// The bar of the stage that is running.
     bar: RwLock<Option<StageBar>>,
 }
 
 impl Terminal {
+    pub(super) fn logging_progress(self) -> Self {
+        Self {
+            logs_progress: true,
+            ..self
+        }
+    }
+
     fn set_bar(&self, bar: Option<StageBar>) {
         *self.bar.write().unwrap_or_else(PoisonError::into_inner) = bar;
     }
@@ -56,7 +66,7 @@ impl Terminal {
 
 impl Observer for Terminal {
     fn stage_started(&self) {
-        self.set_bar(Some(StageBar::new()));
+        self.set_bar(Some(StageBar::new(self.logs_progress)));
     }
 
     fn progress(&self, share: f64) {

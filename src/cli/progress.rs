@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 /// Work that is quicker than this shows no bar.
 const QUIET_FOR: Duration = Duration::from_millis(700);
 const REDRAW_EVERY: Duration = Duration::from_millis(500);
+/// A log has its first line of progress after this long. The waits then double, up to the longest.
+const FIRST_LINE_AFTER: Duration = Duration::from_secs(2);
+const LONGEST_BETWEEN_LINES: Duration = Duration::from_secs(60);
 const BAR_STEPS: f64 = 10_000.0;
 /// The pace is trusted once it has been measured for this long.
 const PACE_KNOWN_AFTER: Duration = Duration::from_secs(3);
@@ -20,7 +23,7 @@ const QUICKER: &str = "Fewer nodes, bytes, steps or repeats are quicker, and so 
                        --level; `estimate` is instant";
 
 /// The bar of one stage of work, which is cleared when dropped.
-/// The bar appears only on a terminal, and the warning anywhere.
+/// The bar appears only on a terminal, and the warning anywhere. A log may get lines in its place.
 pub(super) struct StageBar {
     bar: ProgressBar,
     /// There is none if nobody would see the bar, or if no thread could be started.
@@ -45,14 +48,24 @@ struct Painter {
 }
 
 impl Painter {
-    fn start(bar: ProgressBar) -> Option<Self> {
-        if !std::io::stderr().is_terminal() {
+    fn start(bar: ProgressBar, logs_lines: bool) -> Option<Self> {
+        let is_terminal = std::io::stderr().is_terminal();
+        if !is_terminal && !logs_lines {
             return None;
         }
         let (running, stopped) = mpsc::channel();
         let paint = move || {
             let lasts = |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-            if lasts(QUIET_FOR) {
+            if !is_terminal {
+                let mut wait = FIRST_LINE_AFTER;
+                while lasts(wait) {
+                    note(
+                        "progress",
+                        &progress_line(bar.elapsed(), bar.position() as f64 / BAR_STEPS),
+                    );
+                    wait = (2 * wait).min(LONGEST_BETWEEN_LINES);
+                }
+            } else if lasts(QUIET_FOR) {
                 bar.set_draw_target(ProgressDrawTarget::stderr());
                 bar.tick();
                 while lasts(REDRAW_EVERY) {
@@ -76,12 +89,12 @@ fn style(template: &str) -> ProgressStyle {
 }
 
 impl StageBar {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(logs_lines: bool) -> Self {
         let bar = ProgressBar::hidden();
         bar.set_length(BAR_STEPS as u64);
         bar.set_style(style("setting up, {elapsed}"));
         Self {
-            painter: Painter::start(bar.clone()),
+            painter: Painter::start(bar.clone(), logs_lines),
             bar,
             first_reading: OnceLock::new(),
             leave_set_up: Once::new(),
@@ -119,6 +132,18 @@ impl Drop for StageBar {
     }
 }
 
+fn progress_line(spent: Duration, share_done: f64) -> String {
+    let left_s = spent.as_secs_f64() * (1.0 - share_done) / share_done;
+    match Duration::try_from_secs_f64(left_s) {
+        Ok(left) => format!(
+            "{:.0}% done, about {} left",
+            100.0 * share_done,
+            HumanDuration(left)
+        ),
+        Err(_) => "setting up".to_owned(),
+    }
+}
+
 /// The warning to give if `share_done` of the work took `spent`, and `share_left` is still to do.
 fn long_wait(spent: Duration, share_done: f64, share_left: f64) -> Option<String> {
     let left_s = spent.as_secs_f64() * share_left / share_done;
@@ -136,6 +161,13 @@ fn long_wait(spent: Duration, share_done: f64, share_left: f64) -> Option<String
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_of_progress_has_a_forecast_once_anything_is_done() {
+        let line = |done| progress_line(Duration::from_secs(2), done);
+        assert_eq!(line(0.1), "10% done, about 18 seconds left");
+        assert_eq!(line(0.0), "setting up");
+    }
 
     #[test]
     fn only_a_long_wait_at_a_known_pace_is_announced() {

@@ -2,26 +2,28 @@
 
 use crate::error::{Error, Result};
 use crate::event::{Key, Purpose};
-use crate::scenario::{Placement, Scenario, Workload};
+use crate::scenario::{JobOrder, Placement, Scenario, Workload};
 use crate::transformer::Grid;
 use rand::seq::SliceRandom;
 
 /// For each workload, its ranks in order.
 pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
     let per_node = scenario.node.gpus;
-    let mut is_taken = vec![false; scenario.gpus() as usize];
-    for workload in &scenario.workloads {
-        for rank in named_ranks(workload, per_node).unwrap_or_default() {
-            is_taken[rank as usize] = true;
-        }
-    }
+    let order = JobOrder::of(&scenario.workloads);
+    // The GPUs that each workload keeps from the workloads that may run beside it.
+    let mut kept: Vec<Vec<u32>> = (scenario.workloads.iter())
+        .map(|workload| named_ranks(workload, per_node).unwrap_or_default())
+        .collect();
 
     let mut placed = Vec::new();
     for (index, workload) in (0u32..).zip(&scenario.workloads) {
-        // A job that asks for no number of GPUs runs on all of them, beside the other jobs.
-        let is_free = |rank: &u32| workload.gpus.is_none() || !is_taken[*rank as usize];
-        let mut ranks = named_ranks(workload, per_node)
-            .unwrap_or_else(|| (0..scenario.gpus()).filter(is_free).collect());
+        let mut ranks = named_ranks(workload, per_node).unwrap_or_else(|| {
+            // A job that asks for no number of GPUs runs on all of them, beside the other jobs.
+            let rivals = (0..kept.len()).filter(|&other| {
+                workload.gpus.is_some() && order.may_overlap(index as usize, other)
+            });
+            free_gpus(scenario, rivals.map(|other| &kept[other][..]))
+        });
         let draw = key.purpose(Purpose::Placement).with(index);
         ranks = match workload.placement {
             Placement::Packed => ranks,
@@ -41,13 +43,21 @@ pub(crate) fn place(scenario: &Scenario, key: Key) -> Result<Vec<Vec<u32>>> {
                 return Err(Error::setting(format!("workload.{index}.gpus"), message));
             }
             ranks.truncate(count as usize);
-            for &rank in &ranks {
-                is_taken[rank as usize] = true;
-            }
+            kept[index as usize].clone_from(&ranks);
         }
         placed.push(ranks);
     }
     Ok(placed)
+}
+
+fn free_gpus<'a>(scenario: &Scenario, taken: impl Iterator<Item = &'a [u32]>) -> Vec<u32> {
+    let mut is_free = vec![true; scenario.gpus() as usize];
+    for &gpu in taken.flatten() {
+        is_free[gpu as usize] = false;
+    }
+    (0..scenario.gpus())
+        .filter(|&gpu| is_free[gpu as usize])
+        .collect()
 }
 
 /// Shuffles whole nodes or runs of them, as a scheduler would.
@@ -69,7 +79,9 @@ fn aligned(scenario: &Scenario, workload: &Workload, free: &[u32]) -> Result<Vec
         None => 1,
     } as usize;
     let whole_blocks = |gpus: &'_ [u32]| gpus[..gpus.len() / block * block].to_vec();
-    let domains = free.chunk_by(|a, b| a / domain == b / domain);
+    let node_domains = scenario.fabric.node_domains();
+    let domain_of = |gpu: &u32| node_domains[(gpu / scenario.node.gpus) as usize];
+    let domains = free.chunk_by(|a, b| domain_of(a) == domain_of(b));
     let ranks: Vec<u32> = domains.flat_map(whole_blocks).collect();
     if ranks.len() < wanted as usize {
         let message = format!(

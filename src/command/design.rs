@@ -1,24 +1,26 @@
 //! `design`: searches fabrics for a scenario's jobs, and says which to buy.
 
 use super::documents::{Destination, Documents, in_folder};
-use super::observer::{announce, stage, stop_if_cancelled};
+use super::observer::{announce, stage};
 use super::runner::Runner;
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::Draft;
 use crate::load::grid::Grid;
 use crate::report::design::{Answer, is_output};
-use crate::study::design::{Candidates, Search, Stop, Trial};
-use crate::study::sweep::{CheckedGrid, Record, Shard, Store, Sweep};
+use crate::scenario::Level;
+use crate::study::Progress;
+use crate::study::design::{Round, Rounds, Search, Space, Stop};
+use crate::study::sweep::{CheckedGrid, Record, Shard, Store};
 use crate::units::Share;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
-
-pub(crate) const DEFAULT_MAX_SLOWDOWN: Share = Share(0.05);
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
-    /// How much longer than the fastest fabric the choice may take.
-    pub(crate) max_slowdown: Share,
+    /// How much longer than the fastest fabric the choice may take. Without it, the total cost
+    /// decides if GPU time has a price.
+    pub(crate) max_slowdown: Option<Share>,
     /// The folder for the finished points and the page. Without one, nothing is kept.
     pub(crate) folder: Option<PathBuf>,
     pub(crate) runner: Runner,
@@ -34,21 +36,27 @@ impl Request {
 
     fn search_in(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {
         let resolved = self.scenario.resolve()?;
-        let candidates = stage(observer, |progress| {
-            Candidates::of(&resolved.scenario, progress)
+        let scenario = &resolved.scenario;
+        let space = stage(observer, |progress| {
+            Search::check(scenario)?;
+            Space::of(&self.scenario, scenario, progress)
         })
         .map_err(|error| self.scenario.locate(error))?;
         let store = Store::open(folder, is_output)?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
-        let search = Search {
-            draft: &self.scenario,
-            scenario: &resolved.scenario,
-            max_slowdown: self.max_slowdown.0,
-            run_round: &|grid| self.run_round(grid, &store, observer),
-            poll: &|| stop_if_cancelled(observer),
-        };
-        let design = match search.design(candidates) {
+        let searched = stage(observer, |progress| {
+            let rounds = StoredRounds {
+                runner: &self.runner,
+                store: &store,
+                observer,
+                progress,
+                share_done: Cell::new(0.0),
+            };
+            let limit = self.max_slowdown.map(|share| share.0);
+            Ok(Search::new(&self.scenario, scenario, space, limit, &rounds)?.design())
+        })?;
+        let design = match searched {
             Ok(design) => design,
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::Unfinished(missing)) => return self.unfinished(missing, observer),
@@ -73,33 +81,6 @@ impl Request {
         })
     }
 
-    /// A shard ends the search with the first round that has work left.
-    fn run_round(
-        &self,
-        grid: Grid,
-        store: &Store,
-        observer: &dyn Observer,
-    ) -> Result<(Sweep, Vec<Record>), Stop> {
-        let grid = CheckedGrid::new(grid)?;
-        let sweep = stage(observer, |progress| grid.into_round(store, progress))?;
-        let own = sweep.missing(store, self.runner.shard().unwrap_or(Shard::WHOLE));
-        for death in self
-            .runner
-            .run(&sweep, store, &own, Trial::measure, observer)?
-        {
-            observer.note(&death);
-        }
-        let points = sweep.points(Shard::WHOLE);
-        let records: Vec<Record> = points
-            .filter_map(|point| sweep.record(store, point))
-            .collect();
-        let missing = sweep.grid.len() - records.len();
-        if missing > 0 || (self.runner.shard().is_some() && !own.is_empty()) {
-            return Err(Stop::Unfinished(missing));
-        }
-        Ok((sweep, records))
-    }
-
     fn unfinished(&self, missing: usize, observer: &dyn Observer) -> Result<Output> {
         let text = format!(
             "The search is not finished, and {missing} of this round's points are still to run.\n\
@@ -111,5 +92,54 @@ impl Request {
             verdict: Verdict::of_check(self.runner.shard().is_some()),
             ..Output::of(report)
         })
+    }
+}
+
+/// Runs a search's rounds into a folder, and turns their progress into that of the whole search.
+struct StoredRounds<'a> {
+    runner: &'a Runner,
+    store: &'a Store,
+    observer: &'a dyn Observer,
+    progress: Progress<'a>,
+    /// Stored points count for nothing, so that a resumed search has a true pace.
+    share_done: Cell<f64>,
+}
+
+impl Rounds for StoredRounds<'_> {
+    fn level(&self, grid: Grid) -> Result<Level> {
+        let share = self.share_done.get();
+        let progress = self.progress;
+        CheckedGrid::new(grid)?.level_for_search(self.store, &|_| progress(share))
+    }
+
+    /// A shard ends the search with the first round that has work left.
+    fn run(&self, round: Round) -> Result<Vec<Record>, Stop> {
+        let sweep = CheckedGrid::new(round.grid)?.into_sweep(round.level, round.measure);
+        let own = sweep.missing(self.store, self.runner.shard().unwrap_or(Shard::WHOLE));
+        let before = self.share_done.get();
+        let part =
+            (1.0 - before) * own.len() as f64 / (own.len() + round.later_points).max(1) as f64;
+        let progress = self.progress;
+        let report = |share: f64| progress(before + part * share);
+        for death in self
+            .runner
+            .run(&sweep, self.store, &own, self.observer, &report)?
+        {
+            self.observer.note(&death);
+        }
+        self.share_done.set(before + part);
+        let points = sweep.points(Shard::WHOLE);
+        let records: Vec<Record> = points
+            .filter_map(|point| sweep.record(self.store, point))
+            .collect();
+        let missing = sweep.grid.len() - records.len();
+        if missing > 0 || (self.runner.shard().is_some() && !own.is_empty()) {
+            return Err(Stop::Unfinished(missing));
+        }
+        Ok(records)
+    }
+
+    fn poll(&self) -> Result<()> {
+        (self.progress)(self.share_done.get())
     }
 }

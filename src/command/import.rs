@@ -7,16 +7,6 @@ use crate::error::{Error, Result};
 use crate::import::cluster::{Options, import};
 use crate::import::workloads::htsim;
 
-/// The presets that an imported cluster's network may have.
-pub(crate) const NETWORKS: [&str; 6] = [
-    "infiniband",
-    "roce",
-    "roce-dcqcn",
-    "efa",
-    "slingshot",
-    "ultra-ethernet",
-];
-
 pub(crate) struct Request {
     /// A node file, a fabric file, or one of each; or else a connection matrix.
     pub(crate) files: Vec<Input>,

@@ -98,10 +98,10 @@ impl Request {
             Some(key) => typical_variant(&self.scenario, scenario, key),
             None => poorer_network(scenario),
         };
-        let evaluator = Evaluator::new(scenario, variant, target, progress)?;
+        let mut evaluator = Evaluator::new(scenario, variant, target, progress)?;
         let answer = match &self.varied_key {
             Some(key) => {
-                let found = tolerance(&self.scenario, scenario, key, &evaluator)?;
+                let found = tolerance(&self.scenario, scenario, key, &mut evaluator)?;
                 Answer::Tolerance(Box::new(found))
             }
             None => Answer::Network(Box::new(least_network(scenario, &evaluator)?)),

@@ -1,11 +1,10 @@
 //! Where the points of a sweep or a search run.
 
 use super::Observer;
-use super::observer::stage;
 use crate::error::{Error, Result};
-use crate::study::repeats::Summary;
+use crate::study::Progress;
 use crate::study::sweep::slurm::{Job, Submission};
-use crate::study::sweep::{Scalars, Shard, Store, Sweep};
+use crate::study::sweep::{Shard, Store, Sweep};
 
 pub(crate) enum Runner {
     Local {
@@ -47,8 +46,8 @@ impl Runner {
         sweep: &Sweep,
         store: &Store,
         points: &[usize],
-        measure: fn(&Summary<'_>) -> Scalars,
         observer: &dyn Observer,
+        progress: Progress<'_>,
     ) -> Result<Vec<String>> {
         let on_submit = |job: &Job| {
             observer.note(&format!(
@@ -57,12 +56,12 @@ impl Runner {
                 job.cancel_command()
             ));
         };
-        stage(observer, |progress| match self {
+        match self {
             Self::Slurm(submission) => submission.run(sweep, store, points, &on_submit, progress),
             Self::Local { .. } => {
-                sweep.run(store, points, measure, progress)?;
+                sweep.run(store, points, progress)?;
                 Ok(Vec::new())
             }
-        })
+        }
     }
 }

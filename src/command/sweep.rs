@@ -9,7 +9,8 @@ use crate::load::Draft;
 use crate::load::grid::Grid;
 use crate::report::fidelity::section;
 use crate::report::html::Page;
-use crate::report::studies::sweep::{Results, TABLE, is_output, measure};
+use crate::report::studies::sweep::{MEASURE, Results, TABLE, View, is_output};
+use crate::scenario::Scenario;
 use crate::study::sweep::{CheckedGrid, Shard, Store, Sweep};
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,8 @@ impl Request {
 
     fn run_and_merge(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {
         let grid = CheckedGrid::new(Grid::of(&self.scenario)?)?;
+        let first = grid.first_scenario()?;
+        let view = View::of(grid.grid(), &first).map_err(|error| self.scenario.locate(error))?;
         let store = Store::open(folder, is_output)?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
@@ -41,17 +44,17 @@ impl Request {
             store.remove_abandoned_files();
         }
 
-        let sweep = stage(observer, |progress| grid.into_sweep(&store, progress))?;
+        let level = stage(observer, |progress| grid.level(&store, progress))?;
+        let sweep = grid.into_sweep(level, MEASURE);
         let shard = self.runner.shard().unwrap_or(Shard::WHOLE);
         let missing = sweep.missing(&store, shard);
         let mut warnings = sweep.warnings.clone();
-        warnings.extend(
-            self.runner
-                .run(&sweep, &store, &missing, measure, observer)?,
-        );
+        warnings.extend(stage(observer, |progress| {
+            (self.runner).run(&sweep, &store, &missing, observer, progress)
+        })?);
 
-        let reused = sweep.points(shard).count() - missing.len();
-        let results = load_results(&sweep, &store, reused, observer)?;
+        let reused = sweep.possible_points(shard).count() - missing.len();
+        let results = load_results(&sweep, &store, view, reused, observer)?;
         warnings.extend(results.warnings());
         let is_complete = results.missing() == 0;
         // Only a shard may leave points to others.
@@ -66,7 +69,7 @@ impl Request {
 
         if is_final {
             if self.folder.is_some() {
-                let page = self.page(&sweep, &results)?.warnings(&warnings);
+                let page = self.page(&first, &results).warnings(&warnings);
                 store.publish(&results.files(page))?;
                 store.remove_abandoned_files();
             }
@@ -74,7 +77,7 @@ impl Request {
                 documents.keep(TABLE, results.csv().into_bytes());
             }
             if let Some(place) = &page_place {
-                documents.write_page(place, self.page(&sweep, &results)?, &warnings)?;
+                documents.write_page(place, self.page(&first, &results), &warnings)?;
             }
         }
         let text = results.text(self.folder.as_deref(), is_final);
@@ -87,14 +90,11 @@ impl Request {
         })
     }
 
-    fn page(&self, sweep: &Sweep, results: &Results<'_>) -> Result<Page> {
-        let first = sweep.grid.draft(0)?.resolve()?.scenario;
+    fn page(&self, first: &Scenario, results: &Results<'_>) -> Page {
         let path = Path::new(self.scenario.name());
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let title = first.description.as_deref().unwrap_or(&file_name);
-        Ok(results
-            .page(title, &first)
-            .section(section(&results.fidelity())))
+        (results.page(title, first)).section(section(&results.fidelity()))
     }
 }
 
@@ -102,6 +102,7 @@ impl Request {
 fn load_results<'a>(
     sweep: &'a Sweep,
     store: &Store,
+    view: View,
     reused: usize,
     observer: &dyn Observer,
 ) -> Result<Results<'a>> {
@@ -115,5 +116,5 @@ fn load_results<'a>(
     if is_all_bad_input {
         return stage(observer, |progress| Err(sweep.first_error(progress)));
     }
-    Ok(Results::new(&sweep.grid, records, reused))
+    Ok(Results::new(&sweep.grid, records, view, reused))
 }

@@ -2,7 +2,7 @@
 
 use super::{Delays, Fabric, Path};
 use crate::scenario::{Impairment, Scenario, find_keyword};
-use crate::topology::{Ends, LinkId, Topology};
+use crate::topology::{Ends, LinkId, LinkKind, Topology};
 use crate::units::{Bytes, Duration, Instant, Rate};
 
 const LEAST_WINDOW: u64 = 2 << 20;
@@ -158,6 +158,9 @@ impl Limits {
     pub(crate) fn new(scenario: &Scenario, topology: &Topology, delays: &[Option<Delays>]) -> Self {
         let hops = u64::from(topology.diameter);
         let mut round_trip = slowest_hop(scenario, topology) * hops;
+        if let Some(link) = topology.cables_between_sites().next() {
+            round_trip += topology.graph[link].latency * 2;
+        }
         // There are two links each way, to the scale-up switch and from it.
         let mut scale_up_round_trip = scenario.node.scale_up_latency * 4;
         for (impairment, delays) in scenario.impairments.iter().zip(delays) {
@@ -187,14 +190,19 @@ impl Limits {
     }
 }
 
-/// The longest time for a packet to cross one fabric link and its acknowledgement to return.
+/// The longest time for a packet to cross one fabric link and its acknowledgement to return, without
+/// the distance between sites.
 fn slowest_hop(scenario: &Scenario, topology: &Topology) -> Duration {
     let packet_bytes = (scenario.transport.mtu.0 + scenario.transport.header.0) as f64;
     let mut slowest = Duration::ZERO;
     for id in topology.fabric_links() {
         let link = &topology.graph[id];
         let transmission = Duration::from_picos(packet_bytes * link.rate.picos_per_byte());
-        slowest = slowest.max(link.latency * 2 + transmission);
+        let latency = match link.kind {
+            LinkKind::BETWEEN_SITES => Duration::ZERO,
+            _ => link.latency,
+        };
+        slowest = slowest.max(latency * 2 + transmission);
     }
     slowest
 }
@@ -216,7 +224,7 @@ fn added_round_trip(impairment: &Impairment, delays: Option<&Delays>, hops: u64)
         hops
     } else if is_on(impairment, "uplinks") {
         hops.saturating_sub(2)
-    } else if is_on(impairment, "ingress") {
+    } else if is_on(impairment, "ingress") || is_on(impairment, "sites") {
         1
     } else {
         2

@@ -391,14 +391,17 @@ impl<'a> Router<'a> {
         let hops = self.walk(destination, from, |_, _| 0).links.len();
         // For each hop, the digits that the hops before it have not used.
         let mut digits = vec![address as usize];
+        let mut choices = Vec::new();
         self.walk(destination, from, |hop, ways| {
             if hop == 0 && has_planes {
                 digits.push(digits[0]);
+                choices.push(digits[0]);
                 return plane % ways;
             }
             digits.push(digits[hop] / ways);
+            choices.push(digits[hop] % ways);
             let mirrored_hop = hops - 1 - hop;
-            digits[hop.min(mirrored_hop)] % ways
+            choices[hop.min(mirrored_hop)] % ways
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Fabric;
 use crate::scenario::{CongestionControl, FlowControl};
-use crate::topology::LinkId;
+use crate::topology::{LinkId, LinkKind};
 use crate::units::{Bytes, Duration};
 use rustc_hash::FxHashSet;
 
@@ -92,7 +92,13 @@ impl Fabric<'_> {
 
     fn own_buffer(&self, link: LinkId) -> f64 {
         let settings = &self.scenario.fabric;
-        if self.scenario.transport.is_ultra_ethernet() && !settings.has_finite_buffers() {
+        if let Some(buffer) = settings.site_buffer
+            && self.topology.graph[link].kind == LinkKind::BETWEEN_SITES
+        {
+            return bytes(buffer);
+        }
+        let is_unset = settings.buffer.is_none() && settings.shared_buffer.is_none();
+        if self.scenario.transport.is_ultra_ethernet() && is_unset {
             return self
                 .ultra_ethernet
                 .queue_bytes(self.topology.graph[link].rate);

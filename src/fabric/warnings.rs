@@ -36,16 +36,20 @@ impl Fabric<'_> {
         let thresholds = self.thresholds(link);
         let name = self.topology.link_name(link);
         let needed = Bytes::readable(thresholds.in_flight);
+        let key = match self.topology.graph[link].kind {
+            LinkKind::BETWEEN_SITES => "fabric.site_buffer",
+            _ => "fabric.buffer",
+        };
         if thresholds.lacks_headroom() {
             let headroom = Bytes::readable((thresholds.buffer - thresholds.pause).max(0.0));
             return Some(format!(
                 "too little PFC headroom: {name} has {headroom} and needs {needed}, so it can \
-                 drop; raise fabric.buffer or pause earlier"
+                 drop; raise {key} or pause earlier"
             ));
         }
         if flow_control == FlowControl::Credit && thresholds.buffer < thresholds.in_flight {
             return Some(format!(
-                "{name} needs {needed} of credits to reach its rate; raise fabric.buffer"
+                "{name} needs {needed} of credits to reach its rate; raise {key}"
             ));
         }
         let longest_queue = thresholds.pause.min(thresholds.buffer);
@@ -150,6 +154,7 @@ impl Fabric<'_> {
             return None;
         }
         let tier_of = |link: LinkId| match self.topology.graph[link].kind {
+            _ if !self.topology.is_in_site(link) => None,
             LinkKind::Uplink { tier } => Some(usize::from(tier)),
             _ => None,
         };

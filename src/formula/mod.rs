@@ -17,7 +17,7 @@ use crate::collective::{Call, Layout, place};
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
-use crate::scenario::{Scenario, Work};
+use crate::scenario::{JobOrder, Scenario, Work};
 use crate::topology::{DeviceId, Ends};
 use crate::units::Duration;
 
@@ -83,13 +83,16 @@ fn latency(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> Result<f
     Ok((to_fabric + in_fabric + from_fabric + fabric.nic_latency(true)).seconds())
 }
 
+/// When each workload starts, given each one's estimate.
+pub(crate) fn starts_s(scenario: &Scenario, estimates: &[Estimate]) -> Vec<f64> {
+    JobOrder::of(&scenario.workloads).starts_s(&scenario.workloads, |job| estimates[job].time_s())
+}
+
 /// When the last foreground workload ends, given each one's estimate.
 pub(crate) fn end_s(scenario: &Scenario, estimates: &[Estimate]) -> f64 {
-    scenario
-        .workloads
-        .iter()
-        .zip(estimates)
-        .filter(|(workload, _)| !workload.background)
-        .map(|(workload, estimate)| workload.start.seconds() + estimate.time_s())
+    let starts_s = starts_s(scenario, estimates);
+    (0..estimates.len())
+        .filter(|&job| !scenario.workloads[job].background)
+        .map(|job| starts_s[job] + estimates[job].time_s())
         .fold(0.0, f64::max)
 }

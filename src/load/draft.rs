@@ -4,7 +4,7 @@ use super::document::{Document, Origin, Source};
 use super::settings::{LISTS, Settings};
 use super::{Bounds, builtin, named, serde_error, text};
 use crate::error::{Error, Result, closest, short_key};
-use crate::scenario::{OneOrMany, Scenario};
+use crate::scenario::{Network, OneOrMany, Scenario};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -72,6 +72,14 @@ impl Draft {
         draft
             .include(name, Some(working_folder), &mut Vec::new())
             .map_err(|error| error.with_notes(&draft.encoding_warnings))?;
+        Ok(draft)
+    }
+
+    /// A network preset by itself.
+    pub(crate) fn of_network(network: Network) -> Result<Self> {
+        let mut draft = Self::default();
+        draft.include(Path::new(&network.to_string()), None, &mut Vec::new())?;
+        draft.settings.table.remove("description");
         Ok(draft)
     }
 
@@ -143,7 +151,6 @@ impl Draft {
     }
 
     /// The keys of all its files, as they were written.
-    #[cfg(feature = "cli")]
     pub(crate) fn into_table(self) -> toml::Table {
         self.settings.table
     }
@@ -234,9 +241,29 @@ impl Draft {
         Ok(Resolved { scenario, warnings })
     }
 
-    /// The files that the scenario names, and NCCL's variables, may add to `warnings`.
+    /// Whether every key is known, every value has its type, and every named file can be read.
+    pub(crate) fn is_readable(&self) -> bool {
+        self.typed_scenario(&mut Vec::new()).is_ok()
+    }
+
+    /// The cluster's GPUs, even if other settings contradict each other.
+    pub(crate) fn gpus(&self) -> Option<u32> {
+        let scenario = self.typed_scenario(&mut Vec::new()).ok()?;
+        scenario.fabric.nodes.checked_mul(scenario.node.gpus)
+    }
+
     fn checked_scenario(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
-        let mut table = self.settings.table.clone();
+        let scenario = self.typed_scenario(warnings)?;
+        scenario.check()?;
+        if let Some(bounds) = &self.bounds {
+            bounds.admit_cluster(&scenario)?;
+        }
+        Ok(scenario)
+    }
+
+    /// The files that the scenario names, and NCCL's variables, may add to `warnings`.
+    fn typed_scenario(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
+        let mut table = self.settings.table_with_network()?;
         table.retain(|key, _| !STUDY_TABLES.contains(&key));
         let mut scenario: Scenario = serde_path_to_error::deserialize(table)
             .map_err(|error| serde_error::explain(&error))?;
@@ -247,10 +274,6 @@ impl Draft {
             }
         }
         scenario.complete();
-        scenario.check()?;
-        if let Some(bounds) = &self.bounds {
-            bounds.admit_cluster(&scenario)?;
-        }
         Ok(scenario)
     }
 
@@ -266,6 +289,27 @@ impl Draft {
     /// Where `key` was set, or else the nearest table above it.
     pub(super) fn origin(&self, key: &str) -> Option<&Origin> {
         self.settings.nearest_origin(key)
+    }
+
+    /// The network preset that the scenario rests on.
+    pub(crate) fn network(&self) -> Option<Network> {
+        self.settings.network()
+    }
+
+    /// Whether any key comes from this preset.
+    pub(crate) fn includes(&self, preset: &str) -> bool {
+        let mut keys = self.settings.origins.keys();
+        keys.any(|key| self.settings.preset_of(key) == Some(preset))
+    }
+
+    /// The keys directly in a table that the user has set.
+    pub(crate) fn own_keys_in(&self, table: &str) -> Vec<String> {
+        let values = self.settings.table.get(table).and_then(Value::as_table);
+        let keys = values
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| format!("{table}.{name}"));
+        keys.filter(|key| self.is_set_by_user(key)).collect()
     }
 
     /// Presets set more than any one scenario uses, which is nothing to warn about.

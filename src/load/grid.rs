@@ -132,6 +132,14 @@ impl Grid {
         position
     }
 
+    /// The point with these levels, which is the reverse of `position`.
+    pub(crate) fn point_at(&self, position: &[usize]) -> usize {
+        let levels = self.dimensions.iter().zip(position);
+        levels.fold(0, |point, (dimension, level)| {
+            point * dimension.levels.len() + level
+        })
+    }
+
     pub(crate) fn levels(&self, point: usize) -> impl Iterator<Item = &Level> {
         self.dimensions
             .iter()
@@ -265,6 +273,15 @@ impl Grid {
 }
 
 impl Dimension {
+    /// The level that has this value, however each is spelled.
+    pub(crate) fn find(&self, value: &Value) -> Option<usize> {
+        let wanted = LevelReader::of_key(&self.name).read(value);
+        self.levels.iter().position(|level| {
+            level.text == wanted.text
+                || (level.quantity.is_some() && level.quantity == wanted.quantity)
+        })
+    }
+
     pub(crate) fn label(&self, level: usize) -> String {
         let text = &self.levels[level].text;
         if self.name == VARIANT {

@@ -8,6 +8,7 @@ pub(crate) mod file;
 pub(crate) mod grid;
 pub(crate) mod json;
 mod named;
+mod network;
 pub(crate) mod quantity;
 pub(crate) mod serde_error;
 mod settings;

@@ -2,7 +2,7 @@
 //! how they are read.
 
 use crate::scenario::Scenario;
-use crate::units::{Bytes, Count, Duration, Flops, Rate, Ratio, Share};
+use crate::units::{Bytes, Count, Distance, Duration, Flops, Rate, Ratio, Share};
 use serde_json::Value as Schema;
 use toml::Value;
 
@@ -13,6 +13,7 @@ pub(crate) enum Measure {
     Size,
     Rate,
     Share,
+    Distance,
 }
 
 /// One value of something that is swept.
@@ -108,6 +109,7 @@ fn parse(type_name: &str, text: &str) -> Option<(f64, Measure)> {
         "Bytes" => (text.parse::<Bytes>().ok()?.0 as f64, Measure::Size),
         "Rate" => (text.parse::<Rate>().ok()?.0, Measure::Rate),
         "Share" => (text.parse::<Share>().ok()?.0, Measure::Share),
+        "Distance" => (text.parse::<Distance>().ok()?.0, Measure::Distance),
         "Ratio" => (text.parse::<Ratio>().ok()?.0, Measure::Number),
         "Count" => (text.parse::<Count>().ok()?.0, Measure::Number),
         "Flops" => (text.parse::<Flops>().ok()?.0, Measure::Number),

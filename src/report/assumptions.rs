@@ -141,7 +141,7 @@ pub(crate) fn beyond_wire_rate(scenario: &Scenario, choice: Choice, busbw: f64) 
 fn wire_rate(scenario: &Scenario) -> Option<(Rate, &'static str)> {
     let node = &scenario.node;
     let workload = &scenario.workloads[0];
-    let domain_nodes = scenario.fabric.scale_up_nodes;
+    let domain_nodes = scenario.fabric.scale_up_nodes.largest();
     if workload.rank_count(scenario) <= node.gpus * domain_nodes {
         return Some((node.scale_up_bandwidth?, "a GPU's scale-up links"));
     }

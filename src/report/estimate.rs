@@ -31,8 +31,8 @@ impl EstimateReport {
     }
 }
 
-/// A warning that the formula ignores the fabric's oversubscription, if it has any. The heading
-/// names the ratio, so a reader would otherwise take it to be counted.
+/// A warning that the formula ignores the fabric's oversubscription or sites, if it has any. The
+/// heading names them, so a reader would otherwise take them to be counted.
 pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
     let settings = &fabric.scenario.fabric;
     let upper_tiers = fabric.topology.tier_count().saturating_sub(1);
@@ -40,6 +40,11 @@ pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
         .map(|tier| settings.oversubscription(tier))
         .product();
     let is_oversubscribed = settings.has_tiers() && settings.nodes > 1 && ratio > 1.0;
+    if settings.sites > 1 {
+        let warning = "the formula counts the latency between sites, but not their bandwidth or the \
+                       windows that the distance needs; `fabricsim run` counts both";
+        return Some(warning.to_owned());
+    }
     if !is_oversubscribed {
         return None;
     }

@@ -121,6 +121,7 @@ struct Flow {
 #[derive(Debug, Clone, Serialize)]
 struct Workload {
     name: String,
+    start_s: f64,
     time_s: f64,
     alone_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -176,6 +177,7 @@ impl RunReport {
         });
         let workloads = jobs().map(|(index, job)| Workload {
             name: words::workload_name(scenario, index),
+            start_s: summary.job_starts_s[index],
             time_s: summary.job_times_s[index],
             alone_s: summary.alone_times_s[index],
             algorithm: job.choice.map(|choice| choice.algorithm.to_string()),

@@ -220,6 +220,10 @@ fn workload_time_phrase(summary: &Summary<'_>, index: usize) -> String {
         Some(timing) => format!("{name}: {} per step", Duration::readable(timing.step_s)),
         None => format!("{name}: {}", Duration::readable(time_s)),
     };
+    let start_s = summary.job_starts_s[index];
+    if start_s > 0.0 {
+        phrase += &format!(" from {} on", Duration::readable(start_s));
+    }
     if let Some(alone_s) = summary.alone_times_s[index] {
         let slowdown = time_s / alone_s;
         if slowdown.is_finite() {

@@ -64,6 +64,12 @@ fn inventory_lines(inventory: &Inventory) -> Vec<String> {
             tier.ports_used
         ));
     }
+    if inventory.site_links > 0 {
+        lines.push(format!(
+            "  between sites: {}; they and their border routers are not counted or priced above",
+            counted(inventory.site_links, "cable")
+        ));
+    }
     let bisection = Rate(inventory.bisection_bytes_per_s).in_bits();
     lines.push(format!("Bisection bandwidth {bisection} each way"));
     if let Some(cost) = inventory.network_cost {

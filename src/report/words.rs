@@ -160,7 +160,12 @@ pub(crate) fn cluster_phrase(scenario: &Scenario) -> String {
     } else {
         String::new()
     };
-    format!("{nodes}, {} fabric{ratios}", fabric.kind)
+    let sites = match (fabric.sites, fabric.site_distance) {
+        (1, _) => String::new(),
+        (sites, Some(distance)) => format!(" in {sites} sites {distance} apart"),
+        (sites, None) => format!(" in {sites} sites"),
+    };
+    format!("{nodes}{sites}, {} fabric{ratios}", fabric.kind)
 }
 
 /// Lines of a label and its text. Further lines of a text are indented under it.

@@ -1,17 +1,19 @@
 //! The `node` and `fabric` tables.
 
-use super::{IdleKeys, OneOrMany, Precision, keywords, within};
+use super::{DomainSizes, IdleKeys, OneOrMany, Precision, keywords, within};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Duration, Flops, Rate, Ratio};
+use crate::units::{Bytes, Distance, Duration, Flops, Rate, Ratio};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 pub(super) const MAX_GPUS: u32 = 1 << 20;
 const MAX_PER_NODE: u32 = 1024;
-const MAX_PORTS: u32 = 65_536;
+pub(crate) const MAX_PORTS: u32 = 65_536;
 const MAX_CPUS: u32 = 16;
 const MAX_PLANES: u32 = 16;
+const MAX_SITES: u32 = 64;
 const MAX_DIMENSIONS: usize = 8;
 const CUBE_MESH_GPUS: u32 = 8;
 
@@ -36,6 +38,18 @@ keywords! {
 keywords! {
     /// How traffic chooses among equally short paths.
     Routing { Spray = "spray", Ecmp = "ecmp", Static = "static", Adaptive = "adaptive", Entropy = "entropy" }
+}
+
+keywords! {
+    /// The network presets. Each comes after any that it includes.
+    Network {
+        Infiniband = "infiniband",
+        Roce = "roce",
+        RoceDcqcn = "roce-dcqcn",
+        UltraEthernet = "ultra-ethernet",
+        Efa = "efa",
+        Slingshot = "slingshot",
+    }
 }
 
 impl Routing {
@@ -178,12 +192,22 @@ impl Node {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Fabric {
     pub(crate) kind: FabricKind,
+    /// A network preset that takes the place of any that `include` brings. Keys that you set yourself still hold.
+    pub(crate) network: Option<Network>,
     pub(crate) nodes: u32,
     /// The nodes' host names in order. Selectors and links accept them in place of `node3`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) hosts: Vec<String>,
-    /// Nodes whose GPUs share one scale-up switch; 18 in an NVL72 rack.
-    pub(crate) scale_up_nodes: u32,
+    /// Nodes whose GPUs share one scale-up switch, such as 18 in an NVL72 rack; or a list with the size of each domain in order.
+    pub(crate) scale_up_nodes: DomainSizes,
+    /// Buildings or cities, each with a fabric of its own. The nodes are divided evenly among the sites, in order.
+    pub(crate) sites: u32,
+    /// The length of the fibre between each pair of sites. Light takes 5 µs for each kilometre.
+    pub(crate) site_distance: Option<Distance>,
+    /// The rate between each pair of sites, per direction. Unless set, the links between sites do not block.
+    pub(crate) site_bandwidth: Option<Rate>,
+    /// The buffer of each port on the links between sites; `buffer` unless set.
+    pub(crate) site_buffer: Option<Bytes>,
     /// Per link.
     pub(crate) latency: Duration,
     /// Per switch crossed.
@@ -225,9 +249,14 @@ impl Default for Fabric {
     fn default() -> Self {
         Self {
             kind: FabricKind::Switch,
+            network: None,
             nodes: 1,
             hosts: Vec::new(),
-            scale_up_nodes: 1,
+            scale_up_nodes: DomainSizes::All(1),
+            sites: 1,
+            site_distance: None,
+            site_bandwidth: None,
+            site_buffer: None,
             switch_ports: None,
             switch_capacity: None,
             uplink_bandwidth: OneOrMany::default(),
@@ -260,6 +289,10 @@ impl Fabric {
             .map_or(1.0, |ratio| ratio.0)
     }
 
+    pub(crate) fn has_switch_size(&self) -> bool {
+        self.switch_ports.is_some() || self.switch_capacity.is_some()
+    }
+
     /// How many ports of this rate a switch has, if the scenario gives its size.
     pub(crate) fn ports_at(&self, rate: Rate) -> Option<u32> {
         let of_capacity = |capacity: Rate| (capacity.0 / rate.0 * Self::CAPACITY_SLACK) as u32;
@@ -277,7 +310,19 @@ impl Fabric {
     }
 
     pub(crate) fn has_finite_buffers(&self) -> bool {
-        self.buffer.is_some() || self.shared_buffer.is_some()
+        let has_site_buffer = self.sites > 1 && self.site_buffer.is_some();
+        self.buffer.is_some() || self.shared_buffer.is_some() || has_site_buffer
+    }
+
+    /// For each node, the number of its scale-up domain.
+    pub(crate) fn node_domains(&self) -> Vec<u32> {
+        self.scale_up_nodes.of_nodes(self.nodes)
+    }
+
+    /// The nodes of each site.
+    pub(crate) fn site_nodes(&self) -> impl Iterator<Item = Range<u32>> {
+        let first = |site: u32| site * self.nodes / self.sites;
+        (0..self.sites).map(move |site| first(site)..first(site + 1))
     }
 
     pub(crate) fn has_tiers(&self) -> bool {
@@ -290,6 +335,7 @@ impl Fabric {
     pub(super) fn check(&self, node: &Node) -> Result<()> {
         self.check_ranges(node)?;
         self.check_shape()?;
+        self.check_sites()?;
         self.check_hosts()?;
         check_cables(&self.links)
     }
@@ -304,7 +350,8 @@ impl Fabric {
             1..=MAX_PORTS,
         )?;
         within("pod_leaves", self.pod_leaves.unwrap_or(1), 1..=MAX_PORTS)?;
-        within("scale_up_nodes", self.scale_up_nodes, 1..=MAX_PER_NODE)?;
+        self.scale_up_nodes.check("scale_up_nodes", self.nodes)?;
+        within("sites", self.sites, 1..=self.nodes.min(MAX_SITES))?;
         within(
             "switch_ports",
             self.switch_ports.unwrap_or(2),
@@ -338,6 +385,30 @@ impl Fabric {
                 "kind",
                 "a graph needs its cables; list them in fabric.links",
             ));
+        }
+        Ok(())
+    }
+
+    fn check_sites(&self) -> Result<()> {
+        if self.sites == 1 {
+            return Ok(());
+        }
+        use FabricKind::{FatTree, Rail, RailOnly, Switch};
+        if !matches!(self.kind, Switch | FatTree | Rail | RailOnly) {
+            let message = format!(
+                "a {} fabric has one site; use switch, fat-tree, rail or rail-only",
+                self.kind
+            );
+            return Err(Error::setting("sites", message));
+        }
+        let domains = self.node_domains();
+        let mut firsts = self.site_nodes().skip(1).map(|nodes| nodes.start as usize);
+        if let Some(first) = firsts.find(|&first| domains[first - 1] == domains[first]) {
+            let message = format!(
+                "a site would begin at node {first}, within a scale-up domain; give each site \
+                 whole domains"
+            );
+            return Err(Error::setting("sites", message));
         }
         Ok(())
     }
@@ -382,7 +453,11 @@ impl Fabric {
                 &reason,
             );
         }
-        if self.kind == FabricKind::Switch {
+        if self.sites == 1 {
+            let keys = ["site_distance", "site_bandwidth", "site_buffer"];
+            idle.add("fabric", &keys, "fabric.sites is 1");
+        }
+        if self.kind == FabricKind::Switch && self.sites == 1 {
             idle.add("fabric", &["routing"], "one switch offers one path");
         }
     }

@@ -9,6 +9,8 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_PRICE: f64 = 1e15;
+const DEFAULT_YEARS: f64 = 4.0;
+const MAX_YEARS: f64 = 100.0;
 
 /// Prices, in any one currency.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +22,19 @@ pub(crate) struct Cost {
     pub(crate) switch: Option<f64>,
     pub(crate) nic: Option<f64>,
     /// Of one fabric cable at the NIC's full rate, with its optics; or a list by tier, from the NICs up.
+    pub(crate) cable: Option<ByTier<f64>>,
+    /// Of one kilowatt-hour of the network's power.
+    pub(crate) kilowatt_hour: Option<f64>,
+    /// The years over which `design` prices power and wasted GPU time; 4 unless set.
+    pub(crate) years: Option<f64>,
+}
+
+/// The prices of one network's parts, in place of those in `cost`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PartPrices {
+    pub(crate) switch: Option<f64>,
+    pub(crate) nic: Option<f64>,
     pub(crate) cable: Option<ByTier<f64>>,
 }
 
@@ -45,7 +60,7 @@ pub(crate) enum ByTier<T> {
 }
 
 impl<T: Copy> ByTier<T> {
-    fn figures(&self) -> &[T] {
+    pub(crate) fn figures(&self) -> &[T] {
         match self {
             Self::All(figure) => std::slice::from_ref(figure),
             Self::Each(figures) => figures,
@@ -71,8 +86,14 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for ByTier<T> {
 }
 
 impl Cost {
+    pub(crate) fn years(&self) -> f64 {
+        self.years.unwrap_or(DEFAULT_YEARS)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        within("years", self.years(), 0.0..=MAX_YEARS)?;
         let prices = [
+            ("kilowatt_hour", self.kilowatt_hour),
             ("gpu_hour", self.gpu_hour),
             ("switch", self.switch),
             ("nic", self.nic),

@@ -1,10 +1,13 @@
 //! The `design` table: what the command `design` searches.
 
-use super::{FabricKind, OneOrMany, Routing};
+use super::cluster::MAX_PORTS;
+use super::cost::{Cost, PartPrices};
+use super::{FabricKind, Network, OneOrMany, Routing, within};
 use crate::error::{Error, Result};
 use crate::units::Ratio;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// Lists that replace the usual ones. Only `design` reads them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +28,15 @@ pub(crate) struct Design {
     /// Unless set, the scenario's, spray and ecmp.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) routing: OneOrMany<Routing>,
+    /// NICs on a leaf. Unless set, the scenario's, and the sizes that need the fewest leaves.
+    #[serde(skip_serializing_if = "OneOrMany::is_empty")]
+    pub(crate) leaf_downlinks: OneOrMany<u32>,
+    /// Network presets, such as `["roce-dcqcn", "ultra-ethernet"]`; the scenario's unless set.
+    #[serde(skip_serializing_if = "OneOrMany::is_empty")]
+    pub(crate) network: OneOrMany<Network>,
+    /// The prices of some of those networks, such as `{ infiniband = { switch = 30000 } }`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) cost: BTreeMap<Network, PartPrices>,
 }
 
 impl Design {
@@ -32,6 +44,23 @@ impl Design {
         [FabricKind::FatTree, FabricKind::Rail, FabricKind::RailOnly];
 
     pub(super) fn check(&self) -> Result<()> {
+        for &downlinks in &self.leaf_downlinks.0 {
+            within("leaf_downlinks", downlinks, 1..=MAX_PORTS)?;
+        }
+        for (network, prices) in &self.cost {
+            let key = format!("cost.{network}");
+            if !self.network.0.contains(network) {
+                let message = format!("{network} is not searched; add it to design.network");
+                return Err(Error::setting(key, message));
+            }
+            let cost = Cost {
+                switch: prices.switch,
+                nic: prices.nic,
+                cable: prices.cable.clone(),
+                ..Cost::default()
+            };
+            cost.check().map_err(|error| error.under(&key))?;
+        }
         match self.kind.0.iter().find(|kind| !Self::KINDS.contains(kind)) {
             Some(kind) => Err(Error::setting(
                 "kind",

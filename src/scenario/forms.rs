@@ -88,7 +88,7 @@ pub(crate) fn within<T: PartialOrd + fmt::Display>(
     if range.contains(&value) {
         return Ok(());
     }
-    Err(Error::setting(
+    Err(Error::out_of_range(
         key,
         format!(
             "{value} is out of range; use {} to {}",

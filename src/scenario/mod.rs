@@ -7,7 +7,9 @@ mod compute;
 mod congestion;
 mod cost;
 mod design;
+mod domains;
 mod engine;
+mod figure;
 mod flows;
 mod forms;
 mod idle;
@@ -29,12 +31,13 @@ mod transformer;
 mod transport;
 mod workload;
 
-pub(crate) use cluster::{Fabric, FabricKind, Node, Routing, ScaleUp};
+pub(crate) use cluster::{Fabric, FabricKind, MAX_PORTS, Network, Node, Routing, ScaleUp};
 pub(crate) use collective::{Algorithm, Collective, LibraryModel, Op, Protocol};
 pub(crate) use compute::ComputeTuning;
 pub(crate) use congestion::{Dcqcn, Pfc};
 pub(crate) use cost::{Cost, Power};
 pub(crate) use design::Design;
+pub(crate) use domains::DomainSizes;
 pub(crate) use engine::{Chooser, Engine, Level};
 pub(crate) use flows::{Flow, Flows, Pattern};
 pub(crate) use forms::{Auto, Indices, OneOrMany, find_keyword, keywords, within};
@@ -56,7 +59,7 @@ pub(crate) use training::{
 };
 pub(crate) use transformer::{Family, Latent, Model, Transformer};
 pub(crate) use transport::{CongestionControl, FlowControl, PathChoice, Recovery, Transport};
-pub(crate) use workload::{Placement, Work, Workload, WorkloadKind};
+pub(crate) use workload::{JobOrder, Placement, Work, Workload, WorkloadKind};
 
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Rate, Share};
@@ -96,6 +99,8 @@ pub(crate) struct Scenario {
     pub(crate) cost: Cost,
     pub(crate) power: Power,
     pub(crate) design: Option<Design>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) figure: Option<figure::Figure>,
     pub(crate) reliability: Option<Reliability>,
     pub(crate) engine: Engine,
     pub(crate) tuning: Tuning,
@@ -130,6 +135,7 @@ impl Default for Scenario {
             cost: Cost::default(),
             power: Power::default(),
             design: None,
+            figure: None,
             reliability: None,
             engine: Engine::default(),
             tuning: Tuning::default(),
@@ -146,15 +152,21 @@ impl Scenario {
         self.fabric.nodes * self.node.gpus
     }
 
-    /// The GPUs of one scale-up domain.
+    /// The GPUs of the largest scale-up domain.
     pub(crate) fn domain_gpus(&self) -> u32 {
-        self.node.gpus * self.fabric.scale_up_nodes
+        self.node.gpus * self.fabric.scale_up_nodes.largest()
     }
 
     /// A NIC's rate in one plane.
     pub(crate) fn lane_rate(&self) -> Rate {
         let whole = self.node.nic_bandwidth.unwrap_or(Rate::UNLIMITED);
         Rate(whole.0 / f64::from(self.fabric.planes))
+    }
+
+    /// The rate of the cables that go up from a tier. Tier 0 is the leaves.
+    pub(crate) fn uplink_rate(&self, tier: u8) -> Rate {
+        let given = self.fabric.uplink_bandwidth.0.get(usize::from(tier));
+        given.copied().unwrap_or(self.lane_rate())
     }
 
     /// The steps that the first workload is measured over. One that does not train has one.
@@ -175,7 +187,7 @@ impl Scenario {
     pub(crate) fn is_random(&self) -> bool {
         let impairments_draw = self.impairments.iter().any(Impairment::is_random);
         let routes_are_hashed = matches!(self.fabric.routing, Routing::Ecmp | Routing::Entropy)
-            && self.fabric.kind != FabricKind::Switch;
+            && (self.fabric.kind != FabricKind::Switch || self.fabric.sites > 1);
         let marks_are_drawn = self.transport.congestion_control != CongestionControl::None;
         impairments_draw
             || routes_are_hashed
@@ -229,7 +241,8 @@ impl Scenario {
         check_each("straggler", &self.stragglers, |straggler| {
             straggler.check(self.gpus())
         })?;
-        check_each("workload", &self.workloads, |workload| workload.check(self))
+        check_each("workload", &self.workloads, |workload| workload.check(self))?;
+        JobOrder::check(&self.workloads)
     }
 
     fn check_room_for_a_packet(&self) -> Result<()> {
@@ -239,9 +252,14 @@ impl Scenario {
             return Err(Error::setting("engine.chunk", message));
         }
         let packet = Bytes(mtu.0 + self.transport.header.0);
-        if self.fabric.buffer.is_some_and(|buffer| buffer < packet) {
-            let message = format!("must hold a packet; use {packet} or more");
-            return Err(Error::setting("fabric.buffer", message));
+        for (key, buffer) in [
+            ("fabric.buffer", self.fabric.buffer),
+            ("fabric.site_buffer", self.fabric.site_buffer),
+        ] {
+            if buffer.is_some_and(|buffer| buffer < packet) {
+                let message = format!("must hold a packet; use {packet} or more");
+                return Err(Error::setting(key, message));
+            }
         }
         Ok(())
     }

@@ -6,14 +6,14 @@ mod trial;
 mod work;
 
 pub(crate) use level::{Compiled, Needs, compile};
-pub(crate) use work::MOST_WORKLOADS_RUN_ALONE;
+pub(crate) use work::{MOST_WORKLOADS_RUN_ALONE, least_time_s};
 
 use crate::collective::place;
 use crate::engine::{self, JobId, MessageRecord, Signal, Traffic};
 use crate::error::{Error, Result};
 use crate::event::Key;
 use crate::fabric::Fabric;
-use crate::scenario::{Scenario, Workload};
+use crate::scenario::{JobOrder, Scenario, Workload};
 use crate::units::{Duration, Instant};
 use crate::workload::{self, Job, JobOutcome, Runtime, Setting, Step, Stretch, Topic};
 use rustc_hash::FxHashMap;
@@ -78,7 +78,7 @@ pub(crate) fn time_alone(
     let job = JobId::from(job as usize);
     let mut simulation = Simulation::start(fabric, repeat, Some(job), Recording::default(), poll)?;
     simulation.run_to_end(&|_| poll())?;
-    let start = simulation.slots[job].start();
+    let start = simulation.slots[job].start;
     Ok(simulation.runtime.now().saturating_since(start))
 }
 
@@ -86,6 +86,12 @@ pub(crate) fn time_alone(
 struct Slot<'a> {
     workload: &'a Workload,
     ranks: Vec<u32>,
+    /// When it starts. While it waits for other workloads, this is the earliest time for that.
+    start: Instant,
+    /// How many workloads must still end before it starts.
+    awaited: usize,
+    /// The workloads that wait for this one.
+    followers: Vec<JobId>,
     /// The pass that is under way.
     job: Option<Box<dyn Job + 'a>>,
     is_background: bool,
@@ -97,18 +103,18 @@ struct Slot<'a> {
 }
 
 impl Slot<'_> {
-    fn start(&self) -> Instant {
-        Instant::START + self.workload.start
-    }
-
     fn mean_pass(&self) -> Duration {
         let passes = u64::from(self.finished_passes) + self.stall_watch.skipped_passes;
-        Duration(self.latest_end.saturating_since(self.start()).0 / passes.max(1))
+        Duration(self.latest_end.saturating_since(self.start).0 / passes.max(1))
     }
 
     /// The time of a background workload is that of its mean pass.
     fn into_outcome(self, job: JobId, run_end: Instant) -> JobOutcome {
-        let start = self.start();
+        let start = if self.awaited > 0 {
+            run_end
+        } else {
+            self.start
+        };
         let mean_pass = self.mean_pass();
         let mut outcome = self.first_outcome;
         if self.finished_passes == 0 {
@@ -128,6 +134,7 @@ impl Slot<'_> {
                 job.number()
             ));
         }
+        outcome.start = start;
         outcome.ranks = self.ranks;
         outcome
     }
@@ -141,6 +148,8 @@ struct Simulation<'a> {
     /// The number of foreground jobs that have not ended.
     running: usize,
     last_job: JobId,
+    /// For each GPU of the cluster, how much later than its workload it starts.
+    delays: Vec<Duration>,
 }
 
 impl<'a> Simulation<'a> {
@@ -160,6 +169,9 @@ impl<'a> Simulation<'a> {
             .map(|(ranks, workload)| Slot {
                 workload,
                 ranks,
+                start: Instant::START + workload.start,
+                awaited: 0,
+                followers: Vec::new(),
                 job: None,
                 is_background: workload.background && only.is_none(),
                 finished_passes: 0,
@@ -175,31 +187,55 @@ impl<'a> Simulation<'a> {
             slots,
             running: 0,
             last_job: JobId::from(0),
+            delays: start_delays(scenario),
         };
         if recording.trail {
             simulation.runtime.record_trails();
         }
 
-        let delays = start_delays(scenario);
-        for job in (0..scenario.workloads.len()).map(JobId::from) {
-            if only.is_some_and(|only| only != job) || scenario.left_out.contains(&job.into()) {
-                continue;
+        let takes_part = |&job: &usize| {
+            only.is_none_or(|only| usize::from(only) == job) && !scenario.left_out.contains(&job)
+        };
+        let order = JobOrder::of(&scenario.workloads);
+        let mut ready = Vec::new();
+        for index in (0..scenario.workloads.len()).filter(takes_part) {
+            let job = JobId::from(index);
+            for earlier in order.predecessors(index).iter().copied().filter(takes_part) {
+                simulation.slots[JobId::from(earlier)].followers.push(job);
+                simulation.slots[job].awaited += 1;
             }
-            let slot = &simulation.slots[job];
-            if !slot.is_background {
-                simulation.running += 1;
-            }
-            let starts = slot
-                .ranks
-                .iter()
-                .map(|&gpu| slot.start() + delays[gpu as usize])
-                .collect();
-            simulation.start_pass(job, starts)?;
+            simulation.running += usize::from(!simulation.slots[job].is_background);
+            ready.extend((simulation.slots[job].awaited == 0).then_some(job));
+        }
+        for job in ready {
+            simulation.start_job(job)?;
         }
         if let Some(every) = recording.queues {
             simulation.runtime.engine.sample_queues(every);
         }
         Ok(simulation)
+    }
+
+    /// Starts a workload now, or at its own `start` if that is later.
+    fn start_job(&mut self, job: JobId) -> Result<()> {
+        let slot = &mut self.slots[job];
+        slot.start = slot.start.max(self.runtime.now());
+        slot.latest_end = slot.start;
+        let start_of = |&gpu: &u32| slot.start + self.delays[gpu as usize];
+        let starts = slot.ranks.iter().map(start_of).collect();
+        self.start_pass(job, starts)
+    }
+
+    /// Starts the workloads that waited only for this one, which has ended.
+    fn start_followers(&mut self, job: JobId) -> Result<()> {
+        for follower in std::mem::take(&mut self.slots[job].followers) {
+            self.slots[follower].awaited -= 1;
+            if self.slots[follower].awaited == 0 {
+                self.runtime.release(follower);
+                self.start_job(follower)?;
+            }
+        }
+        Ok(())
     }
 
     fn start_pass(&mut self, job: JobId, starts: Vec<Instant>) -> Result<()> {
@@ -209,6 +245,7 @@ impl<'a> Simulation<'a> {
             workload: slot.workload,
             job,
             ranks: slot.ranks.clone(),
+            start: slot.start,
             starts,
             key: self.key.with_pair(slot.finished_passes, job.number()),
             run_key: self.key,
@@ -237,6 +274,7 @@ impl<'a> Simulation<'a> {
         if !slot.is_background {
             self.running -= 1;
             self.last_job = job;
+            self.start_followers(job)?;
         } else if took_time && !self.runtime.engine.is_stalled_for_good() {
             // Without those two conditions the passes could go on for ever.
             let starts = vec![self.skip_idle_passes(job); self.slots[job].ranks.len()];
@@ -288,11 +326,16 @@ impl<'a> Simulation<'a> {
             .filter_map(|slot| slot.job.as_deref())
     }
 
-    /// The progress of the foreground job that is furthest behind.
+    /// The progress of the foreground job that is furthest behind. Where jobs follow each other, it
+    /// is the mean of all.
     fn progress(&self) -> f64 {
-        self.foreground()
-            .map(|job| job.progress(&self.runtime))
-            .fold(1.0, f64::min)
+        let shares = self.foreground().map(|job| job.progress(&self.runtime));
+        let slots = || self.slots.iter().filter(|slot| !slot.is_background);
+        if slots().all(|slot| slot.workload.after.is_empty()) {
+            return shares.fold(1.0, f64::min);
+        }
+        let ended = slots().filter(|slot| slot.finished_passes > 0).count();
+        (ended as f64 + shares.sum::<f64>()) / slots().count() as f64
     }
 
     fn deadlock(&self) -> Error {

@@ -31,8 +31,8 @@ pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
     let down_capacity = f64::from(downlinks) * wiring.nic_rate().0;
     let local_capacity = 2.0 * down_capacity / fabric.oversubscription(LOCAL.into());
     let global_capacity = down_capacity / fabric.oversubscription(GLOBAL.into());
-    let local_ports = (local_capacity / wiring.uplink_rate(LOCAL).0) as usize;
-    let global_ports = (global_capacity / wiring.uplink_rate(GLOBAL).0).max(1.0) as usize;
+    let local_ports = (local_capacity / wiring.scenario.uplink_rate(LOCAL).0) as usize;
+    let global_ports = (global_capacity / wiring.scenario.uplink_rate(GLOBAL).0).max(1.0) as usize;
     let ports = group_size.max(local_ports) + global_ports;
     refuse_too_many_cables("fabric.pod_leaves", switches.len() as u64 * ports as u64)?;
 
@@ -55,7 +55,7 @@ pub(super) fn build(wiring: &mut Wiring<'_>) -> Result<()> {
 }
 
 fn connect_within_group(wiring: &mut Wiring<'_>, group: &[DeviceId], cables_per_pair: usize) {
-    let rate = wiring.uplink_rate(LOCAL);
+    let rate = wiring.scenario.uplink_rate(LOCAL);
     for (a, b) in pairs(group.len()) {
         for _ in 0..cables_per_pair {
             wiring.connect(group[a], group[b], rate);
@@ -78,7 +78,7 @@ fn connect_groups(
         );
         return Err(Error::setting("fabric.pod_leaves", message));
     }
-    let rate = wiring.uplink_rate(GLOBAL);
+    let rate = wiring.scenario.uplink_rate(GLOBAL);
     let mut cables_used = vec![0; groups.len()];
     let mut next_switch = |group: usize| {
         let switch = groups[group][cables_used[group] % groups[group].len()];

@@ -1,6 +1,6 @@
 //! Counts a cluster's switches, NICs and cables, and adds up their prices and power.
 
-use super::{Device, DeviceId, DeviceKind, LinkId, Topology};
+use super::{Device, DeviceId, DeviceKind, LinkId, LinkKind, Topology};
 use crate::scenario::{Cost, Power, Scenario};
 use crate::units::Rate;
 use serde::Serialize;
@@ -13,6 +13,8 @@ pub(crate) struct Inventory {
     pub(crate) switches: u32,
     /// The fabric's cables, each counted once for both directions.
     pub(crate) links: u32,
+    /// The cables between sites. No other figure counts them, their routers or the cables to those.
+    pub(crate) site_links: u32,
     /// The number of tiers of switches.
     pub(crate) tiers: usize,
     /// The bisection bandwidth in one direction.
@@ -66,18 +68,28 @@ impl Parts {
         lanes.clamp(1.0, self.planes) / self.planes
     }
 
-    fn add_figures(&self, index: usize, tier: &mut Tier) {
-        let switches = f64::from(tier.switches);
-        let cable_price = self.cost.cable.as_ref().map(|prices| prices.at(index));
+    fn watts_of(&self, index: usize, tier: &Tier) -> Option<f64> {
         let cable_watts = self.power.cable.as_ref().map(|watts| watts.at(index).0);
-        tier.cost = total([
-            (self.cost.switch, switches),
-            (cable_price, tier.whole_cables),
-        ]);
-        tier.watts = total([
-            (self.power.switch.map(|watts| watts.0), switches),
+        total([
+            (self.power.switch.map(|watts| watts.0), tier.switches.into()),
             (cable_watts, tier.whole_cables),
-        ]);
+        ])
+    }
+}
+
+impl Inventory {
+    /// The same parts at these prices.
+    pub(crate) fn priced(mut self, cost: &Cost) -> Self {
+        for (index, tier) in self.per_tier.iter_mut().enumerate() {
+            let cable_price = cost.cable.as_ref().map(|prices| prices.at(index));
+            tier.cost = total([
+                (cost.switch, tier.switches.into()),
+                (cable_price, tier.whole_cables),
+            ]);
+        }
+        let tiers = self.per_tier.iter().map(|tier| (tier.cost, 1.0));
+        self.network_cost = total(tiers.chain([(cost.nic, self.nics.into())]));
+        self
     }
 }
 
@@ -95,32 +107,33 @@ impl Topology {
         let nics = devices.filter(|&device| self.is_nic_in_use(device)).count() as u32;
         let gpus = self.nodes * self.gpus_per_node;
         let Parts { cost, power, .. } = &self.parts;
-        let mut per_tier = self.tiers();
-        let with_nics = |of_nic: Option<f64>, of_tier: fn(&Tier) -> Option<f64>| {
-            let tiers = per_tier.iter().map(|tier| (of_tier(tier), 1.0));
-            total(tiers.chain([(of_nic, nics.into())]))
-        };
-        let network_cost = with_nics(cost.nic, |tier| tier.cost);
-        let network_watts = with_nics(power.nic.map(|watts| watts.0), |tier| tier.watts);
-        per_tier.truncate(self.tier_count());
-        Inventory {
+        let per_tier = self.tiers();
+        let tier_watts = per_tier.iter().map(|tier| (tier.watts, 1.0));
+        let network_watts =
+            total(tier_watts.chain([(power.nic.map(|watts| watts.0), nics.into())]));
+        let unpriced = Inventory {
             nodes: self.nodes,
             gpus,
             nics,
-            switches: self.switch_names.len() as u32,
-            links: self.fabric_links().count() as u32 / 2,
-            tiers: per_tier.len(),
+            switches: per_tier.iter().map(|tier| tier.switches).sum(),
+            links: self.cables().filter(|&link| self.is_in_site(link)).count() as u32,
+            site_links: self.cables_between_sites().count() as u32,
+            tiers: self.tier_count(),
             bisection_bytes_per_s: self.bisection().0,
-            network_cost,
+            network_cost: None,
             network_watts,
             gpu_watts: power.gpu.map(|watts| watts.0 * f64::from(gpus)),
             per_tier,
-        }
+        };
+        let mut inventory = unpriced.priced(cost);
+        inventory.per_tier.truncate(inventory.tiers);
+        inventory
     }
 
     /// The number of tiers of switches. It takes far less work than a whole inventory.
     pub(crate) fn tier_count(&self) -> usize {
         let tiers_up_to = |device: &Device| match device.kind {
+            DeviceKind::BORDER => 0,
             DeviceKind::Switch { tier } => usize::from(tier) + 1,
             _ => 0,
         };
@@ -145,17 +158,28 @@ impl Topology {
         self.fabric_links().step_by(2)
     }
 
+    pub(crate) fn cables_between_sites(&self) -> impl Iterator<Item = LinkId> {
+        self.cables()
+            .filter(|&link| self.graph[link].kind == LinkKind::BETWEEN_SITES)
+    }
+
     /// There is at least one, since cables between NICs are priced as those of the first.
     fn tiers(&self) -> Vec<Tier> {
         let mut tiers = vec![Tier::default(); self.tier_count().max(1)];
         for device in self.graph.node_indices() {
-            if let DeviceKind::Switch { tier } = self.graph[device].kind {
-                let tier = &mut tiers[usize::from(tier)];
+            if let DeviceKind::Switch { tier } = self.graph[device].kind
+                && let Some(tier) = tiers.get_mut(usize::from(tier))
+            {
                 tier.switches += 1;
-                tier.ports_used = tier.ports_used.max(self.graph.edges(device).count());
+                tier.ports_used = tier.ports_used.max(self.links_in_site(device).count());
             }
         }
-        for link in self.cables() {
+        for (tier, saved) in tiers.iter_mut().zip(self.saved_switches) {
+            let wired = tier.switches;
+            tier.switches -= saved;
+            tier.ports_used *= wired.div_ceil(tier.switches.max(1)) as usize;
+        }
+        for link in self.cables().filter(|&link| self.is_in_site(link)) {
             let (a, b) = self.ends(link);
             let rate = self.graph[link].rate;
             let share = self.parts.cable_share(rate);
@@ -169,7 +193,7 @@ impl Topology {
             }
         }
         for (index, tier) in tiers.iter_mut().enumerate() {
-            self.parts.add_figures(index, tier);
+            tier.watts = self.parts.watts_of(index, tier);
         }
         tiers
     }

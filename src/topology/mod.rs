@@ -9,9 +9,12 @@ mod names;
 mod node;
 mod paths;
 mod selector;
+mod sites;
+mod tiers;
 mod torus;
 mod wiring;
 
+pub(crate) use clos::{has_whole_uplinks, leaf_size};
 pub(crate) use inventory::{Inventory, Tier};
 pub(crate) use paths::OwnNics;
 
@@ -62,7 +65,17 @@ pub(crate) enum LinkKind {
     },
 }
 
+/// The tier of the routers that join sites. It lies above every tier of a site's own fabric.
+const BORDER: u8 = 200;
+
+impl DeviceKind {
+    /// A router that joins its site to the others.
+    pub(crate) const BORDER: Self = Self::Switch { tier: BORDER };
+}
+
 impl LinkKind {
+    pub(crate) const BETWEEN_SITES: Self = Self::Uplink { tier: BORDER };
+
     pub(crate) fn is_fabric(self) -> bool {
         matches!(self, Self::Access | Self::Uplink { .. })
     }
@@ -98,8 +111,10 @@ pub(crate) struct Topology {
     pub(crate) diameter: u32,
     /// What the builders had to decide for the user.
     pub(crate) warnings: Vec<String>,
-    /// How many nodes one scale-up domain holds.
-    domain_nodes: u32,
+    /// Each node's scale-up domain.
+    node_domains: Vec<u32>,
+    /// For each tier, how many fewer switches are ordered than are wired. See `tiers`.
+    saved_switches: [u32; 3],
     /// Set by a builder that knows a narrower cut than that between the halves of the node numbers.
     known_bisection: Option<Rate>,
     parts: inventory::Parts,
@@ -121,13 +136,13 @@ impl Topology {
         for _ in 0..scenario.fabric.planes {
             match kind {
                 FabricKind::Graph => graph::build(&mut wiring)?,
-                FabricKind::Switch => clos::single_switch(&mut wiring),
                 FabricKind::Ring => torus::ring(&mut wiring),
-                FabricKind::FatTree => clos::fat_tree(&mut wiring)?,
-                FabricKind::Rail => clos::rail(&mut wiring)?,
-                FabricKind::RailOnly => clos::rail_only(&mut wiring)?,
                 FabricKind::Torus => torus::torus(&mut wiring)?,
                 FabricKind::Dragonfly => dragonfly::build(&mut wiring)?,
+                FabricKind::Switch => sites::build(&mut wiring, clos::single_switch)?,
+                FabricKind::FatTree => sites::build(&mut wiring, clos::fat_tree)?,
+                FabricKind::Rail => sites::build(&mut wiring, clos::rail)?,
+                FabricKind::RailOnly => sites::build(&mut wiring, clos::rail_only)?,
             }
         }
         wiring.finish()
@@ -148,7 +163,7 @@ impl Topology {
 
     /// GPUs in one domain reach each other without the fabric.
     pub(crate) fn domain_of(&self, rank: u32) -> u32 {
-        self.node_of(rank) / self.domain_nodes
+        self.node_domains[self.node_of(rank) as usize]
     }
 
     pub(crate) fn nic(&self, node: u32, index: u32) -> DeviceId {

@@ -35,6 +35,7 @@ impl Topology {
             LinkKind::Pcie => "PCIe".to_owned(),
             LinkKind::Socket => "CPU sockets".to_owned(),
             LinkKind::Access => "NIC links".to_owned(),
+            LinkKind::BETWEEN_SITES => "links between sites".to_owned(),
             LinkKind::Uplink { tier: 0 } => "leaf uplinks".to_owned(),
             LinkKind::Uplink { tier: 1 } => "spine uplinks".to_owned(),
             LinkKind::Uplink { tier } => format!("tier {} uplinks", tier + 1),

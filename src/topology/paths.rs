@@ -72,7 +72,8 @@ impl Topology {
             let links = self.path_in_node(source_node, source.place, target.place)?;
             return Some(SmallVec::from_iter(links).into_iter());
         }
-        let share_domain = source_node / self.domain_nodes == target_node / self.domain_nodes;
+        let share_domain =
+            self.node_domains[source_node as usize] == self.node_domains[target_node as usize];
         if !(share_domain && is_on_scale_up(source) && is_on_scale_up(target)) {
             return None;
         }

@@ -6,7 +6,7 @@ use crate::scenario::find_keyword;
 use wildmatch::WildMatch;
 
 /// The selectors that name a class of links rather than devices.
-const CLASSES: [&str; 5] = ["fabric", "ingress", "uplinks", "pcie", "scale-up"];
+const CLASSES: [&str; 6] = ["fabric", "ingress", "uplinks", "sites", "pcie", "scale-up"];
 
 impl Topology {
     /// The links that a selector names. One that matches nothing is an error.
@@ -33,6 +33,7 @@ impl Topology {
             "fabric" => kind.is_fabric(),
             "ingress" => kind.is_fabric() && self.graph[to].kind == DeviceKind::Nic,
             "uplinks" => matches!(kind, LinkKind::Uplink { .. }),
+            "sites" => kind == LinkKind::BETWEEN_SITES,
             "pcie" => kind == LinkKind::Pcie,
             _ => kind == LinkKind::ScaleUp,
         })

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::units::{Duration, Rate};
 use petgraph::graph::DiGraph;
+use std::ops::Range;
 
 const MAX_CABLES: u64 = 1 << 24;
 
@@ -18,6 +19,10 @@ pub(super) const TIER_NAMES: [&str; 3] = ["leaf", "spine", "core"];
 pub(super) struct Wiring<'a> {
     pub(super) scenario: &'a Scenario,
     pub(super) topology: Topology,
+    /// The nodes whose fabric is being built, which are those of one site.
+    pub(super) nodes: Range<u32>,
+    /// The border routers so far.
+    pub(super) borders: u32,
     /// How many switches each tier has so far.
     tier_counts: [u32; 3],
 }
@@ -29,8 +34,8 @@ impl<'a> Wiring<'a> {
         let nodes = scenario.fabric.nodes;
         let parts = (plan.cables.len() + plan.devices.len()) as u64;
         refuse_too_many_cables("fabric.nodes", u64::from(nodes) * parts)?;
-        let domain_nodes = scenario.fabric.scale_up_nodes;
-        if domain_nodes > 1 && plan.scale_up_switch().is_none() {
+        let node_domains = scenario.fabric.node_domains();
+        if scenario.fabric.scale_up_nodes.largest() > 1 && plan.scale_up_switch().is_none() {
             return Err(Error::setting(
                 "fabric.scale_up_nodes",
                 "needs a scale-up switch; set node.scale_up_bandwidth",
@@ -38,13 +43,14 @@ impl<'a> Wiring<'a> {
         }
         let hosts = scenario.fabric.hosts.iter().take(nodes as usize);
         let topology = Topology {
-            graph: copy_nodes(&plan, nodes, domain_nodes),
+            graph: copy_nodes(&plan, &node_domains),
             nodes,
             gpus_per_node: scenario.node.gpus,
             nics_forward: false,
             diameter: 0,
             warnings: Vec::new(),
-            domain_nodes,
+            node_domains,
+            saved_switches: [0; 3],
             known_bisection: None,
             parts: Parts::of(scenario),
             nic_rates: Vec::new(),
@@ -55,6 +61,8 @@ impl<'a> Wiring<'a> {
         Ok(Self {
             scenario,
             topology,
+            nodes: 0..nodes,
+            borders: 0,
             tier_counts: [0; 3],
         })
     }
@@ -89,8 +97,8 @@ impl<'a> Wiring<'a> {
             .node_indices()
             .filter(|&device| graph[device].node.is_none());
         for switch in switches {
-            let used = graph.edges(switch).count();
-            let total = Rate(graph.edges(switch).map(|edge| edge.weight().rate.0).sum());
+            let used = topology.links_in_site(switch).count();
+            let total = Rate(topology.links_in_site(switch).map(|link| link.rate.0).sum());
             if fabric.switch_holds(used as f64, total) {
                 continue;
             }
@@ -122,15 +130,6 @@ impl<'a> Wiring<'a> {
         self.scenario.lane_rate()
     }
 
-    /// The rate of the cables that go up from a tier.
-    pub(super) fn uplink_rate(&self, tier: u8) -> Rate {
-        let rates = &self.scenario.fabric.uplink_bandwidth.0;
-        rates
-            .get(usize::from(tier))
-            .copied()
-            .unwrap_or(self.nic_rate())
-    }
-
     /// Adds the next switch of a tree's tier, such as `spine3`.
     pub(super) fn add_tier_switch(&mut self, tier: u8) -> DeviceId {
         let count = &mut self.tier_counts[usize::from(tier)];
@@ -157,11 +156,11 @@ impl<'a> Wiring<'a> {
             .collect()
     }
 
-    /// Every NIC, node by node.
+    /// Every NIC of the site, node by node.
     pub(super) fn nics(&self) -> Vec<DeviceId> {
         let rails = self.rails();
-        let mut nics = Vec::with_capacity(self.topology.nodes as usize * rails.len());
-        for node in 0..self.topology.nodes {
+        let mut nics = Vec::with_capacity(self.nodes.len() * rails.len());
+        for node in self.nodes.clone() {
             nics.extend(rails.iter().map(|&rail| self.topology.nic(node, rail)));
         }
         nics
@@ -211,14 +210,14 @@ impl<'a> Wiring<'a> {
     }
 }
 
-/// A graph of `nodes` copies of the plan, of which every `domain_nodes` share a scale-up switch.
-fn copy_nodes(plan: &NodePlan, nodes: u32, domain_nodes: u32) -> DiGraph<Device, Link> {
+/// A graph with a copy of the plan for each node. The nodes of a domain share a scale-up switch.
+fn copy_nodes(plan: &NodePlan, node_domains: &[u32]) -> DiGraph<Device, Link> {
     let mut graph = DiGraph::with_capacity(
-        nodes as usize * plan.devices.len(),
-        nodes as usize * plan.link_count(),
+        node_domains.len() * plan.devices.len(),
+        node_domains.len() * plan.link_count(),
     );
     let scale_up_switch = plan.scale_up_switch();
-    for node in 0..nodes {
+    for (node, &domain) in (0..).zip(node_domains) {
         for (place, device) in (0..).zip(&plan.devices) {
             graph.add_node(Device {
                 kind: device.kind,
@@ -227,7 +226,7 @@ fn copy_nodes(plan: &NodePlan, nodes: u32, domain_nodes: u32) -> DiGraph<Device,
             });
         }
         // All GPUs of a domain are cabled to the scale-up switch of its first node.
-        let first_in_domain = node - node % domain_nodes;
+        let first_in_domain = node_domains.partition_point(|&other| other < domain) as u32;
         let device_at = |place: u32| {
             let owner = if Some(place) == scale_up_switch {
                 first_in_domain

@@ -230,9 +230,10 @@ impl Grid {
     }
 
     /// A kind of parallelism whose groups would fit in a domain, but on these GPUs do not all.
-    pub(crate) fn straddling(&self, gpus: &[u32], domain_gpus: u32) -> Option<Parallelism> {
+    /// `domains` has the domain of each rank, and `domain_gpus` is the size of the largest.
+    pub(crate) fn straddling(&self, domains: &[u32], domain_gpus: u32) -> Option<Parallelism> {
         let block = self.block_within(domain_gpus);
-        let domain_of = |rank: &u32| gpus[*rank as usize] / domain_gpus;
+        let domain_of = |rank: &u32| domains[*rank as usize];
         let straddles = |group: &Vec<u32>| {
             group
                 .iter()

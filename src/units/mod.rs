@@ -1,6 +1,7 @@
 //! Typed time, size and rate, and their spellings.
 
 mod count;
+mod distance;
 mod flops;
 mod instant;
 mod number;
@@ -10,6 +11,7 @@ mod time;
 mod watts;
 
 pub(crate) use count::Count;
+pub(crate) use distance::Distance;
 pub(crate) use flops::Flops;
 pub(crate) use instant::Instant;
 pub(crate) use number::{Ratio, Share, significant};

@@ -30,6 +30,8 @@ pub(crate) struct Setting<'a> {
     pub(crate) job: JobId,
     /// The cluster's GPUs that it runs on, in the job's own order of ranks.
     pub(crate) ranks: Vec<u32>,
+    /// When the workload starts, or first started if it runs in the background.
+    pub(crate) start: Instant,
     /// When each of those ranks starts: the workload's start, plus a straggler's delay.
     pub(crate) starts: Vec<Instant>,
     /// Addresses the job's random draws in this repeat.
@@ -48,6 +50,7 @@ impl Setting<'_> {
 /// What one job did in one run.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JobOutcome {
+    pub(crate) start: Instant,
     /// From the workload's start to its end.
     pub(crate) time: Duration,
     /// The cluster's GPUs that it ran on.
@@ -81,7 +84,7 @@ pub(crate) trait Job {
         Vec::new()
     }
 
-    /// Called once the job is done. The caller fills in `time` and `ranks`.
+    /// Called once the job is done. The caller fills in `start`, `time` and `ranks`.
     fn outcome(&mut self) -> JobOutcome;
 }
 

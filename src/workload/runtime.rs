@@ -151,6 +151,8 @@ pub(crate) struct Runtime<'a> {
     pub(crate) cause: Trail,
     /// The trail at the start of the run.
     origin: Trail,
+    /// For a job that follows others, the trail to the end of the last of those.
+    later_origins: FxHashMap<JobId, Trail>,
     /// Shows whether the copies of a channel would take the same route.
     router: Router<'a>,
     groups: TiVec<GroupId, Group>,
@@ -170,6 +172,7 @@ impl<'a> Runtime<'a> {
             lateness: FxHashMap::default(),
             cause: Trail::default(),
             origin: Trail::default(),
+            later_origins: FxHashMap::default(),
             router: Router::new(fabric),
             groups: TiVec::new(),
             spare_groups: FxHashMap::default(),
@@ -186,11 +189,16 @@ impl<'a> Runtime<'a> {
         self.cause = self.origin.clone();
     }
 
+    /// The latest signal has ended the last of the jobs that this job waits for.
+    pub(crate) fn release(&mut self, job: JobId) {
+        self.later_origins.insert(job, self.cause.clone());
+    }
+
     /// What leads to the start of one of a job's ranks.
     pub(super) fn trail_to_start(&self, setting: &Setting<'_>, rank: usize) -> Trail {
         let gpu = setting.ranks[rank];
-        let workload_start = Instant::START + setting.workload.start;
-        let trail = self.origin.then(workload_start, gpu, Dependency::Start);
+        let origin = self.later_origins.get(&setting.job).unwrap_or(&self.origin);
+        let trail = origin.then(setting.start, gpu, Dependency::Start);
         trail.then(setting.starts[rank], gpu, Dependency::Compute)
     }
 

@@ -4,8 +4,8 @@ use super::plan::Compiled;
 use crate::engine::{JobId, Plan, packet_only};
 use crate::fabric::Fabric;
 use crate::scenario::{
-    Algorithm, CongestionControl, FlowControl, Impairment, Recovery, Routing, Scenario, Transport,
-    Workload,
+    Algorithm, CongestionControl, FlowControl, Impairment, JobOrder, Recovery, Routing, Scenario,
+    Transport, Workload,
 };
 use std::collections::BTreeSet;
 
@@ -173,8 +173,9 @@ impl Caveat {
 #[derive(Debug, Default)]
 pub(super) struct Caveats {
     raised: BTreeSet<Caveat>,
-    /// For each node, the job that first used it.
+    /// For each node, the job that last used it.
     tenants: Vec<Option<JobId>>,
+    order: JobOrder,
 }
 
 impl Caveats {
@@ -187,6 +188,7 @@ impl Caveats {
         Self {
             raised: known_ahead.into_iter().flatten().collect(),
             tenants: vec![None; fabric.topology.nodes as usize],
+            order: JobOrder::of(&fabric.scenario.workloads),
         }
     }
 
@@ -208,7 +210,8 @@ impl Caveats {
     pub(super) fn note_gpus(&mut self, fabric: &Fabric<'_>, job: JobId, gpus: &[u32]) {
         for &gpu in gpus {
             let node = fabric.topology.node_of(gpu);
-            if *self.tenants[node as usize].get_or_insert(job) != job {
+            let last = self.tenants[node as usize].replace(job).unwrap_or(job);
+            if last != job && self.order.may_overlap(last.into(), job.into()) {
                 self.raise(Caveat::SharedNode);
             }
         }

@@ -13,7 +13,7 @@ pub(crate) use warnings::training_warnings;
 use super::Estimate;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::scenario::{Parallelism, Training};
+use crate::scenario::{Parallelism, Scenario, Training};
 use crate::topology::LinkKind;
 use crate::transformer::{Memory, PerKind, Program, Timing};
 use groups::StageGroups;
@@ -45,6 +45,11 @@ pub(crate) struct TrainingEstimate {
 }
 
 impl TrainingEstimate {
+    pub(crate) fn fits_in_memory(&self, scenario: &Scenario) -> bool {
+        let memory = scenario.node.gpu_memory;
+        memory.is_none_or(|memory| self.memory.total() <= memory.0 as f64)
+    }
+
     /// The part of the pipeline's exposed time that its schedule causes, and not its messages.
     pub(crate) fn bubble_s(&self, timing: Timing) -> f64 {
         (self.bubble_ratio * timing.in_passes_s()).min(timing.exposed_s[Parallelism::Pp])
@@ -66,6 +71,10 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         )
     });
     let memories = program.stages.iter().map(|stage| stage.memory);
+    let domains: Vec<u32> = gpus
+        .iter()
+        .map(|&gpu| fabric.topology.domain_of(gpu))
+        .collect();
     let estimate = TrainingEstimate {
         timing: run.mean_step,
         other_stack_extra_s: other_stack_step_s(fabric, training, gpus.len() as u32, &groups)
@@ -74,7 +83,9 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         communication_s: PerKind::most(communication_s),
         sent_bytes: program.sent_bytes(),
         tier_shares: tiers::shares(fabric, &program, &groups)?,
-        straddling: program.grid.straddling(gpus, fabric.scenario.domain_gpus()),
+        straddling: program
+            .grid
+            .straddling(&domains, fabric.scenario.domain_gpus()),
         memory: memories
             .max_by(|a, b| a.total().total_cmp(&b.total()))
             .unwrap_or_default(),

@@ -83,7 +83,7 @@ fn memory_warning(
 ) -> Option<String> {
     let available = scenario.node.gpu_memory?.0 as f64;
     let needed = estimate.memory.total();
-    if needed <= available {
+    if estimate.fits_in_memory(scenario) {
         return None;
     }
     let remedies = if training.model.is_some() {

@@ -67,6 +67,8 @@ pub(super) struct Fabric {
     pub(super) switches: Vec<String>,
     pub(super) cables: Vec<Cable>,
     pub(super) server: Option<Server>,
+    /// The hosts in each of Slurm's blocks, in order. The list is empty if the file has no blocks.
+    pub(super) block_sizes: Vec<usize>,
     pub(super) is_infiniband: bool,
     /// Another simulator's input is complete as it stands, and gets no presets unless the user
     /// names them.

@@ -11,6 +11,13 @@ pub(crate) struct Gpu {
     pub(super) link_rate: Rate,
 }
 
+impl Gpu {
+    /// Whether NVLink joins the nodes of a whole rack, as in an NVL72.
+    pub(super) fn is_rack_scale(&self) -> bool {
+        self.preset.starts_with("gb")
+    }
+}
+
 const fn gpu(preset: &'static str, links: u32, gigabytes_per_s: f64) -> Gpu {
     Gpu {
         preset,
@@ -19,6 +26,8 @@ const fn gpu(preset: &'static str, links: u32, gigabytes_per_s: f64) -> Gpu {
     }
 }
 
+/// Each preset comes after any that it includes.
+///
 /// The PCIe cards have no links; their rate is that of a bridge between two workstation cards.
 pub(crate) static GPUS: [Gpu; 14] = [
     gpu("v100", 6, 25.0),

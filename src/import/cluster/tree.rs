@@ -21,6 +21,8 @@ pub(super) struct Tree {
     pub(super) switches: Vec<Member>,
     /// The index of every switch, after those of all switches below it.
     pub(super) bottom_up: Vec<usize>,
+    /// Whether the leaves are Slurm's blocks.
+    pub(super) has_blocks: bool,
 }
 
 impl Tree {
@@ -69,6 +71,8 @@ impl Tree {
         }
         cables.extend(self.uplinks(demand, notes));
 
+        let blocks = self.hosts.chunk_by(|a, b| a.parents[0] == b.parents[0]);
+        let block_sizes = blocks.filter(|_| self.has_blocks).map(<[_]>::len).collect();
         let host = |member: Member| Host {
             name: member.name,
             adapters: vec![String::new(); nics],
@@ -81,6 +85,7 @@ impl Tree {
                 .map(|switch| switch.name)
                 .collect(),
             cables,
+            block_sizes,
             ..Fabric::default()
         })
     }

@@ -101,7 +101,7 @@ pub(super) fn timeline(summary: &Summary<'_>, path: &CriticalPath) -> Figure {
             "The critical path, over each stage's passes in grey",
         ),
         None => {
-            let start_s = summary.fabric.scenario.workloads[index].start.seconds();
+            let start_s = job.start.seconds();
             (
                 Rows::of_ranks(job, path, start_s),
                 "The critical path, over each rank's time in grey",

@@ -1,12 +1,14 @@
-//! Time against cost, and against power.
+//! The chosen fabric, and time against cost and against power.
 
 use super::Answer;
 use crate::report::figure::{Axis, Dot, Figure, Unit, frontier};
+use crate::report::studies::topology;
 use crate::study::design::{Candidate, Entry};
+use crate::topology::Topology;
 use crate::units::Duration;
 use std::collections::BTreeSet;
 
-pub(super) const NAMES: [&str; 2] = ["cost.svg", "power.svg"];
+pub(super) const NAMES: [&str; 3] = ["cost.svg", "power.svg", "fabric.svg"];
 
 fn watts(candidate: &Candidate) -> f64 {
     candidate.inventory.network_watts.unwrap_or(0.0)
@@ -14,6 +16,17 @@ fn watts(candidate: &Candidate) -> f64 {
 
 impl Answer<'_> {
     pub(super) fn figures(&self) -> Vec<(&'static str, Figure)> {
+        let mut figures = self.frontiers();
+        figures.extend(self.cabling().map(|figure| (NAMES[2], figure)));
+        figures
+    }
+
+    pub(super) fn cabling(&self) -> Option<Figure> {
+        let title = format!("The chosen fabric: {}", self.choice.candidate.hardware);
+        topology::cabling(&Topology::build(&self.design.chosen).ok()?, &title)
+    }
+
+    pub(super) fn frontiers(&self) -> Vec<(&'static str, Figure)> {
         let outlay = if self.has_prices() {
             "the network's cost"
         } else {
@@ -41,10 +54,16 @@ impl Answer<'_> {
 
     fn against(&self, what: &str, unit: Unit, expense: fn(&Candidate) -> f64) -> Figure {
         let fastest_s = self.fastest.trial.time_s;
-        let family = |entry: &Entry| (entry.candidate.routing, entry.candidate.shape.kind);
-        let families = BTreeSet::from_iter(self.ranking.entries.iter().map(family));
+        let family = |entry: &Entry| {
+            let candidate = &entry.candidate;
+            match candidate.network {
+                Some(network) => format!("{network}, {}", candidate.routing),
+                None => format!("{}, {}", candidate.shape.kind, candidate.routing),
+            }
+        };
+        let families = BTreeSet::from_iter(self.ranking.simulated().map(family));
         let dot = |entry: &Entry| {
-            let is_choice = std::ptr::eq(entry, self.choice);
+            let is_choice = entry.is(self.choice);
             Dot {
                 expense: expense(&entry.candidate),
                 time: entry.trial.time_s,
@@ -54,18 +73,14 @@ impl Answer<'_> {
                 is_chosen: is_choice,
             }
         };
-        let dots: Vec<Dot> = self.ranking.entries.iter().map(dot).collect();
+        let dots: Vec<Dot> = self.ranking.simulated().map(dot).collect();
         let time = self.time_name();
         let title = format!("The {time} against {what}");
         let slower = format!(
             "{time} beyond the fastest, {}",
             Duration::readable(fastest_s)
         );
-        let groups = Vec::from_iter(
-            families
-                .iter()
-                .map(|(routing, kind)| format!("{kind}, {routing}")),
-        );
+        let groups = Vec::from_iter(families);
         frontier(&title, Axis::fitting(what, unit), &slower, &groups, &dots)
     }
 }

@@ -3,11 +3,13 @@
 use super::Answer;
 use crate::report::studies::tables::{cell, write};
 use crate::report::words::workload_name;
-use crate::study::design::{ACCEPTANCE_SIZE, Acceptance, Confirmation, Entry, Setback};
+use crate::study::design::{
+    ACCEPTANCE_SIZE, Acceptance, Confirmation, Entry, Rule, Setback, Stressed,
+};
 use serde_json::{Value, json};
 
 /// The columns of the CSV, each with its place in a candidate's JSON.
-const COLUMNS: [(&str, &str); 12] = [
+const COLUMNS: [(&str, &str); 13] = [
     ("name", "/name"),
     ("time_s", "/time_s"),
     ("ci95_low_s", "/ci95_s/0"),
@@ -20,6 +22,7 @@ const COLUMNS: [(&str, &str); 12] = [
     ("network_watts", "/network_watts"),
     ("wasted_gpu_cost_per_year", "/wasted_gpu_cost_per_year"),
     ("on_frontier", "/on_frontier"),
+    ("total_cost", "/total_cost"),
 ];
 
 impl Answer<'_> {
@@ -36,7 +39,9 @@ impl Answer<'_> {
             "switch_ports": candidate.switch_ports(),
             "network_cost": candidate.inventory.network_cost,
             "network_watts": candidate.inventory.network_watts,
-            "wasted_gpu_cost_per_year": self.wasted_per_year(entry),
+            "wasted_gpu_cost_per_year": self.ranking.wasted_per_year(entry),
+            "power_cost_per_year": self.ranking.tariff.power_per_year(candidate),
+            "total_cost": self.ranking.total_cost(entry),
             "on_frontier": self.is_on_frontier(entry),
         })
     }
@@ -44,6 +49,11 @@ impl Answer<'_> {
     pub(crate) fn json(&self) -> Value {
         let design = self.design;
         let trial = &self.choice.trial;
+        let ranked_by = match self.ranking.rule {
+            Rule::TotalCost => "total_cost",
+            Rule::MaxSlowdown(_) if self.has_prices() => "network_cost",
+            Rule::MaxSlowdown(_) => "switch_ports",
+        };
         let entries = self.ranking.entries.iter();
         let confirmation = |finer: &Confirmation| {
             json!({
@@ -53,17 +63,19 @@ impl Answer<'_> {
                 "caveats": finer.caveats,
             })
         };
-        let setback = |Setback { name, outcome }: &Setback| match outcome {
+        let setback = |Setback { name, outcome, .. }: &Setback| match outcome {
             Ok((time_s, slowdown)) => {
                 json!({ "name": name, "time_s": time_s, "slowdown": slowdown })
             }
             Err(reason) => json!({ "name": name, "failure": reason }),
         };
+        let setbacks = |one: &Stressed| Value::from_iter(one.setbacks.iter().map(setback));
+        let rival = |rival: &Stressed| json!({ "name": rival.name, "setbacks": setbacks(rival) });
         let job = |job: usize| {
             json!({
                 "name": workload_name(&design.chosen, job),
                 "time_s": trial.job_times_s[job],
-                "alone_s": trial.alone_times_s[job],
+                "alone_s": design.alone_times_s[job],
                 "slowdown": self.job_slowdown(job),
             })
         };
@@ -77,10 +89,12 @@ impl Answer<'_> {
         };
         json!({
             "choice": self.candidate_json(self.choice),
-            "ranked_by": if self.has_prices() { "network_cost" } else { "switch_ports" },
+            "ranked_by": ranked_by,
+            "needs": self.needs(),
             "inventory": self.choice.candidate.inventory,
             "confirmation": design.confirmation.as_ref().map(confirmation),
-            "setbacks": Value::from_iter(design.setbacks.iter().map(setback)),
+            "setbacks": setbacks(&design.stressed[0]),
+            "rivals": Value::from_iter(design.stressed[1..].iter().map(rival)),
             "workloads": Value::from_iter((0..trial.job_times_s.len()).map(job)),
             "acceptance": Value::from_iter(design.acceptance.iter().map(test)),
             "candidates": Value::from_iter(entries.map(|entry| self.candidate_json(entry))),

@@ -2,6 +2,7 @@
 
 mod figures;
 mod json;
+mod purchase;
 mod tables;
 mod words;
 
@@ -15,7 +16,6 @@ use tables::Table;
 
 const PAGE: &str = "report.html";
 const CANDIDATES: &str = "candidates.csv";
-const HOURS_PER_YEAR: f64 = 365.25 * 24.0;
 
 /// Whether a design may write a file of this name.
 pub(crate) fn is_output(name: &str) -> bool {
@@ -27,6 +27,8 @@ pub(crate) struct Answer<'a> {
     ranking: &'a Ranking,
     choice: &'a Entry,
     fastest: &'a Entry,
+    /// One entry for each piece of hardware, the cheapest first.
+    hardware: Vec<&'a Entry>,
 }
 
 impl<'a> Answer<'a> {
@@ -36,6 +38,7 @@ impl<'a> Answer<'a> {
             ranking: &design.ranking,
             choice: design.ranking.choice(),
             fastest: design.ranking.fastest(),
+            hardware: design.ranking.hardware(),
         }
     }
 
@@ -48,15 +51,6 @@ impl<'a> Answer<'a> {
             .is_on_frontier(entry, |candidate| candidate.outlay())
     }
 
-    /// The price of the GPU time in a year that a fabric takes longer than the fastest for, if the
-    /// whole cluster runs this work all the time.
-    fn wasted_per_year(&self, entry: &Entry) -> Option<f64> {
-        let scenario = &self.design.chosen;
-        let slowdown = self.ranking.slowdown(entry);
-        let gpu_hours = f64::from(scenario.gpus()) * HOURS_PER_YEAR;
-        Some(scenario.cost.gpu_hour? * gpu_hours * slowdown / (1.0 + slowdown))
-    }
-
     /// The level of the search, and the caveats on the two runs that the choice rests on.
     pub(crate) fn fidelity(&self) -> Fidelity {
         Fidelity::of_all([&self.choice.trial.fidelity, &self.fastest.trial.fidelity])
@@ -64,13 +58,14 @@ impl<'a> Answer<'a> {
 
     pub(crate) fn text(&self, folder: Option<&Path>) -> String {
         let mut text = self.verdict().join("\n") + "\n";
+        text += &format!("\n{}", self.purchase().finish());
         let frontier = self.shortlist();
         for Table {
             title,
             header,
             rows,
             ..
-        } in [frontier].into_iter().chain(self.details())
+        } in [self.bill(), frontier].into_iter().chain(self.details())
         {
             text += &format!("\n{title}\n{}", table::plain(&header, &rows));
         }
@@ -84,16 +79,34 @@ impl<'a> Answer<'a> {
         text
     }
 
+    /// Whether the hardware of an entry belongs in the first table.
+    fn is_shortlisted(&self, entry: &Entry) -> bool {
+        let stressed = &self.design.stressed;
+        self.ranking.routings_of(entry).any(|one| {
+            self.is_on_frontier(one)
+                || self.ranking.is_best_of_kind(one)
+                || stressed
+                    .iter()
+                    .any(|rival| rival.name == one.candidate.name)
+        })
+    }
+
     fn shortlist(&self) -> Table {
-        self.candidates(|entry| self.is_on_frontier(entry) || self.ranking.is_best_of_kind(entry))
+        let title = "The frontier, the closest rivals, and the best of each kind";
+        self.candidates(title, |entry| self.is_shortlisted(entry))
     }
 
     pub(crate) fn page(&self) -> Page {
         let gpus = counted(self.design.chosen.gpus(), "GPU");
-        let mut figures = self.figures().into_iter().map(|(_, figure)| figure);
-        let mut frontier = Section::new("The frontier").text(
-            "A fabric is on the line if no other is both cheaper and faster. Error bars are 95% \
-             intervals, for the fabrics that had several draws.",
+        let mut purchase = Section::new("What is bought, and for what")
+            .table(&["", ""], self.purchase().into_rows());
+        if let Some(figure) = self.cabling() {
+            purchase = purchase.figure(&figure);
+        }
+        let mut figures = self.frontiers().into_iter().map(|(_, figure)| figure);
+        let mut frontier = Section::new("The alternatives").text(
+            "A fabric is on the line if no other simulated fabric is both cheaper and faster. Error \
+             bars are 95% intervals, for the fabrics that had several draws.",
         );
         if let Some(figure) = figures.next() {
             frontier = frontier.figure(&figure);
@@ -107,8 +120,7 @@ impl<'a> Answer<'a> {
                 Section::new("The frontier by power").figure(&figure)
             }
         });
-        let mut all = self.candidates(|_| true);
-        all.title = "All fabrics".to_owned();
+        let others = self.candidates("The other fabrics", |entry| !self.is_shortlisted(entry));
         let Table {
             header, rows, note, ..
         } = self.shortlist();
@@ -116,11 +128,13 @@ impl<'a> Answer<'a> {
             format!("Which fabric for {gpus}"),
             self.verdict().join("\n"),
         )
+        .section(purchase)
+        .section(self.bill().section())
         .section(frontier.table(&header, rows).text(note))
         .sections(power)
         .sections(self.details().into_iter().map(Table::section))
         .section(fidelity::section(&self.fidelity()).text(self.method()))
-        .section(all.section().folded())
+        .sections((!others.rows.is_empty()).then(|| others.section().folded()))
         .sections(self.skipped().map(|table| table.section().folded()))
         .section(Section::scenario(
             "The scenario on the chosen fabric",

@@ -2,10 +2,10 @@
 
 use super::Answer;
 use super::words::percent;
-use crate::report::html::Section;
+use crate::report::html::{Section, distinct};
 use crate::report::studies::margin;
 use crate::report::words::{grouped, workload_name};
-use crate::study::design::{ACCEPTANCE_SIZE, Acceptance, Entry, Setback};
+use crate::study::design::{ACCEPTANCE_SIZE, Acceptance, Entry, Setback, Stressed};
 use crate::topology::Tier;
 use crate::units::{Duration, Rate, Watts};
 
@@ -13,13 +13,27 @@ const TIER_NAMES: [&str; 3] = ["leaves", "spines", "cores"];
 
 pub(super) struct Table {
     pub(super) title: String,
-    pub(super) header: Vec<&'static str>,
+    pub(super) header: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,
     /// It stands under the table on a page.
     pub(super) note: &'static str,
 }
 
 impl Table {
+    fn new(
+        title: impl Into<String>,
+        header: &[&str],
+        rows: Vec<Vec<String>>,
+        note: &'static str,
+    ) -> Self {
+        Self {
+            title: title.into(),
+            header: header.iter().map(|&name| name.to_owned()).collect(),
+            rows,
+            note,
+        }
+    }
+
     pub(super) fn section(self) -> Section {
         Section::new(self.title)
             .table(&self.header, self.rows)
@@ -40,65 +54,103 @@ fn power(watts: Option<f64>) -> String {
 }
 
 fn signed(share: f64) -> String {
-    format!("{:+.1}%", 100.0 * share)
+    // Adding zero turns -0 into 0.
+    format!("{:+.1}%", (1e3 * share).round() / 10.0 + 0.0)
 }
 
 impl Answer<'_> {
-    /// The choice, and those other fabrics that are wanted.
-    pub(super) fn candidates(&self, is_wanted: impl Fn(&Entry) -> bool) -> Table {
+    /// A row for each piece of hardware that is wanted, with its best routing.
+    pub(super) fn candidates(&self, title: &str, is_wanted: impl Fn(&Entry) -> bool) -> Table {
+        let ranking = self.ranking;
         let row = |entry: &Entry| {
             let Entry { candidate, trial } = entry;
-            let remark = if std::ptr::eq(entry, self.choice) {
-                "chosen"
-            } else if self.is_on_frontier(entry) {
-                "on the frontier"
-            } else {
-                ""
+            let at_least = |text: String| match entry.is_simulated() || text.is_empty() {
+                true => text,
+                false => format!("{text} or more"),
             };
+            let total_cost = ranking
+                .total_cost(entry)
+                .filter(|_| self.has_running_costs());
             vec![
                 candidate.name.clone(),
-                Duration::readable(trial.time_s),
+                at_least(Duration::readable(trial.time_s)),
                 margin(trial.time_s, trial.ci95_s),
-                percent(self.ranking.slowdown(entry)),
-                grouped(candidate.switch_ports()),
+                at_least(percent(ranking.slowdown(entry))),
+                if self.has_prices() {
+                    String::new()
+                } else {
+                    grouped(candidate.switch_ports())
+                },
                 money(candidate.inventory.network_cost),
-                power(candidate.inventory.network_watts),
-                money(self.wasted_per_year(entry)),
-                remark.to_owned(),
+                power(
+                    candidate
+                        .inventory
+                        .network_watts
+                        .filter(|_| total_cost.is_none()),
+                ),
+                at_least(money(ranking.wasted_per_year(entry))),
+                at_least(money(total_cost)),
+                self.remark(entry),
             ]
         };
-        let entries = self.ranking.entries.iter();
-        let shown = entries.filter(|entry| is_wanted(entry) || std::ptr::eq(*entry, self.choice));
-        Table {
-            title: "The frontier, and the best of each kind".to_owned(),
-            header: vec![
-                "fabric",
-                self.time_name(),
-                "95%",
-                "slower",
-                "switch ports",
-                "cost",
-                "power",
-                "GPU time wasted a year",
-                "",
-            ],
-            rows: shown.map(row).collect(),
-            note: "Ratios are the oversubscription of the leaves, and then of the spines.",
+        let total = format!("{}-year total", ranking.tariff.years);
+        let header = [
+            "fabric",
+            self.time_name(),
+            "95%",
+            "slower",
+            "switch ports",
+            "network",
+            "power",
+            "wasted a year",
+            &total,
+            "",
+        ];
+        let shown = self
+            .hardware
+            .iter()
+            .copied()
+            .filter(|entry| is_wanted(entry));
+        let note = "Ratios are the oversubscription of the leaves, and then of the spines. Each \
+                    fabric has its best routing. What is wasted is the GPU time beyond the \
+                    fastest fabric's. A figure with \"or more\" is a lower bound, which \
+                    ruled the fabric out without a simulation.";
+        Table::new(title, &header, shown.map(row).collect(), note)
+    }
+
+    fn has_running_costs(&self) -> bool {
+        let cost = &self.design.chosen.cost;
+        cost.gpu_hour.is_some() || cost.kilowatt_hour.is_some()
+    }
+
+    /// A fabric's standing, and how its other simulated routings do.
+    fn remark(&self, entry: &Entry) -> String {
+        let mut remarks = Vec::new();
+        if entry.is(self.choice) {
+            remarks.push("chosen".to_owned());
+        } else if self.is_on_frontier(entry) {
+            remarks.push("frontier".to_owned());
         }
+        let routings = self.ranking.routings_of(entry);
+        for other in routings.filter(|other| other.is_simulated() && !other.is(entry)) {
+            let change = signed(other.trial.time_s / entry.trial.time_s - 1.0);
+            remarks.push(format!("{} {change}", other.candidate.routing));
+        }
+        remarks.join("; ")
     }
 
     /// What follows the frontier, without the tables that have no rows.
     pub(super) fn details(&self) -> Vec<Table> {
-        let mut tables = vec![self.bill(), self.setbacks(), self.jobs(), self.acceptance()];
+        let mut tables = vec![self.setbacks(), self.jobs(), self.acceptance()];
         tables.retain(|table| !table.rows.is_empty());
         tables
     }
 
-    fn bill(&self) -> Table {
+    pub(super) fn bill(&self) -> Table {
         let inventory = &self.choice.candidate.inventory;
         let scenario = &self.design.chosen;
         let nics = f64::from(inventory.nics);
-        let row = |name: &str, counts: [String; 3], cost, watts| {
+        let row = |name: &str, counts: [String; 4], cost, watts| {
             [
                 vec![name.to_owned()],
                 counts.into(),
@@ -110,6 +162,7 @@ impl Answer<'_> {
             let rate = Rate(tier.capacity_bytes_per_s / f64::from(tier.links)).in_bits();
             let counts = [
                 grouped(tier.switches.into()),
+                grouped(tier.ports_used as f64),
                 grouped(tier.links.into()),
                 rate,
             ];
@@ -117,12 +170,13 @@ impl Answer<'_> {
         };
         let mut rows = vec![row(
             "NICs",
-            [grouped(nics), String::new(), String::new()],
+            [grouped(nics), String::new(), String::new(), String::new()],
             scenario.cost.nic.map(|price| price * nics),
             scenario.power.nic.map(|watts| watts.0 * nics),
         )];
         rows.extend(inventory.per_tier.iter().zip(TIER_NAMES).map(of_tier));
         let counts = [
+            String::new(),
             String::new(),
             grouped(inventory.links.into()),
             String::new(),
@@ -134,35 +188,63 @@ impl Answer<'_> {
             inventory.network_watts,
         ));
         if inventory.gpu_watts.is_some() {
-            let counts = [grouped(inventory.gpus.into()), String::new(), String::new()];
+            let counts = [
+                grouped(inventory.gpus.into()),
+                String::new(),
+                String::new(),
+                String::new(),
+            ];
             rows.push(row("GPUs, beside it", counts, None, inventory.gpu_watts));
         }
-        Table {
-            title: "Bill of materials".to_owned(),
-            header: vec!["part", "count", "cables down", "each", "cost", "power"],
-            rows,
-            note: "A tier's cost and power are those of its switches and of the cables below them.",
-        }
+        let header = [
+            "part",
+            "count",
+            "most ports used",
+            "links down",
+            "each",
+            "cost",
+            "power",
+        ];
+        let note = "A tier's cost and power are those of its switches and of the cables below them. \
+                    The links of several planes share one cable.";
+        Table::new("Bill of materials", &header, rows, note)
     }
 
+    /// A row for the choice and for each rival, and a column for each kind of setback.
     fn setbacks(&self) -> Table {
-        let row = |Setback { name, outcome }: &Setback| match outcome {
+        let stressed = &self.design.stressed;
+        let kinds = stressed.iter().flat_map(|one| &one.setbacks);
+        let kinds = distinct(&Vec::from_iter(kinds.map(|setback| setback.kind.clone())));
+        let cell = |Setback { outcome, .. }: &Setback| match outcome {
             Ok((time_s, slowdown)) => {
-                vec![name.clone(), Duration::readable(*time_s), signed(*slowdown)]
+                format!("{} ({})", Duration::readable(*time_s), signed(*slowdown))
             }
-            Err(reason) => vec![
-                name.clone(),
-                "fails".to_owned(),
-                String::new(),
-                reason.clone(),
-            ],
+            Err(reason) => format!("fails: {reason}"),
         };
-        Table {
-            title: "If things go worse".to_owned(),
-            header: vec!["the choice with", self.time_name(), "change", ""],
-            rows: self.design.setbacks.iter().map(row).collect(),
-            note: "Routing is taken to know of the failed cable, and to go round it.",
-        }
+        let row = |one: &Stressed| {
+            let of_kind = |kind: &String| one.setbacks.iter().find(|setback| setback.kind == *kind);
+            let cells = kinds
+                .iter()
+                .map(|kind| of_kind(kind).map(cell).unwrap_or_default());
+            [one.name.clone()].into_iter().chain(cells).collect()
+        };
+        let header = Vec::from_iter(
+            ["fabric"]
+                .into_iter()
+                .chain(kinds.iter().map(String::as_str)),
+        );
+        let rows = stressed
+            .iter()
+            .filter(|_| !kinds.is_empty())
+            .map(row)
+            .collect();
+        let note = "The choice is first. Routing is taken to know of the failed cable, and to go round it.";
+        Table::new(
+            format!("The {} if things go worse", self.time_name()),
+            &header,
+            rows,
+            note,
+        )
     }
 
     fn jobs(&self) -> Table {
@@ -173,7 +255,7 @@ impl Answer<'_> {
                 return vec![workload_name(scenario, job), "no whole pass".to_owned()];
             };
             let against_alone =
-                trial.alone_times_s[job].map(|alone_s| signed(time_s / alone_s - 1.0));
+                self.design.alone_times_s[job].map(|alone_s| signed(time_s / alone_s - 1.0));
             vec![
                 workload_name(scenario, job),
                 Duration::readable(time_s),
@@ -186,17 +268,19 @@ impl Answer<'_> {
         } else {
             0
         };
-        Table {
-            title: "Each job on the choice".to_owned(),
-            header: vec![
-                "job",
-                "time",
-                "against the fastest fabric",
-                "against running alone",
-            ],
-            rows: (0..jobs).map(row).collect(),
-            note: "A job in the background has the time of its mean pass.",
-        }
+        let header = [
+            "job",
+            "time",
+            "against the fastest fabric",
+            "against running alone",
+        ];
+        let note = "A job in the background has the time of its mean pass.";
+        Table::new(
+            "Each job on the choice",
+            &header,
+            (0..jobs).map(row).collect(),
+            note,
+        )
     }
 
     fn acceptance(&self) -> Table {
@@ -207,24 +291,27 @@ impl Answer<'_> {
                 Rate(test.least_busbw).to_string(),
             ]
         };
-        Table {
-            title: format!("At acceptance: nccl-tests of {ACCEPTANCE_SIZE} on all GPUs"),
-            header: vec!["collective", "expected busbw", "demand at least"],
-            rows: self.design.acceptance.iter().map(row).collect(),
-            note: "The demand allows for the model's measured error, as `fabricsim accept` does.",
-        }
+        Table::new(
+            format!("At acceptance: nccl-tests of {ACCEPTANCE_SIZE} on all GPUs"),
+            &["collective", "expected busbw", "demand at least"],
+            self.design.acceptance.iter().map(row).collect(),
+            "The demand allows for the model's measured error, as `fabricsim accept` does.",
+        )
     }
 
     pub(super) fn skipped(&self) -> Option<Table> {
         let skipped = &self.design.skipped;
-        (!skipped.is_empty()).then(|| Table {
-            title: "Fabrics that were skipped".to_owned(),
-            header: vec!["fabric", "why"],
-            rows: skipped
-                .iter()
-                .map(|one| vec![one.name.clone(), one.reason.clone()])
-                .collect(),
-            note: "Fabrics with the same cables as another are not listed.",
+        let rows = skipped
+            .iter()
+            .map(|one| vec![one.name.clone(), one.reason.clone()]);
+        let note = "Fabrics with the same cables as another are not listed.";
+        (!skipped.is_empty()).then(|| {
+            Table::new(
+                "Fabrics that were skipped",
+                &["fabric", "why"],
+                rows.collect(),
+                note,
+            )
         })
     }
 }

@@ -1,7 +1,6 @@
 //! Axes: their units, ranges and ticks.
 
-use crate::units::Watts;
-use crate::units::{Bytes, Count, Duration, Rate, Share, significant};
+use crate::units::{Bytes, Count, Distance, Duration, Rate, Share, Watts, significant};
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
 use std::ops::Range;
@@ -39,6 +38,7 @@ pub(crate) enum Unit {
     /// A multiple, such as `1.5×`.
     Times,
     Watts,
+    Metres,
 }
 
 impl Unit {
@@ -56,6 +56,7 @@ impl Unit {
             Self::LinkRate => Rate(value).in_bits(),
             Self::Share => Share(value).to_string(),
             Self::Watts => Watts(value).to_string(),
+            Self::Metres => Distance(value).to_string(),
             Self::Times => format!("{}×", significant(value, 4)),
         }
     }

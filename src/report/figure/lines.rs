@@ -7,8 +7,13 @@ use super::{Axis, Canvas, Colour, Figure, Pixel};
 const HEIGHT: i32 = 380;
 const RIGHT_MARGIN: i32 = 36;
 const DOT_RADIUS: i32 = 3;
-/// The most rings that show round a dot which hides others.
+const LINE_WIDTH: u32 = 2;
+/// The most rings that show round a dot or a line which hides others.
 const MOST_RINGS: usize = 3;
+/// How much wider a line is than one that lies on top of it.
+const RING_WIDTH: u32 = 4;
+/// Marks that are at most this many pixels apart hide each other.
+const NEAR: i32 = 1;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Point {
@@ -82,6 +87,10 @@ impl Series {
         }
     }
 
+    fn has_dots(&self) -> bool {
+        matches!(self.stroke, Stroke::Dotted | Stroke::Points)
+    }
+
     pub(crate) fn stroke(self, stroke: Stroke) -> Self {
         Self { stroke, ..self }
     }
@@ -115,14 +124,39 @@ fn draw_bands(canvas: &Canvas<'_>, frame: &Frame, series: &Series, colour: Colou
     }
 }
 
-/// A dot that labelled dots of `later` series would hide is larger, and shows as a ring round them.
+fn is_near(one: Pixel, other: Pixel) -> bool {
+    (one.0 - other.0).abs().max((one.1 - other.1).abs()) <= NEAR
+}
+
+/// A dot that dots of `later` series would hide is larger, and shows as a ring round them.
 fn dot_radius(frame: &Frame, pixel: Pixel, later: &[Series]) -> i32 {
-    let covering = later
+    let hides = |series: &&Series| {
+        series.has_dots() && pixels(frame, series).any(|other| is_near(other, pixel))
+    };
+    DOT_RADIUS * (1 + later.iter().filter(hides).take(MOST_RINGS).count() as i32)
+}
+
+/// Draws a curve, with wider pieces where `later` curves run the same way.
+fn draw_curve(
+    canvas: &Canvas<'_>,
+    frame: &Frame,
+    path: Vec<Pixel>,
+    later: &[Series],
+    colour: Colour,
+) {
+    let curves = later
         .iter()
-        .filter(|series| !series.labels.is_empty())
-        .filter(|series| pixels(frame, series).any(|other| other == pixel))
-        .count();
-    DOT_RADIUS * (1 + covering.min(MOST_RINGS) as i32)
+        .filter(|series| series.stroke == Stroke::Dotted);
+    let covers: Vec<_> = curves.map(|series| strokes(frame, series)).collect();
+    for piece in path.windows(2) {
+        let hides = |other: &[Pixel; 2]| is_near(other[0], piece[0]) && is_near(other[1], piece[1]);
+        let rings = covers.iter().filter(|cover| cover.iter().any(hides));
+        let rings = rings.take(MOST_RINGS).count() as u32;
+        if rings > 0 {
+            canvas.line(piece.to_vec(), colour, LINE_WIDTH + RING_WIDTH * rings);
+        }
+    }
+    canvas.line(path, colour, LINE_WIDTH);
 }
 
 fn pixels(frame: &Frame, series: &Series) -> impl Iterator<Item = Pixel> {
@@ -167,13 +201,14 @@ pub(crate) fn lines(title: &str, x: Axis, y: Axis, all: &[Series]) -> Figure {
             draw_bands(canvas, &frame, series, colour);
             let mut path: Vec<Pixel> = pixels(&frame, series).collect();
             path.dedup();
-            if matches!(series.stroke, Stroke::Dotted | Stroke::Points) {
+            if series.has_dots() {
                 for &pixel in &path {
                     canvas.dot(pixel, dot_radius(&frame, pixel, &all[index + 1..]), colour);
                 }
             }
             match series.stroke {
-                Stroke::Dotted | Stroke::Solid => canvas.line(path, colour, 2),
+                Stroke::Dotted => draw_curve(canvas, &frame, path, &all[index + 1..], colour),
+                Stroke::Solid => canvas.line(path, colour, LINE_WIDTH),
                 Stroke::Dashed => canvas.dashed_line(path, colour),
                 Stroke::Points => {}
             }

@@ -1,6 +1,6 @@
 //! What `compare` shows.
 
-use super::sweep::{DETAILS, measure};
+use super::sweep::{DETAILS, scalars};
 use super::{in_unit_with_margin, tables, unit_of};
 use crate::report::figure::{Axis, Bar, Colour, Figure, Series, Stroke, Unit, bars, lines};
 use crate::report::html::{Page, Section, table};
@@ -146,7 +146,7 @@ impl ComparisonView<'_> {
         if metric == Metric::Time {
             rows.push(row("formula", formulas));
         }
-        let measured = self.summaries.each_ref().map(measure);
+        let measured = self.summaries.each_ref().map(scalars);
         for detail in DETAILS {
             let positive = |scalars: &Scalars| {
                 let value = scalars.get(detail.column)?.as_f64();

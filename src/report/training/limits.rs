@@ -28,6 +28,18 @@ pub(super) fn network_lines(
         return vec![("NIC", phrase)];
     }
     let mut lines = vec![("NIC", nic_phrase(plan, scenario))];
+    if !plan.missing_rates.is_empty() {
+        let rates: Vec<String> = plan
+            .missing_rates
+            .iter()
+            .map(|rate| rate.in_bits())
+            .collect();
+        let phrase = format!(
+            "{}: a faster NIC can miss the target, as when NCCL then picks another algorithm",
+            rates.join(", ")
+        );
+        lines.push(("but not", phrase));
+    }
     if !plan.tiers.is_empty() {
         lines.push(("or thinner", oversubscription_phrase(plan)));
         if let Some(cost) = plan.given_cost {
@@ -55,7 +67,7 @@ fn nic_phrase(plan: &NetworkPlan, scenario: &Scenario) -> String {
     }
     match plan.usual_rate {
         Some(rate) => format!("{phrase}; buy {}", rate.in_bits()),
-        None => format!("{phrase}; no NIC on sale is that fast"),
+        None => format!("{phrase}; no NIC on sale meets the target"),
     }
 }
 

@@ -54,6 +54,8 @@ pub(crate) struct PlanReport {
 enum Limits {
     Network {
         min_nic_bytes_per_s: Option<f64>,
+        nic_to_buy_bytes_per_s: Option<f64>,
+        nics_to_avoid_bytes_per_s: Vec<f64>,
         max_oversubscription: Vec<Option<f64>>,
         oversubscription_nic_bytes_per_s: Option<f64>,
         min_bisection_bytes_per_s: Option<f64>,
@@ -185,6 +187,8 @@ impl Planned<'_> {
         let limits = match &self.answer {
             Answer::Network(plan) => Limits::Network {
                 min_nic_bytes_per_s: plan.nic.limit(),
+                nic_to_buy_bytes_per_s: plan.usual_rate.map(|rate| rate.0),
+                nics_to_avoid_bytes_per_s: plan.missing_rates.iter().map(|rate| rate.0).collect(),
                 max_oversubscription: plan.tiers.iter().map(Found::limit).collect(),
                 oversubscription_nic_bytes_per_s: if plan.tiers.is_empty() {
                     None

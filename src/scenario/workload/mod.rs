@@ -1,12 +1,15 @@
 //! A workload: where and when a job runs, and what it does there.
 
+mod order;
 mod table;
 
+pub(crate) use order::JobOrder;
 pub(super) use table::WorkloadTable;
 
 use super::cluster::MAX_GPUS;
 use super::{
-    Collective, Flows, IdleKeys, Indices, Op, Scenario, TraceReplay, Training, keywords, within,
+    Collective, Flows, IdleKeys, Indices, OneOrMany, Op, Scenario, TraceReplay, Training, keywords,
+    within,
 };
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Duration};
@@ -55,6 +58,8 @@ pub(super) const DEFAULT_SIZE: Bytes = Bytes(1 << 30);
 pub(crate) struct Workload {
     pub(crate) name: Option<String>,
     pub(crate) start: Duration,
+    /// The names of the workloads that must end first.
+    pub(crate) after: OneOrMany<String>,
     /// Run on these GPUs, counted node by node over the whole cluster.
     pub(crate) ranks: Option<Indices>,
     /// Run on all GPUs of these nodes.
@@ -125,6 +130,7 @@ impl Workload {
         Self {
             name: None,
             start: Duration::ZERO,
+            after: OneOrMany::default(),
             ranks: None,
             nodes: None,
             gpus: None,

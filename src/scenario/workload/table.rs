@@ -2,8 +2,8 @@
 
 use super::{AllKinds, Placement, Workload, WorkloadKind};
 use crate::scenario::{
-    Algorithm, Collective, Flow, Flows, Indices, Model, Op, Parallelism, Pattern, Recompute,
-    TraceReplay, Training,
+    Algorithm, Collective, Flow, Flows, Indices, Model, OneOrMany, Op, Parallelism, Pattern,
+    Recompute, TraceReplay, Training,
 };
 use crate::scenario::{ContextExchange, Dispatch, Pipeline, Precision, Sizes, Stack};
 use crate::units::{Bytes, Count, Duration, Ratio, Share};
@@ -16,7 +16,11 @@ use serde::{Deserialize, Serialize};
 pub(in crate::scenario) struct WorkloadTable {
     kind: WorkloadKind,
     name: Option<String>,
+    /// The earliest time at which the workload starts.
     start: Duration,
+    /// Names of workloads. This one starts when they have ended, and may take their GPUs.
+    #[serde(skip_serializing_if = "OneOrMany::is_empty")]
+    after: OneOrMany<String>,
     /// Run on these GPUs, counted node by node over the whole cluster.
     ranks: Option<Indices>,
     /// Run on all GPUs of these nodes.
@@ -205,6 +209,7 @@ impl From<WorkloadTable> for Workload {
         Self {
             name: table.name,
             start: table.start,
+            after: table.after,
             ranks: table.ranks,
             nodes: table.nodes,
             gpus: table.gpus,
@@ -234,6 +239,7 @@ impl From<Workload> for WorkloadTable {
             kind,
             name: workload.name,
             start: workload.start,
+            after: workload.after,
             ranks: workload.ranks,
             nodes: workload.nodes,
             gpus: workload.gpus,

@@ -4,17 +4,17 @@
 //! core, by the speeds in `docs/performance.md`.
 
 mod census;
+mod cuts;
 mod outline;
 mod phases;
 
+pub(crate) use cuts::least_time_s;
+
 use crate::collective::place;
-use crate::engine::JobId;
 use crate::error::Result;
 use crate::event::Key;
 use crate::fabric::{Fabric, Router};
 use crate::formula;
-use crate::units::Instant;
-use crate::workload::Setting;
 
 const PACKET_HOPS_PER_SECOND: f64 = 12e6;
 const CHUNK_EVENTS_PER_SECOND: f64 = 8e6;
@@ -123,18 +123,9 @@ fn count(fabric: &Fabric<'_>) -> Result<Work> {
     let mut all = Work::default();
     let mut open_connections = 0.0;
     let placed = scenario.workloads.iter().zip(place(scenario, key)?);
-    for ((job, (workload, gpus)), passes) in (0u32..).zip(placed).zip(passes(fabric)?) {
-        let setting = Setting {
-            scenario,
-            workload,
-            job: JobId::from(job as usize),
-            starts: vec![Instant::START; gpus.len()],
-            ranks: gpus,
-            key: key.with_pair(0, job),
-            run_key: key,
-        };
+    for ((job, (workload, gpus)), passes) in placed.enumerate().zip(passes(fabric)?) {
         let mut pass = Work::default();
-        for phase in phases::of(fabric, &setting)? {
+        for phase in phases::of(fabric, job, &gpus, key)? {
             pass.add(census::count(fabric, &mut router, workload, &phase)?, 1.0);
         }
         all.add(pass, passes + f64::from(runs_alone));
@@ -153,9 +144,10 @@ fn passes(fabric: &Fabric<'_>) -> Result<Vec<f64>> {
     }
     let estimates = formula::estimate(fabric)?;
     let end_s = formula::end_s(fabric.scenario, &estimates);
-    for ((passes, workload), estimate) in passes.iter_mut().zip(workloads).zip(&estimates) {
-        if workload.background && estimate.time_s() > 0.0 {
-            *passes = (end_s - workload.start.seconds()).max(0.0) / estimate.time_s();
+    let starts_s = formula::starts_s(fabric.scenario, &estimates);
+    for (job, estimate) in estimates.iter().enumerate() {
+        if workloads[job].background && estimate.time_s() > 0.0 {
+            passes[job] = (end_s - starts_s[job]).max(0.0) / estimate.time_s();
         }
     }
     Ok(passes)

@@ -6,7 +6,6 @@ use crate::event::Key;
 use crate::fabric::Fabric;
 use crate::scenario::{Algorithm, Flows, Op, Trace, Training, Work};
 use crate::transformer::{Direction, Program};
-use crate::workload::Setting;
 use rustc_hash::FxHashMap;
 
 pub(super) enum Phase {
@@ -33,18 +32,18 @@ pub(super) struct Flow {
     pub(super) bytes: u64,
 }
 
-pub(super) fn of(fabric: &Fabric<'_>, setting: &Setting<'_>) -> Result<Vec<Phase>> {
-    let gpus = &setting.ranks;
-    Ok(match &setting.workload.work {
+/// The phases of a workload's first pass on these GPUs. `key` is that of the repeat.
+pub(super) fn of(fabric: &Fabric<'_>, job: usize, gpus: &[u32], key: Key) -> Result<Vec<Phase>> {
+    Ok(match &fabric.scenario.workloads[job].work {
         Work::Collective(collective) => vec![Phase::Calls(Calls {
             call: Call::of(collective),
             groups: vec![Group {
-                gpus: gpus.clone(),
+                gpus: gpus.to_vec(),
                 calls: 1.0,
             }],
         })],
-        Work::Flows(flows) => vec![of_flows(fabric, flows, gpus, setting.key)?],
-        Work::Training(training) => of_training(fabric, setting, training)?,
+        Work::Flows(flows) => vec![of_flows(fabric, flows, gpus, key.with_pair(0, job as u32))?],
+        Work::Training(training) => of_training(fabric, gpus, training)?,
         Work::Trace(replay) => of_trace(replay.loaded_trace()?, gpus),
     })
 }
@@ -71,13 +70,8 @@ fn of_flows(fabric: &Fabric<'_>, flows: &Flows, gpus: &[u32], key: Key) -> Resul
     Ok(Phase::Flows(placed.collect()))
 }
 
-fn of_training(
-    fabric: &Fabric<'_>,
-    setting: &Setting<'_>,
-    training: &Training,
-) -> Result<Vec<Phase>> {
+fn of_training(fabric: &Fabric<'_>, gpus: &[u32], training: &Training) -> Result<Vec<Phase>> {
     let scenario = fabric.scenario;
-    let gpus = &setting.ranks;
     let program = Program::new(scenario, training, gpus.len() as u32)?;
     let grid = &program.grid;
     let stage_of = |rank: u32| &program.stages[grid.stage(rank) as usize];

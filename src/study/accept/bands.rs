@@ -46,7 +46,8 @@ impl Band {
     /// The band of a row of the scenario's first workload.
     pub(crate) fn of(scenario: &Scenario, size: Bytes) -> &'static Self {
         let nodes = nodes_of(scenario);
-        let domain_of = |node: &u32| node / scenario.fabric.scale_up_nodes;
+        let domains = scenario.fabric.node_domains();
+        let domain_of = |node: &u32| domains.get(*node as usize);
         let system = if nodes.first().map(domain_of) == nodes.last().map(domain_of) {
             System::Node
         } else if scenario.tuning.network_latency >= LIBFABRIC_LATENCY {

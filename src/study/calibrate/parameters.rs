@@ -106,7 +106,7 @@ impl Bottleneck {
         let scenario = &trial.scenario;
         let is_nccl = scenario.library.model == LibraryModel::Nccl;
         let are_sends = is_nccl && matches!(trial.op(), Op::AllToAll | Op::SendRecv);
-        let needs_nics = trial.nodes().len() > scenario.fabric.scale_up_nodes as usize;
+        let needs_nics = trial.nodes().len() > scenario.fabric.scale_up_nodes.largest() as usize;
         if are_sends && needs_nics {
             Self::Sends
         } else if are_sends {

@@ -2,7 +2,7 @@
 
 use super::{CriticalPath, Place, SegmentKind, longest_first};
 use crate::fabric::Fabric;
-use crate::scenario::{Impairment, Indices, Scenario};
+use crate::scenario::{Impairment, Indices, JobOrder, Scenario};
 use crate::simulation::Run;
 use crate::topology::{DeviceId, LinkId, LinkKind, Topology};
 use crate::units::Share;
@@ -274,7 +274,9 @@ impl Search<'_> {
             };
             run.jobs[job].ranks.len() as f64 * time.seconds()
         };
-        let others = (0..workloads.len()).filter(|&job| job != usize::from(run.last_job));
+        let order = JobOrder::of(workloads);
+        let last = usize::from(run.last_job);
+        let others = (0..workloads.len()).filter(|&job| job != last && !order.precedes(job, last));
         let largest = others.clone().map(size).fold(f64::MIN_POSITIVE, f64::max);
         others
             .map(|job| (Candidate::Job(job), waiting_s * size(job) / largest))

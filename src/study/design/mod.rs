@@ -1,28 +1,33 @@
-//! The search for the cheapest fabric that is nearly as fast as any.
+//! The search for the fabric to buy.
 //!
 //! It goes in rounds, each a sweep into one folder. A round follows from the stored results of
 //! those before it, so a search that is started again, or a shard of it, comes to the same point.
+//!
+//! 1. A small search simulates every fabric. A large one first simulates the floor, the cheapest
+//!    fabric and the likely fastest, and then only fabrics that `bounds` cannot rule out.
+//! 2. Fabrics whose place `chance` may have decided get more draws.
+//! 3. `checks` tries the choice at a finer level, and the choice and its rivals when things go wrong.
 
+mod bounds;
+mod chance;
 mod checks;
 mod ranking;
+mod search;
+mod shape;
 mod space;
 mod trial;
 
-pub(crate) use checks::{ACCEPTANCE_SIZE, Acceptance, Confirmation, Setback};
-pub(crate) use ranking::{Entry, Ranking};
-pub(crate) use space::{Candidate, Skipped};
+pub(crate) use chance::LEAST_LEAD;
+pub(crate) use checks::{ACCEPTANCE_SIZE, Acceptance, Confirmation, Setback, Stressed};
+pub(crate) use ranking::{Entry, Ranking, Rule};
+pub(crate) use search::Search;
+pub(crate) use space::{Candidate, Skipped, Space};
 pub(crate) use trial::{Trial, goes_by_steps};
 
-use super::Progress;
-use super::sweep::{Record, Sweep};
-use crate::error::{Error, Result};
-use crate::load::{Draft, grid::Grid};
-use crate::scenario::{Level, Metric, Scenario};
-use space::Space;
-use toml::Table;
-
-/// Each round may bring up another close rival, so there must be an end.
-const MOST_REFINEMENTS: usize = 3;
+use super::sweep::{Measure, Record};
+use crate::error::Error;
+use crate::load::grid::Grid;
+use crate::scenario::{Level, Network, Scenario};
 
 /// A fabric's result, or why its jobs do not finish.
 type Outcome = Result<Trial, String>;
@@ -40,129 +45,44 @@ impl From<Error> for Stop {
     }
 }
 
-/// Runs the points of a grid that have no record yet, and returns the records of all.
-pub(crate) type RunRound<'a> = &'a dyn Fn(Grid) -> Result<(Sweep, Vec<Record>), Stop>;
-
-pub(crate) struct Search<'a> {
-    pub(crate) draft: &'a Draft,
-    pub(crate) scenario: &'a Scenario,
-    pub(crate) max_slowdown: f64,
-    pub(crate) run_round: RunRound<'a>,
-    /// Fails once the search is cancelled.
-    pub(crate) poll: &'a dyn Fn() -> Result<()>,
+/// The points that a search needs next.
+pub(crate) struct Round {
+    pub(crate) grid: Grid,
+    /// What `auto` stands for.
+    pub(crate) level: Level,
+    pub(crate) measure: Measure,
+    /// About how many points the later rounds will have.
+    pub(crate) later_points: usize,
 }
 
-/// The fabrics to try.
-pub(crate) struct Candidates(Space);
+/// Runs and stores the points of a search.
+pub(crate) trait Rounds {
+    /// The level that `auto` stands for in a search of points like these.
+    fn level(&self, grid: Grid) -> Result<Level, Error>;
+
+    /// Runs the points that have no record yet, and returns the records of all.
+    fn run(&self, round: Round) -> Result<Vec<Record>, Stop>;
+
+    /// Fails once the search is cancelled.
+    fn poll(&self) -> Result<(), Error>;
+}
 
 pub(crate) struct Design {
     pub(crate) ranking: Ranking,
     pub(crate) skipped: Vec<Skipped>,
     /// The scenario on the fabric that was chosen.
     pub(crate) chosen: Scenario,
+    /// The presets that the choice's GPUs and network come from.
+    pub(crate) gpu_preset: Option<&'static str>,
+    pub(crate) network: Option<Network>,
+    /// A fabric whose place chance may still have decided, and its number of draws.
+    pub(crate) close_call: Option<(String, usize)>,
     pub(crate) confirmation: Option<Confirmation>,
-    pub(crate) setbacks: Vec<Setback>,
+    /// The choice, and then its closest rivals.
+    pub(crate) stressed: Vec<Stressed>,
+    /// Each job's time with the chosen fabric to itself.
+    pub(crate) alone_times_s: Vec<Option<f64>>,
     pub(crate) acceptance: Vec<Acceptance>,
     /// What the search had to assume.
     pub(crate) warnings: Vec<String>,
-}
-
-impl Candidates {
-    pub(crate) fn of(scenario: &Scenario, progress: Progress<'_>) -> Result<Self> {
-        if scenario.metric != Metric::Time {
-            let message = "a design goes by time; leave the key out, or use `sweep`";
-            return Err(Error::setting("metric", message));
-        }
-        Space::of(scenario, progress).map(Self)
-    }
-}
-
-impl Search<'_> {
-    pub(crate) fn design(&self, Candidates(space): Candidates) -> Result<Design, Stop> {
-        let mut skipped = space.skipped;
-        let point = |candidate: &Candidate| (candidate.name.clone(), candidate.settings.clone());
-        let (outcomes, automatic) = self.run(space.candidates.iter().map(point).collect())?;
-        let level = self.scenario.engine.requested_level().unwrap_or(automatic);
-        let tried = space.candidates.into_iter().zip(outcomes).collect();
-        let mut ranking = self.rank(Vec::new(), tried, &mut skipped)?;
-
-        for _ in 0..MOST_REFINEMENTS {
-            let (close, points): (Vec<Candidate>, Vec<_>) =
-                (ranking.in_need_of_draws().into_iter())
-                    .map(|(Entry { candidate, .. }, repeats)| {
-                        let settings = self.at(&candidate.settings, level, repeats);
-                        (candidate.clone(), (candidate.name.clone(), settings))
-                    })
-                    .unzip();
-            let (outcomes, _) = self.run(points)?;
-            let mut settled = ranking.entries;
-            settled.retain(|entry| close.iter().all(|other| other.name != entry.candidate.name));
-            ranking = self.rank(
-                settled,
-                close.into_iter().zip(outcomes).collect(),
-                &mut skipped,
-            )?;
-        }
-
-        Ok(Design {
-            chosen: self.scenario_with(&ranking.choice().candidate.settings)?,
-            confirmation: self.confirm(&ranking, level)?,
-            setbacks: self.setbacks(&ranking, level)?,
-            acceptance: self.acceptance(&ranking)?,
-            ranking,
-            skipped,
-            warnings: space.warnings,
-        })
-    }
-
-    /// Adds the fabrics that were `tried` to the `entries`, or else to those that are skipped.
-    fn rank(
-        &self,
-        mut entries: Vec<Entry>,
-        tried: Vec<(Candidate, Outcome)>,
-        skipped: &mut Vec<Skipped>,
-    ) -> Result<Ranking> {
-        let first_failure = skipped.len();
-        for (candidate, outcome) in tried {
-            match outcome {
-                Ok(trial) => entries.push(Entry { candidate, trial }),
-                Err(reason) => skipped.push(Skipped {
-                    name: candidate.name,
-                    reason,
-                }),
-            }
-        }
-        if entries.is_empty() {
-            let Skipped { name, reason } = &skipped[first_failure];
-            return Err(Error::job_failed(format!(
-                "the jobs finish on no fabric; on {name}: {reason}"
-            )));
-        }
-        Ok(Ranking::new(
-            entries,
-            self.max_slowdown,
-            self.scenario.fabric.routing,
-        ))
-    }
-
-    /// Returns each point's outcome, and the level that `auto` stood for.
-    fn run(&self, points: Vec<(String, Table)>) -> Result<(Vec<Outcome>, Level), Stop> {
-        if points.is_empty() {
-            return Ok((Vec::new(), Level::Chunk));
-        }
-        let (sweep, records) = (self.run_round)(Grid::of_points(self.draft, points))?;
-        Ok((records.into_iter().map(Trial::read).collect(), sweep.level))
-    }
-
-    fn at(&self, settings: &Table, level: Level, repeats: usize) -> Table {
-        let mut settings = settings.clone();
-        settings.insert("engine.level".to_owned(), level.to_string().into());
-        settings.insert("repeats".to_owned(), (repeats as i64).into());
-        settings
-    }
-
-    fn scenario_with(&self, settings: &Table) -> Result<Scenario> {
-        let grid = Grid::of_points(self.draft, vec![(String::new(), settings.clone())]);
-        Ok(grid.draft(0)?.resolve()?.scenario)
-    }
 }

@@ -1,38 +1,32 @@
-//! The fabrics that a search tries: those that the switches can build, each once.
+//! The fabrics that a search considers: those that the switches can build, each once.
 
+use super::shape::{Shape, listed, shapes};
 use crate::error::{Error, Result};
-use crate::scenario::{Design, FabricKind, OneOrMany, Routing, Scenario};
+use crate::load::Draft;
+use crate::load::grid::Grid;
+use crate::scenario::{Cost, Design, Network, OneOrMany, Routing, Scenario};
 use crate::study::Progress;
 use crate::topology::{Inventory, Topology};
-use crate::units::Ratio;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use toml::{Table, Value};
 
-/// With these, a switch of 32 or 64 ports has a whole number of uplinks, or nearly so.
-const LEAF_RATIOS: [Ratio; 4] = [Ratio(1.0), Ratio(2.0), Ratio(3.0), Ratio(7.0)];
-const SPINE_RATIOS: [Ratio; 2] = [Ratio(1.0), Ratio(3.0)];
-const PLANES: [u32; 4] = [1, 2, 4, 8];
 /// That of the switches that most clusters have been built with since 2023.
 const USUAL_PORTS: u32 = 64;
-const MOST_FABRICS: usize = 2000;
 
-/// How the switches are cabled.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Shape {
-    pub(crate) kind: FabricKind,
-    /// The oversubscription of the leaves and of the spines.
-    ratios: [Ratio; 2],
-    planes: u32,
-}
-
-/// A fabric that could be bought.
+/// A fabric that could be bought, with the routing that it runs.
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate {
     pub(crate) name: String,
+    /// The name without the routing. Candidates that share it have the same parts.
+    pub(crate) hardware: String,
     pub(crate) shape: Shape,
+    /// The network preset, if that is searched.
+    pub(crate) network: Option<Network>,
     pub(crate) routing: Routing,
+    /// Whether the routing is the one that the scenario or the network comes with.
+    pub(super) has_own_routing: bool,
     /// The keys that turn the scenario into this fabric.
     pub(crate) settings: Table,
     pub(crate) inventory: Inventory,
@@ -45,55 +39,11 @@ pub(crate) struct Skipped {
     pub(crate) reason: String,
 }
 
-pub(super) struct Space {
+#[derive(Default)]
+pub(crate) struct Space {
     pub(super) candidates: Vec<Candidate>,
     pub(super) skipped: Vec<Skipped>,
     pub(super) warnings: Vec<String>,
-}
-
-impl Shape {
-    fn applied_to(self, scenario: &Scenario) -> Scenario {
-        let mut scenario = scenario.clone();
-        scenario.fabric.kind = self.kind;
-        scenario.fabric.oversubscription = OneOrMany(self.ratios.to_vec());
-        scenario.fabric.planes = self.planes;
-        scenario
-    }
-
-    /// Such as `rail at 3:1, 2 planes`. It names the ratios of those tiers that have uplinks.
-    fn name(self, tiers: usize) -> String {
-        let [leaves, spines] = self.ratios;
-        let mut name = match tiers {
-            0 | 1 => self.kind.to_string(),
-            _ if tiers == 2 || spines.0 == 1.0 => format!("{} at {leaves}", self.kind),
-            _ => format!("{} at {leaves} and {spines}", self.kind),
-        };
-        if self.planes > 1 {
-            name += &format!(", {} planes", self.planes);
-        }
-        name
-    }
-
-    fn settings(self, tiers: usize, routing: Routing) -> Table {
-        let ratio = |tier: usize| {
-            if tier + 1 < tiers {
-                self.ratios[tier].0
-            } else {
-                1.0
-            }
-        };
-        let ratios: Vec<f64> = (0..tiers.saturating_sub(1).max(1)).map(ratio).collect();
-        let settings: [(&str, Value); 4] = [
-            ("fabric.kind", self.kind.to_string().into()),
-            ("fabric.oversubscription", ratios.into()),
-            ("fabric.planes", self.planes.into()),
-            ("fabric.routing", routing.to_string().into()),
-        ];
-        settings
-            .into_iter()
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect()
-    }
 }
 
 impl Candidate {
@@ -106,7 +56,7 @@ impl Candidate {
             .sum()
     }
 
-    /// What candidates are ranked by: the price, or without prices the switch ports.
+    /// The price, or without prices the switch ports.
     pub(crate) fn outlay(&self) -> f64 {
         self.inventory
             .network_cost
@@ -114,15 +64,10 @@ impl Candidate {
     }
 }
 
-/// The user's list, or else the usual one.
-fn listed<T: Copy + PartialEq>(given: &OneOrMany<T>, usual: &[T]) -> Vec<T> {
-    let mut list = Vec::new();
-    for item in if given.is_empty() { usual } else { &given.0 } {
-        if !list.contains(item) {
-            list.push(*item);
-        }
-    }
-    list
+/// The scenario with these keys set last.
+pub(super) fn scenario_with(draft: &Draft, settings: &Table) -> Result<Scenario> {
+    let grid = Grid::of_points(draft, vec![(String::new(), settings.clone())]);
+    Ok(grid.draft(0)?.resolve()?.scenario)
 }
 
 /// The same number for the same cables between the same devices.
@@ -134,90 +79,106 @@ fn fingerprint(topology: &Topology) -> u64 {
     hasher.finish()
 }
 
-fn build(scenario: &Scenario, shape: Shape) -> Result<(Inventory, u64)> {
-    let scenario = shape.applied_to(scenario);
-    scenario.check()?;
-    let topology = Topology::build(&scenario)?;
-    Ok((topology.inventory(), fingerprint(&topology)))
+/// A shape as built.
+struct Built {
+    shape: Shape,
+    inventory: Inventory,
+    fingerprint: u64,
 }
 
-/// More planes cost more ports, and pay only if their narrower lanes save a tier.
-fn usual_planes(scenario: &Scenario) -> Vec<u32> {
-    let mut planes = vec![scenario.fabric.planes];
-    if scenario.fabric.switch_capacity.is_none() {
-        return planes;
+impl Built {
+    fn new(scenario: &Scenario, shape: Shape) -> Result<Self> {
+        let scenario = shape.applied_to(scenario);
+        scenario.check()?;
+        let topology = Topology::build(&scenario)?;
+        Ok(Self {
+            shape,
+            inventory: topology.inventory(),
+            fingerprint: fingerprint(&topology),
+        })
     }
-    let mut fewest_tiers = usize::MAX;
-    for count in PLANES {
-        let shape = Shape {
-            kind: FabricKind::FatTree,
-            ratios: [Ratio(1.0); 2],
-            planes: count,
+}
+
+/// One transport of the search.
+struct Transport {
+    network: Option<Network>,
+    /// The keys that select the network and its prices.
+    settings: Table,
+    cost: Cost,
+    routings: Vec<Routing>,
+    own_routing: Routing,
+}
+
+impl Transport {
+    fn new(draft: &Draft, lists: &Design, network: Option<Network>) -> Result<Self> {
+        let mut settings = Table::new();
+        if let Some(network) = network {
+            settings.insert("fabric.network".to_owned(), network.to_string().into());
+            let prices = lists
+                .cost
+                .get(&network)
+                .and_then(|prices| Table::try_from(prices).ok());
+            let prices = prices.into_iter().flatten();
+            settings.extend(prices.map(|(part, price)| (format!("cost.{part}"), price)));
+        }
+        let scenario = scenario_with(draft, &settings)?;
+        let own_routing = scenario.fabric.routing;
+        let routings = match network {
+            // Ultra Ethernet brings its own routing.
+            Some(Network::UltraEthernet) => vec![Routing::Entropy],
+            _ if scenario.transport.is_ultra_ethernet() => listed(&lists.routing, &[own_routing]),
+            _ => listed(
+                &lists.routing,
+                &[own_routing, Routing::Spray, Routing::Ecmp],
+            ),
         };
-        let tiers = build(scenario, shape).map_or(usize::MAX, |(inventory, _)| inventory.tiers);
-        if tiers < fewest_tiers {
-            fewest_tiers = tiers;
-            planes.push(count);
-        }
+        Ok(Self {
+            network,
+            settings,
+            cost: scenario.cost,
+            routings,
+            own_routing,
+        })
     }
-    planes
-}
-
-fn shapes(scenario: &Scenario, lists: &Design) -> Result<Vec<Shape>> {
-    let kinds = listed(&lists.kind, &Design::KINDS);
-    let planes = listed(&lists.planes, &usual_planes(scenario));
-    let leaves = listed(&lists.oversubscription, &LEAF_RATIOS);
-    let spines = listed(&lists.spine_oversubscription, &SPINE_RATIOS);
-    if kinds.len() * planes.len() * leaves.len() * spines.len() > MOST_FABRICS {
-        let message = format!("its lists pass the limit of {MOST_FABRICS} fabrics; shorten them");
-        return Err(Error::setting("design", message));
-    }
-    let mut shapes = Vec::new();
-    for &kind in &kinds {
-        for &planes in &planes {
-            for &leaf in &leaves {
-                shapes.extend(spines.iter().map(|&spine| Shape {
-                    kind,
-                    ratios: [leaf, spine],
-                    planes,
-                }));
-            }
-        }
-    }
-    Ok(shapes)
 }
 
 impl Space {
-    pub(super) fn of(scenario: &Scenario, progress: Progress<'_>) -> Result<Self> {
+    /// `scenario` is what `draft` resolves to.
+    pub(crate) fn of(draft: &Draft, scenario: &Scenario, progress: Progress<'_>) -> Result<Self> {
         let mut scenario = scenario.clone();
-        let mut space = Self {
-            candidates: Vec::new(),
-            skipped: Vec::new(),
-            warnings: Vec::new(),
-        };
-        let assumed = space.assume_switches(&mut scenario);
-        let lists = scenario.design.clone().unwrap_or_default();
-        let usual = [scenario.fabric.routing, Routing::Spray, Routing::Ecmp];
-        // Ultra Ethernet brings its own routing.
-        let usual = if scenario.transport.is_ultra_ethernet() {
-            &usual[..1]
-        } else {
-            &usual[..]
-        };
-        let routings = listed(&lists.routing, usual);
+        let mut space = Self::default();
+        let mut lists = scenario.design.clone().unwrap_or_default();
+        let assumed = space.assume_switches(&mut scenario, &mut lists);
+        let built = space.build(&scenario, &lists, progress)?;
+        let networks = OneOrMany(lists.network.0.iter().copied().map(Some).collect());
+        for network in listed(&networks, &[None]) {
+            let transport = Transport::new(draft, &lists, network)?;
+            for one in &built {
+                space.add(one, &scenario, &transport, &assumed);
+            }
+        }
+        space.warn_of_networks(draft, &lists);
+        Ok(space)
+    }
 
-        let try_shape = |shape| progress(0.0).map(|()| (shape, build(&scenario, shape)));
-        let built = shapes(&scenario, &lists)?.into_par_iter().map(try_shape);
+    /// Builds each shape, and keeps one of those that have the same cables.
+    fn build(
+        &mut self,
+        scenario: &Scenario,
+        lists: &Design,
+        progress: Progress<'_>,
+    ) -> Result<Vec<Built>> {
+        let try_shape = |shape| progress(0.0).map(|()| (shape, Built::new(scenario, shape)));
+        let outcomes = shapes(scenario, lists)?.into_par_iter().map(try_shape);
         let mut seen = HashSet::new();
+        let mut built = Vec::new();
         let mut first_error = None;
-        for (shape, outcome) in built.collect::<Result<Vec<_>>>()? {
+        for (shape, outcome) in outcomes.collect::<Result<Vec<_>>>()? {
             match outcome {
-                Ok((inventory, fingerprint)) if seen.insert(fingerprint) => {
-                    space.add(shape, &inventory, &routings, &assumed);
-                }
+                Ok(one) if seen.insert(one.fingerprint) => built.push(one),
                 Ok(_) => {}
                 Err(error) => {
-                    space.skipped.push(Skipped {
+                    self.skipped.push(Skipped {
                         name: shape.name(3),
                         reason: error.to_string(),
                     });
@@ -225,10 +186,10 @@ impl Space {
                 }
             }
         }
-        match (space.candidates.first(), first_error) {
+        match (built.first(), first_error) {
             (None, Some(error)) => Err(error),
             (Some(first), _) if first.inventory.switches > 0 && scenario.fabric.nodes > 1 => {
-                Ok(space)
+                Ok(built)
             }
             _ => Err(Error::setting(
                 "fabric.nodes",
@@ -237,19 +198,20 @@ impl Space {
         }
     }
 
-    /// Gives the switches a size if they have none, and returns the keys for that.
-    fn assume_switches(&mut self, scenario: &mut Scenario) -> Table {
+    /// Gives the switches a size if they have none, and returns the keys for that. A leaf then keeps
+    /// the size that the scenario gives it.
+    fn assume_switches(&mut self, scenario: &mut Scenario, lists: &mut Design) -> Table {
         let fabric = &mut scenario.fabric;
-        if let Some(downlinks) = fabric.leaf_downlinks {
-            self.warnings.push(format!(
-                "fabric.leaf_downlinks puts {downlinks} NICs on every leaf, so oversubscription \
-                 saves uplinks but no leaves"
-            ));
-        }
-        if fabric.switch_ports.is_some() || fabric.switch_capacity.is_some() {
+        if fabric.has_switch_size() {
             return Table::new();
         }
-        let ports = USUAL_PORTS.max(2 * fabric.leaf_downlinks.unwrap_or(0));
+        if lists.leaf_downlinks.is_empty() {
+            lists.leaf_downlinks.0.extend(fabric.leaf_downlinks);
+        }
+        let downlinks = lists.leaf_downlinks.0.iter().max();
+        let ports = downlinks
+            .map_or(0, |downlinks| 2 * downlinks)
+            .max(USUAL_PORTS);
         fabric.switch_ports = Some(ports);
         self.warnings.push(format!(
             "switches are assumed to have {ports} ports; set fabric.switch_ports or \
@@ -258,22 +220,52 @@ impl Space {
         Table::from_iter([("fabric.switch_ports".to_owned(), ports.into())])
     }
 
-    fn add(&mut self, shape: Shape, inventory: &Inventory, routings: &[Routing], assumed: &Table) {
-        let has_choice = inventory.tiers > 1;
+    fn add(&mut self, built: &Built, scenario: &Scenario, transport: &Transport, assumed: &Table) {
+        let tiers = built.inventory.tiers;
+        let mut hardware = built.shape.name(tiers);
+        if let Some(network) = transport.network {
+            hardware += &format!(", {network}");
+        }
+        let has_choice = tiers > 1 || scenario.fabric.sites > 1;
+        let routings = &transport.routings[..];
         for &routing in if has_choice { routings } else { &routings[..1] } {
-            let mut name = shape.name(inventory.tiers);
-            if has_choice {
-                name += &format!(", {routing}");
-            }
-            let mut settings = shape.settings(inventory.tiers, routing);
+            let mut settings = built.shape.settings(tiers);
+            settings.insert(
+                "fabric.routing".to_owned(),
+                Value::from(routing.to_string()),
+            );
             settings.extend(assumed.clone());
+            settings.extend(transport.settings.clone());
             self.candidates.push(Candidate {
-                name,
-                shape,
+                name: match has_choice {
+                    true => format!("{hardware}, {routing}"),
+                    false => hardware.clone(),
+                },
+                hardware: hardware.clone(),
+                shape: built.shape,
+                network: transport.network,
                 routing,
+                has_own_routing: routing == transport.own_routing,
                 settings,
-                inventory: inventory.clone(),
+                inventory: built.inventory.clone().priced(&transport.cost),
             });
+        }
+    }
+
+    fn warn_of_networks(&mut self, draft: &Draft, lists: &Design) {
+        if lists.network.0.len() < 2 {
+            return;
+        }
+        let own_keys = draft.own_keys_in("transport");
+        if !own_keys.is_empty() {
+            self.warnings.push(format!(
+                "every network keeps the scenario's own {}, in place of its preset's",
+                own_keys.join(", ")
+            ));
+        }
+        if lists.cost.is_empty() {
+            let warning = "all networks have the same prices; design.cost gives each its own";
+            self.warnings.push(warning.to_owned());
         }
     }
 }

@@ -1,16 +1,34 @@
 //! What a search keeps of each run.
 
+use crate::error::Result;
 use crate::scenario::Scenario;
+use crate::study::Progress;
 use crate::study::accept::Band;
 use crate::study::level::Fidelity;
-use crate::study::repeats::{Repeat, Summary};
-use crate::study::sweep::{Record, Scalars};
+use crate::study::repeats::{Repeat, Summary, simulate_together, times_alone_s};
+use crate::study::sweep::{Measure, Record, Scalars};
 use crate::topology::{LinkId, LinkKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Runs all jobs together.
+pub(super) const TOGETHER: Measure = Measure {
+    name: "design",
+    run: |scenario, progress| {
+        let summary = simulate_together(scenario, progress)?;
+        let scalars = Trial::measure(&summary);
+        Ok(Record::of(summary, scalars))
+    },
+};
+
+/// Runs each job with the fabric to itself.
+pub(super) const ALONE: Measure = Measure {
+    name: "design alone",
+    run: measure_alone,
+};
+
 /// One fabric's result. Repeat i has the same draws on every fabric.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Trial {
     /// That of a step if there is one job and it trains, and else that of the whole run.
     pub(crate) time_s: f64,
@@ -19,8 +37,6 @@ pub(crate) struct Trial {
     pub(crate) is_random: bool,
     /// A job in the background has none if it has not finished a pass.
     pub(crate) job_times_s: Vec<Option<f64>>,
-    /// Each job's time with the fabric to itself.
-    pub(crate) alone_times_s: Vec<Option<f64>>,
     pub(crate) busbw_bytes_per_s: f64,
     /// How far below that busbw `accept` lets a healthy cluster be.
     pub(crate) tolerance: f64,
@@ -42,14 +58,38 @@ fn busiest_uplink(summary: &Summary<'_>) -> Option<String> {
     let topology = &summary.fabric.topology;
     let uplinks = topology
         .cables()
+        .filter(|&link| topology.is_in_site(link))
         .filter(|&link| matches!(topology.graph[link].kind, LinkKind::Uplink { .. }));
     let load = |link: &LinkId| summary.link_bytes[link.index()];
     let (from, to) = topology.ends(uplinks.max_by(|a, b| load(a).total_cmp(&load(b)))?);
     Some(format!("{}--{}", topology.name(from), topology.name(to)))
 }
 
+fn measure_alone(scenario: &Scenario, progress: Progress<'_>) -> Result<Record> {
+    let times_s = Value::from(times_alone_s(scenario, progress)?);
+    Ok(Record {
+        scalars: Scalars::from_iter([("alone_s".to_owned(), times_s)]),
+        ..Record::default()
+    })
+}
+
+/// Each job's time in a record of `ALONE`.
+pub(super) fn read_alone(record: &Record) -> Vec<Option<f64>> {
+    let times_s = record.scalars.get("alone_s").and_then(Value::as_array);
+    times_s.into_iter().flatten().map(Value::as_f64).collect()
+}
+
 impl Trial {
-    pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
+    /// What is known of a fabric that was not simulated: it takes at least this long.
+    pub(super) fn of_bound(time_s: f64) -> Self {
+        Self {
+            time_s,
+            ci95_s: [time_s; 2],
+            ..Self::default()
+        }
+    }
+
+    fn measure(summary: &Summary<'_>) -> Scalars {
         let scenario = summary.fabric.scenario;
         let (stats, draw): (_, fn(&Repeat) -> f64) = if goes_by_steps(scenario) {
             (summary.pace, |repeat| repeat.pace_s)
@@ -63,7 +103,6 @@ impl Trial {
             draws_s: summary.repeats.iter().flatten().map(draw).collect(),
             is_random: scenario.is_random(),
             job_times_s: (0..scenario.workloads.len()).map(job_time_s).collect(),
-            alone_times_s: summary.alone_times_s.clone(),
             busbw_bytes_per_s: summary.bandwidths().busbw,
             tolerance: Band::of(scenario, scenario.workloads[0].size()).tolerance,
             busiest_uplink: busiest_uplink(summary),
@@ -93,7 +132,7 @@ impl Trial {
         }
         let stored = record.scalars.remove("design").unwrap_or(Value::Null);
         let trial: Self = serde_json::from_value(stored)
-            .map_err(|_| "its stored result is not that of a design; choose another --out")?;
+            .map_err(|_| "its stored result is damaged; choose another --out")?;
         Ok(Self {
             warnings: record.warnings,
             fidelity: Fidelity {

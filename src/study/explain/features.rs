@@ -1,6 +1,6 @@
 //! What a scenario may have and the formula lacks, and how to take each such feature away.
 
-use crate::scenario::{Auto, FabricKind, LibraryModel, Routing, Scenario};
+use crate::scenario::{Auto, FabricKind, JobOrder, LibraryModel, Routing, Scenario};
 use crate::units::{Bytes, Duration, Rate, Share};
 
 pub(super) struct Feature {
@@ -45,8 +45,11 @@ pub(super) const FEATURES: &[Feature] = &[
     },
     Feature {
         cause: "oversubscription",
-        meaning: "less capacity up than down",
-        remove: |scenario, _| remove_oversubscription(scenario),
+        meaning: "less capacity up than down, or between sites",
+        remove: |scenario, _| {
+            scenario.fabric.site_bandwidth = None;
+            remove_oversubscription(scenario);
+        },
     },
     Feature {
         cause: "routing",
@@ -56,10 +59,7 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature {
         cause: "workloads",
         meaning: "the other workloads",
-        remove: |scenario, subject| {
-            scenario.workloads.truncate(subject + 1);
-            scenario.left_out = (0..subject).collect();
-        },
+        remove: remove_other_workloads,
     },
     Feature {
         cause: "slow-links",
@@ -157,4 +157,15 @@ fn remove_oversubscription(scenario: &mut Scenario) {
         Rate(rate * factor)
     };
     fabric.uplink_bandwidth.0 = vec![faster_uplink(0), faster_uplink(1)];
+}
+
+/// Keeps only the subject, and the workloads that it waits for.
+fn remove_other_workloads(scenario: &mut Scenario, subject: usize) {
+    let order = JobOrder::of(&scenario.workloads);
+    let is_kept = |&job: &usize| job == subject || order.precedes(job, subject);
+    let last = (0..scenario.workloads.len())
+        .rfind(is_kept)
+        .unwrap_or(subject);
+    scenario.workloads.truncate(last + 1);
+    scenario.left_out = (0..last).filter(|job| !is_kept(job)).collect();
 }

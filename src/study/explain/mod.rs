@@ -10,6 +10,7 @@ use super::repeats::{Summary, simulate_together};
 use super::statistics::TimeStats;
 use super::{Parts, Progress, unless_cancelled};
 use crate::error::Result;
+use crate::formula;
 use crate::scenario::{Chooser, Metric, Scenario, Work};
 use features::{FEATURES, Feature};
 use rayon::prelude::*;
@@ -284,10 +285,11 @@ fn mean(times: &[Option<f64>]) -> f64 {
     TimeStats::of(&finished).mean_s
 }
 
-/// What the closed form gives for one workload alone. Only the first is measured by its steps.
+/// What the closed form gives for one workload, after those that it waits for. Only
+/// the first is measured by its steps.
 fn formula_s(whole: &Summary<'_>, subject: usize) -> f64 {
-    let start = whole.fabric.scenario.workloads[subject].start;
+    let start_s = formula::starts_s(whole.fabric.scenario, &whole.estimates)[subject];
     let estimate = &whole.estimates[subject];
     let step_s = estimate.step_s().filter(|_| subject == 0);
-    step_s.unwrap_or(start.seconds() + estimate.time_s())
+    step_s.unwrap_or(start_s + estimate.time_s())
 }

@@ -182,12 +182,29 @@ impl<'a> Evaluator<'a> {
             trials_started: AtomicU32::new(self.trials_started.load(Ordering::Relaxed)),
             progress: self.progress,
         };
-        let mut given = other.try_out(scenario)?;
+        other.set_baseline(scenario)?;
+        Ok(other)
+    }
+
+    /// Runs the scenario as it is given on so many draws, if chance has a part in it. Trials on those
+    /// draws are then held against a baseline that has had the same luck.
+    fn redraw_baseline(&mut self, scenario: &Scenario, repeats: u32) -> Result<()> {
+        if !self.baseline.given.is_random {
+            return Ok(());
+        }
+        self.set_baseline(&Scenario {
+            repeats,
+            ..scenario.clone()
+        })
+    }
+
+    fn set_baseline(&mut self, scenario: &Scenario) -> Result<()> {
+        let mut given = self.try_out(scenario)?;
         if let Target::Slowdown(share) = self.baseline.target {
             given.allowed_s = given.time_s * (1.0 + share);
         }
-        other.baseline.given = given;
-        Ok(other)
+        self.baseline.given = given;
+        Ok(())
     }
 
     /// A job that fails is a trial too. An error is a scenario out of range, or a cancellation.

@@ -1,7 +1,7 @@
 //! The least NIC rate, the most oversubscription, and what to measure at acceptance.
 
-use super::Evaluator;
 use super::search::{Found, Point, Range, find};
+use super::{Evaluator, Trial};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::formula::{self, Transfer};
@@ -33,6 +33,8 @@ const TYPICAL_RATIO: f64 = 4.0;
 const USUAL_GBPS: [f64; 10] = [
     1.0, 10.0, 25.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0,
 ];
+/// NICs on sale that are up to this many times slower than a limit are tried too.
+const SLOWER_NICS_TRIED: f64 = 4.0;
 const BYTES_PER_GIGABIT: f64 = 125e6;
 
 pub(crate) struct NetworkPlan {
@@ -41,8 +43,10 @@ pub(crate) struct NetworkPlan {
     /// The least NIC rate, with the fabric's oversubscription as given. If the target is out of
     /// reach, there are no tiers, bisection or demands.
     pub(crate) nic: Found,
-    /// The slowest NIC on sale that is fast enough.
+    /// The slowest NIC on sale that meets the target.
     pub(crate) usual_rate: Option<Rate>,
+    /// The NICs on sale that miss the target, although they are faster than the least.
+    pub(crate) missing_rates: Vec<Rate>,
     /// The NIC rate that `tiers` assume: the given one if that is enough, and else the usual one.
     pub(crate) tier_rate: Rate,
     /// The most oversubscription of each tier, with the other at 1:1. The leaf tier is first.
@@ -82,12 +86,19 @@ pub(crate) fn least_network(scenario: &Scenario, evaluator: &Evaluator<'_>) -> R
         trial: evaluator.baseline.given.clone(),
     };
     let try_rate = |rate: f64| evaluator.try_if_valid(&variants.at_rate(Rate(rate)));
-    let nic = find(given, RATES, &try_rate)?;
-    let least_rate = Rate(nic.point().value);
-    let usual_rate = USUAL_GBPS
+    let mut nic = find(given, RATES, &try_rate)?;
+    let (meeting, missing): (Vec<Point>, Vec<Point>) = try_usual_rates(&nic, &try_rate)?
         .into_iter()
-        .map(|gbps| Rate(gbps * BYTES_PER_GIGABIT))
-        .find(|rate| rate.0 >= least_rate.0);
+        .partition(|point| point.trial.is_met());
+    if let Some(slowest) = meeting.first()
+        && nic.limit().is_none_or(|least| slowest.value < least)
+    {
+        nic = find(slowest.clone(), RATES, &try_rate)?;
+    }
+    let least_rate = Rate(nic.point().value);
+    let usual_rate = meeting.first().map(|point| Rate(point.value));
+    let missing_rates = missing.iter().map(|point| Rate(point.value));
+    let missing_rates = missing_rates.filter(|rate| rate.0 > least_rate.0).collect();
     let tier_rate = if evaluator.baseline.given.is_met() {
         given_rate
     } else {
@@ -97,6 +108,7 @@ pub(crate) fn least_network(scenario: &Scenario, evaluator: &Evaluator<'_>) -> R
         given_rate,
         nic,
         usual_rate,
+        missing_rates,
         tier_rate,
         tiers: Vec::new(),
         given_cost: fabric.topology.inventory().network_cost,
@@ -120,6 +132,23 @@ pub(crate) fn least_network(scenario: &Scenario, evaluator: &Evaluator<'_>) -> R
         }
     }
     Ok(plan)
+}
+
+/// Tries the NICs on sale that bear on what a search has found, the slowest first. A faster NIC can be
+/// slower, because NCCL's tuner then picks another algorithm or protocol.
+fn try_usual_rates(
+    found: &Found,
+    try_rate: &(dyn Fn(f64) -> Result<Option<Trial>> + Sync),
+) -> Result<Vec<Point>> {
+    let least = match found {
+        Found::Limit(limit) => limit.value / SLOWER_NICS_TRIED,
+        Found::OutOfReach(_) => 0.0,
+        Found::Unbounded(_) => return Ok(Vec::new()),
+    };
+    let rates = USUAL_GBPS.map(|gbps| gbps * BYTES_PER_GIGABIT);
+    let point = |value| Ok(try_rate(value)?.map(|trial| Point { value, trial }));
+    let rates = rates.into_par_iter().filter(|&rate| rate >= least);
+    rates.map(point).filter_map(Result::transpose).collect()
 }
 
 impl NetworkPlan {
@@ -197,6 +226,14 @@ impl<'a> Variants<'a> {
         scenario
     }
 
+    /// The given oversubscription of a tier, if every other tier is at 1:1.
+    fn sole_ratio(&self, tier: usize) -> Option<f64> {
+        let fabric = &self.scenario.fabric;
+        let mut others = (0..self.uplink_tiers).filter(|&other| other != tier);
+        let is_sole = others.all(|other| fabric.oversubscription(other) == 1.0);
+        is_sole.then(|| fabric.oversubscription(tier))
+    }
+
     /// Like `at_rate`, with one tier oversubscribed by `ratio` and the others at 1:1.
     fn at_ratio(&self, nic_rate: Rate, tier: usize, ratio: f64) -> Scenario {
         let mut ratios = vec![Ratio(1.0); self.uplink_tiers];
@@ -222,7 +259,15 @@ fn most_oversubscription(
     };
     let search = |tier: usize| {
         let try_ratio = |ratio| evaluator.try_if_valid(&variants.at_ratio(nic_rate, tier, ratio));
-        find(start.clone(), RATIOS, &try_ratio)
+        // Under ECMP the fabric as given may have been luckier than one at 1:1.
+        let given = &evaluator.baseline.given;
+        match variants.sole_ratio(tier) {
+            Some(value) if given.is_met() && !start.trial.is_met() => {
+                let trial = given.clone();
+                find(Point { value, trial }, RATIOS, &try_ratio)
+            }
+            _ => find(start.clone(), RATIOS, &try_ratio),
+        }
     };
     (0..variants.uplink_tiers)
         .into_par_iter()

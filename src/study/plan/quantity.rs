@@ -1,7 +1,7 @@
 //! The kinds of number that a scenario's key can hold, and how each is read, written and shown.
 
 use super::search::Range;
-use crate::units::{Bytes, Count, Duration, Flops, Rate, Ratio, Share, significant};
+use crate::units::{Bytes, Count, Distance, Duration, Flops, Rate, Ratio, Share, significant};
 
 #[derive(Clone, Copy)]
 pub(super) struct Quantity {
@@ -55,8 +55,8 @@ const BIT_ERROR_RATE: Quantity = Quantity {
     ..NUMBER
 };
 
-const QUANTITIES: [Quantity; 9] = [
-    INTEGER, DURATION, RATE, FLOPS, SHARE, RATIO, BYTES, COUNT, NUMBER,
+const QUANTITIES: [Quantity; 10] = [
+    INTEGER, DURATION, DISTANCE, RATE, FLOPS, SHARE, RATIO, BYTES, COUNT, NUMBER,
 ];
 
 const INTEGER: Quantity = Quantity {
@@ -86,7 +86,23 @@ const DURATION: Quantity = Quantity {
     }),
 };
 
-const RATE: Quantity = Quantity {
+const DISTANCE: Quantity = Quantity {
+    parse: |text| Some(parse_with_suffix::<Distance>(text, "m")?.0),
+    unit: "m",
+    show: |metres| Distance(metres).to_string(),
+    range: Range {
+        best: 0.0,
+        worst: Distance::LIMIT.0,
+        small: 1000.0,
+        is_whole: false,
+    },
+    unset: Some(Unset {
+        value: 0.0,
+        text: "0km",
+    }),
+};
+
+pub(super) const RATE: Quantity = Quantity {
     parse: |text| Some(text.parse::<Rate>().ok()?.0),
     unit: "B/s",
     show: |rate| Rate(rate).in_bits(),

@@ -127,18 +127,10 @@ pub(super) fn find(start: Point, range: Range, try_value: TryValue<'_>) -> Resul
         };
         let far = Point { value, trial };
         if far.trial.is_met() != is_met {
-            let bracket = if is_met {
-                Bracket {
-                    met: near,
-                    missed: far,
-                }
-            } else {
-                Bracket {
-                    met: far,
-                    missed: near,
-                }
+            return match is_met {
+                true => find_between(near, far, range, try_value),
+                false => find_between(far, near, range, try_value),
             };
-            return bracket.refine(range, try_value).map(Found::Limit);
         }
         near = far;
         if !was_refused {
@@ -150,6 +142,17 @@ pub(super) fn find(start: Point, range: Range, try_value: TryValue<'_>) -> Resul
     } else {
         Ok(Found::OutOfReach(near))
     }
+}
+
+/// Closes in on a limit between a point that meets the target and one that misses it.
+pub(super) fn find_between(
+    met: Point,
+    missed: Point,
+    range: Range,
+    try_value: TryValue<'_>,
+) -> Result<Found> {
+    let bracket = Bracket { met, missed };
+    bracket.refine(range, try_value).map(Found::Limit)
 }
 
 /// Two points that have the limit between them.

@@ -1,12 +1,13 @@
 //! How far any one numeric key may go.
 
 use super::quantity::{self, Quantity};
-use super::search::{Found, Point, Range, find};
+use super::search::{Found, Point, Range, find, find_between};
 use super::{Evaluator, Trial};
 use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
 use crate::study::sensitivity::{Alternative, differs, keep_deciding};
+use crate::topology::Topology;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::Value;
@@ -17,6 +18,7 @@ const CHECKING_DRAWS: u32 = 6;
 /// A share above this is taken for an efficiency or the like, which hurts by falling.
 const HIGH_SHARE: f64 = 0.3;
 
+const SITE_BANDWIDTH: &str = "fabric.site_bandwidth";
 /// A search's values are taken to lie about this factor from a given one that is not zero.
 const TYPICAL_FACTOR: f64 = 2.0;
 
@@ -64,10 +66,18 @@ pub(crate) fn tolerance(
     draft: &Draft,
     scenario: &Scenario,
     key: &str,
-    evaluator: &Evaluator<'_>,
+    evaluator: &mut Evaluator<'_>,
 ) -> Result<Tolerance> {
     let variable = Variable::identify(draft, scenario, key)?;
-    let (found, range) = variable.search(evaluator)?;
+    let (mut found, range) = variable.search(evaluator)?;
+    if let Found::Limit(limit) = &found
+        && limit.trial.is_random
+        && limit.trial.draws == 1
+    {
+        evaluator.redraw_baseline(scenario, CHECKING_DRAWS)?;
+        found = variable.check_on_more_draws(limit.clone(), range, evaluator)?;
+    }
+    let evaluator = &*evaluator;
     let at_limit = variable.at(found.point().value)?;
     let mut alternatives = found
         .point()
@@ -133,6 +143,16 @@ impl<'a> Variable<'a> {
     fn identify(draft: &'a Draft, scenario: &Scenario, key: &str) -> Result<Self> {
         let filled = with_missing_table(draft, scenario, key);
         let scenario = filled.as_ref().unwrap_or(scenario);
+        if key == SITE_BANDWIDTH
+            && let Some(given) = unset_site_bandwidth(scenario)
+        {
+            return Ok(Self {
+                draft,
+                key: key.to_owned(),
+                quantity: quantity::RATE,
+                given,
+            });
+        }
         let (key, value) = inner_number(key, look_up(scenario, key));
         for quantity in quantity::candidates(&key) {
             let given = if value.is_null() {
@@ -152,12 +172,16 @@ impl<'a> Variable<'a> {
         Err(cannot_vary(draft, &key))
     }
 
-    /// Returns what it found, and the range in the direction that it took.
-    fn search(&self, evaluator: &Evaluator<'_>) -> Result<(Found, Range)> {
-        let given = Point {
+    fn given_point(&self, evaluator: &Evaluator<'_>) -> Point {
+        Point {
             value: self.given,
             trial: evaluator.baseline.given.clone(),
-        };
+        }
+    }
+
+    /// Returns what it found, and the range in the direction that it took.
+    fn search(&self, evaluator: &Evaluator<'_>) -> Result<(Found, Range)> {
+        let given = self.given_point(evaluator);
         let try_value = |value| self.try_value(value, None, evaluator);
         let mut range = self.likely_range();
         let mut found = find(given.clone(), range, &try_value)?;
@@ -167,13 +191,6 @@ impl<'a> Variable<'a> {
                 found = other_way;
                 range = range.reversed();
             }
-        }
-        if let Found::Limit(limit) = &found
-            && limit.trial.is_random
-            && limit.trial.draws == 1
-            && evaluator.alternative.is_none()
-        {
-            found = self.check_on_more_draws(limit.clone(), range, evaluator)?;
         }
         Ok((found, range))
     }
@@ -209,7 +226,8 @@ impl<'a> Variable<'a> {
         evaluator.try_if_valid(&scenario)
     }
 
-    /// Tries a limit again on `CHECKING_DRAWS` repeats, and searches on if it does not hold.
+    /// Tries a limit again on `CHECKING_DRAWS` repeats, and searches on if it does not hold. The
+    /// baseline has had the same draws.
     fn check_on_more_draws(
         &self,
         mut limit: Point,
@@ -220,12 +238,28 @@ impl<'a> Variable<'a> {
         if let Some(trial) = try_value(limit.value)? {
             limit.trial = trial;
         }
+        let given = self.given_point(evaluator);
         if limit.trial.is_met() {
             Ok(Found::Limit(limit))
+        } else if given.trial.is_met() {
+            find_between(given, limit, range, &try_value)
         } else {
             find(limit, range, &try_value)
         }
     }
+}
+
+/// The rate between two sites whose links do not block, if the scenario has those.
+fn unset_site_bandwidth(scenario: &Scenario) -> Option<f64> {
+    let sites = f64::from(scenario.fabric.sites);
+    if sites == 1.0 || scenario.fabric.site_bandwidth.is_some() {
+        return None;
+    }
+    let topology = Topology::build(scenario).ok()?;
+    let rates = topology
+        .cables_between_sites()
+        .map(|link| topology.graph[link].rate.0);
+    Some(rates.sum::<f64>() / (sites * (sites - 1.0) / 2.0))
 }
 
 fn resolve_with(draft: &Draft, key: &str, text: &str) -> Result<Resolved> {

@@ -12,6 +12,7 @@ use crate::units::Instant;
 pub(super) struct Measures {
     pub(super) counters: Counters<f64>,
     pub(super) link_bytes: Vec<f64>,
+    pub(super) job_starts_s: Vec<f64>,
     pub(super) job_times_s: Vec<f64>,
     pub(super) timings: Vec<Option<Timing>>,
     pub(super) flow_finishes_s: Vec<Vec<f64>>,
@@ -38,6 +39,8 @@ impl Sums {
             .combine(run.traffic.counters, |sum, count| sum + count as f64);
         let link_bytes = run.traffic.link_bytes.iter().copied();
         add_each(&mut totals.link_bytes, link_bytes);
+        let job_starts_s = run.jobs.iter().map(|job| job.start.seconds());
+        add_each(&mut totals.job_starts_s, job_starts_s);
         let job_times_s = run.jobs.iter().map(|job| job.time.seconds());
         add_each(&mut totals.job_times_s, job_times_s);
 
@@ -89,6 +92,7 @@ impl Sums {
                 .counters
                 .combine(totals.counters, |sum, _| sum / runs),
             link_bytes: means(totals.link_bytes),
+            job_starts_s: means(totals.job_starts_s),
             job_times_s: means(totals.job_times_s),
             timings: totals
                 .timings

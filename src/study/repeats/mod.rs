@@ -70,8 +70,28 @@ fn with_alone_times<'a>(mut summary: Summary<'a>, progress: Progress<'_>) -> Res
         fabric: &summary.fabric,
         progress,
     };
-    summary.alone_times_s = runner.alone_times_s(&summary.repeats, &summary.job_times_s)?;
+    let finished = (0..)
+        .zip(&summary.repeats)
+        .filter(|(_, repeat)| repeat.is_ok());
+    let numbers: Vec<u32> = finished.map(|(number, _)| number).collect();
+    summary.alone_times_s = match summary.job_times_s[..] {
+        [only_s] => vec![Some(only_s)],
+        _ => runner.alone_times_s(&numbers)?,
+    };
     Ok(summary)
+}
+
+/// The mean time of each workload with the fabric to itself, without a run of all together.
+pub(super) fn times_alone_s(
+    scenario: &Scenario,
+    progress: Progress<'_>,
+) -> Result<Vec<Option<f64>>> {
+    let fabric = simulation::compile(scenario, &|_| progress(0.0))?.fabric;
+    let runner = Runner {
+        fabric: &fabric,
+        progress: &|_| progress(0.0),
+    };
+    runner.alone_times_s(&Vec::from_iter(0..scenario.repeats))
 }
 
 /// `first_count` is the number of repeats, unless `within` asks for more.
@@ -127,6 +147,7 @@ fn summarise<'a>(
         pace,
         counters: means.counters,
         link_bytes: means.link_bytes,
+        job_starts_s: means.job_starts_s,
         job_times_s: means.job_times_s,
         alone_times_s,
         long_run,
@@ -311,15 +332,10 @@ impl Runner<'_> {
         Ok(repeat.map_or(by_formula_s, |repeat| [repeat.time_s, repeat.pace_s]))
     }
 
-    /// The mean time of each workload with the fabric to itself.
-    fn alone_times_s(
-        &self,
-        repeats: &[Result<Repeat>],
-        job_times_s: &[f64],
-    ) -> Result<Vec<Option<f64>>> {
-        match job_times_s.len() {
-            1 => Ok(vec![Some(job_times_s[0])]),
-            jobs @ 2..=MOST_WORKLOADS_RUN_ALONE => (0..jobs as u32)
+    /// The mean time of each workload with the fabric to itself, over the repeats with these numbers.
+    fn alone_times_s(&self, repeats: &[u32]) -> Result<Vec<Option<f64>>> {
+        match self.fabric.scenario.workloads.len() {
+            jobs @ ..=MOST_WORKLOADS_RUN_ALONE => (0..jobs as u32)
                 .into_par_iter()
                 .map(|job| self.alone_time_s(job, repeats))
                 .collect(),
@@ -327,18 +343,14 @@ impl Runner<'_> {
         }
     }
 
-    /// The mean is over the repeats that finished. It is `None` if the job fails alone.
-    fn alone_time_s(&self, job: u32, repeats: &[Result<Repeat>]) -> Result<Option<f64>> {
-        let time_alone = |repeat: usize| {
+    /// It is `None` if the job fails alone.
+    fn alone_time_s(&self, job: u32, repeats: &[u32]) -> Result<Option<f64>> {
+        let time_alone = |&repeat: &u32| {
             // A short run ends without reporting any progress, so it is cancelled here.
             self.poll()?;
-            simulation::time_alone(self.fabric, repeat as u32, job, &|| self.poll())
+            simulation::time_alone(self.fabric, repeat, job, &|| self.poll())
         };
-        let times: Result<Vec<_>> = (0..repeats.len())
-            .into_par_iter()
-            .filter(|&repeat| repeats[repeat].is_ok())
-            .map(time_alone)
-            .collect();
+        let times: Result<Vec<_>> = repeats.par_iter().map(time_alone).collect();
         let Ok(times) = unless_cancelled(times)? else {
             return Ok(None);
         };

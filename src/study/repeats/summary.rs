@@ -71,6 +71,8 @@ pub(crate) struct Summary<'a> {
     pub(crate) counters: Counters<f64>,
     /// The bytes that each link carried.
     pub(crate) link_bytes: Vec<f64>,
+    /// When each workload started.
+    pub(crate) job_starts_s: Vec<f64>,
     /// The time of each workload.
     pub(crate) job_times_s: Vec<f64>,
     /// The time of each workload with the fabric to itself. It is `None` if the workload fails
@@ -133,7 +135,7 @@ impl Summary<'_> {
     /// Whether a job in the background was still in its first pass when the run ended.
     pub(crate) fn is_cut_short(&self, job: usize) -> bool {
         let workload = &self.fabric.scenario.workloads[job];
-        let running_s = self.time.mean_s - workload.start.seconds();
+        let running_s = self.time.mean_s - self.job_starts_s[job];
         workload.background && self.job_times_s[job] >= running_s * (1.0 - 1e-9)
     }
 

@@ -1,20 +1,21 @@
 //! Runs the points of a grid, and keeps each one as soon as it is finished.
 
+mod checked;
 pub(crate) mod slurm;
 mod store;
 mod unfinished;
 mod work;
 
+pub(crate) use checked::CheckedGrid;
 pub(crate) use store::{Record, Scalars, Store};
 
-use super::level::{at_level, common_level, level_for_search};
+use super::level::at_level;
 use super::repeats::{Summary, simulate};
 use super::{Parts, Progress};
 use crate::error::{Error, ErrorKind, Result};
-use crate::load::{grid::Grid, text};
+use crate::load::grid::Grid;
 use crate::scenario::{Level, Scenario};
 use crate::simulation::Recording;
-use rayon::prelude::*;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,38 +45,42 @@ impl std::str::FromStr for Shard {
     }
 }
 
-/// A grid whose points have all been checked.
-pub(crate) struct CheckedGrid {
-    grid: Grid,
-    points: Vec<CheckedPoint>,
-    warnings: Vec<String>,
+/// What a study runs for each point, and keeps of that.
+#[derive(Clone, Copy)]
+pub(crate) struct Measure {
+    /// Records of different measures have different keys.
+    pub(crate) name: &'static str,
+    pub(crate) run: fn(&Scenario, Progress<'_>) -> Result<Record>,
 }
 
-/// What is known of a point before it runs.
-struct CheckedPoint {
-    /// The hash of its settings as they are written.
-    key: String,
-    /// Whether it leaves the choice of its level to the sweep.
-    is_automatic: bool,
-    warnings: Vec<String>,
+impl Measure {
+    /// The name of a point's record. A point that was run at another level, as part of another
+    /// grid, has another name and so runs again.
+    fn key(self, settings_key: &str, level: Level) -> String {
+        store::hash(&format!("{} {settings_key} {level}", self.name))
+    }
 }
 
-impl CheckedPoint {
-    fn new(scenario: Scenario, warnings: Vec<String>) -> Self {
+impl Record {
+    /// The record of a finished point, of which `scalars` are kept.
+    pub(crate) fn of(summary: Summary<'_>, scalars: Scalars) -> Self {
+        let scenario = summary.fabric.scenario;
         Self {
-            is_automatic: scenario.engine.requested_level().is_none(),
-            key: store::key(scenario),
-            warnings,
+            is_one_draw: scenario.is_random() && summary.repeats.len() == 1,
+            work: store::hash(&work::describe(scenario)),
+            scalars,
+            level: Some(summary.fabric.level),
+            caveats: summary.caveats,
+            warnings: summary.warnings,
+            ..Self::default()
         }
     }
 
-    /// The name of its record. A point that was run at another level, as part of another grid, has
-    /// another name and so runs again.
-    fn key_at(&self, level: Level) -> String {
-        if self.is_automatic {
-            store::hash(&format!("{} {level}", self.key))
-        } else {
-            self.key.clone()
+    fn of_failure(error: &Error) -> Self {
+        Self {
+            failure: Some(error.to_string()),
+            is_bad_input: error.kind() == ErrorKind::Input,
+            ..Self::default()
         }
     }
 }
@@ -85,80 +90,11 @@ pub(crate) struct Sweep {
     pub(crate) grid: Grid,
     /// What `auto` stands for at every point.
     pub(crate) level: Level,
-    /// The name of each point's record.
-    keys: Vec<String>,
+    measure: Measure,
+    /// The name of each point's record, or why its settings contradict each other.
+    keys: Vec<Result<String>>,
     /// The warnings about the settings that hold at every point.
     pub(crate) warnings: Vec<String>,
-}
-
-impl CheckedGrid {
-    pub(crate) fn new(grid: Grid) -> Result<Self> {
-        let check = |point| {
-            let resolved = grid.draft(point)?.resolve()?;
-            Ok(CheckedPoint::new(resolved.scenario, resolved.warnings))
-        };
-        // Collecting in two steps gives the first point's error, and not the quickest thread's.
-        let results: Vec<Result<CheckedPoint>> =
-            (0..grid.len()).into_par_iter().map(check).collect();
-        let points: Vec<CheckedPoint> = results.into_iter().collect::<Result<_>>()?;
-
-        let mut warnings = grid.warnings.clone();
-        for warning in &points[0].warnings {
-            if points.iter().all(|point| point.warnings.contains(warning)) {
-                warnings.push(warning.clone());
-            }
-        }
-        // A file's encoding is worth a warning even if only some points read that file.
-        for warning in points.iter().flat_map(|point| &point.warnings) {
-            if text::is_encoding_warning(warning) && !warnings.contains(warning) {
-                warnings.push(warning.clone());
-            }
-        }
-        Ok(Self {
-            grid,
-            points,
-            warnings,
-        })
-    }
-
-    /// Chooses the level by all points of the grid, so that every shard comes to the same.
-    pub(crate) fn into_sweep(self, store: &Store, progress: Progress<'_>) -> Result<Sweep> {
-        self.at_level(store, |grid| common_level(scenarios(grid), progress))
-    }
-
-    /// The same for one round of a search, which has less time for each point.
-    pub(crate) fn into_round(self, store: &Store, progress: Progress<'_>) -> Result<Sweep> {
-        self.at_level(store, |grid| level_for_search(scenarios(grid), progress))
-    }
-
-    fn at_level(self, store: &Store, choose: impl Fn(&Grid) -> Result<Level>) -> Result<Sweep> {
-        let all_keys: String = self.points.iter().map(|point| &point.key[..]).collect();
-        let grid_key = store::hash(&all_keys);
-        let level = match store.load_level(&grid_key) {
-            Some(level) => level,
-            None => {
-                let level = choose(&self.grid)?;
-                store.save_level(&grid_key, level)?;
-                level
-            }
-        };
-        Ok(Sweep {
-            keys: self
-                .points
-                .iter()
-                .map(|point| point.key_at(level))
-                .collect(),
-            grid: self.grid,
-            level,
-            warnings: self.warnings,
-        })
-    }
-}
-
-fn scenarios(grid: &Grid) -> impl ParallelIterator<Item = Scenario> {
-    let resolve = |point| grid.draft(point)?.resolve();
-    let resolved = (0..grid.len()).into_par_iter().flat_map(resolve);
-    resolved.map(|point| point.scenario)
 }
 
 impl Sweep {
@@ -166,8 +102,19 @@ impl Sweep {
         (shard.index..self.keys.len()).step_by(shard.count)
     }
 
+    /// The points whose settings do not contradict each other. The whole grid has at least one.
+    pub(crate) fn possible_points(&self, shard: Shard) -> impl Iterator<Item = usize> {
+        self.points(shard).filter(|&point| self.keys[point].is_ok())
+    }
+
     pub(crate) fn record(&self, store: &Store, point: usize) -> Option<Record> {
-        store.load(&self.keys[point])
+        match &self.keys[point] {
+            Ok(key) => store.load(key),
+            Err(conflict) => Some(Record {
+                failure: Some(format!("skipped: {}", conflict.clone().without_place())),
+                ..Record::of_failure(conflict)
+            }),
+        }
     }
 
     pub(crate) fn missing(&self, store: &Store, shard: Shard) -> Vec<usize> {
@@ -176,24 +123,26 @@ impl Sweep {
             .collect()
     }
 
-    /// Runs `points` on the threads of the current pool. `measure` says what is kept of each.
+    /// Runs `points` on the threads of the current pool.
     pub(crate) fn run(
         &self,
         store: &Store,
         points: &[usize],
-        measure: fn(&Summary<'_>) -> Scalars,
         progress: Progress<'_>,
     ) -> Result<()> {
         // Points with equal settings share a record, and so run once.
         let mut seen = HashSet::new();
-        let mut distinct = points.to_vec();
-        distinct.retain(|&point| seen.insert(&self.keys[point]));
+        let distinct: Vec<(usize, &String)> = points
+            .iter()
+            .filter_map(|&point| Some((point, self.keys[point].as_ref().ok()?)))
+            .filter(|&(_, key)| seen.insert(key))
+            .collect();
 
         let parts = Parts::new(progress, distinct.len());
         let run_and_save = |turn: usize| {
-            let point = distinct[turn];
-            let record = self.simulate(point, measure, &|share| parts.report(turn, share))?;
-            store.save(&self.keys[point], &record)?;
+            let (point, key) = distinct[turn];
+            let record = self.simulate(point, key, &|share| parts.report(turn, share))?;
+            store.save(key, &record)?;
             parts.report(turn, 1.0)
         };
         // A thread finishes its point before it takes another. When none is left, it helps with
@@ -230,36 +179,18 @@ impl Sweep {
         Ok(())
     }
 
-    fn simulate(
-        &self,
-        point: usize,
-        measure: fn(&Summary<'_>) -> Scalars,
-        progress: Progress<'_>,
-    ) -> Result<Record> {
+    fn simulate(&self, point: usize, key: &str, progress: Progress<'_>) -> Result<Record> {
         let scenario = self.grid.draft(point)?.resolve()?.scenario;
-        if CheckedPoint::new(scenario.clone(), Vec::new()).key_at(self.level) != self.keys[point] {
+        let level = scenario.engine.requested_level().unwrap_or(self.level);
+        if self.measure.key(&store::key(scenario.clone()), level) != key {
             return Err(Error::input(
                 "a file that the scenario names changed during the sweep; start it again",
             ));
         }
-        let scenario = at_level(scenario, self.level);
-        match simulate(&scenario, Recording::default(), progress) {
-            Ok(summary) => Ok(Record {
-                is_one_draw: scenario.is_random() && summary.repeats.len() == 1,
-                work: store::hash(&work::describe(&scenario)),
-                scalars: measure(&summary),
-                level: Some(summary.fabric.level),
-                caveats: summary.caveats,
-                warnings: summary.warnings,
-                ..Record::default()
-            }),
+        match (self.measure.run)(&at_level(scenario, self.level), progress) {
             // A record would keep a resumed sweep from running the point.
-            Err(error) if error.is_cancelled() => Err(error),
-            Err(error) => Ok(Record {
-                failure: Some(error.to_string()),
-                is_bad_input: error.kind() == ErrorKind::Input,
-                ..Record::default()
-            }),
+            Err(error) if !error.is_cancelled() => Ok(Record::of_failure(&error)),
+            result => result,
         }
     }
 }

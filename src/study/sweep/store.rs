@@ -51,12 +51,14 @@ impl Record {
     }
 }
 
-/// The name of a point's record, which is equal only for the same release and settings.
+/// The name of a point's record, which is equal only for the same source code and settings.
 /// The settings' debug form also covers what was read from the files that they name.
 pub(super) fn key(mut scenario: Scenario) -> String {
     scenario.description = None;
     scenario.design = None;
-    hash(&format!("{} {scenario:?}", env!("CARGO_PKG_VERSION")))
+    scenario.figure = None;
+    let model = [env!("CARGO_PKG_VERSION"), env!("FABRICSIM_SOURCE_HASH")];
+    hash(&format!("{model:?} {scenario:?}"))
 }
 
 pub(super) fn hash(text: &str) -> String {

@@ -401,7 +401,7 @@ impl Job for TrainingJob<'_> {
     }
 
     fn outcome(&mut self) -> JobOutcome {
-        let start = Instant::START + self.setting.workload.start;
+        let start = self.setting.start;
         JobOutcome {
             rank_finishes: self.ranks.iter().map(|rank| rank.clock).collect(),
             training: Some(self.ledger.close(&self.program, &self.ranks, start)),

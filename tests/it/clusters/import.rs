@@ -377,3 +377,14 @@ NIC2 SYS  SYS  SYS  SYS   X
     let busbw = number(&run(&scenario, &settings)["busbw_bytes_per_s"]);
     assert_near(busbw, 2.0 * 12.5 * GB, 0.02);
 }
+
+#[test]
+fn blocks_of_rack_scale_gpus_are_nvlink_domains_of_their_own_sizes() {
+    let blocks = "BlockName=a Nodes=n[1-17]\nBlockName=b Nodes=n[19-36]\n";
+    let domains = |gpu: &str| {
+        let scenario = import_text(blocks, &["--gpu", gpu]);
+        ask("show", &scenario, &[])["settings"]["fabric"]["scale_up_nodes"].clone()
+    };
+    assert_eq!(domains("gb200"), serde_json::json!([17, 18]));
+    assert_eq!(domains("h100"), 1);
+}

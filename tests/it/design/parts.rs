@@ -88,3 +88,69 @@ fn bad_parts_are_refused() {
         assert_fails(&call("show", HOSTS, &["--set", setting]), 2, &[word]);
     }
 }
+
+/// The switches of each tier, leaves first.
+fn switches(nodes: u32, ports: u32, oversubscription: u32) -> Vec<u64> {
+    let scenario = format!(
+        "node.nic_bandwidth = '400Gbps'
+         fabric = {{ kind = 'fat-tree', nodes = {nodes}, switch_ports = {ports} }}"
+    );
+    let ratio = format!("fabric.oversubscription={oversubscription}");
+    let inventory = inventory(&scenario, &[&ratio]);
+    let tiers = inventory["per_tier"].as_array().unwrap().iter();
+    tiers
+        .map(|tier| tier["switches"].as_u64().unwrap())
+        .collect()
+}
+
+#[test]
+fn spines_are_as_few_as_hold_the_uplinks() {
+    // 4 leaves of 85 NICs have 172 uplinks.
+    assert_eq!(switches(340, 128, 2), [4, 2]);
+    // 8 leaves of 32 NICs have 256 uplinks.
+    assert_eq!(switches(256, 64, 1), [8, 4]);
+    // 6 leaves of 48 NICs have 96 uplinks.
+    assert_eq!(switches(288, 64, 3), [6, 2]);
+}
+
+#[test]
+fn a_short_pod_has_fewer_spines() {
+    // Two full pods have 8 leaves and 8 spines each. The third has 4 leaves, whose 32 uplinks and
+    // as many cables to the cores fill 4 spines. The 160 cables fill 10 cores, but each of the 8
+    // uplink numbers has 20, which take 2 cores.
+    assert_eq!(switches(160, 16, 1), [20, 20, 16]);
+}
+
+#[test]
+fn the_default_cluster_lists_switches_that_could_be_ordered() {
+    // 8 rails have a leaf each, and their 256 uplinks fill 4 spines of 64 ports.
+    assert_eq!(inventory("include = 'dgx-h100'", &[])["switches"], 12);
+}
+
+#[test]
+fn a_thinner_fabric_never_has_more_switches() {
+    for (nodes, ports) in [(100, 32), (340, 128), (500, 64), (700, 32), (2100, 64)] {
+        let totals = [1, 2, 3, 7].map(|ratio| switches(nodes, ports, ratio).iter().sum::<u64>());
+        assert!(
+            totals.is_sorted_by(|wider, thinner| wider >= thinner),
+            "{nodes} nodes, {ports} ports: {totals:?}"
+        );
+    }
+}
+
+#[test]
+fn one_network_takes_the_place_of_another_and_leaves_none_of_its_keys() {
+    let settings = |scenario: &str| {
+        let mut settings = ask("show", scenario, &[])["settings"].clone();
+        settings["fabric"]["network"] = Value::Null;
+        settings["description"] = Value::Null;
+        settings
+    };
+    let own_key = "transport.queue_pairs = 3";
+    assert_eq!(
+        settings(&format!(
+            "include = ['h100', 'roce-dcqcn']\nfabric.network = 'infiniband'\n{own_key}"
+        )),
+        settings(&format!("include = ['h100', 'infiniband']\n{own_key}"))
+    );
+}

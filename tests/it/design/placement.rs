@@ -72,3 +72,15 @@ fn a_sound_fabric_has_no_suspects_however_busy_it_is() {
         assert_eq!(result["suspects"], serde_json::json!([]), "seed {seed}");
     }
 }
+
+#[test]
+fn racks_of_different_sizes_keep_their_own_nodes() {
+    let racks = "node = { nic_bandwidth = '8Gbps', scale_up_bandwidth = '100GB/s' }
+        fabric = { nodes = 7, scale_up_nodes = [3, 4] }
+        workload = { size = '100MB', algorithm = 'ring' }";
+    let time_s = |nodes: &str| seconds(racks, &[nodes]);
+    assert_near(time_s("workload.nodes=3-6"), 1.5 * 100e6 / 100e9, 0.01);
+    assert!(time_s("workload.nodes=0-3") > 50e-3);
+    let short = call("show", racks, &["--nodes", "8"]);
+    assert_fails(&short, 2, &["hold 7 nodes"]);
+}

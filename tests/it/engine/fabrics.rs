@@ -196,7 +196,8 @@ fn planes_split_the_nic_and_add_up_again() {
             0.02,
         );
     }
-    assert_eq!(inventory(LEAVES, &["fabric.planes=4"])["switches"], 4 * 10);
+    // Each plane has 8 leaves, whose 16 uplinks fill one spine.
+    assert_eq!(inventory(LEAVES, &["fabric.planes=4"])["switches"], 4 * 9);
 }
 
 #[test]

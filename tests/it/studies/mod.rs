@@ -7,6 +7,7 @@ mod files;
 mod outputs;
 mod slurm;
 mod sweep;
+mod sweep_views;
 
 use crate::common::fabricsim;
 use serde_json::Value;

@@ -28,8 +28,8 @@ fn rows_come_in_the_order_written_and_a_failed_job_is_one() {
         column(&rows[4..5], "counters.link_losses"),
         [number(&alone["counters"]["link_losses"])]
     );
-    // Four leaves, and a spine for each of a leaf's two uplinks.
-    assert_eq!(rows[4]["switches"], "6");
+    // Four leaves, whose eight uplinks fill one spine.
+    assert_eq!(rows[4]["switches"], "5");
     assert!(
         desk.read("out/report.html")
             .contains(&desk.read("out/time.svg"))
@@ -163,7 +163,7 @@ fn each_kind_of_work_gets_its_own_best_and_cheapest_network() {
     );
     let text = String::from_utf8(desk.call("sweep scenario.toml --out out").stdout).unwrap();
     let lines: Vec<&str> = text.lines().collect();
-    // Two leaves and eight NIC cables, with one spine and two uplinks, or four and eight.
+    // Two leaves, one spine and eight NIC cables, with two uplinks or with eight.
     assert!(
         lines[0].contains("all-reduce")
             && lines[0].ends_with("fabric.oversubscription = 4, for 310."),
@@ -171,7 +171,7 @@ fn each_kind_of_work_gets_its_own_best_and_cheapest_network() {
     );
     assert!(
         lines[1].contains("all-to-all")
-            && lines[1].ends_with("fabric.oversubscription = 1, for 616."),
+            && lines[1].ends_with("fabric.oversubscription = 1, for 316."),
         "{text}"
     );
     assert!(desk.path("out/cost-2.svg").exists());

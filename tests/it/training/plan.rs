@@ -127,3 +127,30 @@ fn a_loss_limit_holds_on_several_draws_and_names_its_timeout() {
         "{text}"
     );
 }
+
+#[test]
+fn a_faster_nic_that_the_tuner_makes_slower_is_named() {
+    let scenario = "include = 'dgx-h100'
+        fabric.nodes = 8
+        engine.level = 'flow'
+        workload.size = '64MiB'";
+    let time_s = |rate: &str| seconds(scenario, &[&format!("node.nic_bandwidth={rate}")]);
+    assert!(time_s("400Gbps") < 800e-6 && time_s("800Gbps") > 800e-6);
+    let plan = ask("plan", scenario, &["--step-time", "800us"]);
+    assert_eq!(plan["nic_to_buy_bytes_per_s"], 50e9);
+    assert_eq!(plan["nics_to_avoid_bytes_per_s"][0], 100e9);
+}
+
+#[test]
+fn a_scenario_that_meets_its_target_is_never_out_of_reach() {
+    let scenario = "node.nic_bandwidth = '400Gbps'
+        fabric = { kind = 'fat-tree', nodes = 16, leaf_downlinks = 4, oversubscription = 2, routing = 'ecmp' }
+        engine.level = 'flow'
+        workload = { size = '16MiB', placement = 'random' }";
+    for seed in ["1", "2", "3", "4"] {
+        for key in [&[][..], &["--vary", "fabric.latency"]] {
+            let arguments = [&["--max-slowdown", "1%", "--seed", seed], key].concat();
+            assert_eq!(ask("plan", scenario, &arguments)["met"], true, "{seed}");
+        }
+    }
+}

@@ -289,6 +289,7 @@ fn build(
         adapters: vec![String::new(); gpus],
     };
     Ok(Fabric {
+        block_sizes: Vec::new(),
         hosts: devices.gpu_ids.chunks(gpus).enumerate().map(host).collect(),
         switches: devices
             .switch_ids

@@ -58,13 +58,32 @@ pub(super) fn scenario(
                 "that is past the limit of {MAX_DEVICES} GPUs or NICs in a cluster"
             )));
         }
-        Some(fabric) => fabric::write(&mut page, fabric, cables, cabled_rate)?,
+        Some(fabric) => {
+            write_blocks(&mut page, &fabric.block_sizes, gpu);
+            fabric::write(&mut page, fabric, cables, cabled_rate)?;
+        }
         None => fabric::write_single_switch(&mut page),
     }
     Ok(Imported {
         scenario: page.text,
         warnings: page.notes,
     })
+}
+
+/// Slurm's blocks are NVLink domains on GPUs that come in racks.
+fn write_blocks(page: &mut Page, sizes: &[usize], gpu: Option<&Gpu>) {
+    if sizes.is_empty() {
+        return;
+    }
+    if gpu.is_some_and(Gpu::is_rack_scale) {
+        page.assume("each block is one NVLink domain");
+        page.set("scale_up_nodes", format!("{sizes:?}"));
+    } else {
+        page.assume(
+            "NVLink stays within each host; with --gpu gb200 or gb300, each block is one NVLink \
+             domain",
+        );
+    }
 }
 
 /// The number of NICs that a host needs for every cable to have one.

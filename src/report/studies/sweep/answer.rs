@@ -17,10 +17,12 @@ const TIE_MARGIN: f64 = 1e-3;
 const LARGE_EFFECT: f64 = 1.5;
 
 impl Results<'_> {
-    /// Of `points`, those in which no repeat failed, with their times, fastest first.
+    /// Of `points`, those that fit in memory and in which no repeat failed, with their times,
+    /// fastest first.
     pub(super) fn ranking(&self, points: impl Iterator<Item = usize>) -> Vec<(usize, f64)> {
         let complete = points.filter(|&point| self.number(point, "failed_repeats") == Some(0.0));
         let mut ranking: Vec<_> = complete
+            .filter(|&point| self.fits_in_memory(point))
             .filter_map(|point| Some((point, self.time(point)?)))
             .collect();
         ranking.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -69,7 +71,11 @@ impl Results<'_> {
 
     pub(super) fn answer(&self) -> String {
         let ranking = self.ranking(0..self.records.len());
-        if ranking.is_empty() {
+        let too_large = (0..self.records.len()).filter(|&point| !self.fits_in_memory(point));
+        let too_large = too_large.count();
+        if ranking.is_empty() && too_large > 0 {
+            return "No point both fits in memory and finished all its repeats.".to_owned();
+        } else if ranking.is_empty() {
             return "No point finished all its repeats.".to_owned();
         }
         let (work, design) = self.work_and_design();
@@ -88,6 +94,10 @@ impl Results<'_> {
         };
         if design.len() > 1 {
             lines.push(self.effects(&design));
+        }
+        if too_large > 0 {
+            let points = counted(too_large as f64, "point");
+            lines.push(format!("Not ranked, for lack of GPU memory: {points}."));
         }
         if self.ranks_single_draws() {
             lines.push(format!("But {SINGLE_DRAWS}."));
@@ -228,6 +238,7 @@ impl Results<'_> {
         let spread = |points: Vec<usize>| {
             let times = points
                 .iter()
+                .filter(|&&point| self.fits_in_memory(point))
                 .filter_map(|&point| self.time(point))
                 .filter(|&time_s| time_s > 0.0);
             let slowest_s = times.clone().reduce(f64::max)?;

@@ -1,5 +1,5 @@
-//! A sweep's figures. The quantity with the most values is on the x axis, and the other dimensions
-//! tell curves and panels apart.
+//! A sweep's figures. Unless the user chooses, the quantity with the most values is on the x axis.
+//! The other dimensions tell curves and panels apart.
 
 use super::{COST, Results};
 use crate::load::grid::Dimension;
@@ -62,6 +62,7 @@ impl Plot {
     fn label(self, results: &Results<'_>) -> &'static str {
         match self {
             Self::Time => results.metric.name,
+            Self::Slowdown if results.view.has_baseline() => "time over the baseline's",
             Self::Slowdown => "time over the formula's",
             Self::Busbw => "busbw",
         }
@@ -69,6 +70,9 @@ impl Plot {
 
     fn title(self, results: &Results<'_>) -> String {
         match self {
+            Self::Slowdown if results.view.has_baseline() => {
+                format!("Time against {}", results.view.baseline_label(results.grid))
+            }
             Self::Time | Self::Slowdown => capitalised(self.label(results)),
             Self::Busbw => "Bus bandwidth".to_owned(),
         }
@@ -98,12 +102,10 @@ impl Plot {
                 interval: interval_s,
             }),
             Self::Slowdown => {
-                let formula_s = results
-                    .formula(point)
-                    .filter(|&formula_s| formula_s > 0.0)?;
+                let reference_s = results.reference(point)?;
                 Some(Reading {
-                    value: time_s / formula_s,
-                    interval: interval_s.map(|ends| ends.map(|end| end / formula_s)),
+                    value: time_s / reference_s,
+                    interval: interval_s.map(|ends| ends.map(|end| end / reference_s)),
                 })
             }
             Self::Busbw => {
@@ -130,8 +132,9 @@ pub(super) fn repeats_time(results: &Results<'_>, name: &str) -> bool {
         values().fold(0.0, f64::max) <= SAME_SHAPE * values().fold(f64::INFINITY, f64::min)
     };
     if name.starts_with(Plot::Slowdown.stem()) {
-        is_flat(&|point| results.formula(point))
-            || is_flat(&|point| Some(results.time(point)? / results.formula(point)?))
+        !results.view.has_baseline()
+            && (is_flat(&|point| results.formula(point))
+                || is_flat(&|point| Some(results.time(point)? / results.formula(point)?)))
     } else {
         name.starts_with(Plot::Busbw.stem())
             && is_flat(&|point| Some(results.time(point)? * results.busbw(point)?))
@@ -147,18 +150,21 @@ fn is_quantity(dimension: &Dimension) -> bool {
 /// All figures of a sweep, each with its file name.
 pub(super) fn figures(results: &Results<'_>) -> Vec<(String, Figure)> {
     let dimensions = &results.grid.dimensions;
-    let across = dimensions
-        .iter()
-        .enumerate()
-        .max_by_key(|(_, dimension)| (is_quantity(dimension), dimension.levels.len()))
-        .map_or(0, |(index, _)| index);
+    let widest = (0..dimensions.len()).max_by_key(|&index| {
+        (
+            is_quantity(&dimensions[index]),
+            dimensions[index].levels.len(),
+        )
+    });
+    let across = results.view.across.or(widest).unwrap_or(0);
     let points = results.records.len();
     let mut figures = Vec::new();
     for plot in Plot::ALL {
         if (0..points).all(|point| plot.reading(results, point).is_none()) {
             continue;
         }
-        let panels = if !is_quantity(&dimensions[across]) && points <= MOST_BARS {
+        let is_numeric = results.view.counts_gpus || is_quantity(&dimensions[across]);
+        let panels = if !is_numeric && points <= MOST_BARS {
             vec![bar_chart(results, plot)]
         } else {
             Curves::new(results, plot, across).figures()
@@ -264,9 +270,17 @@ impl<'a> Curves<'a> {
         &self.results.grid.dimensions[self.across]
     }
 
+    fn x_name(&self) -> String {
+        match self.results.view.counts_gpus {
+            true => "GPUs".to_owned(),
+            false => key_in_words(&self.x_dimension().name),
+        }
+    }
+
     fn x_axis(&self) -> Axis {
         let dimension = self.x_dimension();
         match dimension.levels[0].quantity {
+            _ if self.results.view.counts_gpus => Axis::fitting(self.x_name(), Unit::Number),
             Some((_, measure)) if is_quantity(dimension) => Axis::fitting(
                 key_in_words(&dimension.name),
                 unit(measure, &dimension.name),
@@ -288,6 +302,10 @@ impl<'a> Curves<'a> {
             let levels = |indices: &[usize]| indices.iter().map(|&index| position[index]).collect();
             let level = position[self.across];
             let x = match dimension.levels[level].quantity {
+                // A failed point has no count, and is not drawn.
+                _ if self.results.view.counts_gpus => {
+                    self.results.number(point, "gpus").unwrap_or(0.0)
+                }
                 Some((value, _)) if is_numeric => value,
                 _ => level as f64,
             };
@@ -326,14 +344,10 @@ impl<'a> Curves<'a> {
     fn figure(&self, curves: &[Curve]) -> Figure {
         let results = self.results;
         let mut series: Vec<Series> = curves.iter().map(|curve| self.series(curve)).collect();
-        if self.plot == Plot::Time {
+        if self.plot == Plot::Time && !results.view.has_baseline() {
             series.extend(formulas(results, curves));
         }
-        let subject = format!(
-            "{} by {}",
-            self.plot.title(results),
-            key_in_words(&self.x_dimension().name)
-        );
+        let subject = format!("{} by {}", self.plot.title(results), self.x_name());
         let (_, first_point) = curves[0][0];
         let title = title(results, &subject, first_point, &self.by_panel);
         lines(&title, self.x_axis(), self.plot.y_axis(results), &series)
@@ -387,6 +401,7 @@ fn unit(measure: Measure, key: &str) -> Unit {
         Measure::Time => Unit::Seconds,
         Measure::Size => Unit::Bytes,
         Measure::Share => Unit::Share,
+        Measure::Distance => Unit::Metres,
         Measure::Rate if key.contains("nic") || key.starts_with("fabric") => Unit::LinkRate,
         Measure::Rate => Unit::BytesPerSecond,
     }
@@ -417,7 +432,10 @@ fn cost_figure(
 ) -> Figure {
     let mut dots = Vec::new();
     for (group, points) in groups.iter().enumerate() {
-        dots.extend(points.iter().filter_map(|&point| {
+        let fitting = points
+            .iter()
+            .filter(|&&point| results.fits_in_memory(point));
+        dots.extend(fitting.filter_map(|&point| {
             Some(Dot {
                 expense: results.number(point, COST)?,
                 time: results.time(point)?,

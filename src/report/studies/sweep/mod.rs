@@ -2,7 +2,10 @@
 
 mod answer;
 mod figures;
+mod view;
 mod warnings;
+
+pub(crate) use view::View;
 
 use super::margin;
 use super::tables::{self, cell, flatten, text_cell};
@@ -12,8 +15,9 @@ use crate::report::html::{Page, Section, table};
 use crate::report::run::RunReport;
 use crate::report::words::{counted, grouped};
 use crate::scenario::{self, Scenario};
-use crate::study::repeats::Summary;
-use crate::study::sweep::{Record, Scalars};
+use crate::simulation::Recording;
+use crate::study::repeats::{Summary, simulate};
+use crate::study::sweep::{Measure, Record, Scalars};
 use crate::units::{Duration, Share};
 use serde::Serialize;
 use serde_json::Value;
@@ -25,6 +29,8 @@ const PAGE: &str = "report.html";
 const FIRST_COLUMNS: [&str; 4] = [TIME.mean, TIME.low, TIME.high, TIME.formula];
 const COST: &str = "network_cost";
 const BUSBW: &str = "busbw_bytes_per_s";
+const FITS: &str = "fits_in_memory";
+const OVER_BASELINE: &str = "time_over_baseline";
 const MOST_TEXT_ROWS: usize = 60;
 const MOST_PAGE_ROWS: usize = 1000;
 /// Whole numbers below this, which is just under 2^53, are exact as floats.
@@ -126,8 +132,17 @@ impl Metric {
     }
 }
 
+pub(crate) const MEASURE: Measure = Measure {
+    name: "sweep",
+    run: |scenario, progress| {
+        let summary = simulate(scenario, Recording::default(), progress)?;
+        let scalars = scalars(&summary);
+        Ok(Record::of(summary, scalars))
+    },
+};
+
 /// The scalars of `run`'s JSON and of the inventory.
-pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
+pub(super) fn scalars(summary: &Summary<'_>) -> Scalars {
     let mut scalars = Scalars::new();
     scalars.insert(TIME.mean.to_owned(), summary.time.mean_s.into());
     scalars.insert(TIME.low.to_owned(), summary.time.ci95_s[0].into());
@@ -140,6 +155,15 @@ pub(crate) fn measure(summary: &Summary<'_>) -> Scalars {
     if summary.timings[0].is_some() {
         scalars.insert(STEP.low.to_owned(), summary.pace.ci95_s[0].into());
         scalars.insert(STEP.high.to_owned(), summary.pace.ci95_s[1].into());
+    }
+    let mut trainings = summary
+        .estimates
+        .iter()
+        .flat_map(|one| &one.training)
+        .peekable();
+    if trainings.peek().is_some() {
+        let fits = trainings.all(|training| training.fits_in_memory(summary.fabric.scenario));
+        scalars.insert(FITS.to_owned(), fits.into());
     }
     let metric = summary.fabric.scenario.metric;
     if metric != scenario::Metric::Time {
@@ -182,22 +206,43 @@ pub(crate) struct SweepReport {
 pub(crate) struct Results<'a> {
     grid: &'a Grid,
     metric: Metric,
+    view: View,
     /// The record of each point, or none if it has not been run.
     pub(crate) records: Vec<Option<Record>>,
     reused: usize,
 }
 
 impl<'a> Results<'a> {
-    pub(crate) fn new(grid: &'a Grid, records: Vec<Option<Record>>, reused: usize) -> Self {
+    pub(crate) fn new(
+        grid: &'a Grid,
+        records: Vec<Option<Record>>,
+        view: View,
+        reused: usize,
+    ) -> Self {
         let finished = records
             .iter()
             .flatten()
             .filter(|record| record.failure.is_none());
-        Self {
+        let mut results = Self {
             grid,
             metric: Metric::common(finished),
+            view,
             records,
             reused,
+        };
+        if results.view.has_baseline() {
+            results.add_baseline_column();
+        }
+        results
+    }
+
+    fn add_baseline_column(&mut self) {
+        for point in 0..self.records.len() {
+            let times_s = self.time(point).zip(self.reference(point));
+            if let (Some(record), Some((time_s, baseline_s))) = (&mut self.records[point], times_s)
+            {
+                (record.scalars).insert(OVER_BASELINE.to_owned(), (time_s / baseline_s).into());
+            }
         }
     }
 
@@ -261,6 +306,20 @@ impl<'a> Results<'a> {
         self.number(point, self.metric.formula)
     }
 
+    /// The time that a point is set against: its baseline's, or else the formula's.
+    fn reference(&self, point: usize) -> Option<f64> {
+        let time_s = match self.view.has_baseline() {
+            true => self.time(self.view.baseline_of(self.grid, point)),
+            false => self.formula(point),
+        };
+        time_s.filter(|&time_s| time_s > 0.0)
+    }
+
+    fn fits_in_memory(&self, point: usize) -> bool {
+        let record = self.records[point].as_ref();
+        record.and_then(|record| record.scalars.get(FITS)) != Some(&Value::Bool(false))
+    }
+
     fn swept_keys(&self) -> impl Iterator<Item = &str> {
         self.grid
             .dimensions
@@ -312,10 +371,17 @@ impl<'a> Results<'a> {
 
     /// The header and rows of the table for people.
     fn overview(&self, most_rows: usize) -> (Vec<String>, Vec<Vec<String>>) {
-        let mut details = vec![Detail {
-            heading: "formula",
-            column: self.metric.formula,
-            write: Duration::readable,
+        let mut details = vec![match self.view.has_baseline() {
+            true => Detail {
+                heading: "against the baseline",
+                column: OVER_BASELINE,
+                write: |ratio| format!("{ratio:.3}×"),
+            },
+            false => Detail {
+                heading: "formula",
+                column: self.metric.formula,
+                write: Duration::readable,
+            },
         }];
         details.extend(DETAILS);
         details.retain(|detail| {
@@ -353,7 +419,8 @@ impl<'a> Results<'a> {
             row.push(value.map(detail.write).unwrap_or_default());
         }
         let remark = match self.status(point) {
-            "ok" => "",
+            "ok" if self.fits_in_memory(point) => "",
+            "ok" => "does not fit in memory",
             status => status.lines().next().unwrap_or_default(),
         };
         row.push(remark.to_owned());

@@ -2,8 +2,7 @@
 
 use crate::report::figure::{Anchor, Canvas, Colour, Figure, MARGIN, Pixel, WIDTH};
 use crate::report::words::grouped;
-use crate::study::repeats::Summary;
-use crate::topology::{DeviceId, LinkId};
+use crate::topology::{DeviceId, LinkId, Topology};
 use crate::units::Share;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -99,7 +98,8 @@ struct Line {
 impl Drawing {
     /// There is none without links.
     pub(super) fn new(
-        summary: &Summary<'_>,
+        topology: &Topology,
+        load_of: &dyn Fn(LinkId) -> f64,
         links: Vec<LinkId>,
         place_of: &dyn Fn(DeviceId) -> Place,
         culprits: &[Marks],
@@ -107,7 +107,7 @@ impl Drawing {
         if links.is_empty() {
             return None;
         }
-        let ends = |link: LinkId| <[DeviceId; 2]>::from(summary.fabric.topology.ends(link));
+        let ends = |link: LinkId| <[DeviceId; 2]>::from(topology.ends(link));
         let mut places: BTreeMap<DeviceId, Place> = BTreeMap::new();
         for end in links.iter().flat_map(|&link| ends(link)) {
             places.entry(end).or_insert_with(|| place_of(end));
@@ -122,7 +122,7 @@ impl Drawing {
         }
         let mut lines: Vec<Line> = bundles
             .into_iter()
-            .map(|([a, b], links)| Line::new(summary, wire(a, b), links))
+            .map(|([a, b], links)| Line::new(topology, load_of, wire(a, b), links))
             .collect();
         lines.sort_by(|a, b| a.load.total_cmp(&b.load));
         let highlight = |marks: &Marks| {
@@ -183,6 +183,19 @@ impl Drawing {
         })
     }
 
+    /// The cables alone, without their loads.
+    pub(super) fn cabling(&self, title: &str) -> Figure {
+        let opacity = (MOST_THICK_LINES as f64 / self.lines.len() as f64).clamp(0.15, 1.0);
+        Canvas::figure(title, &[], self.height, |canvas| {
+            for line in &self.lines {
+                canvas.line(line.points.clone(), Colour::nth(0).faded(opacity), 1);
+            }
+            for row in &self.rows {
+                row.draw(canvas);
+            }
+        })
+    }
+
     fn draw_highlight(&self, canvas: &Canvas<'_>, highlight: &Highlight, colour: Colour) {
         for &[from, to] in &highlight.lines {
             canvas.line(wire(from, to), colour, 5);
@@ -202,9 +215,13 @@ impl Drawing {
 }
 
 impl Line {
-    fn new(summary: &Summary<'_>, points: Vec<Pixel>, mut links: Vec<LinkId>) -> Self {
-        let topology = &summary.fabric.topology;
-        links.sort_by(|&a, &b| summary.utilization(b).total_cmp(&summary.utilization(a)));
+    fn new(
+        topology: &Topology,
+        load_of: &dyn Fn(LinkId) -> f64,
+        points: Vec<Pixel>,
+        mut links: Vec<LinkId>,
+    ) -> Self {
+        links.sort_by(|&a, &b| load_of(b).total_cmp(&load_of(a)));
         let mut cables = Vec::new();
         for &link in links.iter().take(2 * MOST_CABLES) {
             let mut ends = <[DeviceId; 2]>::from(topology.ends(link));
@@ -216,7 +233,7 @@ impl Line {
         }
         Self {
             points,
-            load: summary.utilization(links[0]),
+            load: load_of(links[0]),
             cables,
         }
     }

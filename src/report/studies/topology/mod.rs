@@ -4,7 +4,7 @@ mod drawing;
 
 use crate::report::figure::Figure;
 use crate::study::repeats::Summary;
-use crate::topology::{DeviceId, DeviceKind, LinkId};
+use crate::topology::{DeviceId, DeviceKind, LinkId, Topology};
 pub(crate) use drawing::Marks;
 use drawing::{Drawing, Place};
 use serde_json::{Value, json};
@@ -20,8 +20,24 @@ pub(crate) fn json(summary: &Summary<'_>) -> Value {
     json!(nodes_and_switches(summary, &[]))
 }
 
+/// How a fabric is cabled, with no run on it.
+pub(crate) fn cabling(topology: &Topology, title: &str) -> Option<Figure> {
+    Some(with_loads(topology, &|_| 0.0, &[])?.cabling(title))
+}
+
 fn nodes_and_switches(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Drawing> {
-    let topology = &summary.fabric.topology;
+    with_loads(
+        &summary.fabric.topology,
+        &|link| summary.utilization(link),
+        culprits,
+    )
+}
+
+fn with_loads(
+    topology: &Topology,
+    load_of: &dyn Fn(LinkId) -> f64,
+    culprits: &[Marks],
+) -> Option<Drawing> {
     let place = |id: DeviceId| {
         let device = &topology.graph[id];
         if device.node.is_none()
@@ -29,7 +45,10 @@ fn nodes_and_switches(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Drawi
         {
             return Place {
                 row: u32::from(tier) + 1,
-                row_name: format!("tier {} switches", tier + 1),
+                row_name: match device.kind {
+                    DeviceKind::BORDER => "border routers".to_owned(),
+                    _ => format!("tier {} switches", tier + 1),
+                },
                 order: id.index(),
                 name: topology.name(id),
             };
@@ -42,7 +61,13 @@ fn nodes_and_switches(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Drawi
             name: topology.host_name(node),
         }
     };
-    Drawing::new(summary, topology.fabric_links().collect(), &place, culprits)
+    Drawing::new(
+        topology,
+        load_of,
+        topology.fabric_links().collect(),
+        &place,
+        culprits,
+    )
 }
 
 /// The inside of the node that has the busiest link; none if nothing in it has a rate.
@@ -85,5 +110,14 @@ pub(super) fn node(summary: &Summary<'_>) -> Option<Figure> {
         .filter(|&link| nodes_of(link).contains(&Some(node)))
         .collect();
     let title = format!("Inside {}", topology.host_name(node));
-    Some(Drawing::new(summary, links, &place, &[])?.figure(&title))
+    Some(
+        Drawing::new(
+            topology,
+            &|link| summary.utilization(link),
+            links,
+            &place,
+            &[],
+        )?
+        .figure(&title),
+    )
 }

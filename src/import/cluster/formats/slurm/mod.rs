@@ -45,10 +45,9 @@ fn network(source: &Source, mut entries: Vec<Entry>, notes: &mut Notes) -> Resul
     if source.text.to_lowercase().contains("linkspeed") {
         notes.push("LinkSpeed is ignored: Slurm gives it no unit, and does not use it".to_owned());
     }
-    if entries.len() > 1 && entries[0].is_block {
-        let note = "assumed: each block is a leaf switch, and one spine joins them; if the blocks \
-                    are NVLink domains, set fabric.scale_up_nodes to their size";
-        notes.push(note.to_owned());
+    let has_blocks = entries[0].is_block;
+    if entries.len() > 1 && has_blocks {
+        notes.push("assumed: each block is a leaf switch, and one spine joins them".to_owned());
         let switches = entries.iter().map(|block| block.name.clone()).collect();
         entries.push(Entry {
             name: "assumed spine".to_owned(),
@@ -56,7 +55,7 @@ fn network(source: &Source, mut entries: Vec<Entry>, notes: &mut Notes) -> Resul
             ..Entry::default()
         });
     }
-    let tree = tree(source, &entries)?;
+    let tree = tree(source, &entries, has_blocks)?;
     Ok(Part::Network(Network::Tree(tree)))
 }
 
@@ -83,7 +82,7 @@ fn names(list: &str, room: &mut usize) -> Result<Vec<String>, String> {
     Ok(names)
 }
 
-fn tree(source: &Source, entries: &[Entry]) -> Result<Tree> {
+fn tree(source: &Source, entries: &[Entry], has_blocks: bool) -> Result<Tree> {
     let upwards = switch_graph(source, entries)?;
     let bottom_up = toposort(&upwards, None).map_err(|cycle| {
         let Entry { name, line, .. } = &entries[cycle.node_id()];
@@ -104,6 +103,7 @@ fn tree(source: &Source, entries: &[Entry]) -> Result<Tree> {
         hosts,
         switches,
         bottom_up,
+        has_blocks,
     })
 }
 

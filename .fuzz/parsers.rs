@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 static PARSER: LazyLock<fn(&[u8]) -> Option<()>> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("cluster") => fuzzing::cluster,
     Ok("delays") => fuzzing::delays,
+    Ok("launch") => fuzzing::launch,
     Ok("log") => fuzzing::log,
     Ok("matrix") => fuzzing::matrix,
     Ok("schedule") => fuzzing::schedule,
@@ -14,7 +15,7 @@ static PARSER: LazyLock<fn(&[u8]) -> Option<()>> = LazyLock::new(|| match std::e
     Ok("model") => fuzzing::model,
     Ok("trace") => fuzzing::trace,
     Ok("scenario") => fuzzing::scenario,
-    _ => panic!("set PARSER to cluster, delays, log, matrix, model, schedule, sizes, trace or scenario"),
+    _ => panic!("set PARSER to cluster, delays, launch, log, matrix, model, schedule, sizes, trace or scenario"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

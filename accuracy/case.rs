@@ -146,7 +146,8 @@ struct StepRecord {
 }
 
 pub(crate) fn read_steps(path: &Path) -> Result<Vec<Case>> {
-    let in_full = |setting: &str| match setting.starts_with("fabric.") {
+    let is_in_full = |setting: &str| setting.starts_with("fabric.") || setting.starts_with("node.");
+    let in_full = |setting: &str| match is_in_full(setting) {
         true => format!(" {setting}"),
         false => format!(" workload.{setting}"),
     };

@@ -25,7 +25,7 @@ const LLAMA_ON_2048: &str = "model = 'llama3-405b', gpus = 2048, sequence = 8192
 const LLAMA_ON_16384: &str = "model = 'llama3-405b', sequence = 8192, global_batch = 2048, \
     tp = 8, pp = 16, sequence_parallel = true";
 const DEEPSEEK: &str = "model = 'deepseek-v3', gpus = 1024, sequence = 4096, \
-    global_batch = 4096, pp = 8, ep = 64, recompute = 'selective'";
+    global_batch = 4096, pp = 8, ep = 64, recompute = 'selective', recompute_modules = ['mla_up_proj']";
 const TENANT: &str = "model = 'llama3-70b', gpus = 256, sequence = 8192, global_batch = 128, \
     tp = 8, sequence_parallel = true, background = true";
 

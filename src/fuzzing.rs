@@ -34,6 +34,14 @@ pub fn matrix(bytes: &[u8]) -> Option<()> {
     estimate(&draft.resolve().ok()?.scenario)
 }
 
+/// A Megatron-LM launch script or a torchtitan configuration.
+pub fn launch(bytes: &[u8]) -> Option<()> {
+    let imported =
+        crate::import::launch::import(&source(bytes)?, &cluster::Options::default()).ok()?;
+    let draft = Draft::from_text("imported", &imported.scenario).expect("the import is TOML");
+    draft.resolve().ok().map(|_| ())
+}
+
 /// An MSCCL algorithm.
 pub fn schedule(bytes: &[u8]) -> Option<()> {
     msccl::parse(&text::decode(bytes, "input").ok()?.content)
@@ -77,7 +85,8 @@ pub fn delays(bytes: &[u8]) -> Option<()> {
 /// A Hugging Face `config.json`.
 pub fn model(bytes: &[u8]) -> Option<()> {
     let text = text::decode(bytes, "input").ok()?;
-    let model = hugging_face::parse(&text::tidied(&text.content), "input", &mut Vec::new()).ok()?;
+    let model =
+        hugging_face::parse(&text::tidied(&text.content), "input", 0, &mut Vec::new()).ok()?;
     model.check().ok()
 }
 
@@ -119,7 +128,7 @@ fn each_entry_takes_a_sound_input_and_refuses_noise() {
     assert!(matrix(b"Nodes 2\nConnections 1\n0->1 start 0 size 9").is_some());
     assert!(sizes(b"10 50\n20 100").is_some());
     for entry in [
-        cluster, delays, log, matrix, model, schedule, sizes, trace, scenario,
+        cluster, delays, launch, log, matrix, model, schedule, sizes, trace, scenario,
     ] {
         assert!(entry(b"\xff\xfe\x00 noise").is_none());
     }

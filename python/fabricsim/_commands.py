@@ -26,6 +26,7 @@ def formulas(*, progress: Progress = None) -> Formulas:
 def import_scenario(
     *files: File,
     gpu: str | None = None,
+    nodes: int | None = None,
     gpus: int | None = None,
     nics: int | None = None,
     hca: Sequence[str] | None = None,
@@ -33,9 +34,10 @@ def import_scenario(
     network: str | None = None,
     oversubscription: Quantity | None = None,
 ) -> Scenario:
-    """Makes a scenario of a cluster's topology dumps or an htsim matrix, as `import` does."""
+    """Makes a scenario of topology dumps, a launch script or an htsim matrix, as `import` does."""
     options = {
         "gpu": gpu,
+        "nodes": nodes,
         "gpus": gpus,
         "nics": nics,
         "hca": hca,

@@ -162,6 +162,15 @@ class Design(Study, _Listing):
     candidates: list[Record]
 
 
+class Layouts(Study, _Listing):
+    """The fastest parallel layouts. If none fits, `choice` is `None` and `reason` says why."""
+
+    _LIST = "candidates"
+    choice: Record | None
+    candidates: list[Record]
+    reason: str | None
+
+
 class Formulas(Study, _Listing):
     """Where the closed forms hold, and where they break."""
 

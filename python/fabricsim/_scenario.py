@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from . import _results
@@ -154,6 +154,21 @@ class Scenario:
         options = {"max_slowdown": max_slowdown, "jobs": jobs}
         reply = call("design", [self._draft], options, out=out, progress=progress)
         return _results.Design(warn(reply))
+
+    def layout(
+        self,
+        *,
+        free: Sequence[str] | str | None = None,
+        memory_margin: Quantity | None = None,
+        progress: Progress = None,
+    ) -> _results.Layouts:
+        """Finds the fastest parallel layout that fits in memory.
+
+        A key that the scenario sets stays fixed, unless `free` names it or is `"all"`.
+        """
+        keys = free.split(",") if isinstance(free, str) else free
+        options = {"free": keys, "memory_margin": memory_margin}
+        return _results.Layouts(warn(call("layout", [self._draft], options, progress=progress)))
 
     def plan(
         self,

@@ -32,6 +32,20 @@ def test_a_method_gives_the_commands_json(command, name, options, flags):
     assert getattr(CLUSTER, name)(**options).to_dict() == command(name, *FLAGS, *flags)
 
 
+def test_a_launch_script_gets_a_faster_layout(tmp_path):
+    script = tmp_path / "job.sh"
+    script.write_text(
+        "torchrun --nproc_per_node 8 train.py --num-layers 4 --hidden-size 1024 --bf16"
+        " --num-attention-heads 8 --vocab-size 1024 --seq-length 1024 --micro-batch-size 1"
+        " --global-batch-size 16 --tensor-model-parallel-size 8"
+    )
+    job = fabricsim.import_scenario(script, gpu="h100", nodes=1)
+    found = job.layout(free="all", memory_margin="20%")
+    assert found.choice.step_s < found.given.step_s
+    assert found.to_pandas()["step_s"].is_monotonic_increasing
+    assert job.set({"node.gpu_memory": "10MB"}).layout().choice is None
+
+
 def test_logs_are_paths_or_open_files(command, tmp_path):
     design = fabricsim.Scenario("dgx-h100").set({"fabric.nodes": 2})
     slow = design.set({"impairment.bandwidth_share": "25%"})

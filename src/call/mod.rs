@@ -18,7 +18,7 @@ use options::parse;
 use std::path::PathBuf;
 use toml::Table;
 
-pub(crate) const COMMANDS: [&str; 14] = [
+pub(crate) const COMMANDS: [&str; 15] = [
     "run",
     "estimate",
     "bench",
@@ -26,6 +26,7 @@ pub(crate) const COMMANDS: [&str; 14] = [
     "compare",
     "sweep",
     "design",
+    "layout",
     "formulas",
     "plan",
     "accept",
@@ -86,6 +87,16 @@ impl Call {
             "design" => parse::<options::Design>(options)?
                 .request(scenarios.last()?, folder)
                 .execute(observer),
+            "layout" => {
+                let options = parse(options)?;
+                let scenario = scenarios.last()?;
+                command::layout::Request {
+                    scenario,
+                    options,
+                    page,
+                }
+                .execute(observer)
+            }
             "formulas" => {
                 parse::<options::Nothing>(options)?;
                 command::formulas::Request { page }.execute(observer)

@@ -213,6 +213,7 @@ impl Calibrate {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Import {
     gpu: Option<String>,
+    nodes: Option<NonZeroU32>,
     gpus: Option<u32>,
     nics: Option<u32>,
     hca: Vec<String>,
@@ -228,6 +229,7 @@ impl Import {
         let network = one_of("network", self.network, Network::WORDS)?;
         let options = cluster::Options {
             gpu: gpu.map(|index| &GPUS[index]),
+            nodes: self.nodes.map(u32::from),
             gpus: per_node("gpus", self.gpus)?,
             nics: per_node("nics", self.nics)?,
             adapters: self.hca,

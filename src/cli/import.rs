@@ -11,23 +11,29 @@ use crate::units::{Rate, Ratio};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use std::path::PathBuf;
 
-/// Print a scenario made from a cluster's own files
+/// Print a scenario made from a cluster's own files, or from a training job's
 ///
 /// Reads NCCL topology XML or `nvidia-smi topo -m` for the inside of a node, and Slurm's topology.conf,
 /// `ibnetdiscover`, or a SimAI, ASTRA-sim or HPCC topology for the fabric. What they lack comes from the flags, or is
 /// marked as assumed.
+///
+/// A training job is a Megatron-LM launch script or list of arguments, or torchtitan's TOML. A script is never run.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  fabricsim import node.xml topology.conf --oversubscription 2 > cluster.toml"
+    after_help = "Examples:\n  fabricsim import node.xml topology.conf --oversubscription 2 > cluster.toml\n  \
+                  fabricsim import pretrain.sh --gpu h100 --nodes 64 > job.toml"
 )]
 pub(super) struct Args {
-    /// A node file, a fabric file, or one of each; `-` is standard input
+    /// A node file, a fabric file, or one of each; or a job's file. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The GPU model
     #[arg(long, value_name = "MODEL", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(GPUS.iter().map(|gpu| gpu.preset)))]
     gpu: Option<String>,
+    /// The nodes of a training job [default: those of its script]
+    #[arg(long, value_name = "COUNT")]
+    nodes: Option<std::num::NonZeroU32>,
     /// GPUs per host, without a node file [default: 8 with --gpu, else 1]
     #[arg(long, value_name = "COUNT", value_parser = per_node())]
     gpus: Option<usize>,
@@ -61,6 +67,7 @@ impl Args {
         });
         let options = Options {
             gpu,
+            nodes: self.nodes.map(u32::from),
             gpus: self.gpus,
             nics: self.nics,
             adapters: self.hca,

@@ -11,6 +11,7 @@ mod estimate;
 mod explain;
 mod formulas;
 mod import;
+mod layout;
 mod plan;
 mod run;
 mod serve;
@@ -58,6 +59,7 @@ enum Command {
     Compare(compare::Args),
     Sweep(sweep::Args),
     Design(design::Args),
+    Layout(layout::Args),
     Formulas(formulas::Args),
     Plan(plan::Args),
     Accept(accept::Args),
@@ -86,6 +88,7 @@ impl Command {
             Self::Compare(args) => args.execute(),
             Self::Sweep(args) => args.execute(program),
             Self::Design(args) => args.execute(program),
+            Self::Layout(args) => args.execute(),
             Self::Formulas(args) => args.execute(),
             Self::Plan(args) => args.execute(),
             Self::Accept(args) => args.execute(),

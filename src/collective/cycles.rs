@@ -17,6 +17,8 @@ pub(crate) struct Cycles {
     pub(crate) orders: Vec<Vec<u32>>,
     /// What all orders together pass from each GPU to the next, by the data sheet.
     pub(crate) rate: Rate,
+    /// The data sheet's rate of the slowest PCIe link on the way.
+    pub(crate) pcie_rate: Rate,
     pub(crate) is_scale_up: bool,
 }
 
@@ -41,7 +43,18 @@ pub(super) fn find(topology: &Topology, ranks: &[u32]) -> Cycles {
     }
     let hops = || (0..ranks.len()).map(|position| (gpu(position), gpu(position + 1)));
     let hop_rates = hops().map(|(a, b)| topology.inner_rate(a, b).0);
+    let links = hops()
+        .filter_map(|(a, b)| topology.inner_path(a, b))
+        .flatten();
+    let pcie_links = links
+        .map(|link| &topology.graph[link])
+        .filter(|link| link.kind == LinkKind::Pcie);
     Cycles {
+        pcie_rate: Rate(
+            pcie_links
+                .map(|link| link.rate.0)
+                .fold(f64::INFINITY, f64::min),
+        ),
         orders: vec![(0..ranks.len() as u32).collect()],
         rate: Rate(hop_rates.fold(f64::INFINITY, f64::min)),
         is_scale_up: hops().all(|(a, b)| topology.has_scale_up_path(a, b)),
@@ -91,6 +104,7 @@ fn pack_rings(rates: &[Vec<f64>], lane_rate: f64) -> Cycles {
     Cycles {
         rate: Rate(lane_rate * search.best.len() as f64),
         orders: search.best,
+        pcie_rate: Rate::UNLIMITED,
         is_scale_up: true,
     }
 }

@@ -3,7 +3,7 @@
 use super::Lane;
 use super::cycles::{self, Cycles};
 use crate::error::Result;
-use crate::scenario::{LibraryModel, Program, Scenario, Work, Workload};
+use crate::scenario::{LibraryModel, Program, Scenario, Tuning, Work, Workload};
 use crate::topology::{DeviceId, OwnNics, Topology};
 use crate::units::Rate;
 use rustc_hash::FxHashMap;
@@ -216,6 +216,16 @@ impl Layout {
         self.islands
             .iter()
             .all(|island| island.members.len() == 1 || island.cycles.is_scale_up)
+    }
+
+    /// The share of `inner_rate` that the links deliver. PCIe loses some of its rate, and the link
+    /// between two sockets has its delivered rate as its setting.
+    pub(crate) fn inner_efficiency(&self, tuning: &Tuning) -> f64 {
+        if self.is_scale_up() {
+            return tuning.scale_up_efficiency.0;
+        }
+        let pcie_rate = slowest(self.islands.iter().map(|island| island.cycles.pcie_rate.0));
+        (pcie_rate.0 * tuning.pcie_efficiency.0 / self.inner_rate.0).min(1.0)
     }
 
     /// Whether every island of several members has a switch that could sum for them.

@@ -1,14 +1,16 @@
-//! `import`: a scenario made from a cluster's own files.
+//! `import`: a scenario made from a cluster's own files, or from a job's.
 
 use super::Observer;
 use super::input::{Input, read_sources};
 use super::observer::stop_if_cancelled;
 use crate::error::{Error, Result};
-use crate::import::cluster::{Options, import};
+use crate::import::cluster::{Imported, Options, import};
 use crate::import::workloads::htsim;
+use crate::import::{Source, launch};
+use crate::load::Draft;
 
 pub(crate) struct Request {
-    /// A node file, a fabric file, or one of each; or else a connection matrix.
+    /// A node file, a fabric file, or one of each; or else one file of a workload.
     pub(crate) files: Vec<Input>,
     pub(crate) options: Options,
 }
@@ -22,16 +24,19 @@ pub(crate) struct Response {
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Response> {
         let sources = read_sources(self.files)?;
-        let imported = match (
-            sources.iter().find(|source| htsim::is_matrix(source)),
-            sources.len(),
-        ) {
-            (None, _) => import(&sources, &self.options)?,
-            (Some(matrix), 1) => htsim::import(matrix, &self.options)?,
-            (Some(matrix), _) => {
+        let is_workload = |source: &&Source| launch::is_job(source) || htsim::is_matrix(source);
+        let imported = match (sources.iter().find(is_workload), sources.len()) {
+            (Some(job), 1) if launch::is_job(job) => import_job(job, &self.options)?,
+            (Some(workload), 2..) => {
                 let message = "is a workload; import it alone, and `include` it before the cluster";
-                return Err(Error::input(message).at(&matrix.name));
+                return Err(Error::input(message).at(&workload.name));
             }
+            _ if self.options.nodes.is_some() => {
+                let message = "--nodes does not apply: it is for a training job; leave it out";
+                return Err(Error::input(message));
+            }
+            (Some(matrix), _) => htsim::import(matrix, &self.options)?,
+            (None, _) => import(&sources, &self.options)?,
         };
         stop_if_cancelled(observer)?;
         Ok(Response {
@@ -39,4 +44,17 @@ impl Request {
             warnings: imported.warnings,
         })
     }
+}
+
+/// A job whose own numbers contradict each other is refused here, and not by the next command.
+fn import_job(source: &Source, options: &Options) -> Result<Imported> {
+    let imported = launch::import(source, options)?;
+    let resolved = Draft::from_text("", &imported.scenario).and_then(|draft| draft.resolve());
+    if let Err(error) = resolved {
+        let message = format!("makes a job that cannot run: {}", error.without_place());
+        return Err(Error::input(message)
+            .at(&source.name)
+            .with_notes(&imported.warnings));
+    }
+    Ok(imported)
 }

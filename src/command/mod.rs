@@ -13,6 +13,7 @@ pub(crate) mod estimate;
 pub(crate) mod explain;
 pub(crate) mod formulas;
 pub(crate) mod import;
+pub(crate) mod layout;
 pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod schema;

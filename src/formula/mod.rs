@@ -11,7 +11,7 @@ mod trace;
 mod training;
 
 pub(crate) use collective::collective;
-pub(crate) use training::{TrainingEstimate, Transfer, training_warnings};
+pub(crate) use training::{StepBound, TrainingEstimate, Transfer, step_s, training_warnings};
 
 use crate::collective::{Call, Layout, place};
 use crate::error::Result;

@@ -8,30 +8,43 @@ use crate::formula::collective::at_rates;
 use crate::scenario::{Algorithm, Op};
 use crate::units::Rate;
 
-/// The time of a call in a group that gets only `outer_rate` of its NICs.
+/// What other groups leave to a group.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    /// The share of the rate within an island.
+    pub(crate) inner_share: f64,
+    /// The rate of its NICs.
+    pub(crate) outer_rate: Rate,
+}
+
+impl Capacity {
+    pub(crate) fn whole(layout: &Layout) -> Self {
+        Self {
+            inner_share: 1.0,
+            outer_rate: layout.outer_rate,
+        }
+    }
+}
+
+/// The time of a call in a group that gets only what is `left` of its links.
 pub(crate) fn time_s(
     fabric: &Fabric<'_>,
     layout: &Layout,
     call: Call,
-    outer_rate: Rate,
+    left: Capacity,
 ) -> Result<f64> {
     let choice = choose(fabric, layout, call)?;
     let load = Load::of(layout, call, choice.algorithm, choice.reduces_in_hubs);
     let software = choice.software;
     let tuning = &fabric.scenario.tuning;
-    let link_share = if layout.is_scale_up() {
-        tuning.scale_up_efficiency
-    } else {
-        tuning.pcie_efficiency
-    };
     let mut shares = software.overhead.map(|overhead| 1.0 / (1.0 + overhead));
-    shares.inner *= link_share.0;
+    shares.inner *= layout.inner_efficiency(tuning) * left.inner_share;
     shares.outer *= tuning.nic_efficiency.0;
     if choice.reduces_in_hubs {
         // The load and the overhead both count what a GPU sends back to the hub.
         shares.inner *= load.inner_bytes.max(1.0);
     }
-    let bare = at_rates(fabric, layout, call, outer_rate, shares)?;
+    let bare = at_rates(fabric, layout, call, left.outer_rate, shares)?;
     let hops_s = bare.latency_s
         + load.inner_hops * software.delay.inner.seconds()
         + load.outer_hops * software.delay.outer.seconds();

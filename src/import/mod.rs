@@ -2,6 +2,7 @@
 
 pub(crate) mod cluster;
 pub(crate) mod delays;
+pub(crate) mod launch;
 pub(crate) mod nccl_log;
 pub(crate) mod pasting;
 mod source;

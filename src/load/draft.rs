@@ -254,11 +254,23 @@ impl Draft {
 
     fn checked_scenario(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
         let scenario = self.typed_scenario(warnings)?;
-        scenario.check()?;
-        if let Some(bounds) = &self.bounds {
-            bounds.admit_cluster(&scenario)?;
-        }
+        self.check(&scenario)?;
         Ok(scenario)
+    }
+
+    /// The settings with their types, for a study that changes some before it calls `check`.
+    pub(crate) fn unchecked(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
+        warnings.extend_from_slice(&self.encoding_warnings);
+        self.typed_scenario(warnings)
+            .map_err(|error| self.locate(error).with_notes(warnings))
+    }
+
+    pub(crate) fn check(&self, scenario: &Scenario) -> Result<()> {
+        scenario.check()?;
+        match &self.bounds {
+            Some(bounds) => bounds.admit_cluster(scenario),
+            None => Ok(()),
+        }
     }
 
     /// The files that the scenario names, and NCCL's variables, may add to `warnings`.
@@ -310,6 +322,10 @@ impl Draft {
             .flatten()
             .map(|(name, _)| format!("{table}.{name}"));
         keys.filter(|key| self.is_set_by_user(key)).collect()
+    }
+
+    pub(crate) fn is_set(&self, key: &str) -> bool {
+        self.settings.origins.contains_key(key)
     }
 
     /// Presets set more than any one scenario uses, which is nothing to warn about.

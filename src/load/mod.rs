@@ -1,5 +1,6 @@
 //! Files to a checked scenario: `include`, `--set` and the built-in presets.
 
+mod aliases;
 mod bounds;
 pub(crate) mod builtin;
 mod document;

@@ -30,7 +30,9 @@ pub(super) fn read(
         if let Work::Training(training) = &mut workload.work
             && let Some(Model::Named(name)) = &training.model
         {
-            let model = place("model").read(|place| read_model(name, place, warnings))?;
+            let mtp_layers = training.mtp_layers;
+            let model =
+                place("model").read(|place| read_model(name, mtp_layers, place, warnings))?;
             training.model = Some(Model::Described(Box::new(model)));
         }
         if let Work::Flows(flows) = &mut workload.work
@@ -137,7 +139,12 @@ fn read_jitter(
 }
 
 /// `name` is a file, a folder that has a `config.json`, or else a built-in name.
-fn read_model(name: &str, place: &Place<'_>, warnings: &mut Vec<String>) -> Result<Transformer> {
+fn read_model(
+    name: &str,
+    mtp_layers: u32,
+    place: &Place<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Transformer> {
     let candidates = [
         place.path(Path::new(name).join("config.json"))?,
         place.path(name)?,
@@ -149,8 +156,13 @@ fn read_model(name: &str, place: &Place<'_>, warnings: &mut Vec<String>) -> Resu
     text.add_warning_to(warnings);
     let in_file = |error: Error| error.at(file.display());
     let mut notes = Vec::new();
-    let model = hugging_face::parse(&text::tidied(&text.content), &model_name(file), &mut notes)
-        .map_err(in_file)?;
+    let model = hugging_face::parse(
+        &text::tidied(&text.content),
+        &model_name(file),
+        mtp_layers,
+        &mut notes,
+    )
+    .map_err(in_file)?;
     model.check().map_err(in_file)?;
     warnings.extend(
         notes

@@ -47,6 +47,9 @@ fn advice(unknown: &str, known: &[&str]) -> String {
     if TOP_LEVEL_KEYS.contains(&unknown) {
         return "it belongs at the top of the file, above the first [table]".to_owned();
     }
+    if let Some(advice) = super::aliases::advice(unknown, known) {
+        return advice;
+    }
     let elsewhere = keys_named(unknown);
     if !elsewhere.is_empty() {
         return format!("did you mean {}?", elsewhere.join(" or "));

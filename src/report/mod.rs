@@ -10,6 +10,7 @@ pub(crate) mod fidelity;
 pub(crate) mod figure;
 pub(crate) mod flows;
 pub(crate) mod html;
+pub(crate) mod layout;
 mod links;
 pub(crate) mod run;
 pub(crate) mod run_text;

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_RAMP: f64 = 1e6;
+const MAX_MATRIX_RAMP: f64 = 1e9;
 const MAX_SPEEDUP: f64 = 16.0;
 
 /// Constants of the compute model. They are those of the `tuned` stack, unless they say `typical`.
@@ -16,6 +17,8 @@ const MAX_SPEEDUP: f64 = 16.0;
 pub(crate) struct ComputeTuning {
     /// The share of `node.gpu_flops` that the arithmetic of matrix products sustains.
     pub(crate) matrix_efficiency: Share,
+    /// A product takes as long as if its result had this many more elements, because its last wave of tiles leaves some of the GPU idle.
+    pub(crate) matrix_ramp: f64,
     /// The share of `node.gpu_flops` that flash attention reaches on long sequences.
     pub(crate) attention_efficiency: Share,
     /// The tokens of a sequence on which flash attention reaches half of that.
@@ -34,18 +37,23 @@ pub(crate) struct ComputeTuning {
     pub(crate) layer_latency: Duration,
     /// The same for a layer with experts.
     pub(crate) expert_latency: Duration,
+    /// How long the GPU idles at each exchange of `all-to-all` dispatch, while the host reads the counts of tokens.
+    pub(crate) dispatch_latency: Duration,
     /// What the `typical` stack leaves of `matrix_efficiency`.
     pub(crate) typical_matrix: Share,
     /// What it leaves of `attention_efficiency`.
     pub(crate) typical_attention: Share,
     /// What it leaves of `memory_efficiency`, since it fuses fewer kernels.
     pub(crate) typical_memory: Share,
+    /// What it leaves of the time that overlap saves.
+    pub(crate) typical_overlap: Share,
 }
 
 impl Default for ComputeTuning {
     fn default() -> Self {
         Self {
             matrix_efficiency: Share::WHOLE,
+            matrix_ramp: 0.0,
             attention_efficiency: Share::WHOLE,
             attention_ramp: 0.0,
             memory_efficiency: Share::WHOLE,
@@ -55,9 +63,11 @@ impl Default for ComputeTuning {
             overlap_cost: Share(0.0),
             layer_latency: Duration::ZERO,
             expert_latency: Duration::ZERO,
+            dispatch_latency: Duration::ZERO,
             typical_matrix: Share::WHOLE,
             typical_attention: Share::WHOLE,
             typical_memory: Share::WHOLE,
+            typical_overlap: Share::WHOLE,
         }
     }
 }
@@ -68,8 +78,9 @@ impl ComputeTuning {
             self.typical_matrix,
             self.typical_attention,
             self.typical_memory,
+            self.typical_overlap,
         ];
-        shares != [Share::WHOLE; 3]
+        shares != [Share::WHOLE; 4]
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -80,6 +91,8 @@ impl ComputeTuning {
         check_efficiency("typical_matrix", self.typical_matrix)?;
         check_efficiency("typical_attention", self.typical_attention)?;
         check_efficiency("typical_memory", self.typical_memory)?;
+        check_efficiency("typical_overlap", self.typical_overlap)?;
+        within("matrix_ramp", self.matrix_ramp, 0.0..=MAX_MATRIX_RAMP)?;
         within("attention_ramp", self.attention_ramp, 0.0..=MAX_RAMP)?;
         within("fp8_speedup", self.fp8_speedup, 1.0..=MAX_SPEEDUP)?;
         within("fp4_speedup", self.fp4_speedup, 1.0..=MAX_SPEEDUP)

@@ -55,7 +55,7 @@ pub(crate) use straggler::{NoisePeriod, NoiseScope, Straggler};
 pub(crate) use timeout::Timeout;
 pub(crate) use trace::{Task, Trace, TraceNode, TraceReplay, TraceTransfer};
 pub(crate) use training::{
-    ContextExchange, Dispatch, Parallelism, Pipeline, Precision, Recompute, Stack, Training,
+    ContextExchange, Dispatch, Module, Parallelism, Pipeline, Precision, Recompute, Stack, Training,
 };
 pub(crate) use transformer::{Family, Latent, Model, Transformer};
 pub(crate) use transport::{CongestionControl, FlowControl, PathChoice, Recovery, Transport};

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 const MAX_LAYERS: u32 = 10_000;
+const MAX_BLOCKS: u32 = 8;
+const MAX_GROUPS: u32 = 256;
 const MAX_VOCAB: u32 = 100_000_000;
 const MAX_TOKENS: u32 = 1 << 26;
 /// The limit on every other size of a model.
@@ -72,6 +74,14 @@ pub(crate) struct Transformer {
     pub(crate) dense_layers: Option<u32>,
     /// The layers that have experts, counted from 0; all after `dense_layers` unless set.
     pub(crate) expert_layers: Option<Indices>,
+    /// The groups that the router divides the experts into.
+    pub(crate) expert_groups: Option<u32>,
+    /// The most groups that a token's experts are in; all unless set.
+    pub(crate) top_groups: Option<u32>,
+    /// Further choices of the router that compute nothing, as in LongCat.
+    pub(crate) identity_experts: Option<u32>,
+    /// The blocks of attention and an MLP in each layer, which share one set of routed experts; 1 unless set.
+    pub(crate) blocks: Option<u32>,
     pub(crate) latent: Option<Latent>,
 }
 
@@ -80,14 +90,20 @@ impl Transformer {
         self.kv_heads.unwrap_or(self.heads)
     }
 
+    pub(crate) fn blocks(&self) -> u32 {
+        self.blocks.unwrap_or(1)
+    }
+
+    /// A layer past the last is one for multi-token prediction, and is built like the last.
     pub(crate) fn has_experts(&self, layer: u32) -> bool {
+        let layer = layer.min(self.layers - 1);
         let is_listed = is_among(self.expert_layers.as_ref(), layer);
         self.experts.is_some() && layer >= self.dense_layers.unwrap_or(0) && is_listed
     }
 
     pub(crate) fn window_of(&self, layer: u32) -> Option<u32> {
         self.window
-            .filter(|_| is_among(self.window_layers.as_ref(), layer))
+            .filter(|_| is_among(self.window_layers.as_ref(), layer.min(self.layers - 1)))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -121,6 +137,9 @@ impl Transformer {
         let rotary_size = self.latent.map_or(0, |latent| latent.rotary_size);
         within("latent.rotary_size", rotary_size, 0..=MAX_SIZE)?;
         within("shared_width", self.shared_width.unwrap_or(0), 0..=MAX_SIZE)?;
+        within("blocks", self.blocks(), 1..=MAX_BLOCKS)?;
+        let identity_experts = self.identity_experts.unwrap_or(0);
+        within("identity_experts", identity_experts, 0..=MAX_SIZE)?;
         within("positions", self.positions.unwrap_or(0), 0..=MAX_TOKENS)?;
         within("window", self.window.unwrap_or(1), 1..=MAX_TOKENS)?;
         let dense_layers = self.dense_layers.unwrap_or(0);
@@ -177,9 +196,17 @@ impl Transformer {
             self.expert_width,
             self.shared_width,
             self.dense_layers,
+            self.expert_groups,
+            self.top_groups,
+            self.identity_experts,
         ];
         match (self.experts, self.top_k) {
-            (Some(experts), Some(top_k)) => within("top_k", top_k, 1..=experts),
+            (Some(experts), Some(top_k)) => {
+                within("top_k", top_k, 1..=experts)?;
+                let groups = self.expert_groups.unwrap_or(1);
+                within("expert_groups", groups, 1..=experts.min(MAX_GROUPS))?;
+                within("top_groups", self.top_groups.unwrap_or(1), 1..=groups)
+            }
             (Some(_), None) => Err(Error::setting(
                 "experts",
                 "needs `top_k`, the experts per token",

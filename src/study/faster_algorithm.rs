@@ -81,7 +81,7 @@ fn rival(summary: &Summary<'_>, collective: &Collective) -> Result<Option<Algori
     let picked = choose(fabric, &layout, call)?.algorithm;
     let time_s = |algorithm| {
         let call = Call { algorithm, ..call };
-        overheads::time_s(fabric, &layout, call, layout.outer_rate)
+        overheads::time_s(fabric, &layout, call, overheads::Capacity::whole(&layout))
     };
     let mut best = None;
     let mut limit_s = time_s(picked)? / CLEARLY;

@@ -9,6 +9,7 @@ pub(crate) mod design;
 pub(crate) mod explain;
 pub(crate) mod faster_algorithm;
 pub(crate) mod formulas;
+pub(crate) mod layout;
 pub(crate) mod level;
 pub(crate) mod pauses;
 pub(crate) mod plan;

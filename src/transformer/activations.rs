@@ -1,14 +1,12 @@
 //! What a forward pass leaves for the backward one, counted as in Korthikanti et al. 2022 (arXiv
-//! 2205.05198).
+//! 2205.05198). Below 16 bits, the input of a matrix product is kept only in the narrow format.
 
 use super::layer::Layers;
-use super::shape::{Block, ELEMENT_BYTES};
-use crate::scenario::Recompute;
+use super::shape::{Block, ELEMENT_BYTES, Matrix};
+use crate::scenario::{Module, Recompute};
 
-/// A layer keeps the inputs of its two norms and its two blocks.
-const KEPT_INPUTS: f64 = 4.0;
-/// Its two dropout masks, at a byte an element, together weigh as much as one more input.
-const DROPOUT_MASKS: f64 = 1.0;
+/// A block of attention and an MLP has two norms, and in the GPT family two dropouts.
+const NORMS_PER_BLOCK: f64 = 2.0;
 /// For each attention score, the outputs of the softmax and the dropout, and the dropout's mask.
 const BYTES_PER_SCORE: f64 = 5.0;
 /// The logits have 32 bits.
@@ -24,45 +22,131 @@ pub(super) struct Activations {
 }
 
 impl Activations {
-    pub(super) fn add_layer(&mut self, layers: &Layers<'_>, layer: u32) {
-        let shape = layers.shape;
-        let has_experts = shape.model.has_experts(layer);
-        let input = layers.own_tokens() * layers.token_bytes();
-        let masks = if shape.is_gpt() { DROPOUT_MASKS } else { 0.0 };
-        let width = inner_width(&shape.attention()) + inner_width(&shape.dense_mlp(has_experts));
-        let mut without_scores =
-            (KEPT_INPUTS + masks) * input + layers.tokens() * width * ELEMENT_BYTES;
-        if has_experts {
-            // A routed token is kept on its way into an expert, and inside it.
-            let [busiest_load, _] = layers.training.expert_loads();
-            let width = shape.hidden() + inner_width(&shape.expert());
-            without_scores += layers.routed_tokens() * busiest_load * width * ELEMENT_BYTES;
+    /// These and the activations of the next layer.
+    pub(super) fn and(self, next: Self) -> Self {
+        Self {
+            kept: self.kept + next.kept,
+            recomputed: self.recomputed.max(next.recomputed),
         }
-        let scores = if layers.is_flash() {
-            0.0
-        } else {
-            BYTES_PER_SCORE * layers.scores()
-        };
-        match layers.training.recompute_in(layer) {
-            Recompute::None => self.kept += without_scores + scores,
-            Recompute::Selective => {
-                self.kept += without_scores;
-                self.recomputed = self.recomputed.max(scores);
-            }
-            Recompute::Full => {
-                self.kept += input;
-                self.recomputed = self.recomputed.max(without_scores + scores);
-            }
-        }
-    }
-
-    pub(super) fn add_head(&mut self, layers: &Layers<'_>) {
-        self.kept += BYTES_PER_LOGIT * layers.tokens() * layers.shape.head().outputs;
     }
 }
 
-/// The elements that a token leaves inside a block.
-fn inner_width(block: &Block) -> f64 {
-    let opened: f64 = block.opening.iter().map(|matrix| matrix.outputs).sum();
-    opened + block.closing.inputs
+/// The bytes inside an MLP.
+#[derive(Clone, Copy, Default)]
+struct MlpTensors {
+    /// The output of the opening product.
+    opened: f64,
+    /// The output of the activation function.
+    activated: f64,
+}
+
+impl MlpTensors {
+    fn total(self) -> f64 {
+        self.opened + self.activated
+    }
+}
+
+/// The bytes that one layer leaves if nothing is computed again.
+struct LayerTensors {
+    norm_inputs: f64,
+    norm_outputs: f64,
+    dropout_masks: f64,
+    /// The low-rank projections of latent attention.
+    latents: f64,
+    queries_keys_values: f64,
+    scores: f64,
+    attended: f64,
+    /// The dense MLP, or the shared experts.
+    mlp: MlpTensors,
+    /// The copies of tokens on their way into the experts.
+    routed: f64,
+    experts: MlpTensors,
+}
+
+impl LayerTensors {
+    fn total(&self) -> f64 {
+        let around = self.norm_inputs + self.norm_outputs + self.dropout_masks;
+        let attention = self.latents + self.queries_keys_values + self.scores + self.attended;
+        around + attention + self.mlp.total() + self.routed + self.experts.total()
+    }
+}
+
+impl Layers<'_> {
+    pub(super) fn layer_activations(&self, layer: u32) -> Activations {
+        let tensors = self.tensors(layer);
+        let total = tensors.total();
+        let kept = match self.training.recompute_in(layer) {
+            Recompute::None => total,
+            Recompute::Selective => {
+                let modules = self.recomputed_modules(layer);
+                total
+                    - modules
+                        .map(|module| freed_by(module, &tensors))
+                        .sum::<f64>()
+            }
+            Recompute::Operations => self.kept_by_operations(&tensors),
+            Recompute::Full => self.own_tokens() * self.token_bytes(),
+        };
+        let recomputed = match self.training.recompute_in(layer) {
+            Recompute::Full => total,
+            _ => (total - kept).max(0.0),
+        };
+        Activations { kept, recomputed }
+    }
+
+    pub(super) fn head_activations(&self) -> Activations {
+        Activations {
+            kept: BYTES_PER_LOGIT * self.tokens() * self.shape.head().outputs,
+            recomputed: 0.0,
+        }
+    }
+
+    /// The results of attention, of the exchanges, and of every second product.
+    fn kept_by_operations(&self, tensors: &LayerTensors) -> f64 {
+        let attention = tensors.latents + tensors.queries_keys_values + tensors.attended;
+        let exchanged = 2.0 * tensors.routed * ELEMENT_BYTES / self.gpu.element_bytes();
+        tensors.norm_inputs + attention + tensors.mlp.opened / 2.0 + exchanged
+    }
+
+    fn tensors(&self, layer: u32) -> LayerTensors {
+        let shape = self.shape;
+        let has_experts = shape.model.has_experts(layer);
+        let narrow_bytes = self.gpu.element_bytes();
+        let inside = |mlp: &Block, tokens: f64| MlpTensors {
+            opened: tokens * mlp.opening[0].outputs * ELEMENT_BYTES,
+            activated: tokens * mlp.closing.inputs * narrow_bytes,
+        };
+        let between_blocks = shape.blocks() * NORMS_PER_BLOCK * self.own_tokens() * shape.hidden();
+        let tokens = shape.blocks() * self.tokens();
+        let attention = shape.attention();
+        let opened_bytes = |matrices: &[Matrix]| {
+            tokens * ELEMENT_BYTES * matrices.iter().map(|matrix| matrix.outputs).sum::<f64>()
+        };
+        let (down, up) = shape.split_opening(&attention);
+        let [busiest_load, _] = self.training.expert_loads();
+        let routed_tokens = f64::from(has_experts) * self.routed_tokens() * busiest_load;
+        LayerTensors {
+            norm_inputs: between_blocks * ELEMENT_BYTES,
+            norm_outputs: between_blocks * narrow_bytes,
+            dropout_masks: between_blocks * f64::from(shape.is_gpt()),
+            latents: opened_bytes(down),
+            queries_keys_values: opened_bytes(up),
+            scores: f64::from(!self.is_flash()) * shape.blocks() * BYTES_PER_SCORE * self.scores(),
+            attended: tokens * attention.closing.inputs * ELEMENT_BYTES,
+            mlp: inside(&shape.dense_mlp(has_experts), tokens),
+            routed: routed_tokens * shape.hidden() * narrow_bytes,
+            experts: inside(&shape.expert(), routed_tokens),
+        }
+    }
+}
+
+fn freed_by(module: Module, tensors: &LayerTensors) -> f64 {
+    match module {
+        Module::CoreAttention => tensors.scores,
+        Module::Norms => tensors.norm_outputs,
+        Module::LatentProjections => tensors.queries_keys_values,
+        Module::Mlp | Module::SharedExperts => tensors.mlp.total(),
+        Module::ExpertActivation => tensors.experts.activated,
+        Module::Experts => tensors.mlp.total() + tensors.routed + tensors.experts.total(),
+    }
 }

@@ -6,7 +6,7 @@ use super::pass::Pass;
 use super::shape::ELEMENT_BYTES;
 use super::work::Work;
 use super::{Exchange, Team};
-use crate::scenario::{ContextExchange, Op, Recompute};
+use crate::scenario::{ContextExchange, Op};
 
 /// Flash attention computes the scores again in its backward pass: five products against two.
 const FLASH_BACKWARD: f64 = 2.5;
@@ -18,9 +18,7 @@ const SCORE_BACKWARD_TRAFFIC_BYTES: f64 = SCORE_TRAFFIC_BYTES + 2.0;
 
 impl Layers<'_> {
     pub(super) fn is_flash(&self) -> bool {
-        self.training
-            .flash_attention
-            .unwrap_or(!self.shape.is_gpt())
+        self.training.has_flash_attention(self.shape.model)
     }
 
     /// The number of attention scores in one layer.
@@ -43,10 +41,7 @@ impl Layers<'_> {
     }
 
     pub(super) fn attend_backward(&self, pass: &mut Pass, layer: u32) {
-        let mut work = self.attention_gradients(layer);
-        if self.training.recompute_in(layer) == Recompute::Selective {
-            work = work + self.attention(layer);
-        }
+        let work = self.attention_gradients(layer);
         match self.training.cp_exchange {
             _ if self.training.cp == 1 => pass.compute(work),
             ContextExchange::AllGather => {
@@ -110,7 +105,7 @@ impl Layers<'_> {
         Exchange::new(Team::Context, Op::AllToAll, bytes)
     }
 
-    fn attention(&self, layer: u32) -> Work {
+    pub(super) fn attention(&self, layer: u32) -> Work {
         let scores = if self.is_flash() {
             self.flash_attention(layer)
         } else {
@@ -144,13 +139,14 @@ impl Layers<'_> {
         let gpu = self.gpu.at_16_bits();
         let batch = f64::from(self.training.micro_batch);
         let queries = self.tokens() / batch;
+        let gpu = gpu.batched(batch * shape.heads());
         let with_keys = gpu.product(queries, shape.key_size(), shape.sequence);
         let with_values = gpu.product(queries, shape.sequence, shape.value_size());
         (with_keys + with_values) * (batch * shape.heads())
     }
 
     /// Rotating or rearranging the queries, keys and values reads and writes them.
-    fn rearranging(&self) -> Work {
+    pub(super) fn rearranging(&self) -> Work {
         let width = self.shape.heads() * self.shape.key_size() + self.shape.kv_width();
         self.gpu.memory(2.0 * self.tokens() * width * ELEMENT_BYTES)
     }

@@ -71,6 +71,8 @@ fn describe(name: &str) -> Transformer {
             expert_width: Some(2048),
             shared_width: Some(2048),
             dense_layers: Some(3),
+            expert_groups: Some(8),
+            top_groups: Some(4),
             latent: Some(Latent {
                 query_rank: Some(1536),
                 kv_rank: 512,

@@ -8,6 +8,8 @@ use super::pipeline;
 use super::pipeline::{Part, Turn};
 use super::shape::Parameters;
 use super::work::Work;
+use crate::scenario::{Training, Transformer};
+use std::collections::BTreeMap;
 
 /// A run of layers, as one GPU has it.
 #[derive(Debug, Clone, Default)]
@@ -48,67 +50,78 @@ impl ModelChunk {
     }
 }
 
-/// Puts a chunk together from its parts, which are added in the model's order.
-struct ChunkBuilder<'a> {
-    layers: &'a Layers<'a>,
-    chunk: ModelChunk,
-    /// The parts' backward passes, which will run in the opposite order.
-    backward_passes: Vec<Pass>,
+/// The embedding, a layer or the output head, as one GPU has it.
+struct ModelPart {
+    passes: Passes,
+    parameters: Parameters,
+    activations: Activations,
 }
 
-impl<'a> ChunkBuilder<'a> {
-    fn new(layers: &'a Layers<'a>, layer_count: u32) -> Self {
-        let chunk = ModelChunk {
-            layers: Some(layer_count),
-            ..ModelChunk::default()
-        };
+impl ModelPart {
+    fn dense(passes: Passes, parameters: f64, activations: Activations) -> Self {
         Self {
-            layers,
-            chunk,
-            backward_passes: Vec::new(),
+            passes,
+            parameters: Parameters::dense(parameters),
+            activations,
         }
     }
 
-    fn add_embedding(&mut self) {
-        let parameters = Parameters::dense(self.layers.shape.embedding_parameters());
-        self.add(self.layers.embedding(), parameters);
+    fn embedding(layers: &Layers<'_>) -> Self {
+        let parameters = layers.shape.embedding_parameters();
+        Self::dense(layers.embedding(), parameters, Activations::default())
     }
 
-    fn add_layer(&mut self, layer: u32) {
-        let layers = self.layers;
+    fn layer(layers: &Layers<'_>, layer: u32) -> Self {
         let has_experts = layers.shape.model.has_experts(layer);
         let mut parameters = layers.shape.layer_parameters(has_experts);
         parameters.experts /= f64::from(layers.training.ep);
-        self.add(layers.layer(layer), parameters);
-        self.chunk.activations.add_layer(layers, layer);
-    }
-
-    fn add_head(&mut self) {
-        let shape = self.layers.shape;
-        // In a pipeline, the last stage needs its own copy even of tied weights.
-        let shares_embedding = shape.is_tied() && self.layers.training.pp == 1;
-        let weights = if shares_embedding {
-            0.0
-        } else {
-            shape.head().weights()
-        };
-        let parameters = Parameters::dense(weights + shape.norm_parameters());
-        self.add(self.layers.head(), parameters);
-        self.chunk.activations.add_head(self.layers);
-    }
-
-    fn add(&mut self, passes: Passes, parameters: Parameters) {
-        self.chunk.forward.append(&passes.forward);
-        self.backward_passes.push(passes.backward);
-        self.chunk.parameters.dense += parameters.dense;
-        self.chunk.parameters.experts += parameters.experts;
-    }
-
-    fn finish(mut self) -> ModelChunk {
-        for pass in self.backward_passes.iter().rev() {
-            self.chunk.backward.append(pass);
+        Self {
+            passes: layers.layer(layer),
+            parameters,
+            activations: layers.layer_activations(layer),
         }
-        self.chunk
+    }
+
+    fn head(layers: &Layers<'_>) -> Self {
+        let shape = layers.shape;
+        // In a pipeline, the last stage needs its own copy even of tied weights, and another of
+        // the embedding for multi-token prediction.
+        let copies = match [shape.is_tied(), layers.training.pp > 1] {
+            [true, false] => 0.0,
+            [false, true] if shape.mtp_layers > 0 => 2.0,
+            _ => 1.0,
+        };
+        let parameters = copies * shape.head().weights() + shape.norm_parameters();
+        Self::dense(layers.head(), parameters, layers.head_activations())
+    }
+
+    /// What a module for multi-token prediction has beside its layer. It shares the head's weights.
+    fn beside_mtp_layer(layers: &Layers<'_>) -> [Self; 2] {
+        let parameters = layers.shape.mtp_parameters();
+        [
+            Self::dense(layers.mtp_projection(), parameters, Activations::default()),
+            Self::dense(layers.head(), 0.0, layers.head_activations()),
+        ]
+    }
+}
+
+impl ModelChunk {
+    /// `parts` are in the model's order.
+    fn of_parts(parts: &[&ModelPart], layers: u32) -> Self {
+        let mut chunk = Self {
+            layers: Some(layers),
+            ..Self::default()
+        };
+        for part in parts {
+            chunk.forward.append(&part.passes.forward);
+            chunk.parameters.dense += part.parameters.dense;
+            chunk.parameters.experts += part.parameters.experts;
+            chunk.activations = chunk.activations.and(part.activations);
+        }
+        for part in parts.iter().rev() {
+            chunk.backward.append(&part.passes.backward);
+        }
+        chunk
     }
 }
 
@@ -128,29 +141,53 @@ pub(super) fn plain(parameters: f64, tokens: f64, gpu: Gpu) -> ModelChunk {
 /// A transformer's chunks in the model's order.
 pub(super) fn transformer(layers: &Layers<'_>) -> Vec<ModelChunk> {
     let training = layers.training;
-    let layer_counts = if training.stage_layers.is_empty() {
-        pipeline::even_layers(
-            layers.shape.model.layers,
-            training.pp * training.virtual_stages,
-        )
-    } else {
-        training.stage_layers.clone()
+    let model = layers.shape.model;
+    let all_layers = model.layers + training.mtp_layers;
+    let kind_of = |layer: u32| {
+        let recompute = training.recompute_in(layer);
+        (model.has_experts(layer), model.window_of(layer), recompute)
     };
+    let mut by_kind = BTreeMap::new();
+    for layer in 0..all_layers {
+        let part = || ModelPart::layer(layers, layer);
+        by_kind.entry(kind_of(layer)).or_insert_with(part);
+    }
+    let [embedding, head] = [ModelPart::embedding, ModelPart::head].map(|part| part(layers));
+    let [mtp_projection, mtp_head] = ModelPart::beside_mtp_layer(layers);
+
+    let layer_counts = stage_layers(training, model);
     let mut chunks = Vec::new();
     let mut first_layer = 0;
     for (index, &count) in layer_counts.iter().enumerate() {
-        let mut builder = ChunkBuilder::new(layers, count);
-        if index == 0 {
-            builder.add_embedding();
-        }
-        for layer in first_layer..first_layer + count {
-            builder.add_layer(layer);
-        }
-        if index + 1 == layer_counts.len() {
-            builder.add_head();
-        }
-        chunks.push(builder.finish());
+        let mut parts = Vec::from_iter((index == 0).then_some(&embedding));
+        parts.extend((first_layer..first_layer + count).map(|layer| &by_kind[&kind_of(layer)]));
         first_layer += count;
+        let mut own_layers = count;
+        if index + 1 == layer_counts.len() {
+            parts.push(&head);
+            for layer in model.layers..all_layers {
+                parts.extend([&mtp_projection, &by_kind[&kind_of(layer)], &mtp_head]);
+            }
+            own_layers += training.mtp_layers;
+        }
+        chunks.push(ModelChunk::of_parts(&parts, own_layers));
     }
     chunks
+}
+
+/// The layers of each chunk, without those for multi-token prediction. Unless the user has listed
+/// them, the last chunk gives up two layers for each such module, which has a layer and a head.
+pub(crate) fn stage_layers(training: &Training, model: &Transformer) -> Vec<u32> {
+    if !training.stage_layers.is_empty() {
+        return training.stage_layers.clone();
+    }
+    let chunks = training.pp * training.virtual_stages;
+    if training.mtp_layers == 0 || chunks == 1 {
+        return pipeline::even_layers(model.layers, chunks);
+    }
+    let last =
+        ((model.layers + 2 * training.mtp_layers) / chunks).saturating_sub(2 * training.mtp_layers);
+    let mut counts = pipeline::even_layers(model.layers - last, chunks - 1);
+    counts.push(last);
+    counts
 }

@@ -1,5 +1,6 @@
 //! How long a GPU takes over matrix products and over memory-bound work.
 
+use super::Phase;
 use super::shape::{ELEMENT_BYTES, Matrix};
 use super::work::Work;
 use crate::scenario::{Precision, Scenario, Stack, Training};
@@ -17,8 +18,11 @@ pub(super) struct Products {
 }
 
 impl Products {
-    pub(super) fn backward(self) -> Work {
-        self.input_gradient + self.weight_gradient
+    pub(super) fn in_phase(self, phase: Phase) -> Work {
+        match phase {
+            Phase::Forward => self.forward,
+            _ => self.input_gradient + self.weight_gradient,
+        }
     }
 }
 
@@ -27,6 +31,8 @@ impl Products {
 pub(crate) struct Gpu {
     /// Of products at 16 bits.
     matrix_flops: f64,
+    /// A product takes as long as if its result had this many more elements.
+    matrix_ramp: f64,
     attention_flops: f64,
     /// Flash attention takes as long as if each sequence had this many more tokens.
     attention_ramp: f64,
@@ -38,6 +44,11 @@ pub(crate) struct Gpu {
     gradient_bytes: f64,
     layer_latency_s: f64,
     expert_latency_s: f64,
+    dispatch_latency_s: f64,
+    /// Whether the software avoids kernels that only add up gradients or reorder tokens.
+    is_fused: bool,
+    /// The share of the GPU that a collective takes from the compute beside it.
+    pub(super) overlap_cost: f64,
 }
 
 impl Gpu {
@@ -55,6 +66,7 @@ impl Gpu {
         };
         let mut gpu = Self {
             matrix_flops: peak * tuning.matrix_efficiency.0,
+            matrix_ramp: tuning.matrix_ramp,
             attention_flops: peak * tuning.attention_efficiency.0,
             attention_ramp: tuning.attention_ramp,
             memory_rate: peak_memory_rate * tuning.memory_efficiency.0,
@@ -64,9 +76,13 @@ impl Gpu {
             gradient_bytes: ELEMENT_BYTES.max(f64::from(training.gradient_bits) / 8.0),
             layer_latency_s: tuning.layer_latency.seconds(),
             expert_latency_s: tuning.expert_latency.seconds(),
+            dispatch_latency_s: tuning.dispatch_latency.seconds(),
+            is_fused: training.stack == Stack::Tuned || !tuning.has_two_stacks(),
+            overlap_cost: tuning.overlap_cost.0,
         };
         if training.stack == Stack::Typical {
             gpu.matrix_flops *= tuning.typical_matrix.0;
+            gpu.overlap_cost = 1.0 - (1.0 - gpu.overlap_cost) * tuning.typical_overlap.0;
             gpu.memory_rate *= tuning.typical_memory.0;
             gpu.attention_flops *= tuning.typical_attention.0;
             // The ramp stands for a fixed time for each token, which a slower kernel shares.
@@ -88,7 +104,22 @@ impl Gpu {
         if experts > 1.0 {
             self.matrix_flops *= self.grouped_share;
         }
+        self.batched(experts)
+    }
+
+    /// The same GPU when one kernel makes so many like products, which share its last wave of tiles.
+    pub(super) fn batched(mut self, products: f64) -> Self {
+        self.matrix_ramp /= products;
         self
+    }
+
+    /// The size of an element of a product's input.
+    pub(super) fn element_bytes(&self) -> f64 {
+        self.element_bytes
+    }
+
+    pub(super) fn dispatch_stall(&self) -> Work {
+        Work::of(self.dispatch_latency_s)
     }
 
     /// The seconds of a kernel. Its arithmetic and its traffic overlap, but not fully where they
@@ -105,7 +136,7 @@ impl Gpu {
             return 0.0;
         }
         let bytes = self.element_bytes * (m * k + k * n) + result_bytes * m * n;
-        self.kernel_s(2.0 * m * k * n, bytes)
+        self.kernel_s(2.0 * k * (m * n + self.matrix_ramp), bytes)
     }
 
     pub(super) fn product(&self, m: f64, k: f64, n: f64) -> Work {
@@ -125,13 +156,23 @@ impl Gpu {
             }
             let forward = self.cast(tokens * inputs) + self.product(tokens, inputs, outputs);
             let back = self.cast(tokens * outputs) + self.product(tokens, outputs, inputs);
-            // The weights' gradient is read, added to and written.
-            let weights_s = self.product_s([inputs, tokens, outputs], 2.0 * self.gradient_bytes);
+            let weights_s = self.weight_gradient_s([inputs, tokens, outputs]);
             sum.forward = sum.forward + forward;
             sum.input_gradient = sum.input_gradient + back;
             sum.weight_gradient = sum.weight_gradient + Work::on_weights(weights_s);
         }
         sum
+    }
+
+    /// The step's sum of the weights' gradients is read, added to and written. Unless the product does
+    /// that itself, it writes 16 bits for a second kernel, which reads and clears them.
+    fn weight_gradient_s(&self, sizes @ [inputs, _, outputs]: [f64; 3]) -> f64 {
+        let sum_bytes = 2.0 * self.gradient_bytes;
+        if self.is_fused {
+            return self.product_s(sizes, sum_bytes);
+        }
+        let accumulation = self.memory(inputs * outputs * (2.0 * ELEMENT_BYTES + sum_bytes));
+        self.product_s(sizes, ELEMENT_BYTES) + accumulation.seconds()
     }
 
     /// Below 16 bits a product's input is read, and written both as it is and transposed.
@@ -145,6 +186,12 @@ impl Gpu {
     /// `span` is the number of keys that one call of the kernel has for a query.
     pub(super) fn flash_attention(&self, flops: f64, span: f64) -> Work {
         Work::of(flops / self.attention_flops * (1.0 + self.attention_ramp / span))
+    }
+
+    /// A collective divides a tensor along its first dimension. PyTorch's own models have the batch
+    /// there, and so copy the whole tensor to gather or scatter the sequence.
+    pub(super) fn reordering(&self, bytes: f64) -> Work {
+        self.memory(2.0 * bytes * f64::from(!self.is_fused))
     }
 
     /// Reading or writing `bytes`.

@@ -1,9 +1,8 @@
 //! Routed experts: tokens are sorted by expert, go to their experts, pass them, and come back.
 
-use super::compute::Products;
 use super::layer::{BACKWARD_TRAFFIC, Layers};
 use super::pass::{Pass, Piece};
-use super::shape::Matrix;
+use super::routing::Router;
 use super::work::Work;
 use super::{Exchange, Phase, Team};
 use crate::scenario::{Dispatch, Op, Precision};
@@ -29,36 +28,51 @@ impl Layers<'_> {
     }
 
     pub(super) fn run_experts(&self, pass: &mut Pass, phase: Phase) {
-        let shape = self.shape;
-        let is_forward = phase == Phase::Forward;
-        let traffic = if is_forward { 1.0 } else { BACKWARD_TRAFFIC };
-        let of_phase = |products: Products| {
-            if is_forward {
-                products.forward
-            } else {
-                products.backward()
-            }
-        };
-        let router = Matrix::new(shape.hidden(), shape.experts());
+        let router = self.shape.router();
         let routing = self.gpu.at_16_bits().products([&router], self.own_tokens());
-        let copies_bytes = self.own_tokens() * shape.top_k() * self.token_bytes();
-        let sorting = self.gpu.memory(2.0 * copies_bytes) * traffic;
-        let expert = shape.expert();
-        let own_experts = shape.experts() / f64::from(self.training.ep);
-        let tokens_each = self.routed_tokens() / own_experts;
-        let products = self
-            .gpu
-            .grouped(own_experts)
-            .products(expert.matrices(), tokens_each);
-        let activation = self.activation(&expert, self.routed_tokens()) * traffic;
-
-        pass.compute(of_phase(routing) + sorting);
+        let sorting = self.sorting();
+        pass.compute(routing.in_phase(phase) + sorting);
         self.exchange_tokens(pass, self.dispatched_bytes(), Op::Reduce);
         self.share_tokens(pass, Op::AllGather);
-        pass.compute((of_phase(products) * own_experts + activation).in_experts());
+        pass.compute(self.expert_work(phase));
         self.share_tokens(pass, Op::ReduceScatter);
         self.exchange_tokens(pass, self.token_bytes(), Op::Broadcast);
         pass.compute(sorting);
+    }
+
+    fn own_experts(&self) -> f64 {
+        self.shape.experts() / f64::from(self.training.ep)
+    }
+
+    /// The products and the activation function of a GPU's routed experts.
+    pub(super) fn expert_work(&self, phase: Phase) -> Work {
+        let experts = self.own_experts();
+        let gpu = self.gpu.grouped(experts);
+        let each = gpu.products(
+            self.shape.expert().matrices(),
+            self.routed_tokens() / experts,
+        );
+        (each.in_phase(phase) * experts + self.expert_activation() * traffic_of(phase)).in_experts()
+    }
+
+    pub(super) fn expert_activation(&self) -> Work {
+        self.activation(&self.shape.expert(), self.routed_tokens())
+    }
+
+    /// Sorting the copies of tokens on one side of the experts. Every dispatch sorts them by expert,
+    /// and reads a token once for each GPU that it goes to. An all-to-all first sorts them by GPU.
+    fn sorting(&self) -> Work {
+        let top_k = self.shape.top_k();
+        let is_exchanged = self.training.ep > 1;
+        let copies = match self.training.expert_dispatch {
+            Dispatch::DeepEp if is_exchanged => self.copies().to_gpus + top_k,
+            _ if is_exchanged && self.own_experts() > 1.0 => 4.0 * top_k,
+            _ => 2.0 * top_k,
+        };
+        let stall = f64::from(is_exchanged && self.training.expert_dispatch == Dispatch::AllToAll);
+        self.gpu
+            .memory(copies * self.own_tokens() * self.token_bytes())
+            + self.gpu.dispatch_stall() * stall
     }
 
     /// The size of a token on its way to an expert.
@@ -124,15 +138,31 @@ impl Layers<'_> {
                 to_gpus: top_k,
             };
         }
-        let nodes = f64::from(self.grid.size(Team::ExpertRail));
-        let per_node = self.shape.experts() / nodes;
-        let per_gpu = self.shape.experts() / f64::from(self.training.ep);
-        let limit = self.training.expert_nodes.map_or(nodes, f64::from);
-        let reachable = per_node * limit.clamp((top_k / per_node).ceil(), nodes);
+        let model = self.shape.model;
+        let nodes = self.grid.size(Team::ExpertRail);
+        let own_groups = model.expert_groups.unwrap_or(1);
+        let [groups, top_groups] = match self.training.expert_nodes {
+            Some(limit) => [nodes, limit],
+            None => [own_groups, model.top_groups.unwrap_or(own_groups)],
+        };
+        let router = Router {
+            experts: self.shape.experts(),
+            top_k,
+            groups,
+            top_groups,
+        };
         Copies {
-            to_nodes: holders_hit(reachable, per_node, top_k),
-            to_gpus: holders_hit(reachable, per_gpu, top_k),
+            to_nodes: router.holders_hit(nodes),
+            to_gpus: router.holders_hit(self.training.ep),
         }
+    }
+}
+
+/// How many times as many bytes memory-bound work moves in this phase as on the way forward.
+fn traffic_of(phase: Phase) -> f64 {
+    match phase {
+        Phase::Forward => 1.0,
+        _ => BACKWARD_TRAFFIC,
     }
 }
 
@@ -140,25 +170,4 @@ impl Layers<'_> {
 struct Copies {
     to_nodes: f64,
     to_gpus: f64,
-}
-
-/// The mean number of holders that get a token, if it picks `top_k` of `experts` at random and each
-/// holder has `each` of them.
-fn holders_hit(experts: f64, each: f64, top_k: f64) -> f64 {
-    let misses = |pick: u32| (1.0 - each / (experts - f64::from(pick))).max(0.0);
-    let all_miss: f64 = (0..top_k as u32).map(misses).product();
-    experts / each * (1.0 - all_miss)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn holders_are_counted_as_by_hand() {
-        // Of the six pairs among four experts on two nodes, four span both.
-        assert!((holders_hit(4.0, 2.0, 2.0) - 10.0 / 6.0).abs() < 1e-12);
-        assert!((holders_hit(64.0, 1.0, 8.0) - 8.0).abs() < 1e-12);
-        assert_eq!(holders_hit(8.0, 8.0, 2.0), 1.0);
-    }
 }

@@ -3,10 +3,10 @@
 
 use super::compute::Gpu;
 use super::pass::{Pass, Passes};
-use super::shape::{Block, ELEMENT_BYTES, Shape};
+use super::shape::{Block, ELEMENT_BYTES, Matrix, Shape};
 use super::work::Work;
 use super::{Grid, Phase};
-use crate::scenario::{Recompute, Training};
+use crate::scenario::{Training, Transformer};
 
 /// Memory-bound work moves about this many times as many bytes backward as forward.
 pub(super) const BACKWARD_TRAFFIC: f64 = 1.5;
@@ -26,7 +26,28 @@ pub(super) struct Layers<'a> {
     pub(super) gpu: Gpu,
 }
 
-impl Layers<'_> {
+impl<'a> Layers<'a> {
+    pub(super) fn new(
+        training: &'a Training,
+        model: &'a Transformer,
+        grid: &'a Grid,
+        gpu: Gpu,
+    ) -> Self {
+        let shape = Shape {
+            model,
+            sequence: training.sequence.unwrap_or(1).into(),
+            tp: training.tp.into(),
+            expert_tp: training.expert_tp().into(),
+            mtp_layers: training.mtp_layers,
+        };
+        Self {
+            training,
+            grid,
+            shape,
+            gpu,
+        }
+    }
+
     /// The tokens of a micro-batch that one GPU of a context group has.
     pub(super) fn tokens(&self) -> f64 {
         f64::from(self.training.micro_batch) * self.shape.sequence / f64::from(self.training.cp)
@@ -45,43 +66,73 @@ impl Layers<'_> {
         self.shape.hidden() * ELEMENT_BYTES
     }
 
+    /// The same layers with products and gathers at 16 bits.
+    fn at_16_bits(&self) -> Self {
+        Self {
+            gpu: self.gpu.at_16_bits(),
+            ..*self
+        }
+    }
+
     pub(super) fn embedding(&self) -> Passes {
         let lookup = self.gpu.memory(2.0 * self.tokens() * self.token_bytes());
         let mut passes = Passes::default();
         passes.forward.compute(lookup);
         self.leave_forward(&mut passes.forward, Work::default());
-        self.enter_block(&mut passes.backward, Work::default());
+        self.at_16_bits()
+            .enter_block(&mut passes.backward, Work::default());
         passes.backward.compute(lookup * BACKWARD_TRAFFIC);
         passes
     }
 
     pub(super) fn head(&self) -> Passes {
         let head = self.shape.head();
-        let products = self.gpu.at_16_bits().products([&head], self.tokens());
         let loss = self
             .gpu
             .memory(LOGIT_TRAFFIC_BYTES * self.tokens() * head.outputs);
+        self.at_16_bits().split_product(head, loss)
+    }
+
+    /// What a module for multi-token prediction does before its layer.
+    pub(super) fn mtp_projection(&self) -> Passes {
+        self.split_product(self.shape.mtp_projection(), self.between_blocks())
+    }
+
+    /// A product whose columns the tensor ranks divide, and some work on its result.
+    fn split_product(&self, matrix: Matrix, on_result: Work) -> Passes {
+        let products = self.gpu.products([&matrix], self.tokens());
         let mut passes = Passes::default();
         self.enter_block(&mut passes.forward, products.forward);
-        passes.forward.compute(loss);
-        passes.backward.compute(loss * 0.5);
+        passes.forward.compute(on_result);
+        passes.backward.compute(on_result * 0.5);
         self.leave_backward(&mut passes.backward, products);
         passes
     }
 
     pub(super) fn layer(&self, layer: u32) -> Passes {
-        let has_experts = self.shape.model.has_experts(layer);
+        let model = self.shape.model;
+        let has_experts = model.has_experts(layer);
         let mut forward = Pass::default();
-        self.attention_forward(&mut forward, layer);
-        self.mlp_forward(&mut forward, has_experts);
-        let mut backward = match self.training.recompute_in(layer) {
-            Recompute::Full => forward.clone(),
-            Recompute::None | Recompute::Selective => Pass::default(),
-        };
-        self.mlp_backward(&mut backward, has_experts);
-        self.attention_backward(&mut backward, layer);
+        for block in 0..model.blocks() {
+            self.attention_forward(&mut forward, layer);
+            if has_experts && block == 0 {
+                self.run_experts(&mut forward, Phase::Forward);
+            }
+            self.common_mlp_forward(&mut forward, has_experts);
+            forward.compute(self.between_blocks());
+        }
+        let mut backward = self.recomputation(layer, &forward);
+        for block in (0..model.blocks()).rev() {
+            backward.compute(self.between_blocks() * BACKWARD_TRAFFIC);
+            if has_experts && block == 0 {
+                self.run_experts(&mut backward, Phase::Backward);
+            }
+            self.common_mlp_backward(&mut backward, has_experts);
+            self.attention_backward(&mut backward, layer);
+        }
 
-        let slowdown = self.gpu.launch_slowdown(forward.seconds(), has_experts);
+        let per_block_s = forward.seconds() / self.shape.blocks();
+        let slowdown = self.gpu.launch_slowdown(per_block_s, has_experts);
         Passes {
             forward: forward.map(|work| work * slowdown),
             backward: backward.map(|work| work * slowdown),
@@ -115,23 +166,15 @@ impl Layers<'_> {
         Some(block).filter(|_| is_needed)
     }
 
-    fn mlp_forward(&self, pass: &mut Pass, has_experts: bool) {
-        if has_experts {
-            self.run_experts(pass, Phase::Forward);
-        }
+    pub(super) fn common_mlp_forward(&self, pass: &mut Pass, has_experts: bool) {
         if let Some(block) = self.common_mlp(has_experts) {
             self.enter_block(pass, self.pipelined(&block.opening).forward);
             pass.compute(self.activation(&block, self.tokens()));
             self.leave_forward(pass, self.pipelined([&block.closing]).forward);
         }
-        pass.compute(self.between_blocks());
     }
 
-    fn mlp_backward(&self, pass: &mut Pass, has_experts: bool) {
-        pass.compute(self.between_blocks() * BACKWARD_TRAFFIC);
-        if has_experts {
-            self.run_experts(pass, Phase::Backward);
-        }
+    fn common_mlp_backward(&self, pass: &mut Pass, has_experts: bool) {
         if let Some(block) = self.common_mlp(has_experts) {
             let opening = self.gpu.products(&block.opening, self.tokens());
             let closing = self.gpu.products([&block.closing], self.tokens());
@@ -143,7 +186,7 @@ impl Layers<'_> {
     }
 
     /// The norm, the residual sum and any dropout between two blocks.
-    fn between_blocks(&self) -> Work {
+    pub(super) fn between_blocks(&self) -> Work {
         let mut traffic = NORM_AND_RESIDUAL_TRAFFIC;
         if self.shape.is_gpt() {
             traffic += DROPOUT_MASK_TRAFFIC;

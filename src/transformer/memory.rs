@@ -43,15 +43,21 @@ impl Memory {
                 whole
             }
         };
-        // Under ZeRO-3 the layer at work and the next are whole.
+        // Sharded weights and gradients are whole for the layer at work, and for one in transit.
         let gathered = 2.0 * largest_layer(chunks);
         let gradient_bytes = ELEMENT_BYTES.max(f64::from(training.gradient_bits) / 8.0);
         Self {
             weights: ELEMENT_BYTES * (held(SHARDS_WEIGHTS) + gathered).min(whole),
-            gradients: held(SHARDS_GRADIENTS) * gradient_bytes,
+            gradients: gradient_bytes * (held(SHARDS_GRADIENTS) + gathered).min(whole),
             optimizer: held(SHARDS_OPTIMIZER) * OPTIMIZER_BYTES,
             activations: peak_activations(chunks, turns),
         }
+    }
+
+    /// The memory of the stage that needs most.
+    pub(crate) fn fullest(stages: impl Iterator<Item = Self>) -> Self {
+        let fullest = stages.max_by(|a, b| a.total().total_cmp(&b.total()));
+        fullest.unwrap_or_default()
     }
 
     pub(crate) fn total(&self) -> f64 {

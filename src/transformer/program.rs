@@ -99,7 +99,7 @@ impl Program {
             parameters: 0.0,
             tokens_per_step: None,
             flops_per_token: 0.0,
-            overlap_cost: scenario.tuning.compute.overlap_cost.0,
+            overlap_cost: gpu.overlap_cost,
         };
         refuse_too_long_rings(training)?;
         let mut chunks = program.cut_model(training, gpu);
@@ -157,22 +157,11 @@ impl Program {
             self.flops_per_token = FLOPS_PER_WEIGHT * self.parameters;
             return vec![chunks::plain(self.parameters, tokens.unwrap_or(1.0), gpu)];
         };
+        let layers = Layers::new(training, model, &self.grid, gpu);
         let whole = Shape {
-            model,
-            sequence: training.sequence.unwrap_or(1).into(),
             tp: 1.0,
             expert_tp: 1.0,
-        };
-        let shape = Shape {
-            tp: training.tp.into(),
-            expert_tp: training.expert_tp().into(),
-            ..whole
-        };
-        let layers = Layers {
-            training,
-            grid: &self.grid,
-            shape,
-            gpu,
+            ..layers.shape
         };
         self.parameters = whole.parameters();
         self.flops_per_token = whole.flops_per_token();

@@ -1,6 +1,6 @@
 //! A transformer's matrices and parameters, whole or as one of `tp` GPUs holds them.
 
-use crate::scenario::{Family, Transformer};
+use crate::scenario::{Family, Latent, Transformer};
 
 /// Weights and activations have 16 bits.
 pub(super) const ELEMENT_BYTES: f64 = 2.0;
@@ -77,6 +77,7 @@ pub(super) struct Shape<'a> {
     pub(super) tp: f64,
     /// The GPUs that split each routed expert.
     pub(super) expert_tp: f64,
+    pub(super) mtp_layers: u32,
 }
 
 impl Shape<'_> {
@@ -116,8 +117,19 @@ impl Shape<'_> {
         kv_heads * (self.key_size() + self.value_size())
     }
 
+    pub(super) fn blocks(&self) -> f64 {
+        self.model.blocks().into()
+    }
+
+    /// The mean number of experts that compute for a token.
     pub(super) fn top_k(&self) -> f64 {
-        self.model.top_k.unwrap_or(0).into()
+        let picks = f64::from(self.model.top_k.unwrap_or(0));
+        picks * self.experts() / self.router().outputs.max(1.0)
+    }
+
+    pub(super) fn router(&self) -> Matrix {
+        let identity_experts = f64::from(self.model.identity_experts.unwrap_or(0));
+        Matrix::new(self.hidden(), self.experts() + identity_experts)
     }
 
     pub(super) fn experts(&self) -> f64 {
@@ -131,13 +143,14 @@ impl Shape<'_> {
             None => vec![Matrix::new(hidden, queries + self.kv_width())],
             Some(latent) => {
                 let kv_rank = f64::from(latent.kv_rank);
-                let mut opening = match latent.query_rank.map(f64::from) {
-                    Some(rank) => vec![Matrix::new(hidden, rank), Matrix::new(rank, queries)],
-                    None => vec![Matrix::new(hidden, queries)],
-                };
-                opening.push(Matrix::new(hidden, kv_rank + f64::from(latent.rotary_size)));
+                let query_rank = latent.query_rank.map(f64::from);
                 let head_width = self.plain_key_size() + self.value_size();
-                opening.push(Matrix::new(kv_rank, self.heads() * head_width));
+                let mut opening = Vec::from_iter(query_rank.map(|rank| Matrix::new(hidden, rank)));
+                opening.extend([
+                    Matrix::new(hidden, kv_rank + f64::from(latent.rotary_size)),
+                    Matrix::new(query_rank.unwrap_or(hidden), queries),
+                    Matrix::new(kv_rank, self.heads() * head_width),
+                ]);
                 opening
             }
         };
@@ -145,6 +158,25 @@ impl Shape<'_> {
             opening,
             closing: Matrix::new(self.heads() * self.value_size(), hidden),
         }
+    }
+
+    /// Attention's opening matrices: those down to a low rank, and those up to the heads.
+    pub(super) fn split_opening<'b>(&self, attention: &'b Block) -> (&'b [Matrix], &'b [Matrix]) {
+        let down = |latent: Latent| 1 + usize::from(latent.query_rank.is_some());
+        attention
+            .opening
+            .split_at(self.model.latent.map_or(0, down))
+    }
+
+    /// The matrix that joins a hidden state with the next token's embedding, for multi-token
+    /// prediction.
+    pub(super) fn mtp_projection(&self) -> Matrix {
+        Matrix::new(2.0 * self.hidden(), self.hidden() / self.tp)
+    }
+
+    /// That matrix, the norms of its two inputs, and the norm before the output head.
+    pub(super) fn mtp_parameters(&self) -> f64 {
+        self.mtp_projection().weights() + 3.0 * self.norm_parameters()
     }
 
     /// One of `parts` of an MLP.
@@ -235,15 +267,15 @@ impl Shape<'_> {
             Some(latent) => f64::from(latent.kv_rank + latent.query_rank.unwrap_or(0)),
             None => 0.0,
         };
-        let router = experts * self.hidden();
+        let router = f64::from(has_experts) * self.router().weights();
         Parameters {
-            dense: attention + mlp + norms + latent_norms + router,
+            dense: self.blocks() * (attention + mlp + norms + latent_norms) + router,
             experts: experts * self.block_parameters(&self.expert()),
         }
     }
 
     pub(super) fn parameters(&self) -> f64 {
-        let layers: f64 = (0..self.model.layers)
+        let layers: f64 = (0..self.model.layers + self.mtp_layers)
             .flat_map(|layer| self.layer_parameters(self.model.has_experts(layer)).parts())
             .sum();
         let head = if self.is_tied() {
@@ -251,7 +283,8 @@ impl Shape<'_> {
         } else {
             self.head().weights()
         };
-        self.embedding_parameters() + layers + self.norm_parameters() + head
+        let mtp = f64::from(self.mtp_layers) * self.mtp_parameters();
+        self.embedding_parameters() + layers + self.norm_parameters() + head + mtp
     }
 
     /// Twice the keys that a mean query sees, which without a window is the sequence.
@@ -268,20 +301,23 @@ impl Shape<'_> {
 
     /// The FLOPs of both passes without recomputation, as Megatron-LM counts them.
     pub(super) fn flops_per_token(&self) -> f64 {
-        let layers: f64 = (0..self.model.layers)
+        let layers: f64 = (0..self.model.layers + self.mtp_layers)
             .map(|layer| self.layer_flops(layer))
             .sum();
-        layers + FLOPS_PER_WEIGHT * self.head().weights()
+        let head = self.head().weights();
+        let mtp = f64::from(self.mtp_layers) * (self.mtp_projection().weights() + head);
+        layers + FLOPS_PER_WEIGHT * (head + mtp)
     }
 
     fn layer_flops(&self, layer: u32) -> f64 {
         let has_experts = self.model.has_experts(layer);
-        let mut weights = self.attention().weights() + self.dense_mlp(has_experts).weights();
+        let per_block = self.attention().weights() + self.dense_mlp(has_experts).weights();
+        let mut weights = self.blocks() * per_block;
         if has_experts {
             weights += self.top_k() * self.expert().weights();
         }
         // Attention too takes twice as much on the way back.
-        FLOPS_PER_WEIGHT * weights + 3.0 * self.attention_flops(layer)
+        FLOPS_PER_WEIGHT * weights + 3.0 * self.blocks() * self.attention_flops(layer)
     }
 }
 
@@ -298,6 +334,7 @@ mod tests {
             sequence: SEQUENCE,
             tp: 1.0,
             expert_tp: 1.0,
+            mtp_layers: 0,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::chunks::ModelChunk;
 use super::memory::SHARDS_WEIGHTS;
-use super::shape::ELEMENT_BYTES;
+use super::shape::{ELEMENT_BYTES, Parameters};
 use super::{Exchange, Grid, Team};
 use crate::scenario::{Op, Training};
 
@@ -28,6 +28,15 @@ impl Buckets {
     /// `step_s` is the step's length without communication.
     pub(super) fn new(training: &Training, grid: &Grid, chunk: &ModelChunk, step_s: f64) -> Self {
         let count = (buckets_wanted(training, grid, chunk, step_s).ceil() as u32).max(1);
+        Self::of_count(training, grid, chunk.parameters, count)
+    }
+
+    pub(super) fn of_count(
+        training: &Training,
+        grid: &Grid,
+        parameters: Parameters,
+        count: u32,
+    ) -> Self {
         let exchanges = |op: Op, bytes_each: f64, holders: &[(Team, f64)]| -> Vec<Exchange> {
             holders
                 .iter()
@@ -38,8 +47,8 @@ impl Buckets {
                 .collect()
         };
         let replicas = [
-            (Team::Replicas, chunk.parameters.dense),
-            (Team::ExpertReplicas, chunk.parameters.experts),
+            (Team::Replicas, parameters.dense),
+            (Team::ExpertReplicas, parameters.experts),
         ];
         let [dense_shard, expert_shard] = replicas.map(|(team, parameters)| match training.zero {
             0 => parameters,

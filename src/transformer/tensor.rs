@@ -15,7 +15,14 @@ impl Layers<'_> {
             pass.compute(product);
             return;
         }
-        let bytes = self.tokens() * self.token_bytes();
+        // Transformer Engine casts a product's input before it is gathered. Sums keep 16 bits.
+        let bytes = match op {
+            Op::AllGather => self.tokens() * self.shape.hidden() * self.gpu.element_bytes(),
+            _ => self.tokens() * self.token_bytes(),
+        };
+        if self.training.sequence_parallel && self.training.micro_batch > 1 {
+            pass.compute(self.gpu.reordering(bytes));
+        }
         pass.call_beside(Exchange::new(Team::Tensor, op, bytes), product * overlapped);
         pass.compute(product * (1.0 - overlapped));
     }

@@ -119,14 +119,9 @@ impl<'a> Pricing<'a> {
     fn link_rates(&self) -> ByReach<f64> {
         let layout = self.communicator.layout;
         let tuning = self.communicator.tuning();
-        let inner_share = if layout.is_scale_up() {
-            tuning.scale_up_efficiency
-        } else {
-            tuning.pcie_efficiency
-        };
         let rates = self.choice.rates(layout);
         ByReach {
-            inner: rates.inner.0 * inner_share.0,
+            inner: rates.inner.0 * layout.inner_efficiency(tuning),
             outer: rates.outer.0 * tuning.nic_efficiency.0,
         }
     }

@@ -41,6 +41,11 @@ impl StageGroups {
         groups
     }
 
+    /// The pairs of all stages and both directions.
+    pub(super) fn all_pairs(&self) -> Vec<Vec<u32>> {
+        self.pairs.values().flatten().cloned().collect()
+    }
+
     /// A stage's groups of one team. There are none if the team makes no calls.
     pub(super) fn of_team(&self, stage: usize, team: Team) -> &[Vec<u32>] {
         self.teams.get(&(stage, team)).map_or(&[], Vec::as_slice)

@@ -1,12 +1,15 @@
 //! A training step, with each collective at its closed form and one GPU standing for each stage.
 
+mod bound;
 mod groups;
+mod recomputation;
 mod schedule;
 mod sharing;
 mod tiers;
 mod transfers;
 mod warnings;
 
+pub(crate) use bound::StepBound;
 pub(crate) use transfers::Transfer;
 pub(crate) use warnings::training_warnings;
 
@@ -35,6 +38,8 @@ pub(crate) struct TrainingEstimate {
     pub(crate) tier_shares: PerKind<Vec<(LinkKind, f64)>>,
     /// A kind whose groups cross from one scale-up domain to another, though they need not.
     straddling: Option<Parallelism>,
+    /// A setting of recomputation that costs time and saves no memory.
+    wasted_recomputation: Option<String>,
     /// The memory of the stage that needs most.
     pub(crate) memory: Memory,
     pub(crate) parameters: f64,
@@ -77,7 +82,7 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         .collect();
     let estimate = TrainingEstimate {
         timing: run.mean_step,
-        other_stack_extra_s: other_stack_step_s(fabric, training, gpus.len() as u32, &groups)
+        other_stack_extra_s: other_stack_step_s(fabric, training, gpus)
             .map(|step_s| step_s - run.mean_step.step_s),
         bubble_ratio: bubble_ratio(&program, training, &times),
         communication_s: PerKind::most(communication_s),
@@ -86,9 +91,8 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
         straddling: program
             .grid
             .straddling(&domains, fabric.scenario.domain_gpus()),
-        memory: memories
-            .max_by(|a, b| a.total().total_cmp(&b.total()))
-            .unwrap_or_default(),
+        wasted_recomputation: recomputation::wasted(fabric.scenario, training, &program.grid),
+        memory: Memory::fullest(memories),
         parameters: program.parameters,
         tokens_per_step: program.tokens_per_step,
         flops_per_token: program.flops_per_token,
@@ -103,12 +107,7 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
 }
 
 /// A step that passes a limit only on the other stack has no such figure.
-fn other_stack_step_s(
-    fabric: &Fabric<'_>,
-    training: &Training,
-    gpus: u32,
-    groups: &StageGroups,
-) -> Option<f64> {
+fn other_stack_step_s(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -> Option<f64> {
     if training.compute_time.is_some() || !fabric.scenario.tuning.compute.has_two_stacks() {
         return None;
     }
@@ -116,13 +115,16 @@ fn other_stack_step_s(
         stack: training.stack.other(),
         ..training.clone()
     };
-    let program = Program::new(fabric.scenario, &training, gpus).ok()?;
-    let (times, _) = transfers::time_all(fabric, &program, groups).ok()?;
-    Some(
-        schedule::follow(&program, &training, &times)
-            .mean_step
-            .step_s,
-    )
+    step_s(fabric, &training, gpus).ok()
+}
+
+/// The mean step alone. `gpus` are the cluster's, in the job's order.
+pub(crate) fn step_s(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -> Result<f64> {
+    let program = Program::new(fabric.scenario, training, gpus.len() as u32)?;
+    let groups = StageGroups::new(&program, gpus);
+    let (times, _) = transfers::time_all(fabric, &program, &groups)?;
+    let run = schedule::follow(&program, training, &times);
+    Ok(run.mean_step.step_s)
 }
 
 /// Follows the step again with only the collectives inside layers taking any time. What a stage

@@ -1,12 +1,12 @@
 //! The time of each stage's collectives and messages, by their closed forms.
 
-use super::{StageGroups, StageTimes, sharing};
-use crate::collective::{Call, Layout};
+use super::sharing::{SharedCall, spread};
+use super::{StageGroups, StageTimes};
+use crate::collective::Call;
 use crate::error::Result;
 use crate::fabric::Fabric;
-use crate::formula::overheads;
 use crate::scenario::{Algorithm, Op, Parallelism};
-use crate::transformer::{Direction, Program};
+use crate::transformer::{Direction, Exchange, Program};
 use std::collections::BTreeMap;
 
 /// A call as one group makes it. A message between stages is a direct reduce between two GPUs.
@@ -58,12 +58,7 @@ impl Timer<'_> {
             if calls == 0 {
                 continue;
             }
-            let call = Call {
-                op: exchange.op,
-                size: exchange.size,
-                algorithm: exchange.algorithm(),
-                barrier: false,
-            };
+            let call = call_of(*exchange);
             let groups = self.groups.of_team(number, exchange.team);
             times.exchanges_s[index] = self.time(groups, exchange.team.kind(), call, calls)?;
         }
@@ -77,15 +72,34 @@ impl Timer<'_> {
         for direction in Direction::BOTH {
             let pairs = self.groups.pairs(number, direction);
             if !pairs.is_empty() {
+                let alone_s = self.time(pairs, Parallelism::Pp, message, messages)?;
+                let pass_s = stage.compute_s * f64::from(program.steps) / messages as f64;
                 times.messages_s[direction as usize] =
-                    self.time(pairs, Parallelism::Pp, message, messages)?;
+                    self.colliding_s(pairs, message, alone_s, pass_s)?;
             }
         }
         Ok(times)
     }
 
-    /// The time of a call that all `groups` make at once, `calls` times over all steps. The first
-    /// of those that are spread over most nodes sets the pace.
+    /// A message that outlasts a pass meets the next, which goes the other way, on their NICs.
+    fn colliding_s(
+        &self,
+        pairs: &[Vec<u32>],
+        message: Call,
+        alone_s: f64,
+        pass_s: f64,
+    ) -> Result<f64> {
+        if alone_s <= pass_s {
+            return Ok(alone_s);
+        }
+        let fabric = self.fabric;
+        let own = SharedCall::new(fabric, pairs, Parallelism::Pp)?;
+        let shared = own.among(&fabric.topology, &self.groups.all_pairs())?;
+        let added_s = shared.time_s(fabric, message)? - alone_s;
+        Ok(alone_s + added_s * (1.0 - pass_s / alone_s))
+    }
+
+    /// The time of a call that all `groups` make at once, `calls` times over all steps.
     fn time(
         &mut self,
         groups: &[Vec<u32>],
@@ -93,18 +107,13 @@ impl Timer<'_> {
         call: Call,
         calls: u64,
     ) -> Result<f64> {
-        debug_assert!(!groups.is_empty());
-        let fabric = self.fabric;
-        let widest = groups.iter().rev().max_by_key(|gpus| self.spread(gpus));
-        let gpus = widest.cloned().unwrap_or_default();
-        let layout = Layout::new(fabric.scenario, &fabric.topology, gpus.clone())?;
-        let outer_rate = sharing::outer_rate(&fabric.topology, &layout, groups, kind)?;
-        let time_s = overheads::time_s(fabric, &layout, call, outer_rate)?;
+        let shared = SharedCall::new(self.fabric, groups, kind)?;
+        let time_s = shared.time_s(self.fabric, call)?;
         let calls_per_step = calls as f64 / f64::from(self.program.steps);
         self.keep_if_heaviest(Transfer {
             kind,
             call,
-            gpus,
+            gpus: shared.widest,
             calls_per_step,
         });
         Ok(time_s)
@@ -114,7 +123,7 @@ impl Timer<'_> {
     fn keep_if_heaviest(&mut self, transfer: Transfer) {
         let weight = |transfer: &Transfer| {
             let bytes = transfer.calls_per_step * transfer.call.size as f64;
-            (self.spread(&transfer.gpus), bytes)
+            (spread(&self.fabric.topology, &transfer.gpus), bytes)
         };
         let key = (transfer.kind, transfer.call.op, transfer.gpus.len());
         let known = self.heaviest.get(&key);
@@ -122,11 +131,13 @@ impl Timer<'_> {
             self.heaviest.insert(key, transfer);
         }
     }
+}
 
-    /// How many scale-up domains a group passes through, in its order.
-    fn spread(&self, gpus: &[u32]) -> usize {
-        let topology = &self.fabric.topology;
-        gpus.chunk_by(|&a, &b| topology.domain_of(a) == topology.domain_of(b))
-            .count()
+pub(super) fn call_of(exchange: Exchange) -> Call {
+    Call {
+        op: exchange.op,
+        size: exchange.size,
+        algorithm: exchange.algorithm(),
+        barrier: false,
     }
 }

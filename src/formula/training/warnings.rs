@@ -38,6 +38,7 @@ pub(crate) fn training_warnings(
             straddling_warning(estimate),
             communication_warning(scenario, estimate, timing),
             memory_warning(scenario, training, estimate),
+            recomputation_warning(estimate),
             convergence_warning(training),
         ];
         for warning in found.into_iter().flatten() {
@@ -87,7 +88,7 @@ fn memory_warning(
         return None;
     }
     let remedies = if training.model.is_some() {
-        "tp, pp or zero, or set recompute"
+        "tp, pp or zero, or set recompute; `fabricsim layout` finds a layout that fits"
     } else {
         "zero"
     };
@@ -95,6 +96,13 @@ fn memory_warning(
         "the model does not fit in memory: a GPU needs {} and has {}; raise {remedies}",
         Bytes::readable(needed),
         Bytes::readable(available)
+    ))
+}
+
+fn recomputation_warning(estimate: &TrainingEstimate) -> Option<String> {
+    let setting = estimate.wasted_recomputation.as_ref()?;
+    Some(format!(
+        "{setting} costs time and saves no memory here; remove it, or list other recompute_modules"
     ))
 }
 

@@ -13,7 +13,7 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     /// Whether NVLink joins the nodes of a whole rack, as in an NVL72.
-    pub(super) fn is_rack_scale(&self) -> bool {
+    pub(crate) fn is_rack_scale(&self) -> bool {
         self.preset.starts_with("gb")
     }
 }

@@ -32,6 +32,8 @@ const USUAL_GPUS_PER_HOST: usize = 8;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Options {
     pub(crate) gpu: Option<&'static Gpu>,
+    /// The nodes of a training job.
+    pub(crate) nodes: Option<u32>,
     pub(crate) gpus: Option<usize>,
     pub(crate) nics: Option<usize>,
     /// The adapters that carry NCCL's traffic. If the list is empty, all of them do.

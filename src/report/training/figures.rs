@@ -62,7 +62,7 @@ impl Figures {
         )
     }
 
-    fn new(
+    pub(crate) fn new(
         scenario: &Scenario,
         index: usize,
         estimate: &TrainingEstimate,

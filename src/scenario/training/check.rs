@@ -11,7 +11,7 @@ const MAX_PARAMETERS: f64 = 1e14;
 const MAX_ACCUMULATION: u32 = 1_000_000;
 
 impl Training {
-    pub(in crate::scenario) fn check(&self, node: &Node, gpus: u32) -> Result<()> {
+    pub(crate) fn check(&self, node: &Node, gpus: u32) -> Result<()> {
         self.check_synchronization()?;
         if self.compute_time == Some(Duration::ZERO) {
             return Err(Error::setting("compute_time", "must be above zero"));

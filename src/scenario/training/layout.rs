@@ -6,6 +6,7 @@ use crate::scenario::{Transformer, within};
 
 /// The limit on a sequence, a batch and each degree of parallelism.
 const MAX_COUNT: u32 = 1 << 26;
+const MAX_MTP_LAYERS: u32 = 16;
 /// The limit on `expert_skew` without expert parallelism, where it has no effect.
 const MAX_IDLE_SKEW: f64 = 1e6;
 
@@ -31,6 +32,7 @@ impl Training {
         for (key, count) in counts {
             within(key, count, 1..=MAX_COUNT)?;
         }
+        within("mtp_layers", self.mtp_layers, 0..=MAX_MTP_LAYERS)?;
         let max_skew = if self.ep > 1 {
             f64::from(self.ep - 1)
         } else {

@@ -3,7 +3,7 @@
 mod check;
 mod layout;
 
-use super::{IdleKeys, Model, Scenario, Transformer, keywords};
+use super::{Family, IdleKeys, Model, Scenario, Transformer, Work, Workload, keywords};
 use crate::units::{Bytes, Count, Duration, Ratio, Share};
 
 keywords! {
@@ -12,8 +12,34 @@ keywords! {
 }
 
 keywords! {
-    /// What the backward pass computes again rather than keeps: nothing, the attention scores, or whole layers.
-    Recompute { None = "none", Selective = "selective", Full = "full" }
+    /// What the backward pass computes again rather than keeps.
+    Recompute {
+        None = "none",
+        /// The modules in `recompute_modules`.
+        Selective = "selective",
+        /// All but attention, the exchanges and every second matrix product, as in torchtitan.
+        Operations = "operations",
+        /// Whole layers.
+        Full = "full",
+    }
+}
+
+keywords! {
+    /// A part of a layer that can be computed again. The names are Megatron-LM's.
+    Module {
+        /// The attention scores, which flash attention never keeps.
+        CoreAttention = "core_attn",
+        Norms = "layernorm",
+        /// The projections of latent attention from its low rank up to the heads.
+        LatentProjections = "mla_up_proj",
+        /// The MLP of a layer without experts.
+        Mlp = "mlp",
+        /// The activation function of the routed experts.
+        ExpertActivation = "moe_act",
+        SharedExperts = "shared_experts",
+        /// All experts, with their exchanges.
+        Experts = "moe",
+    }
 }
 
 keywords! {
@@ -76,7 +102,7 @@ const TRANSFORMER_KEYS: &[&str] = &[
     "model", "sequence", "global_batch", "micro_batch", "tp", "pp", "cp", "ep", "order",
     "expert_skew", "virtual_stages", "stage_layers", "sequence_parallel", "recompute",
     "recompute_share", "flash_attention", "tp_overlap", "pp_overlap", "ep_overlap", "cp_exchange",
-    "expert_tp", "expert_dispatch", "expert_nodes", "pipeline",
+    "expert_tp", "expert_dispatch", "expert_nodes", "pipeline", "recompute_modules", "mtp_layers",
 ];
 #[rustfmt::skip]
 const COMMON_KEYS: &[&str] = &[
@@ -107,6 +133,8 @@ pub(crate) struct Training {
     pub(crate) stage_layers: Vec<u32>,
     pub(crate) sequence_parallel: bool,
     pub(crate) recompute: Recompute,
+    pub(crate) recompute_modules: Vec<Module>,
+    pub(crate) mtp_layers: u32,
     pub(crate) flash_attention: Option<bool>,
     pub(crate) recompute_share: Share,
     pub(crate) tp_overlap: bool,
@@ -158,6 +186,8 @@ impl Default for Training {
             stage_layers: Vec::new(),
             sequence_parallel: false,
             recompute: Recompute::None,
+            recompute_modules: vec![Module::CoreAttention],
+            mtp_layers: 0,
             flash_attention: None,
             recompute_share: Share::WHOLE,
             tp_overlap: false,
@@ -206,6 +236,16 @@ impl Training {
 
     pub(crate) fn expert_tp(&self) -> u32 {
         self.expert_tp.unwrap_or(self.tp)
+    }
+
+    pub(crate) fn has_flash_attention(&self, model: &Transformer) -> bool {
+        self.flash_attention.unwrap_or(model.family != Family::Gpt)
+    }
+
+    /// All keys of a workload that trains so.
+    pub(crate) fn to_table(&self) -> toml::Table {
+        let workload = Workload::new(Work::Training(Box::new(self.clone())));
+        toml::Table::try_from(workload).expect("a workload is a table")
     }
 
     pub(crate) fn overlaps_sends(&self) -> bool {
@@ -303,6 +343,9 @@ impl Training {
         }
         if self.cp == 1 {
             idle.add(table, &["cp_exchange"], "cp is 1");
+        }
+        if self.recompute != Recompute::Selective {
+            idle.add(table, &["recompute_modules"], "recompute is not selective");
         }
         if self.recompute == Recompute::None {
             idle.add(table, &["recompute_share"], "recompute is none");

@@ -5,7 +5,7 @@ use crate::scenario::{
     Algorithm, Collective, Flow, Flows, Indices, Model, OneOrMany, Op, Parallelism, Pattern,
     Recompute, TraceReplay, Training,
 };
-use crate::scenario::{ContextExchange, Dispatch, Pipeline, Precision, Sizes, Stack};
+use crate::scenario::{ContextExchange, Dispatch, Module, Pipeline, Precision, Sizes, Stack};
 use crate::units::{Bytes, Count, Duration, Ratio, Share};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -89,6 +89,10 @@ pub(in crate::scenario) struct WorkloadTable {
     stage_layers: Vec<u32>,
     sequence_parallel: bool,
     recompute: Recompute,
+    /// What `selective` recomputation computes again.
+    recompute_modules: Vec<Module>,
+    /// Modules for multi-token prediction. Each adds a layer and a second pass through the output head.
+    mtp_layers: u32,
     /// Whether attention scores stay out of memory; unless set, in all but the gpt family.
     flash_attention: Option<bool>,
     /// The share of the layers that `recompute` applies to.
@@ -177,6 +181,8 @@ impl From<WorkloadTable> for Workload {
                 stage_layers: table.stage_layers,
                 sequence_parallel: table.sequence_parallel,
                 recompute: table.recompute,
+                recompute_modules: table.recompute_modules,
+                mtp_layers: table.mtp_layers,
                 flash_attention: table.flash_attention,
                 recompute_share: table.recompute_share,
                 tp_overlap: table.tp_overlap,
@@ -276,6 +282,8 @@ impl From<Workload> for WorkloadTable {
             stage_layers: training.stage_layers,
             sequence_parallel: training.sequence_parallel,
             recompute: training.recompute,
+            recompute_modules: training.recompute_modules,
+            mtp_layers: training.mtp_layers,
             flash_attention: training.flash_attention,
             recompute_share: training.recompute_share,
             tp_overlap: training.tp_overlap,

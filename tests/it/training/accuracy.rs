@@ -13,7 +13,8 @@ struct Run {
 fn published() -> Vec<Run> {
     let table = include_str!("../../../accuracy/steps.csv");
     let run = |record: csv::StringRecord| {
-        let mut scenario = Scenario::load(&record[3]).unwrap();
+        let presets = Vec::from_iter(record[3].split(' '));
+        let mut scenario = Scenario::from_toml(&format!("include = {presets:?}")).unwrap();
         for setting in keyed(&format!("kind=training {}", &record[4])) {
             let (key, value) = setting.split_once('=').unwrap();
             scenario.set(key, value).unwrap();

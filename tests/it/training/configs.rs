@@ -97,3 +97,16 @@ fn what_is_left_out_is_named() {
     let uneven = json!({ "intermediate_size": [256, 256, 128, 128] });
     assert_fails(&estimate(&config(uneven)), 2, &["from layer to layer"]);
 }
+
+#[test]
+fn a_longcat_layer_has_two_blocks_and_one_set_of_experts() {
+    let (parameters, _) = read(json!({
+        "model_type": "longcat_flash", "num_layers": 2, "n_routed_experts": 8, "moe_topk": 2,
+        "expert_ffn_hidden_size": 32, "zero_expert_num": 4, "zero_expert_type": "identity"
+    }));
+    // The router also has an output for each identity expert.
+    assert_eq!(
+        parameters,
+        2.0 * (2.0 * (LAYER + MLP) + EXPERTS + 4.0 * 64.0) + ENDS
+    );
+}

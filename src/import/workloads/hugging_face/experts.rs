@@ -69,6 +69,24 @@ pub(super) fn add(config: &Config, model: &mut Transformer) -> Result<()> {
         model.mlp_width = Some(dense_width);
     }
 
+    let groups = config.find(&["n_group", "num_expert_groups"])?;
+    if let (Some(groups), Some(top_groups)) = (groups, config.find(&["topk_group"])?)
+        && (1..groups).contains(&top_groups)
+        && config.text(&["topk_method"]) != Some("greedy")
+    {
+        model.expert_groups = Some(groups);
+        model.top_groups = Some(top_groups);
+    }
+    model.identity_experts = config.find(&["zero_expert_num"])?;
+    // A LongCat layer has two blocks, each with a dense MLP, and the experts beside them.
+    if config.model_type.starts_with("longcat_flash") {
+        config.entry(&["zero_expert_type"]);
+        model.blocks = Some(2);
+        model.shared_width = model.mlp_width;
+        model.layers = config.find(&["num_layers"])?.unwrap_or(model.layers / 2);
+        model.check_ranges()?;
+    }
+
     let layers = expert_layers(config, model.layers)?;
     let first = layers.first().copied().unwrap_or(model.layers);
     if layers.iter().copied().eq(first..model.layers) {

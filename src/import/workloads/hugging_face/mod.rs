@@ -20,7 +20,13 @@ const EXTRA_LAYERS: &[&str] = &[
 
 /// Reads a model's sizes, and adds to `warnings` what it leaves out. Of a model with several parts,
 /// the language model is read. Small extras, such as Qwen's biases, are left out in silence.
-pub(crate) fn parse(text: &str, name: &str, warnings: &mut Vec<String>) -> Result<Transformer> {
+/// `mtp_layers` is what the workload trains.
+pub(crate) fn parse(
+    text: &str,
+    name: &str,
+    mtp_layers: u32,
+    warnings: &mut Vec<String>,
+) -> Result<Transformer> {
     let document: Value = serde_json::from_str(&without_title(text)).map_err(|error| {
         Error::input(format!(
             "is not JSON: {error}; give the model's config.json, with no comments or NaN"
@@ -59,9 +65,10 @@ pub(crate) fn parse(text: &str, name: &str, warnings: &mut Vec<String>) -> Resul
             config.model_type
         ));
     }
-    if config.find(EXTRA_LAYERS)?.is_some_and(|layers| layers > 0) {
-        warnings
-            .push("multi-token prediction is not modelled, so its layers are left out".to_owned());
+    if let Some(layers @ 1..) = config.find(EXTRA_LAYERS)?.filter(|_| mtp_layers == 0) {
+        warnings.push(format!(
+            "its multi-token prediction is left out; set mtp_layers = {layers} to train that too"
+        ));
     }
     let unread = config.unread_sizes();
     if !unread.is_empty() {

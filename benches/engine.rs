@@ -169,22 +169,23 @@ fn time(row: &Row) -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// The library has no `plan`, so this row goes through the binary.
-fn time_plan(name: &str) -> Result<(), Box<dyn std::error::Error>> {
-    let scenario = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/benches/scenarios/llama-on-512.toml"
-    );
+/// The library has no studies, so these rows go through the binary.
+const STUDIES: [(&str, &str); 2] = [
+    (
+        "flow: the loss that 512 GPUs tolerate",
+        "plan llama-on-512.toml --vary impairment.loss --max-slowdown 5%",
+    ),
+    (
+        "layout: Llama 3 70B on 512",
+        "layout llama-on-512.toml --free all",
+    ),
+];
+
+fn time_study(name: &str, command: &str) -> Result<(), Box<dyn std::error::Error>> {
     let started = Instant::now();
     let output = std::process::Command::new(env!("CARGO_BIN_EXE_fabricsim"))
-        .args([
-            "plan",
-            scenario,
-            "--vary",
-            "impairment.loss",
-            "--max-slowdown",
-            "5%",
-        ])
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/scenarios"))
+        .args(command.split(' '))
         .env("RAYON_NUM_THREADS", "1")
         .output()?;
     if !output.status.success() {
@@ -204,9 +205,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             time(row)?;
         }
     }
-    let plan = "flow: the loss that 512 GPUs bear";
-    if plan.contains(&wanted) {
-        time_plan(plan)?;
+    for (name, command) in STUDIES {
+        if name.contains(&wanted) {
+            time_study(name, command)?;
+        }
     }
     Ok(())
 }

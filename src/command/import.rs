@@ -32,7 +32,8 @@ impl Request {
                 return Err(Error::input(message).at(&workload.name));
             }
             _ if self.options.nodes.is_some() => {
-                let message = "--nodes does not apply: it is for a training job; leave it out";
+                let message = "--nodes does not apply: no file is a Megatron-LM script or torchtitan's \
+                               TOML; leave it out";
                 return Err(Error::input(message));
             }
             (Some(matrix), _) => htsim::import(matrix, &self.options)?,

@@ -184,7 +184,7 @@ impl Answer<'_> {
 
     fn method(&self) -> String {
         let mut text = format!(
-            "The closed form ranked {} for {}, and the best {} were simulated.\n{}.",
+            "The closed form ranked {} for {}, and the simulation tried {}.\n{}.",
             counted(self.shortlist.searched as f64, "layout"),
             counted(self.search.gpus(), "GPU"),
             self.found

@@ -25,8 +25,9 @@ use toml::Table;
 
 /// The closed form keeps the best layouts of this many sets of degrees.
 const MOST_RANKED: usize = 16;
-/// This many layouts are always simulated.
+/// This many layouts are always simulated, or only the best on more GPUs than the next number.
 const LEAST_SIMULATED: usize = 3;
+const LARGE_JOB_GPUS: u32 = 2048;
 /// The answer has at least this many layouts, if so many fit.
 const LEAST_LISTED: usize = 6;
 /// A layout is simulated if its closed form is faster than the best simulated step by this factor.
@@ -175,9 +176,14 @@ impl Search {
         progress: Progress<'_>,
     ) -> Result<Found> {
         let ranked = &shortlist.ranked;
-        let (first, later) = ranked.split_at(ranked.len().min(LEAST_SIMULATED));
+        let least = if self.gpus() > LARGE_JOB_GPUS {
+            1
+        } else {
+            LEAST_SIMULATED
+        };
+        let (first, later) = ranked.split_at(ranked.len().min(least));
         let level = self.level(first, progress)?;
-        let parts = Parts::new(progress, first.len() + 1);
+        let parts = Parts::new(progress, first.len().max(1));
         let run = |(part, ranked): (usize, &Ranked)| {
             let report = |share| parts.report(part, share);
             unless_cancelled(self.candidate(&ranked.layout, level, &report))

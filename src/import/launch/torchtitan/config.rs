@@ -60,7 +60,12 @@ impl<'a> Config<'a> {
             return Ok(None);
         };
         let typed = value.clone().try_into().map(Some);
-        typed.map_err(|_| self.fault(key, format!("cannot be {value}")))
+        typed.map_err(|_| {
+            self.fault(
+                key,
+                format!("is {value}, which has the wrong type or size; correct it"),
+            )
+        })
     }
 
     /// A key of `[parallelism]`, which older releases have in `[training]` or `[experimental]`.

@@ -50,7 +50,8 @@ impl Request {
         let page_place = documents.reserve_page(self.page.as_ref())?;
         let locate = |error| draft.locate(error);
         let search = Search::new(draft, free, margin).map_err(locate)?;
-        let shortlist = stage(observer, |progress| search.shortlist(progress)).map_err(locate)?;
+        let shortlist =
+            stage(observer, |progress| search.shortlist(1.0, progress)).map_err(locate)?;
         let found = stage(observer, |progress| {
             search.simulate(&shortlist, !free.is_empty(), progress)
         })

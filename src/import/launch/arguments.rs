@@ -43,9 +43,7 @@ impl<'a> Arguments<'a> {
         let mut unresolved = Vec::new();
         for word in words {
             let word = word.trim_end_matches([';', '"', '\'']);
-            let name = word
-                .strip_prefix("--")
-                .or((word == "-N").then_some("nodes"));
+            let name = word.strip_prefix("--");
             match (name, flags.last_mut()) {
                 (Some(name), _) => {
                     let (name, value) = name
@@ -119,7 +117,7 @@ impl<'a> Arguments<'a> {
         let text = values.join(" ");
         if let Some(missing) = unresolved_name(&text) {
             let message = format!(
-                "needs `{missing}`, which the script does not resolve; set it at the top of the script"
+                "needs `{missing}`, which the script does not resolve; give it a plain value in the script"
             );
             return Err(self.fault(name, message));
         }

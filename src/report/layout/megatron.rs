@@ -111,7 +111,12 @@ impl Flags {
             Dispatch::DeepEp => "flex",
         };
         self.add("moe-token-dispatcher-type", dispatcher);
+        self.switch("moe-grouped-gemm", true);
         let overlaps = layout.ep > 1 && layout.ep_overlap;
+        if overlaps && layout.pp > 1 && layout.virtual_stages == 1 {
+            self.missing
+                .push("ep_overlap in a pipeline without virtual stages".to_owned());
+        }
         self.switch("overlap-moe-expert-parallel-comm", overlaps);
     }
 
@@ -119,6 +124,7 @@ impl Flags {
         self.switch("use-distributed-optimizer", layout.zero > 0);
         if layout.zero > 1 {
             self.switch("use-megatron-fsdp", true);
+            self.add("ckpt-format", "fsdp_dtensor");
             let strategy = ["optim_grads", "optim_grads_params"][layout.zero as usize - 2];
             self.add("data-parallel-sharding-strategy", strategy);
         }

@@ -145,7 +145,7 @@ impl Answer<'_> {
         // The state shrinks in proportion to the GPUs at best.
         let least_gpus = (f64::from(search.gpus()) * state / search.usable_bytes()).ceil();
         remedies.push(match state > search.usable_bytes() {
-            true => format!("more than {}", counted(least_gpus, "GPU")),
+            true => format!("at least {}", counted(least_gpus, "GPU")),
             false => "more GPUs".to_owned(),
         });
         Some(format!(
@@ -242,6 +242,9 @@ impl Answer<'_> {
             }
         }
         let mut text = lines.join(" \\\n") + "\n";
+        if choice.layout.zero > 1 {
+            text += "# Megatron-FSDP needs CUDA_DEVICE_MAX_CONNECTIONS to be unset, or above 1.\n";
+        }
         if !missing.is_empty() {
             text += &format!(
                 "# Megatron-LM has no flag for {}.\n",
@@ -366,8 +369,7 @@ impl Answer<'_> {
             return Page::new(title, self.obstacle().unwrap_or_default());
         };
         let legend = "The network's share is the time in which the busiest GPU waits for transfers, \
-                      on scale-up links or on the fabric. Each row is the best layout with its \
-                      degrees of parallelism.";
+                      on scale-up links or on the fabric.";
         let layouts = Section::new("The fastest layouts")
             .table(&HEADER, self.rows(choice))
             .text(legend)

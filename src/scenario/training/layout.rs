@@ -192,7 +192,7 @@ impl Training {
         let total: u64 = self.stage_layers.iter().copied().map(u64::from).sum();
         if self.stage_layers.len() as u64 != chunks || total != u64::from(layers) {
             let message = format!(
-                "list {chunks} counts, pp × virtual_stages, that add up to the {layers} layers"
+                "list as many counts as pp × virtual_stages, which is {chunks}, with a sum of {layers} layers"
             );
             return Err(Error::setting("stage_layers", message));
         }

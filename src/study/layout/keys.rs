@@ -78,7 +78,10 @@ impl FixedKeys {
 pub(super) fn settings(given: &Training, layout: &Training) -> Table {
     let [usual, given, own] = [&Training::default(), given, layout].map(Training::to_table);
     let setting = |(key, _): (&str, _)| -> Option<(String, Value)> {
-        let value = own.get(key)?;
+        // An empty `stage_layers` is absent from a table, and must still replace a given one.
+        let cleared = Value::Array(Vec::new());
+        let is_cleared = key == "stage_layers" && given.contains_key(key);
+        let value = own.get(key).or(is_cleared.then_some(&cleared))?;
         let differs = |other: &Table| other.get(key) != Some(value);
         let is_shown = ALWAYS_SHOWN.contains(&key) || differs(&usual) || differs(&given);
         is_shown.then(|| (key.to_owned(), value.clone()))

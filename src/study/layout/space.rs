@@ -282,6 +282,12 @@ impl Space<'_> {
             own.recompute = Recompute::Full;
             own.recompute_share = share;
         });
+        // A pass that hides another's exchanges cannot also repeat its own.
+        if layout.ep_overlap && layout.ep > 1 {
+            let mut selective = selective;
+            selective.retain(|own| !own.recompute_modules.contains(&Module::Experts));
+            return vec![selective];
+        }
         vec![selective, full]
     }
 

@@ -101,6 +101,52 @@ fn a_script_is_followed_and_never_run() {
 }
 
 #[test]
+fn every_way_to_calculate_a_degree_is_followed() {
+    let ways = [
+        "TP=1; ((TP*=4))",
+        "TP=3; ((TP++))",
+        "A=2; ((TP = A * 2))",
+        "A=2; let TP=A*2",
+        "A=8; TP=`expr $A / 2`",
+        "A=2; TP=$(expr $A \\* 2)",
+        "declare -i TP=2*2",
+        "f() { shift; TP=$1; }; f 2 4",
+    ];
+    for way in ways {
+        let script = format!(
+            "{way}\npython train.py {MODEL} `# degrees` \\\n --tensor-model-parallel-size $TP"
+        );
+        assert_workload(&script, &[], json!({ "tp": 4 }));
+    }
+}
+
+#[test]
+fn every_launcher_gives_its_gpus() {
+    let launchers = [
+        ("#SBATCH --gpus-per-node=8\nsrun -N 2 -n 8 python", 8),
+        ("#SBATCH --nodes=4\n#SBATCH --ntasks=16\nsrun python", 16),
+        (
+            "#SBATCH -N 4\n#SBATCH --ntasks-per-node=1\nsrun torchrun --nproc_per_node 2",
+            8,
+        ),
+        ("deepspeed --include localhost:0,1,2,3", 4),
+        ("CUDA_VISIBLE_DEVICES=0,1 deepspeed", 2),
+        ("mpirun -np 32 -npernode 8 python", 32),
+    ];
+    for (launcher, gpus) in launchers {
+        assert_workload(
+            &format!("{launcher} train.py {MODEL}"),
+            &[],
+            json!({ "gpus": gpus }),
+        );
+    }
+    let quoted = format!(
+        "export RUN='torchrun --nnodes 3' JOB='train.py {MODEL}'\nsrun bash -c '$RUN $JOB'"
+    );
+    assert_workload(&quoted, &[], json!({ "gpus": 24 }));
+}
+
+#[test]
 fn megatrons_defaults_apply() {
     let want = json!({
         "gradient_bits": 32, "zero": 0, "overlap": false, "cp_exchange": "ring", "flash_attention": true,
@@ -170,6 +216,12 @@ fn what_is_not_understood_is_named() {
         assert!(warnings.contains(name), "{name}: {warnings}");
     }
     assert!(!warnings.contains("--lr"));
+    let script = format!("source sizes.sh\npython train.py {MODEL} \\\n # --fp16 \\\n --swiglu");
+    let (_, warnings) = imported(&script, &[]);
+    assert!(
+        warnings.contains("sizes.sh") && warnings.contains("`--swiglu` in line 4"),
+        "{warnings}"
+    );
 
     let refusals = [
         (

@@ -133,7 +133,7 @@ fn the_keys_and_the_flags_of_every_candidate_give_its_step() {
 
 #[test]
 fn a_given_key_stays_until_it_is_freed() {
-    let given = "tp=8 pp=2 overlap=false recompute=full";
+    let given = "tp=8 pp=2 stage_layers=[5,3] overlap=false recompute=full";
     let kept = search(given, &[]);
     for candidate in kept["candidates"].as_array().unwrap() {
         let settings = &candidate["settings"];
@@ -162,6 +162,14 @@ fn a_slow_network_gets_a_pipeline() {
 }
 
 #[test]
+fn a_fault_that_the_closed_form_lacks_changes_the_layout() {
+    let slow = "impairment.on=fabric impairment.bandwidth_share=0.5%";
+    let step_s = |settings: &str| number(&search(settings, &[])["choice"]["step_s"]);
+    // Two stages send least between the nodes.
+    assert!(step_s(slow) <= 1.05 * step_s(&format!("{slow} pp=2 virtual_stages=1")));
+}
+
+#[test]
 fn the_job_need_not_be_first_or_have_a_valid_layout() {
     // Three sequences cannot be divided among 12 replicas, which is the default layout.
     let jobs = JOB.replace(
@@ -178,7 +186,7 @@ fn a_search_without_an_answer_says_why() {
     let text = String::from_utf8_lossy(&output.stdout);
     // 1.68e9 parameters of 16 bytes, over 0.9 GB on each GPU.
     assert!(
-        text.contains("No layout fits in memory") && text.contains("more than 3"),
+        text.contains("No layout fits in memory") && text.contains("at least 3"),
         "{text}"
     );
     assert_eq!(output.status.code(), Some(1));

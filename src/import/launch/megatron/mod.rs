@@ -5,6 +5,7 @@
 
 mod model;
 mod patterns;
+mod size;
 mod training;
 
 use super::arguments::{Arguments, words};
@@ -13,27 +14,24 @@ use super::{Job, Size};
 use crate::error::Result;
 use crate::import::Source;
 use crate::import::cluster::Options;
-use crate::import::source::pattern;
+use crate::import::source::{excerpt, pattern};
 use wildmatch::WildMatch;
 
 /// Flags that change neither a step's time nor its memory by much: those of data, logs, checkpoints,
 /// the learning rate, initialization, numerics and single fused kernels.
 const HARMLESS: &str = "\
     *log-* logging-* *-logging *tensorboard* *wandb* *one-logger* *ckpt* *checkpoint save* load* \
-    *-save* *-load* eval-* exit-* profile* timing-* *timeout* *-interval *seed* finetune \
+    *-save* *-load* eval-* exit-* profile* timing-* *timeout* *seed* finetune \
     *data-path* data-* *dataloader* *dataset* mock-data split num-workers *-file *-dir *tokenizer* \
     tiktoken-* *mmap* eod-* reset-* train-* *lr lr-* *-lr-* *warmup* *weight-decay* clip-grad adam-* \
     *init-* *initialization *loss-scal* hysteresis *dropout* *epsilon *-eps rotary-* *rope* yarn-* \
     mscale* *-fusion *layernorm* *layer-norm *layer-scaling *softmax* *-qkv-bias qk-* *gelu \
-    squared-relu glu-* activation-func-* cross-entropy-* calculate-per-token-loss *check-for-* \
+    squared-relu glu-linear-offset activation-func-* cross-entropy-* calculate-per-token-loss *check-for-* \
     manual-gc* empty-unused-* use-mcore-models enable-experimental distributed-backend local-rank \
     *batch-size-schedule rampup-batch-size override-* *-loss-coeff moe-router-* moe-grouped-gemm \
     moe-*-eps fp8-amax-* fp8-margin fp8-interval fp8-recipe fp4-recipe ddp-average-* ddp-pad-* \
     *cuda-graph* *rng* rerun-* *async-tensor-* use-nccl-ub fsdp-double-buffer *straggler* \
     *autoresume* disable-bf16-* tp-comm-* *main-grads-dtype master-* node-rank rdzv-*";
-
-const NODE_FLAGS: [&str; 3] = ["nnodes", "num-nodes", "nodes"];
-const GPU_FLAGS: [&str; 4] = ["nproc-per-node", "num-gpus", "gpus-per-node", "gres"];
 
 pub(super) fn is_script(source: &Source) -> bool {
     pattern!(r"--(num-layers|hidden-size|tensor-model-parallel-size|micro-batch-size)\b")
@@ -49,7 +47,8 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Job> {
     let directives = source
         .lines()
         .filter_map(|(_, text)| text.trim().strip_prefix("#SBATCH"));
-    let slurm = size_of(&directives.collect::<Vec<_>>().join(" "), source);
+    let directives = Vec::from_iter(directives).join(" ");
+    let slurm = size::read(&directives, source);
     let script = follow(source, &slurm, options)?;
     let mut notes = Vec::new();
     let command = launch_command(source, &script, &mut notes)?;
@@ -69,7 +68,6 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Job> {
 
     let training = training::read(&arguments, &mut notes)?;
     let launcher = if launcher.is_empty() { &all } else { launcher }.join(" ");
-    let launched = size_of(&launcher, source);
     let unresolved_count = pattern!(r"--(nnodes|nproc.per.node)[ =](\S+)").captures_iter(&launcher);
     let missing = unresolved_count.filter_map(|found| shell::unresolved_name(&found[2]));
     for name in missing.chain(arguments.unresolved.iter().cloned()) {
@@ -77,19 +75,17 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Job> {
             "`{name}` is left out, since the script does not resolve it"
         ));
     }
-    let size = Size {
-        nodes: launched.nodes.or(slurm.nodes),
-        gpus_per_node: launched.gpus_per_node.or(slurm.gpus_per_node),
-    };
+    let devices = script.variables.get("CUDA_VISIBLE_DEVICES");
+    let devices = devices.map_or("", String::as_str);
+    let size = size::read(
+        &format!("{directives} {launcher} CUDA_VISIBLE_DEVICES={devices}"),
+        source,
+    );
     let [nodes, gpus_per_node] = size.settle(options, training.replica_gpus(), &mut notes);
     let training = training.on_gpus(nodes.saturating_mul(gpus_per_node));
 
-    notes.extend(script.guesses.iter().filter(|guess| may_matter(guess)).map(|guess| {
-        let Guess { line, condition, .. } = guess;
-        format!("assumed: `{condition}` in line {line} finds no file, argument or outside variable")
-    }));
-    let is_launchers = |flag: &str| NODE_FLAGS.contains(&flag) || GPU_FLAGS.contains(&flag);
-    let is_unknown = |flag: &&str| !is_harmless(flag) && !is_launchers(flag);
+    notes.extend(doubts(&script));
+    let is_unknown = |flag: &&str| !is_harmless(flag) && !size::is_launchers(flag);
     let mut unknown: Vec<String> = Vec::new();
     for flag in arguments.unread().filter(is_unknown) {
         let flag = format!("--{}", shown(flag));
@@ -111,7 +107,11 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Job> {
 }
 
 fn follow(source: &Source, slurm: &Size, options: &Options) -> Result<Script> {
-    let mut text = source.text.replace("\r\n", "\n");
+    let text = source.text.replace("\r\n", "\n");
+    // The parser refuses a comment in backticks, which people write between continued lines.
+    let mut text = pattern!(r"`\s*#[^`\n]*`")
+        .replace_all(&text, "")
+        .into_owned();
     // A plain list of arguments has the syntax of an array's elements.
     if words(&text)
         .next()
@@ -144,8 +144,8 @@ fn launch_command(source: &Source, script: &Script, notes: &mut Vec<String>) -> 
     let (printing, launching): (Vec<_>, Vec<_>) =
         script.commands.iter().filter(has_model).partition(prints);
     let of_flags = script
-        .values
-        .iter()
+        .variables
+        .values()
         .filter(|value| value.trim_start().starts_with("--"));
     let in_variables = Command {
         line: source.last_line(),
@@ -161,6 +161,14 @@ fn launch_command(source: &Source, script: &Script, notes: &mut Vec<String>) -> 
         }) = script.guesses.iter().find(|guess| may_matter(guess))
         {
             message += &format!("; the script does not resolve `{condition}` in line {line}");
+        }
+        let launch = script
+            .commands
+            .iter()
+            .rfind(|command| command.text.contains(".py"));
+        let own = launch.and_then(|command| command.text.rsplit(".py").next());
+        if let Some(name) = own.and_then(shell::unresolved_name) {
+            message += &format!("; the script does not resolve `{name}`");
         }
         return Err(source.fault(source.last_line(), message));
     };
@@ -179,6 +187,36 @@ fn launch_command(source: &Source, script: &Script, notes: &mut Vec<String>) -> 
     Ok(first.clone())
 }
 
+/// Where the script may do other than what was read from it.
+fn doubts(script: &Script) -> Vec<String> {
+    let mut notes = Vec::new();
+    for Guess {
+        line, condition, ..
+    } in script.guesses.iter().filter(|guess| may_matter(guess))
+    {
+        notes.push(format!(
+            "assumed: `{condition}` in line {line} finds no file, argument or outside variable"
+        ));
+    }
+    for Command { line, text } in &script.commands {
+        let command = excerpt(&shown(text));
+        if text.starts_with("--") {
+            notes.push(format!(
+                "`{command}` in line {line} is left out, as bash would leave it: a comment or a \
+                 missing backslash ends the command before it"
+            ));
+        }
+        let is_environment = pattern!(r"activate|conda|bashrc|profile|/env|venv").is_match(text);
+        if pattern!(r"^(source|\.) ").is_match(text) && !is_environment {
+            notes.push(format!(
+                "`{command}` in line {line} is not followed; paste that file in if it sets flags \
+                 or variables of the job"
+            ));
+        }
+    }
+    notes
+}
+
 /// Whether the statement sets a flag that counts, or a variable that such a flag may use.
 fn may_matter(guess: &Guess) -> bool {
     let mut flags = pattern!(r"--([a-z][\w-]*)")
@@ -187,26 +225,5 @@ fn may_matter(guess: &Guess) -> bool {
     match flags.peek() {
         Some(_) => flags.any(|flag| !is_harmless(&flag[1])),
         None => pattern!(r"\w=").is_match(&guess.statement),
-    }
-}
-
-/// The counts in the flags of torchrun, DeepSpeed or Slurm.
-fn size_of(flags: &str, source: &Source) -> Size {
-    let flags = pattern!(r"(^|\s)-N(\d)").replace_all(flags, " -N $2");
-    let arguments = Arguments::new(source, 1, words(&flags));
-    // A count may follow a type of GPU, as in `gpu:h100:8`, or the least of a range of nodes.
-    let count = |name: &&str| -> Option<u32> {
-        let value = arguments.values(name)?.first()?;
-        value
-            .rsplit([':', '-'])
-            .next()?
-            .parse()
-            .ok()
-            .filter(|&count| count > 0)
-    };
-    let tasks = || count(&"ntasks-per-node").filter(|&tasks| tasks > 1);
-    Size {
-        nodes: NODE_FLAGS.iter().find_map(count),
-        gpus_per_node: GPU_FLAGS.iter().find_map(count).or_else(tasks),
     }
 }

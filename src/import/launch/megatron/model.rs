@@ -39,7 +39,7 @@ pub(super) fn read(flags: &Arguments<'_>, tp: u32, notes: &mut Vec<String>) -> R
         vocab: padded_vocabulary(flags, tp, notes)?,
         kv_heads: flags.has("group-query-attention").then_some(groups),
         head_size: flags.count("kv-channels")?,
-        gated: Some(flags.has_any(&["swiglu", "quick-geglu"])),
+        gated: Some(flags.has_any(&["swiglu", "quick-geglu", "glu-activation"])),
         mlp_width: Some(flags.count("ffn-hidden-size")?.unwrap_or(usual_width)),
         positions: learned_positions(flags)?.or((!is_llama).then_some(0)),
         tied_embeddings: Some(!flags.has("untie-embeddings-and-output-weights")),
@@ -61,7 +61,8 @@ fn learned_positions(flags: &Arguments<'_>) -> Result<Option<u32>> {
 fn padded_vocabulary(flags: &Arguments<'_>, tp: u32, notes: &mut Vec<String>) -> Result<u32> {
     let multiple = flags.count("make-vocab-size-divisible-by")?.unwrap_or(128);
     let size = flags.count("vocab-size")?;
-    if let Some(padded) = flags.count("padded-vocab-size")? {
+    let padded = flags.count("padded-vocab-size")?;
+    if let Some(padded) = padded.or(flags.count("pad-vocab-size-to")?) {
         return Ok(padded);
     }
     let size = size.unwrap_or_else(|| {

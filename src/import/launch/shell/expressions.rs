@@ -27,6 +27,10 @@ fn apply(operator: &str, left: i64, right: i64) -> Option<i64> {
     Some(truth.into())
 }
 
+fn is_assignment(operator: &str) -> bool {
+    operator.ends_with('=') && !["==", "!=", "<=", ">="].contains(&operator)
+}
+
 impl<'a> Shell<'a> {
     fn operator_of(&self, node: Node<'a>) -> &'a str {
         let operator = node.child_by_field_name("operator");
@@ -45,9 +49,65 @@ impl<'a> Shell<'a> {
         )
     }
 
+    /// Follows an expression that a command such as `let` has as its argument.
+    pub(super) fn calculate_text(&mut self, expression: &str) {
+        if self.evaluate(&format!("(( {expression} ))")).is_none() {
+            let name = expression
+                .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                .next();
+            let value = vec![unresolved(expression)];
+            self.variables
+                .insert(name.unwrap_or_default().to_owned(), value);
+        }
+    }
+
+    /// Sets a variable to `operand`, or else changes it by that with an operator such as `+`.
+    fn update(
+        &mut self,
+        node: Node<'a>,
+        target: Node<'a>,
+        operator: &str,
+        operand: Option<i64>,
+    ) -> Option<i64> {
+        let value = match operator {
+            "" => operand,
+            _ => self
+                .arithmetic(target)
+                .zip(operand)
+                .and_then(|(old, by)| apply(operator, old, by)),
+        };
+        let text = value.map_or_else(
+            || unresolved(self.source_of(node)),
+            |value| value.to_string(),
+        );
+        self.variables
+            .insert(self.source_of(target).to_owned(), vec![text]);
+        value
+    }
+
     pub(super) fn arithmetic(&mut self, node: Node<'a>) -> Option<i64> {
         self.limited(|shell| match (node.kind(), &named_children(node)[..]) {
             ("parenthesized_expression", &[inner]) => shell.arithmetic(inner),
+            ("unary_expression" | "postfix_expression", &[target])
+                if matches!(shell.operator_of(node), "++" | "--") =>
+            {
+                let old = shell.arithmetic(target);
+                let new = shell.update(node, target, &shell.operator_of(node)[..1], Some(1));
+                if node.kind() == "postfix_expression" {
+                    old
+                } else {
+                    new
+                }
+            }
+            ("binary_expression", &[target, value]) if is_assignment(shell.operator_of(node)) => {
+                let operand = shell.arithmetic(value);
+                shell.update(
+                    node,
+                    target,
+                    shell.operator_of(node).trim_end_matches('='),
+                    operand,
+                )
+            }
             ("unary_expression", &[inner]) => {
                 apply(shell.operator_of(node), 0, shell.arithmetic(inner)?)
             }

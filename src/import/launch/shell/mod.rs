@@ -9,14 +9,16 @@ mod words;
 pub(super) use words::{shown, unresolved_name};
 
 use crate::error::Result;
-use crate::import::source::{Source, excerpt};
+use crate::import::source::{Source, excerpt, pattern};
 use std::collections::{BTreeMap, HashMap};
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
 
 /// The limits on a script's size, on its nesting, and on the statements that it runs.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 100;
 const MAX_STEPS: usize = 100_000;
+/// Parsing this many bytes of built text counts as a step.
+const BYTES_PER_STEP: usize = 64;
 
 /// A command with its arguments and any here-document, expanded.
 #[derive(Clone)]
@@ -37,8 +39,8 @@ pub(super) struct Guess {
 pub(super) struct Script {
     pub(super) commands: Vec<Command>,
     pub(super) guesses: Vec<Guess>,
-    /// The variables' last values, in the order of their names.
-    pub(super) values: Vec<String>,
+    /// The variables' last values.
+    pub(super) variables: BTreeMap<String, String>,
 }
 
 struct Shell<'a> {
@@ -73,17 +75,21 @@ fn fields<'a>(node: Node<'a>, name: &str) -> Vec<Node<'a>> {
         .collect()
 }
 
-/// `text` has the lines of `source`. `environment` is what a scheduler would set.
-pub(super) fn read(source: &Source, text: &str, environment: &[(&str, String)]) -> Result<Script> {
-    if text.len() > MAX_BYTES {
-        return Err(source.fault(1, "a launch script is limited to 1 MiB"));
-    }
+fn parse(text: &str) -> Tree {
     let mut parser = Parser::new();
     let language = tree_sitter_bash::LANGUAGE.into();
     parser
         .set_language(&language)
         .expect("the grammar suits the parser");
-    let tree = parser.parse(text, None).expect("the parser has a grammar");
+    parser.parse(text, None).expect("the parser has a grammar")
+}
+
+/// `text` has the lines of `source`. `environment` is what a scheduler would set.
+pub(super) fn read(source: &Source, text: &str, environment: &[(&str, String)]) -> Result<Script> {
+    if text.len() > MAX_BYTES {
+        return Err(source.fault(1, "a launch script is limited to 1 MiB"));
+    }
+    let tree = parse(text);
     let mut node = tree.root_node();
     if node.has_error() {
         while let Some(inner) = children(node).into_iter().find(Node::has_error) {
@@ -115,8 +121,8 @@ pub(super) fn read(source: &Source, text: &str, environment: &[(&str, String)]) 
         );
         return Err(source.fault(1, message));
     }
-    let values = shell.variables.values().map(|elements| elements.join(" "));
-    shell.script.values = values.collect();
+    let joined = |(name, elements): (String, Vec<String>)| (name, elements.join(" "));
+    shell.script.variables = shell.variables.into_iter().map(joined).collect();
     Ok(shell.script)
 }
 
@@ -142,6 +148,12 @@ impl<'a> Shell<'a> {
     fn run(&mut self, node: Node<'a>) -> Option<bool> {
         self.limited(|shell| match node.kind() {
             "variable_assignment" => shell.assign(node),
+            "declaration_command" if pattern!(r"^\w+ +-\w*i").is_match(shell.source_of(node)) => {
+                for part in named_children(node).into_iter().skip(1) {
+                    shell.calculate_text(&shell.source_of(part).replace('"', ""));
+                }
+                Some(true)
+            }
             "command" => shell.command(node),
             "list" => shell.list(node),
             "if_statement" | "elif_clause" => shell.branch(node),
@@ -150,7 +162,9 @@ impl<'a> Shell<'a> {
             "test_command" => shell.test(*named_children(node).first()?),
             "negated_command" => Some(!shell.run(*named_children(node).first()?)?),
             "compound_statement" if shell.source_of(node).starts_with("((") => {
-                Some(shell.arithmetic(*named_children(node).first()?)? != 0)
+                let parts = named_children(node).into_iter();
+                let values = Vec::from_iter(parts.map(|part| shell.arithmetic(part)));
+                Some((*values.last()?)? != 0)
             }
             "redirected_statement" => shell.redirected(node),
             "function_definition" => {
@@ -184,7 +198,11 @@ impl<'a> Shell<'a> {
     }
 
     fn run_all(&mut self, nodes: &[Node<'a>]) -> Option<bool> {
-        nodes.iter().fold(Some(true), |_, &node| self.run(node))
+        let mut status = Some(true);
+        for &node in nodes {
+            status = self.run(node);
+        }
+        status
     }
 
     fn assign(&mut self, node: Node<'a>) -> Option<bool> {
@@ -215,20 +233,60 @@ impl<'a> Shell<'a> {
             "true" | ":" => Some(true),
             "false" => Some(false),
             "let" => {
-                for (name, _) in arguments.iter().filter_map(|word| word.split_once('=')) {
-                    let value = words::unresolved(&format!("let {name}"));
-                    self.variables.insert(name.to_owned(), vec![value]);
+                for word in &arguments {
+                    self.calculate_text(word);
                 }
+                Some(true)
+            }
+            "shift" => {
+                let count = arguments
+                    .first()
+                    .map_or(Some(1), |count| count.parse().ok())?;
+                let own = self.variables.get_mut(words::ARGUMENTS)?;
+                own.drain(..own.len().min(count));
                 Some(true)
             }
             name if self.functions.contains_key(name) => self.call(self.functions[name], arguments),
             _ => {
-                let text = format!("{name} {}", arguments.join(" "));
                 let line = line_of(node);
+                let before = named_children(node).into_iter();
+                let environment = before.take_while(|part| part.kind() == "variable_assignment");
+                let mut words = Vec::from_iter(environment.map(|part| self.source_of(part)));
+                words.insert(0, &name);
+                let mut text = format!("{} {}", words.join(" "), arguments.join(" "));
+                // A shell inside the command expands the variables that quotes have kept.
+                if let [outer @ .., last] = &arguments[..]
+                    && (name == "eval" || outer.last().is_some_and(|flag| flag.ends_with('c')))
+                    && last.contains('$')
+                    && let Some(inner) = self.evaluate(last)
+                {
+                    let inner = Vec::from_iter(inner.into_iter().map(|command| command.text));
+                    text = format!("{name} {} {}", outer.join(" "), inner.join(" ; "));
+                }
                 self.script.commands.push(Command { line, text });
                 None
             }
         }
+    }
+
+    /// Follows text that the script has built, and returns its commands unless it is not valid.
+    fn evaluate(&mut self, text: &str) -> Option<Vec<Command>> {
+        let tree = parse(text);
+        if tree.root_node().has_error() {
+            return None;
+        }
+        let mut inner = Shell {
+            text,
+            variables: std::mem::take(&mut self.variables),
+            functions: HashMap::new(),
+            script: Script::default(),
+            ..*self
+        };
+        inner.run(tree.root_node());
+        self.variables = inner.variables;
+        self.steps = inner.steps + text.len() / BYTES_PER_STEP;
+        self.is_past_limit = inner.is_past_limit;
+        Some(inner.script.commands)
     }
 
     fn call(&mut self, body: Node<'a>, arguments: Vec<String>) -> Option<bool> {

@@ -137,20 +137,25 @@ impl<'a> Shell<'a> {
         }
     }
 
-    /// The output of `cat` with a here-document, and of `echo`.
+    /// The output of `cat` with a here-document, of `echo` and of `expr`.
     fn output_of(&mut self, node: Node<'a>) -> Option<String> {
         let [statement] = named_children(node)[..] else {
             return None;
         };
         let source = self.source_of(statement);
-        let is_plain = statement.kind() != "pipeline"
-            && (source.starts_with("echo ") || pattern!(r"^cat\s*<<").is_match(source));
+        let is_plain =
+            statement.kind() != "pipeline" && pattern!(r"^(echo |expr |cat\s*<<)").is_match(source);
         if !is_plain {
             return None;
         }
         self.run(statement);
         let command = self.script.commands.pop()?;
-        Some(command.text.split_once(' ')?.1.trim().to_owned())
+        let (name, words) = command.text.split_once(' ')?;
+        if name != "expr" {
+            return Some(words.trim().to_owned());
+        }
+        let echo = self.evaluate(&format!("echo $(( {words} ))"))?.pop()?;
+        Some(echo.text.strip_prefix("echo ")?.to_owned())
     }
 
     /// A word of a condition. In an empty environment an unresolved word is empty.

@@ -6,7 +6,7 @@ use crate::call::{self, Call, Failure, Outcome};
 use crate::command::{Output, input::Input};
 use crate::error::{Error, ErrorKind, Result};
 use crate::load::{self, json::Json};
-use crate::report::html::distinct;
+use crate::report::html::{Section, distinct};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use rayon::ThreadPool;
@@ -179,7 +179,7 @@ fn reply(py: Python<'_>, output: Output) -> PyResult<Bound<'_, PyDict>> {
     for file in &documents.files {
         files.set_item(file.name, PyBytes::new(py, &file.contents))?;
     }
-    let figures = documents.figures.iter();
+    let figures = documents.sections.iter().flat_map(Section::figures);
     let figures: Vec<_> = figures
         .map(|figure| (figure.title(), figure.svg()))
         .collect();

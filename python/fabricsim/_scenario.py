@@ -193,10 +193,11 @@ class Scenario:
         *logs: File,
         tolerance: Quantity | None = None,
         min_size: Quantity | None = None,
+        size_from_log: bool = False,
         progress: Progress = None,
     ) -> _results.Acceptance:
         """Holds nccl-tests logs, as paths or open files, against this design."""
-        options = {"tolerance": tolerance, "min_size": min_size}
+        options = {"tolerance": tolerance, "min_size": min_size, "size_from_log": size_from_log}
         reply = call("accept", [self._draft], options, files=logs, progress=progress)
         return _results.Acceptance(warn(reply))
 

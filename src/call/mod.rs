@@ -5,7 +5,9 @@
 mod options;
 mod task;
 
-pub(crate) use task::{Failure, Outcome, Task, pool};
+#[cfg(feature = "python")]
+pub(crate) use task::Outcome;
+pub(crate) use task::{Failure, Task, pool};
 
 use crate::command::documents::{Destination, InMemory};
 use crate::command::input::Input;
@@ -74,9 +76,8 @@ impl Call {
                 .request(scenarios.last()?)?
                 .execute(observer),
             "explain" => {
-                parse::<options::Nothing>(options)?;
-                let scenario = scenarios.last()?;
-                command::explain::Request { scenario, page }.execute(observer)
+                let request = parse::<options::Explain>(options)?.request(scenarios.last()?);
+                request.execute(observer)
             }
             "compare" => parse::<options::Compare>(options)?
                 .request([scenarios.next()?, scenarios.last()?])

@@ -3,7 +3,9 @@
 use super::{at_least_one, local_runner};
 use crate::command::documents::Destination;
 use crate::command::input::Input;
-use crate::command::{accept, bench, calibrate, compare, design, import, plan, run, sweep};
+use crate::command::{
+    accept, bench, calibrate, compare, design, explain, import, plan, run, sweep,
+};
 use crate::error::{Error, Result};
 use crate::import::cluster::{self, GPUS, MAX_PER_NODE};
 use crate::load::{Draft, serde_error};
@@ -77,6 +79,22 @@ impl Bench {
             step,
             gpus_per_thread: self.gpus_per_thread.map(NonZeroU32::get),
         })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Explain {
+    map: bool,
+}
+
+impl Explain {
+    pub(super) fn request(self, scenario: Draft) -> explain::Request {
+        explain::Request {
+            scenario,
+            page: PAGE,
+            draws_map: self.map,
+        }
     }
 }
 
@@ -178,6 +196,8 @@ impl Plan {
 pub(super) struct Accept {
     tolerance: Option<Share>,
     min_size: Option<Bytes>,
+    #[serde(default)]
+    size_from_log: bool,
 }
 
 impl Accept {
@@ -187,6 +207,7 @@ impl Accept {
             logs,
             tolerance: self.tolerance.map(accept::Tolerance::new).transpose()?,
             min_size: self.min_size.unwrap_or(accept::DEFAULT_MIN_SIZE),
+            size_from_log: self.size_from_log,
             page: PAGE,
         })
     }

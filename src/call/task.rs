@@ -3,9 +3,10 @@
 use crate::command::{Observer, Output};
 use crate::error::{Error, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde_json::Value;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// That of a main thread, on which the command line does the same work.
 const STACK_BYTES: usize = 8 << 20;
@@ -27,6 +28,7 @@ struct Status {
     is_cancelled: AtomicBool,
     /// The bits of the share of the current stage that is done.
     share: AtomicU64,
+    partial_results: Mutex<Vec<Value>>,
 }
 
 impl Observer for Status {
@@ -40,6 +42,18 @@ impl Observer for Status {
 
     fn progress(&self, share: f64) {
         self.share.store(share.to_bits(), Relaxed);
+    }
+
+    fn partial_result(&self, result: Value) {
+        self.partial_results().push(result);
+    }
+}
+
+impl Status {
+    fn partial_results(&self) -> MutexGuard<'_, Vec<Value>> {
+        self.partial_results
+            .lock()
+            .expect("no holder of this lock panics")
     }
 }
 
@@ -79,6 +93,11 @@ impl Task {
     /// The share of the current stage that is done. Long work has several stages.
     pub(crate) fn share(&self) -> f64 {
         f64::from_bits(self.0.share.load(Relaxed))
+    }
+
+    /// The partial results that have come since the last call.
+    pub(crate) fn take_partial_results(&self) -> Vec<Value> {
+        std::mem::take(&mut self.0.partial_results())
     }
 
     pub(crate) fn cancel(&self) {

@@ -25,6 +25,9 @@ pub(super) struct Args {
     /// Check rows of this size and more
     #[arg(long, value_name = "SIZE", default_value_t = accept::DEFAULT_MIN_SIZE, help_heading = None)]
     min_size: Bytes,
+    /// Take the numbers of nodes and GPUs from each log, and ignore the scenario's other jobs
+    #[arg(long, help_heading = None)]
+    size_from_log: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -38,6 +41,7 @@ impl Args {
             logs: inputs(self.logs, Some(&self.scenario.scenario))?,
             scenario: self.scenario.draft()?,
             min_size: self.min_size,
+            size_from_log: self.size_from_log,
             page: self.html.destination(),
         };
         Ok(request.execute(&self.format.terminal())?.verdict)

@@ -24,6 +24,7 @@ impl Args {
         let request = explain::Request {
             scenario: self.scenario.draft()?,
             page: self.html.destination(),
+            draws_map: false,
         };
         Ok(request.execute(&self.format.terminal())?.verdict)
     }

@@ -9,7 +9,8 @@ use crate::load::{Draft, Resolved};
 use crate::report::clusters::accept::{page, text};
 use crate::report::clusters::accept_json::AcceptReport;
 use crate::report::fidelity::section;
-use crate::study::accept::{Criteria, accept};
+use crate::study::accept::trial::Ranks;
+use crate::study::accept::{Criteria, accept, without_other_jobs};
 use crate::units::{Bytes, Share};
 
 pub(crate) const DEFAULT_MIN_SIZE: Bytes = Bytes(64 << 20);
@@ -22,6 +23,8 @@ pub(crate) struct Request {
     pub(crate) tolerance: Option<Tolerance>,
     /// Smaller rows are shown but not checked.
     pub(crate) min_size: Bytes,
+    /// Whether the logs say how many nodes and GPUs ran. Otherwise they must match the scenario.
+    pub(crate) size_from_log: bool,
     pub(crate) page: Option<Destination>,
 }
 
@@ -41,13 +44,31 @@ impl Tolerance {
 }
 
 impl Request {
+    fn design(&self) -> Result<Resolved> {
+        if !self.size_from_log {
+            return self.scenario.resolve();
+        }
+        let mut warnings = Vec::new();
+        let scenario = without_other_jobs(self.scenario.unchecked(&mut warnings)?);
+        let checked = self.scenario.check(&scenario);
+        checked.map_err(|error| self.scenario.locate(error))?;
+        Ok(Resolved { scenario, warnings })
+    }
+
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
         let mut documents = Documents::default();
         let page_place = documents.reserve_page(self.page.as_ref())?;
         let Resolved {
             scenario,
             mut warnings,
-        } = self.scenario.resolve()?;
+        } = self.design()?;
+        let ranks = if self.size_from_log {
+            Ranks::FromLog {
+                most_gpus: self.scenario.most_gpus(),
+            }
+        } else {
+            Ranks::Same
+        };
         let logs = read_logs(self.logs)?;
         let criteria = Criteria {
             tolerance: self.tolerance.map(|tolerance| tolerance.0),
@@ -55,7 +76,7 @@ impl Request {
         };
 
         let acceptance = stage(observer, |progress| {
-            accept(&scenario, &logs, criteria, progress)
+            accept(&scenario, &logs, ranks, criteria, progress)
         })
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(acceptance.warnings.iter().cloned());

@@ -7,10 +7,10 @@ use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::Draft;
 use crate::load::grid::Grid;
-use crate::report::design::{Answer, is_output};
+use crate::report::design::{Answer, fabric_json, is_output};
 use crate::scenario::Level;
 use crate::study::Progress;
-use crate::study::design::{Round, Rounds, Search, Space, Stop};
+use crate::study::design::{Round, Rounds, Search, Space, Stop, Trial};
 use crate::study::sweep::{CheckedGrid, Record, Shard, Store};
 use crate::units::Share;
 use std::cell::Cell;
@@ -121,9 +121,17 @@ impl Rounds for StoredRounds<'_> {
             (1.0 - before) * own.len() as f64 / (own.len() + round.later_points).max(1) as f64;
         let progress = self.progress;
         let report = |share: f64| progress(before + part * share);
+        let observer = self.observer;
+        let on_saved = |point: usize, record: Record| {
+            if let Some(candidate) = round.candidates.get(point)
+                && let Ok(trial) = Trial::read(record)
+            {
+                observer.partial_result(fabric_json(candidate, &trial));
+            }
+        };
         for death in self
             .runner
-            .run(&sweep, self.store, &own, self.observer, &report)?
+            .run(&sweep, self.store, &own, observer, &on_saved, &report)?
         {
             self.observer.note(&death);
         }

@@ -2,8 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::load::file::OutputFile;
-use crate::report::figure::Figure;
-use crate::report::html::Page;
+use crate::report::html::{Page, Section};
 use crate::study::sweep::Store;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -33,8 +32,8 @@ pub(crate) struct InMemory {
     pub(crate) files: Vec<Document>,
     /// The sentences at the top of the page, if that is among the files.
     pub(crate) answer: String,
-    /// The figures of that page.
-    pub(crate) figures: Vec<Figure>,
+    /// The rest of that page.
+    pub(crate) sections: Vec<Section>,
 }
 
 /// A destination that has been checked, and that no other document has.
@@ -124,7 +123,7 @@ impl Documents {
     ) -> Result<()> {
         if let Reserved::Memory { .. } = place {
             self.in_memory.answer = page.answer().to_owned();
-            self.in_memory.figures = page.figures().cloned().collect();
+            self.in_memory.sections = page.all_sections().to_vec();
         }
         let html = page.warnings(warnings).render();
         self.write(place, |out| out.write_all(html.as_bytes()))

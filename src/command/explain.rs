@@ -5,8 +5,10 @@ use super::observer::{announce, stage};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::{Draft, Resolved};
+use crate::report::critical_path::marks;
 use crate::report::fidelity::section;
 use crate::report::studies::explain::{ExplainReport, page, text};
+use crate::report::studies::topology;
 use crate::simulation::Recording;
 use crate::study::explain::{explain, simulations};
 use crate::study::repeats::simulate_recorded;
@@ -14,6 +16,8 @@ use crate::study::repeats::simulate_recorded;
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
     pub(crate) page: Option<Destination>,
+    /// Whether the web page wants the fabric with the culprits marked. It comes in memory, as JSON.
+    pub(crate) draws_map: bool,
 }
 
 impl Request {
@@ -50,6 +54,10 @@ impl Request {
         if let Some(place) = &page_place {
             let page = page(&summary, &explanation).section(section(fidelity));
             documents.write_page(place, page, &warnings)?;
+        }
+        if self.draws_map {
+            let map = topology::json(&summary, &marks(&summary, &explanation));
+            documents.keep("map.json", map.to_string().into_bytes());
         }
         Ok(Output {
             report,

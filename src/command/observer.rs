@@ -25,6 +25,9 @@ pub(crate) trait Observer: Sync {
     /// Something to tell the user at once, which is no reason to doubt the result.
     fn note(&self, _message: &str) {}
 
+    /// A part of the result that can be shown before the rest, such as one fabric of a design.
+    fn partial_result(&self, _result: serde_json::Value) {}
+
     /// The report is final. Pages and tables may take much longer, and may still fail.
     /// An error ends the command.
     fn report_ready(&self, _report: &Report) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::load::{Draft, Resolved};
 use crate::report::run::{Alternatives, BUSIEST_LINKS, RunReport};
 use crate::report::run_text;
 use crate::report::studies::tables::{RUN_TABLES, Table};
-use crate::report::studies::{replay, ring, run_page, timeline, topology};
+use crate::report::studies::{outline, replay, ring, run_page, timeline, topology};
 use crate::simulation::{self, Recording, Run};
 use crate::study::critical_path::CriticalPath;
 use crate::study::explain::explain;
@@ -45,7 +45,9 @@ pub(crate) struct Request {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum View {
-    /// The messages of the first workload's last ring, and its steps.
+    /// What was timed, and the parts of the time.
+    Outline,
+    /// The first workload's last steps, with the messages of their rings.
     Ring,
     /// The fabric, with the load of its links.
     Map,
@@ -144,8 +146,9 @@ impl Request {
         }
         for view in &self.views {
             let (name, json) = match view {
+                View::Outline => ("outline.json", outline::json(&summary)),
                 View::Ring => ("ring.json", ring::json(&summary, recorded)?),
-                View::Map => ("map.json", topology::json(&summary)),
+                View::Map => ("map.json", topology::json(&summary, &[])),
             };
             documents.keep(name, json.to_string().into_bytes());
         }

@@ -4,7 +4,7 @@ use super::Observer;
 use crate::error::{Error, Result};
 use crate::study::Progress;
 use crate::study::sweep::slurm::{Job, Submission};
-use crate::study::sweep::{Shard, Store, Sweep};
+use crate::study::sweep::{OnSaved, Shard, Store, Sweep};
 
 pub(crate) enum Runner {
     Local {
@@ -40,13 +40,14 @@ impl Runner {
         }
     }
 
-    /// Returns a warning for each Slurm task that died.
+    /// Returns a warning for each Slurm task that died. `on_saved` hears only of local points.
     pub(super) fn run(
         &self,
         sweep: &Sweep,
         store: &Store,
         points: &[usize],
         observer: &dyn Observer,
+        on_saved: OnSaved<'_>,
         progress: Progress<'_>,
     ) -> Result<Vec<String>> {
         let on_submit = |job: &Job| {
@@ -59,7 +60,7 @@ impl Runner {
         match self {
             Self::Slurm(submission) => submission.run(sweep, store, points, &on_submit, progress),
             Self::Local { .. } => {
-                sweep.run(store, points, progress)?;
+                sweep.run(store, points, on_saved, progress)?;
                 Ok(Vec::new())
             }
         }

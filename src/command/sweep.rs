@@ -50,7 +50,7 @@ impl Request {
         let missing = sweep.missing(&store, shard);
         let mut warnings = sweep.warnings.clone();
         warnings.extend(stage(observer, |progress| {
-            (self.runner).run(&sweep, &store, &missing, observer, progress)
+            (self.runner).run(&sweep, &store, &missing, observer, &|_, _| (), progress)
         })?);
 
         let reused = sweep.possible_points(shard).count() - missing.len();

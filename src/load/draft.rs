@@ -252,6 +252,13 @@ impl Draft {
         scenario.fabric.nodes.checked_mul(scenario.node.gpus)
     }
 
+    /// The largest cluster that may be asked for.
+    pub(crate) fn most_gpus(&self) -> u32 {
+        self.bounds
+            .as_ref()
+            .map_or(u32::MAX, |bounds| bounds.most_gpus)
+    }
+
     fn checked_scenario(&self, warnings: &mut Vec<String>) -> Result<Scenario> {
         let scenario = self.typed_scenario(warnings)?;
         self.check(&scenario)?;

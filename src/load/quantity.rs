@@ -4,6 +4,7 @@
 use crate::scenario::Scenario;
 use crate::units::{Bytes, Count, Distance, Duration, Flops, Rate, Ratio, Share};
 use serde_json::Value as Schema;
+use std::sync::LazyLock;
 use toml::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,22 +36,24 @@ impl Level {
 }
 
 /// Reads the values of one key.
-pub(super) struct LevelReader {
+pub(crate) struct LevelReader {
     /// The names of the types that the key may hold.
     types: Vec<String>,
 }
 
 impl LevelReader {
     /// Follows the key through the schema, part by part.
-    pub(super) fn of_key(key: &str) -> Self {
-        let root = schemars::schema_for!(Scenario).to_value();
+    pub(crate) fn of_key(key: &str) -> Self {
+        static ROOT: LazyLock<Schema> =
+            LazyLock::new(|| schemars::schema_for!(Scenario).to_value());
+        let root = &*ROOT;
         let is_index = |part: &str| part.parse::<usize>().is_ok();
-        let mut shapes = vec![&root];
+        let mut shapes = vec![root];
         for part in key.split('.').map(str::trim).filter(|part| !is_index(part)) {
             shapes = shapes
                 .into_iter()
                 .filter_map(|shape| shape["properties"].get(part))
-                .flat_map(|field| alternatives(&root, field))
+                .flat_map(|field| alternatives(root, field))
                 .collect();
         }
         let types = shapes
@@ -61,7 +64,7 @@ impl LevelReader {
         Self { types }
     }
 
-    pub(super) fn read(&self, value: &Value) -> Level {
+    pub(crate) fn read(&self, value: &Value) -> Level {
         // A float cannot hold every whole number above this, and a seed may be one.
         const MAX_EXACT: f64 = 9e15;
         let text = match value {

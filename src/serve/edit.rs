@@ -1,17 +1,19 @@
 //! Changes keys in a scenario's text for the page's controls, and keeps its comments and order.
 
 use super::request::{self, Refusal};
+use super::values::Values;
 use super::{Shared, json_response};
 use crate::call::Failure;
 use crate::error::{Error, Result};
+use crate::load::LISTS;
 use crate::load::json::Json;
-use crate::load::{Draft, LISTS};
 use axum::body::Bytes;
 use axum::extract::{State, rejection::BytesRejection};
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use toml::Value;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TomlError};
@@ -24,21 +26,21 @@ struct Body {
     scenario: String,
     /// Dotted keys with their new values, in order. Null removes a key.
     changes: Vec<(String, Json)>,
+    /// The keys of the page's sliders, each with its unit.
+    #[serde(default)]
+    units: BTreeMap<String, String>,
 }
 
-/// Answers with the new text, the values that stand in it, and those that its includes add to them.
+/// Answers with the new text, and with the values that the page's controls show.
 pub(super) async fn handle(
     State(shared): State<Arc<Shared>>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Refusal> {
-    let Body { scenario, changes } = request::parse(body)?;
+    let body: Body = request::parse(body)?;
     // Reading the included files must not hold up other requests.
     let answer = tokio::task::spawn_blocking(move || {
-        let scenario = edit(&scenario, changes)?;
-        let written = scenario.parse::<toml::Table>().unwrap_or_default();
-        let draft = Draft::within(Some(shared.bounds.clone()), "scenario", &scenario);
-        let merged = draft.map_or_else(|_| written.clone(), Draft::into_table);
-        let values = json!({ "written": written, "merged": merged });
+        let scenario = edit(&body.scenario, body.changes)?;
+        let values = Values::of(&scenario, &shared.bounds, &body.units);
         Ok::<_, Error>(json!({ "scenario": scenario, "values": values }))
     });
     let answer = answer
@@ -54,6 +56,10 @@ fn edit(text: &str, changes: Vec<(String, Json)>) -> Result<String> {
     for (key, Json(value)) in changes {
         let mut parts: Vec<&str> = key.split('.').collect();
         if LISTS.contains(&parts[0]) && parts.len() > 1 {
+            let list = document.get(parts[0]).and_then(Item::as_array);
+            if value.is_none() && list.is_some_and(toml_edit::Array::is_empty) {
+                continue;
+            }
             choose_entry(&mut document, &mut parts);
         }
         let new = value
@@ -71,6 +77,10 @@ fn edit(text: &str, changes: Vec<(String, Json)>) -> Result<String> {
 /// Makes a key fit its list, which the text may have as one table or as an array of them.
 fn choose_entry(document: &mut DocumentMut, parts: &mut Vec<&str>) {
     let list = &mut document[parts[0]];
+    if list.as_array().is_some_and(toml_edit::Array::is_empty) {
+        // An empty list hides the entries of an included file. It takes new ones like any other.
+        *list = Item::ArrayOfTables(ArrayOfTables::new());
+    }
     let is_indexed = parts[1].parse::<usize>().is_ok();
     if !is_indexed {
         if list.is_array() || list.is_array_of_tables() {
@@ -173,6 +183,7 @@ mod tests {
     fn a_key_is_found_in_every_spelling_of_its_table() {
         for text in [
             "",
+            "impairment = []",
             "impairment.loss = 0",
             "impairment = { loss = 0 }",
             "impairment = [{ loss = 0 }]",

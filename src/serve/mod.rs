@@ -1,12 +1,17 @@
 //! The server of the web page: its files, and the commands over HTTP.
 
 mod answer;
+mod chart;
 mod edit;
 mod guard;
 mod request;
+mod turns;
+mod values;
 
 use crate::error::{Error, Result};
 use crate::load::{Bounds, Draft, builtin};
+use crate::report::figure::Colour;
+use crate::units;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, Uri, header::CONTENT_TYPE};
@@ -17,7 +22,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::Semaphore;
+use turns::Turns;
 
 static PAGE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/web/src");
 
@@ -39,7 +44,7 @@ struct Shared {
     bounds: Bounds,
     /// The scenario on which the page opens, if one was named.
     first_scenario: Option<String>,
-    turns: Arc<Semaphore>,
+    turns: Turns,
 }
 
 impl Server {
@@ -65,7 +70,7 @@ impl Server {
             shared: Arc::new(Shared {
                 bounds,
                 first_scenario,
-                turns: Arc::new(Semaphore::new(MOST_AT_ONCE)),
+                turns: Turns::new(MOST_AT_ONCE),
             }),
         })
     }
@@ -79,6 +84,7 @@ impl Server {
         let routes = Router::new()
             .route("/page/start", get(start))
             .route("/page/edit", post(edit::handle))
+            .route("/page/chart", post(chart::handle))
             .route("/api/{command}", post(answer::handle))
             .fallback(get(file))
             .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
@@ -123,7 +129,12 @@ async fn start(State(shared): State<Arc<Shared>>) -> Response {
         .map(|preset| preset.name)
         .filter(is_cluster)
         .collect();
-    let body = serde_json::json!({ "scenario": shared.first_scenario, "clusters": clusters });
+    let body = serde_json::json!({
+        "scenario": shared.first_scenario,
+        "clusters": clusters,
+        "colours": Colour::table(),
+        "units": units::display_table(),
+    });
     json_response(StatusCode::OK, body.to_string())
 }
 

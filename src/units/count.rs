@@ -49,7 +49,10 @@ impl FromStr for Count {
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (unit, scale) = largest_unit(&UNITS, |scale| self.0 >= scale);
-        f.pad(&format!("{}{unit}", significant(self.0 / scale, 4)))
+        f.pad(&format!(
+            "{}{unit}",
+            significant(self.0 / scale, super::DIGITS)
+        ))
     }
 }
 

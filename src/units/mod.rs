@@ -23,6 +23,25 @@ pub(crate) use watts::Watts;
 use serde::de;
 use std::{char::REPLACEMENT_CHARACTER, fmt, marker::PhantomData, str::FromStr};
 
+/// The significant digits that are shown of a quantity, and of a share.
+const DIGITS: i32 = 4;
+const SHARE_DIGITS: i32 = 3;
+
+/// The units and digits in which reports show quantities, for the web page to do the same. Each
+/// unit comes with its size in seconds, bytes or bytes per second.
+#[cfg(feature = "cli")]
+pub(crate) fn display_table() -> serde_json::Value {
+    serde_json::json!({
+        "digits": DIGITS,
+        "share_digits": SHARE_DIGITS,
+        "time": time::UNITS.map(|(name, picos)| (name, picos / 1e12)),
+        "long_time": time::LONG_UNITS,
+        "long_from_s": time::LONG_S,
+        "size": size::DECIMAL,
+        "rate": rate::SHOWN_UNITS,
+    })
+}
+
 /// Splits `"1.5e3 GB"` into 1500 and `"GB"`. Negative and non-finite numbers are refused.
 fn split_number(text: &str) -> Result<(f64, &str), String> {
     let text = text.trim();
@@ -89,7 +108,7 @@ fn exact_spelling(value: f64, units: &[(&str, f64)]) -> String {
 /// Writes `value` to four significant digits in the largest unit that it reaches.
 fn rounded_spelling(value: f64, units: &[(&str, f64)]) -> String {
     let (name, scale) = largest_unit(units, |scale| value.abs() >= scale);
-    format!("{} {name}", significant(value / scale, 4))
+    format!("{} {name}", significant(value / scale, DIGITS))
 }
 
 /// Reads a quantity from a string or a bare number. The text says what is expected, for errors.

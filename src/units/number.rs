@@ -40,7 +40,10 @@ impl FromStr for Share {
 
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}%", significant(self.0 * 100.0, 3)))
+        f.pad(&format!(
+            "{}%",
+            significant(self.0 * 100.0, super::SHARE_DIGITS)
+        ))
     }
 }
 

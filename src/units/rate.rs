@@ -102,15 +102,15 @@ impl FromStr for Rate {
     }
 }
 
+pub(super) const SHOWN_UNITS: [(&str, f64); 4] =
+    [("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3), ("B/s", 1.0)];
+
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             0.0 => f.pad("0 GB/s"),
             f64::INFINITY => f.pad("unlimited"),
-            rate => f.pad(&rounded_spelling(
-                rate,
-                &[("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3), ("B/s", 1.0)],
-            )),
+            rate => f.pad(&rounded_spelling(rate, &SHOWN_UNITS)),
         }
     }
 }

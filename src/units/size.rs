@@ -13,7 +13,7 @@ const BINARY: [(&str, u64); 4] = [
     ("MiB", 1 << 20),
     ("KiB", 1 << 10),
 ];
-const DECIMAL: [(&str, f64); 6] = [
+pub(super) const DECIMAL: [(&str, f64); 6] = [
     ("PB", 1e15),
     ("TB", 1e12),
     ("GB", 1e9),

@@ -7,13 +7,17 @@ use std::{fmt, iter::Sum, ops, str::FromStr};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Duration(pub(crate) u64);
 
-const UNITS: [(&str, f64); 5] = [
+pub(super) const UNITS: [(&str, f64); 5] = [
     ("s", 1e12),
     ("ms", 1e9),
     ("us", 1e6),
     ("ns", 1e3),
     ("ps", 1.0),
 ];
+
+/// From this many seconds, a time is shown in the longer units, which are given in seconds.
+pub(super) const LONG_S: f64 = 600.0;
+pub(super) const LONG_UNITS: [(&str, f64); 3] = [("days", 86_400.0), ("h", 3600.0), ("min", 60.0)];
 
 impl Duration {
     pub(crate) const ZERO: Self = Self(0);
@@ -53,8 +57,8 @@ impl Duration {
     pub(crate) fn readable(seconds: f64) -> String {
         match seconds.abs() {
             0.0 => "0 s".to_owned(),
-            ..600.0 => rounded_spelling(seconds * 1e12, &UNITS),
-            _ => rounded_spelling(seconds, &[("days", 86_400.0), ("h", 3600.0), ("min", 60.0)]),
+            ..LONG_S => rounded_spelling(seconds * 1e12, &UNITS),
+            _ => rounded_spelling(seconds, &LONG_UNITS),
         }
     }
 

@@ -239,8 +239,8 @@ fn the_rings_messages_hold_all_resends_and_complete_every_sum() {
         );
         let body = json!({ "scenario": scenario, "options": { "views": ["ring"] } });
         let (_, answer) = server.post("run", AS_PAGE, &body.to_string());
-        let ring = &answer["ring"];
-        assert_eq!(ring["late_place"], 5);
+        assert_eq!(answer["ring"]["stragglers"], json!([5]));
+        let ring = &answer["ring"]["rings"]["0"];
         assert_near(
             number(&ring["time_s"]),
             number(&answer["result"]["time_s"]),
@@ -249,8 +249,8 @@ fn the_rings_messages_hold_all_resends_and_complete_every_sum() {
         let mut resent = 0.0;
         for (index, step) in ring["steps"].as_array().unwrap().iter().enumerate() {
             for message in step["messages"].as_array().unwrap() {
-                assert_eq!(message["terms_after"], (index + 2).min(8));
-                resent += number(&message["resent_packets"]);
+                assert_eq!(message[4], (index + 2).min(8));
+                resent += number(&message[3]);
             }
         }
         assert!(resent > 100.0);

@@ -13,9 +13,10 @@ export class Refusal extends Error {
  * @param {string} path
  * @param {object} body
  * @param {AbortSignal} signal
+ * @param {Record<string, string>} [ownHeaders]
  */
-async function post(path, body, signal) {
-  const headers = { "Content-Type": "application/json", Accept: "application/x-ndjson" };
+async function post(path, body, signal, ownHeaders) {
+  const headers = { "Content-Type": "application/json", ...ownHeaders };
   const response = await fetch(path, {
     method: "POST",
     headers,
@@ -26,42 +27,49 @@ async function post(path, body, signal) {
   return response;
 }
 
-/** @returns {Promise<Start>} */
-export async function start() {
-  return (await fetch("page/start")).json();
-}
-
 /**
- * Changes keys in a scenario's text.
- * @param {string} scenario
- * @param {Change[]} changes
+ * Changes keys in a scenario's text. `units` asks for some keys' values, each in a unit.
+ * @param {{scenario: string, changes: Change[], units?: Record<string, string>}} body
  * @param {AbortSignal} signal
  * @returns {Promise<{scenario: string, values: Values}>}
  */
-export async function edit(scenario, changes, signal) {
-  return (await post("page/edit", { scenario, changes }, signal)).json();
+export async function edit(body, signal) {
+  return (await post("page/edit", body, signal)).json();
 }
 
 /**
- * Runs a command. Aborting closes the connection, which stops the work on the server.
+ * Has a chart drawn by the code that draws the reports' figures.
+ * @param {Chart} chart
+ * @param {AbortSignal} signal
+ * @returns {Promise<Figure>}
+ */
+export async function draw(chart, signal) {
+  return (await post("page/chart", chart, signal)).json();
+}
+
+/**
+ * Runs a command. Aborting closes the connection, which stops the work on the server. So does a
+ * newer request with the same `viewId`.
  * @param {string} command
  * @param {object} body
- * @param {AbortSignal} signal
- * @param {(share: number) => void} onProgress
+ * @param {{signal: AbortSignal, viewId: string}} asker
+ * @param {(update: Update) => void | Promise<void>} onUpdate
  * @returns {Promise<Reply>}
  */
-export async function ask(command, body, signal, onProgress) {
-  const response = await post(`api/${command}`, body, signal);
+export async function ask(command, body, { signal, viewId }, onUpdate) {
+  const headers = { Accept: "application/x-ndjson", "Fabricsim-View": viewId };
+  const response = await post(`api/${command}`, body, signal, headers);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let part = await reader?.read(); part && !part.done; part = await reader?.read()) {
     signal.throwIfAborted();
     const lines = (unfinished + part.value).split("\n");
     unfinished = lines.pop() ?? "";
-    for (const news of lines.map((line) => JSON.parse(line))) {
-      if ("error" in news) throw new Refusal(news);
-      if ("result" in news) return news;
-      onProgress(news.progress);
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if ("error" in line) throw new Refusal(line);
+      if ("result" in line) return line;
+      await onUpdate(line);
+      signal.throwIfAborted();
     }
   }
   throw new TypeError("the answer was cut off");

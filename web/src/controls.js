@@ -1,6 +1,7 @@
 // Sliders, fields and menus, each of which stands for keys of the scenario's text.
 
 import { html, newId } from "./dom.js";
+import { digits } from "./format.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
@@ -40,7 +41,7 @@ export function errorBeside(field) {
  * @property {string} label
  * @property {string} key
  * @property {string} [unit] What follows a bare number in the scenario.
- * @property {string} [unitLabel] The same for people.
+ * @property {string | ((values: Table) => string)} [unitLabel] The same for people.
  * @property {number[]} stops Of the slider. The field takes any value.
  * @property {number} [usual] The value that needs no key.
  * @property {(isSet: boolean, written: Table) => Change[]} [also] What changes with it.
@@ -64,28 +65,39 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
     max: stops.length - 1,
     "aria-label": `${label} slider`,
   });
-  const suffix = html("span", { class: "unit" }, unitLabel);
+  const suffix = html("span", { class: "unit" });
   const error = errorBeside(field);
 
-  /** @type {Table} */
-  let written = {};
+  /** @type {Values} */
+  let values = { written: {}, included: {}, merged: {}, amounts: {} };
 
-  const followField = () => {
+  /**
+   * Whether the field's unit applies. A share with an exponent, such as 1e-3, is a fraction here as
+   * it is in a scenario.
+   * @param {string} text
+   */
+  const takesUnit = (text) => NUMBER.test(text) && !(unit === "%" && /e/i.test(text));
+  /** @param {number | undefined} amount The field's value in its unit, if that is known. */
+  const followField = (amount) => {
     const text = field.value.trim();
-    const isNumber = NUMBER.test(text);
-    suffix.textContent = isNumber || text === "" ? unitLabel : "";
+    const name = typeof unitLabel === "string" ? unitLabel : unitLabel(values.merged);
+    if (takesUnit(text) || text === "") suffix.textContent = name;
+    else suffix.textContent = amount === undefined ? "" : `= ${digits(amount)} ${name}`;
     range.setAttribute("aria-valuetext", `${text} ${suffix.textContent}`);
-    const distances = stops.map((stop) => Math.abs(stop - Number(text)));
-    if (isNumber || text === "") range.valueAsNumber = distances.indexOf(Math.min(...distances));
+    const distances = stops.map((stop) => Math.abs(stop - (amount ?? 0)));
+    range.valueAsNumber = distances.indexOf(Math.min(...distances));
   };
   const commit = () => {
-    followField();
     const text = field.value.trim();
+    if (takesUnit(text)) followField(Number(text));
+    else suffix.textContent = "";
+    const isUsual = text === "" || Number(text) === usual;
     /** @type {Value | null} */
     let value = text;
-    if (text === "" || Number(text) === usual) value = null;
-    else if (NUMBER.test(text)) value = unit ? text + unit : Number(text);
-    edit([[key, value], ...(also?.(value !== null, written) ?? [])]);
+    // The usual value needs its key if an included file has another.
+    if (text === "" || (isUsual && lookUp(values.included, key) === undefined)) value = null;
+    else if (NUMBER.test(text)) value = unit && takesUnit(text) ? text + unit : Number(text);
+    edit([[key, value], ...(also?.(!isUsual, values.written) ?? [])]);
   };
   field.addEventListener("input", commit);
   range.addEventListener("input", () => {
@@ -99,23 +111,38 @@ export function slider(edit, { label, key, unit = "", unitLabel = unit, stops, u
       "div",
       { class: "control" },
       caption,
-      html("span", {}, field, suffix),
+      html("span", { class: "value" }, field, suffix),
       range,
       error.element,
     ),
+    label,
+    key,
+    unit,
     owns: (other) => other === key,
     setError: error.setError,
-    show(values) {
-      written = values.written;
+    show(newValues) {
+      values = newValues;
+      const value = lookUp(values.merged, key);
+      const amount = value === undefined ? usual : values.amounts[key];
       // What is being typed stays as it is.
-      if (document.activeElement === field) return;
-      const value = lookUp(values.merged, key) ?? usual ?? "";
-      const text = typeof value === "object" ? JSON.stringify(value) : `${value}`;
-      const bare = text.slice(0, text.length - unit.length);
-      field.value = text.endsWith(unit) && NUMBER.test(bare) ? bare : text;
-      followField();
+      if (document.activeElement !== field) field.value = fieldText(value ?? usual, unit, amount);
+      followField(amount);
     },
   };
+}
+
+/**
+ * How a field in `unit` shows a scenario's value.
+ * @param {Value | undefined} value
+ * @param {string} unit
+ * @param {number | undefined} amount The same value in that unit.
+ */
+function fieldText(value, unit, amount) {
+  if (typeof value === "object") return JSON.stringify(value);
+  const text = `${value ?? ""}`;
+  const bare = text.endsWith(unit) ? text.slice(0, text.length - unit.length).trim() : text;
+  // A bare number in a scenario is in another unit than one in the field.
+  return NUMBER.test(bare) && amount !== undefined ? digits(amount, 12) : text;
 }
 
 /**
@@ -149,6 +176,8 @@ export function menu(edit, { label, key, options, read, write }) {
       select,
       error.element,
     ),
+    label,
+    key,
     owns: (faulty) => faulty === key || faulty.startsWith(`${key}.`),
     setError: error.setError,
     show(values) {

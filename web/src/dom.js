@@ -51,12 +51,48 @@ export function newId() {
 }
 
 /**
- * One of the engine's figures. As an image it can run no script.
- * @param {Figure} figure
+ * A menu with its label. Choosing calls `changed`.
+ * @param {string} label
+ * @param {string[]} options
+ * @param {() => void} changed
  */
-export function picture({ title, svg }) {
-  const src = `data:image/svg+xml,${encodeURIComponent(svg)}`;
-  return html("div", { class: "figure" }, html("img", { src, alt: title }));
+export function labelledSelect(label, options, changed) {
+  const select = html(
+    "select",
+    { id: newId() },
+    ...options.map((name) => html("option", {}, name)),
+  );
+  select.addEventListener("change", changed);
+  return { label: html("label", { for: select.id }, label), select };
+}
+
+/**
+ * A message's words, with what it has in backticks as code.
+ * @param {string} message
+ */
+export function prose(message) {
+  return message
+    .split(/`([^`]+)`/)
+    .map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
+/**
+ * @param {string} title
+ * @param {Node[]} children
+ */
+export function folded(title, ...children) {
+  return html("details", {}, html("summary", {}, title), ...children);
+}
+
+/**
+ * Numbers in large type, each with its name.
+ * @param {[name: string, value: string][]} entries
+ */
+export function keyFigures(entries) {
+  const tiles = entries.map(([name, value]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, value)),
+  );
+  return html("dl", { class: "key-figures" }, ...tiles);
 }
 
 /**

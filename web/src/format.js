@@ -1,8 +1,30 @@
-// Numbers as people read them.
+// Numbers as the reports write them. The units and the digits come from the server.
 
-/** @param {number} value */
-export function digits(value) {
-  return value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
+import { start } from "./start.js";
+
+const { units } = start;
+
+/**
+ * Whole numbers keep all their digits.
+ * @param {number} value
+ * @param {number} [most] Of the significant digits.
+ */
+export function digits(value, most = 3) {
+  return value.toLocaleString("en-US", {
+    maximumSignificantDigits: most,
+    maximumFractionDigits: 0,
+    roundingPriority: "morePrecision",
+    useGrouping: false,
+  });
+}
+
+/**
+ * @param {number} value
+ * @param {UnitList} list The largest unit comes first.
+ */
+function inUnit(value, list) {
+  const [name, size] = list.find(([, size]) => Math.abs(value) >= size) ?? list[list.length - 1];
+  return `${digits(value / size, units.digits)} ${name}`;
 }
 
 /** @param {number} value */
@@ -12,23 +34,31 @@ export function count(value) {
 
 /** @param {number} value */
 export function seconds(value) {
-  if (value >= 0.1 || value === 0) return `${digits(value)} s`;
-  return value >= 1e-3 ? `${digits(value * 1e3)} ms` : `${digits(value * 1e6)} µs`;
+  if (value === 0) return "0 s";
+  return inUnit(value, value < units.long_from_s ? units.time : units.long_time);
 }
 
 /** @param {number} value */
 export function bytes(value) {
-  const units = ["B", "kB", "MB", "GB", "TB"];
-  const power = Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), units.length - 1);
-  return `${digits(value / 1000 ** power)} ${units[power]}`;
+  return inUnit(value, units.size);
+}
+
+/** @param {number} value In bytes per second. */
+export function rate(value) {
+  return inUnit(value, units.rate);
 }
 
 /** @param {number} share */
 export function percent(share) {
-  return `${(100 * share).toFixed(1)}%`;
+  return `${digits(100 * share, units.share_digits)}%`;
 }
 
 /** @param {number} value */
 export function dollars(value) {
-  return `$${value >= 0.1 ? value.toFixed(2) : value.toPrecision(2)}`;
+  return `$${value < 1000 ? digits(value) : count(value)}`;
+}
+
+/** @param {string} text */
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }

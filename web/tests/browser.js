@@ -1,4 +1,4 @@
-// A server in an empty folder, and a Chromium to visit it.
+// A server in an empty folder, and a browser to visit it: Chromium, or Firefox if BROWSER says so.
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -7,21 +7,36 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const BINARY =
   process.env.FABRICSIM ?? fileURLToPath(new URL("../../target/debug/fabricsim", import.meta.url));
+export const IS_FIREFOX = process.env.BROWSER === "firefox";
 
-export async function serve(...words) {
-  const folder = mkdtempSync(join(tmpdir(), "fabricsim-"));
-  const server = spawn(BINARY, ["serve", "--port", "0", "--no-open", ...words], { cwd: folder });
+export function newFolder() {
+  return mkdtempSync(join(tmpdir(), "fabricsim-"));
+}
+
+export async function serve({ folder = newFolder(), port = "0", words = [] } = {}) {
+  const server = spawn(BINARY, ["serve", "--port", port, "--no-open", ...words], { cwd: folder });
+  const exit = once(server, "exit");
   const [address] = await once(createInterface(server.stdout), "line");
-  return { address, folder, stop: () => server.kill() };
+  const stop = () => {
+    server.kill();
+    return exit;
+  };
+  return { address, folder, stop };
 }
 
 export function launch() {
-  const found = () => execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  return chromium.launch({ executablePath: process.env.CHROMIUM ?? found() });
+  const found = (name) => execFileSync("which", [name], { encoding: "utf8" }).trim();
+  if (!IS_FIREFOX)
+    return chromium.launch({ executablePath: process.env.CHROMIUM ?? found("chromium") });
+  return firefox.launch({
+    channel: "moz-firefox",
+    executablePath: process.env.FIREFOX ?? found("firefox-esr"),
+    firefoxUserPrefs: { "ui.prefersReducedMotion": 1 },
+  });
 }
 
 /** Waits until the view has done all its work. */

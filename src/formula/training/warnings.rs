@@ -36,7 +36,7 @@ pub(crate) fn training_warnings(
         };
         let found = [
             straddling_warning(estimate),
-            communication_warning(scenario, estimate, timing),
+            communication_warning(estimate, timing),
             memory_warning(scenario, training, estimate),
             recomputation_warning(estimate),
             convergence_warning(training),
@@ -56,23 +56,14 @@ fn straddling_warning(estimate: &TrainingEstimate) -> Option<String> {
     ))
 }
 
-fn communication_warning(
-    scenario: &Scenario,
-    estimate: &TrainingEstimate,
-    timing: Timing,
-) -> Option<String> {
+fn communication_warning(estimate: &TrainingEstimate, timing: Timing) -> Option<String> {
     let exposed_s = timing.step_s - timing.compute_s - estimate.bubble_s(timing);
     let share = exposed_s / timing.compute_s;
     if share.is_nan() || share <= MAX_COMMUNICATION {
         return None;
     }
-    let causes = if scenario.stragglers.is_empty() {
-        "communication"
-    } else {
-        "communication, with stragglers,"
-    };
     Some(format!(
-        "exposed {causes} takes {} of the step; `fabricsim explain` shows what the step waits for",
+        "exposed communication takes {} of the step; `fabricsim explain` shows what the step waits for",
         Share(exposed_s / timing.step_s)
     ))
 }
@@ -88,9 +79,9 @@ fn memory_warning(
         return None;
     }
     let remedies = if training.model.is_some() {
-        "tp, pp or zero, or set recompute; `fabricsim layout` finds a layout that fits"
+        "`tp`, `pp` or the ZeRO stage `zero`, or set `recompute`; `fabricsim layout` finds a layout that fits"
     } else {
-        "zero"
+        "the ZeRO stage, workload.zero"
     };
     Some(format!(
         "the model does not fit in memory: a GPU needs {} and has {}; raise {remedies}",

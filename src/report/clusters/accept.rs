@@ -24,6 +24,8 @@ const CAUSE_HEADER: [&str; 3] = ["misfit", "", "cause"];
 const PLOT_WIDTH: usize = 24;
 /// Of the tables of many sets of hosts, only this many are shown.
 const MOST_TABLES_OF_HOSTS: usize = 3;
+/// A figure's title names the hosts of a run on at most this many.
+const MOST_NAMED_HOSTS: usize = 3;
 
 /// The tables to show. Those of many sets of hosts are summed up, and a few slow ones stand for all.
 fn shown<'r, 'a>(result: &'r Acceptance<'a>) -> Vec<&'r Trial<'a>> {
@@ -65,13 +67,11 @@ pub(crate) fn text(scenario: &Scenario, result: &Acceptance<'_>) -> String {
 pub(crate) fn page(scenario: &Scenario, result: &Acceptance<'_>) -> Page {
     let criteria = result.criteria;
     let trust = Section::new("How far to trust this").text(model_error(scenario, result));
-    let mut page = Page::new("Acceptance test", verdict(result)).section(trust);
-    if let Some(hosts) = &result.hosts {
-        page = page.section(hosts::section(hosts));
-    }
-    if let Some(diagnosis) = &result.diagnosis {
-        page = page.section(causes_section(result, diagnosis));
-    }
+    let diagnosis = result.diagnosis.as_ref();
+    let mut page = Page::new("Acceptance test", verdict(result))
+        .sections(diagnosis.map(|diagnosis| causes_section(result, diagnosis)))
+        .sections(result.hosts.as_ref().map(hosts::section))
+        .section(trust);
     for trial in shown(result) {
         let section = Section::new(title(trial))
             .figure(&figure(trial, criteria))
@@ -194,7 +194,16 @@ fn figure(trial: &Trial<'_>, criteria: Criteria) -> Figure {
     ];
     let x = Axis::log("size", Unit::Bytes);
     let y = Axis::linear("bus bandwidth", Unit::BytesPerSecond);
-    lines(&format!("Bus bandwidth of {}", trial.op()), x, y, &series)
+    let ran_on = match trial.table.hosts() {
+        Some(hosts) if hosts.len() <= MOST_NAMED_HOSTS => hosts.join(" + "),
+        _ => counted(trial.ranks(), "GPU"),
+    };
+    let title = format!(
+        "Bus bandwidth of {} on {ran_on} ({})",
+        trial.op(),
+        trial.place
+    );
+    lines(&title, x, y, &series)
 }
 
 fn cause_rows(diagnosis: &Diagnosis) -> Vec<Vec<String>> {

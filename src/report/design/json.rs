@@ -4,7 +4,7 @@ use super::Answer;
 use crate::report::studies::tables::{cell, write};
 use crate::report::words::workload_name;
 use crate::study::design::{
-    ACCEPTANCE_SIZE, Acceptance, Confirmation, Entry, Rule, Setback, Stressed,
+    ACCEPTANCE_SIZE, Acceptance, Candidate, Confirmation, Entry, Rule, Setback, Stressed, Trial,
 };
 use serde_json::{Value, json};
 
@@ -25,25 +25,32 @@ const COLUMNS: [(&str, &str); 13] = [
     ("total_cost", "/total_cost"),
 ];
 
+/// What is known of a fabric before it is ranked.
+pub(crate) fn fabric_json(candidate: &Candidate, trial: &Trial) -> Value {
+    json!({
+        "name": candidate.name,
+        "settings": candidate.settings,
+        "time_s": trial.time_s,
+        "ci95_s": trial.ci95_s,
+        "repeats": trial.draws_s.len(),
+        "switches": candidate.inventory.switches,
+        "switch_ports": candidate.switch_ports(),
+        "network_cost": candidate.inventory.network_cost,
+        "network_watts": candidate.inventory.network_watts,
+    })
+}
+
 impl Answer<'_> {
     fn candidate_json(&self, entry: &Entry) -> Value {
         let Entry { candidate, trial } = entry;
-        json!({
-            "name": candidate.name,
-            "settings": candidate.settings,
-            "time_s": trial.time_s,
-            "ci95_s": trial.ci95_s,
-            "repeats": trial.draws_s.len(),
-            "slowdown": self.ranking.slowdown(entry),
-            "switches": candidate.inventory.switches,
-            "switch_ports": candidate.switch_ports(),
-            "network_cost": candidate.inventory.network_cost,
-            "network_watts": candidate.inventory.network_watts,
-            "wasted_gpu_cost_per_year": self.ranking.wasted_per_year(entry),
-            "power_cost_per_year": self.ranking.tariff.power_per_year(candidate),
-            "total_cost": self.ranking.total_cost(entry),
-            "on_frontier": self.is_on_frontier(entry),
-        })
+        let ranking = self.ranking;
+        let mut json = fabric_json(candidate, trial);
+        json["slowdown"] = ranking.slowdown(entry).into();
+        json["wasted_gpu_cost_per_year"] = ranking.wasted_per_year(entry).into();
+        json["power_cost_per_year"] = ranking.tariff.power_per_year(candidate).into();
+        json["total_cost"] = ranking.total_cost(entry).into();
+        json["on_frontier"] = self.is_on_frontier(entry).into();
+        json
     }
 
     pub(crate) fn json(&self) -> Value {

@@ -6,6 +6,8 @@ mod purchase;
 mod tables;
 mod words;
 
+pub(crate) use json::fabric_json;
+
 use super::fidelity;
 use super::html::{Page, Section, table};
 use super::words::counted;

@@ -24,7 +24,8 @@ const NARROW_MARGIN: f64 = 0.08;
 const LEAST_MARGIN: f64 = 0.01;
 
 /// How a value in base units is written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Unit {
     Number,
     /// A number with a suffix, such as `25M`.

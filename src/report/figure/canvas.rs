@@ -1,8 +1,8 @@
 //! A surface with a title and a legend, drawn on in pixels.
 
-use super::Figure;
 use super::axis::Scale;
 use super::labels::{Area, Placer};
+use super::{Colour, Figure};
 use plotters::coord::{Shift, cartesian::Cartesian2d};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
@@ -24,56 +24,6 @@ const LONGEST_TEXT: usize = 120;
 
 /// A position from the left and from the top.
 pub(crate) type Pixel = (i32, i32);
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Colour(RGBAColor);
-
-impl Colour {
-    pub(crate) const INK: Self = Self::hex(0x222222);
-    pub(crate) const PAPER: Self = Self::hex(0xffffff);
-    pub(crate) const GREY: Self = Self::hex(0x8a8f98);
-    pub(crate) const FAINT: Self = Self::hex(0xe4e6ea);
-
-    const fn hex(rgb: u32) -> Self {
-        Self(RGBAColor(
-            (rgb >> 16) as u8,
-            (rgb >> 8) as u8,
-            rgb as u8,
-            1.0,
-        ))
-    }
-
-    /// Blue, red, green, purple, orange and so on: Okabe and Ito's colours, which
-    /// colour-blind readers tell apart.
-    pub(crate) fn nth(index: usize) -> Self {
-        const PALETTE: [u32; 8] = [
-            0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x000000, 0xb8ab00,
-        ];
-        Self::hex(PALETTE[index % PALETTE.len()])
-    }
-
-    /// A colour that goes from blue at 0 through yellow to red at 1.
-    pub(crate) fn heat(share: f64) -> Self {
-        const COOL: [f64; 3] = [116.0, 173.0, 209.0];
-        const WARM: [f64; 3] = [240.0, 190.0, 60.0];
-        const HOT: [f64; 3] = [190.0, 30.0, 45.0];
-        let position = 2.0 * share.clamp(0.0, 1.0);
-        if position < 1.0 {
-            Self::between(COOL, WARM, position)
-        } else {
-            Self::between(WARM, HOT, position - 1.0)
-        }
-    }
-
-    fn between(from: [f64; 3], to: [f64; 3], share: f64) -> Self {
-        let channel = |index: usize| (from[index] + (to[index] - from[index]) * share) as u8;
-        Self(RGBAColor(channel(0), channel(1), channel(2), 1.0))
-    }
-
-    pub(crate) fn faded(self, opacity: f64) -> Self {
-        Self(self.0.mix(opacity))
-    }
-}
 
 /// Which part of a text lies at the given point.
 #[derive(Debug, Clone, Copy)]
@@ -223,6 +173,10 @@ impl Canvas<'_> {
     }
 
     pub(crate) fn text(&self, text: &str, at: Pixel, anchor: Anchor) {
+        self.text_in(Colour::INK, text, at, anchor);
+    }
+
+    pub(super) fn text_in(&self, colour: Colour, text: &str, at: Pixel, anchor: Anchor) {
         let across = match anchor {
             Anchor::Start => HPos::Left,
             Anchor::Middle => HPos::Center,
@@ -230,7 +184,9 @@ impl Canvas<'_> {
         };
         let _ = self.0.draw_text(
             &legible(text, LONGEST_TEXT),
-            &font(12.0).pos(Pos::new(across, VPos::Center)),
+            &font(12.0)
+                .color(&colour.0)
+                .pos(Pos::new(across, VPos::Center)),
             at,
         );
     }

@@ -9,6 +9,7 @@ const LEAST_REACH: f64 = 0.1;
 /// A step on the frontier that gains less than this share of the figure's height gets no label.
 const LEAST_LABELLED_GAIN: f64 = 0.02;
 
+#[derive(serde::Deserialize)]
 pub(crate) struct Dot {
     pub(crate) expense: f64,
     pub(crate) time: f64,

@@ -15,7 +15,7 @@ const RING_WIDTH: u32 = 4;
 /// Marks that are at most this many pixels apart hide each other.
 const NEAR: i32 = 1;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Deserialize)]
 pub(crate) struct Point {
     pub(crate) x: f64,
     pub(crate) y: f64,
@@ -29,7 +29,8 @@ impl From<(f64, f64)> for Point {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Stroke {
     /// A line with a dot at each point.
     Dotted,

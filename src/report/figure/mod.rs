@@ -3,6 +3,7 @@
 
 mod axis;
 mod canvas;
+mod colour;
 mod frontier;
 mod labels;
 mod lines;
@@ -10,11 +11,14 @@ mod matrix;
 mod rows;
 
 pub(crate) use axis::{Axis, Unit};
-pub(crate) use canvas::{Anchor, Canvas, Colour, MARGIN, Pixel, WIDTH};
+pub(crate) use canvas::{Anchor, Canvas, MARGIN, Pixel, WIDTH};
+pub(crate) use colour::Colour;
 pub(crate) use frontier::{Dot, frontier};
 pub(crate) use lines::{Point, Series, Stroke, lines};
 pub(crate) use matrix::{Cell, matrix};
 pub(crate) use rows::{Bar, Span, bars, strips, strips_over, waterfall};
+#[cfg(feature = "cli")]
+pub(crate) use rows::{Stack, stacks};
 
 /// A whole SVG document, which also serves inside a page. All text in it is escaped.
 #[derive(Debug, Clone, serde::Serialize)]

@@ -112,6 +112,50 @@ pub(crate) fn bars(title: &str, axis: Axis, bars: &[Bar]) -> Figure {
     })
 }
 
+/// One row of [`stacks`]: its label, and a value for each part.
+#[cfg(feature = "cli")]
+#[derive(serde::Deserialize)]
+pub(crate) struct Stack(String, Vec<f64>);
+
+/// Bars made of parts, each with its sum. A part has its value on it if there is room, and is in the
+/// legend if any row has it.
+#[cfg(feature = "cli")]
+pub(crate) fn stacks(title: &str, axis: Axis, parts: &[String], stacks: &[Stack]) -> Figure {
+    let lengths = |Stack(_, values): &Stack| -> Vec<(usize, f64)> {
+        let values = values.iter().copied().take(parts.len()).enumerate();
+        values
+            .filter(|&(_, value)| value > 0.0 && is_drawable(value))
+            .collect()
+    };
+    let all: Vec<Vec<(usize, f64)>> = stacks.iter().map(lengths).collect();
+    let legend: Vec<_> = (0..parts.len())
+        .filter(|&part| all.iter().flatten().any(|&(other, _)| other == part))
+        .map(|part| (parts[part].clone(), Colour::nth(part)))
+        .collect();
+    let labels = stacks.iter().map(|stack| stack.0.clone()).collect();
+    let sums = all
+        .iter()
+        .map(|own| own.iter().map(|&(_, value)| value).sum());
+    chart(title, &legend, &axis, labels, sums, |rows| {
+        for (row, own) in all.iter().enumerate() {
+            let mut start = 0.0;
+            for &(part, value) in own {
+                let end = start + value;
+                rows.block(row, [start, end], Colour::nth(part));
+                let [(left, y), (right, _)] = [start, end].map(|x| rows.frame.at(x, row as f64));
+                let text = axis.unit.format(value);
+                if own.len() > 1 && right - left > LETTER * text.len() as i32 {
+                    let middle = ((left + right) / 2, y);
+                    rows.canvas
+                        .text_in(Colour::ON_COLOUR, &text, middle, Anchor::Middle);
+                }
+                start = end;
+            }
+            rows.note(row, start, &axis.unit.format(start));
+        }
+    })
+}
+
 /// The first step is the start, and each later one adds to it or takes away. A last bar, named
 /// `total`, is the sum.
 pub(crate) fn waterfall(title: &str, axis: Axis, steps: &[(String, f64)], total: &str) -> Figure {

@@ -5,7 +5,8 @@ pub(crate) mod table;
 
 use super::figure::Figure;
 use crate::scenario::Scenario;
-use minijinja::{Environment, Value, context};
+use minijinja::{Environment, context, value::Serde};
+use serde::Serialize;
 
 pub(crate) struct Page {
     title: String,
@@ -14,11 +15,22 @@ pub(crate) struct Page {
     sections: Vec<Section>,
 }
 
+/// The web page shows these too, from their JSON.
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct Section {
     title: String,
     is_folded: bool,
-    blocks: Vec<Value>,
-    figures: Vec<Figure>,
+    blocks: Vec<Block>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum Block {
+    Text { text: String },
+    Code { text: String },
+    Table(table::Layout),
+    Figure(Figure),
+    Frames { frames: Vec<Figure> },
 }
 
 impl Page {
@@ -50,24 +62,16 @@ impl Page {
         &self.answer
     }
 
-    /// The figures that stand alone, in their order.
-    pub(crate) fn figures(&self) -> impl Iterator<Item = &Figure> {
-        self.sections.iter().flat_map(|section| &section.figures)
+    pub(crate) fn all_sections(&self) -> &[Section] {
+        &self.sections
     }
 
     pub(crate) fn render(self) -> String {
-        let section = |section: Section| {
-            context! {
-                title => section.title,
-                folded => section.is_folded,
-                blocks => section.blocks,
-            }
-        };
         let page = context! {
             title => self.title,
             answer => self.answer.lines().map(str::to_owned).collect::<Vec<_>>(),
             warnings => self.warnings,
-            sections => self.sections.into_iter().map(section).collect::<Vec<_>>(),
+            sections => Serde(self.sections),
             version => env!("CARGO_PKG_VERSION"),
         };
         // MiniJinja escapes values because the template's name ends in `.html`.
@@ -93,7 +97,6 @@ impl Section {
             title: title.into(),
             is_folded: false,
             blocks: Vec::new(),
-            figures: Vec::new(),
         }
     }
 
@@ -113,12 +116,14 @@ impl Section {
     }
 
     pub(crate) fn text(self, paragraph: impl Into<String>) -> Self {
-        self.with(context!(kind => "text", text => paragraph.into()))
+        self.with(Block::Text {
+            text: paragraph.into(),
+        })
     }
 
     /// Text in fixed width, with its lines kept.
     pub(crate) fn code(self, text: impl Into<String>) -> Self {
-        self.with(context!(kind => "code", text => text.into()))
+        self.with(Block::Code { text: text.into() })
     }
 
     /// Columns whose cells start with a digit or sign are aligned to the right.
@@ -127,31 +132,30 @@ impl Section {
         header: &[impl AsRef<str>],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        let table::Layout {
-            header,
-            rows,
-            numeric,
-        } = table::Layout::new(header, rows);
-        self.with(context!(kind => "table", header => header, rows => rows, numeric => numeric))
+        self.with(Block::Table(table::Layout::new(header, rows)))
     }
 
-    pub(crate) fn figure(mut self, figure: &Figure) -> Self {
-        self.figures.push(figure.clone());
-        self.with(
-            context!(kind => "figure", svg => Value::from_safe_string(figure.svg().to_owned())),
-        )
+    pub(crate) fn figure(self, figure: &Figure) -> Self {
+        self.with(Block::Figure(figure.clone()))
     }
 
     /// Figures shown one at a time, with a slider and a play button.
     pub(crate) fn frames(self, frames: &[Figure]) -> Self {
-        let frames: Vec<Value> = frames
-            .iter()
-            .map(|frame| Value::from_safe_string(frame.svg().to_owned()))
-            .collect();
-        self.with(context!(kind => "frames", frames => frames))
+        self.with(Block::Frames {
+            frames: frames.to_vec(),
+        })
     }
 
-    fn with(mut self, block: Value) -> Self {
+    /// The figures that stand alone, in their order.
+    #[cfg(feature = "python")]
+    pub(crate) fn figures(&self) -> impl Iterator<Item = &Figure> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Figure(figure) => Some(figure),
+            _ => None,
+        })
+    }
+
+    fn with(mut self, block: Block) -> Self {
         self.blocks.push(block);
         self
     }

@@ -6,6 +6,7 @@ const PROSE_LENGTH: usize = 22;
 const WIDEST_COLUMN: usize = 200;
 
 /// A table without the columns in which every cell is empty.
+#[derive(Debug, Clone, serde::Serialize)]
 pub(super) struct Layout {
     pub(super) header: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,

@@ -3,6 +3,7 @@
 pub(crate) mod compare;
 pub(crate) mod explain;
 pub(crate) mod formulas;
+pub(crate) mod outline;
 mod queues;
 pub(crate) mod replay;
 pub(crate) mod ring;

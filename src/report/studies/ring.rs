@@ -3,17 +3,15 @@
 use crate::collective::Merge;
 use crate::engine::MessageRecord;
 use crate::error::{Error, Result};
-use crate::scenario::Level;
+use crate::scenario::{Level, Scenario};
 use crate::simulation::Run;
 use crate::study::repeats::Summary;
-use crate::units::Instant;
+use crate::units::{Duration, Instant};
 use serde_json::{Value, json};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 
 pub(super) const MOST_RANKS: usize = 16;
 const CHARTED_STEPS: usize = 40;
-/// A rank is late if it starts this share of the collective's time after half of the others.
-const LATE_SHARE: f64 = 0.02;
 
 /// One slice of each block, on its way round one channel's ring.
 pub(super) struct Replay<'a> {
@@ -119,80 +117,87 @@ pub(super) fn first_channel(run: &Run) -> Vec<&MessageRecord> {
         .collect()
 }
 
-/// Each rank's messages since it last began a collective, in the order sent.
-fn last_collective<'a>(messages: &[&'a MessageRecord]) -> Vec<&'a MessageRecord> {
-    let mut complete = HashSet::new();
-    let mut last = Vec::new();
-    for &message in messages.iter().rev() {
-        if complete.contains(&message.from) {
-            continue;
-        }
-        last.push(message);
-        if message.index == 0 {
-            complete.insert(message.from);
-        }
+/// The messages of each collective, in the order sent. The ring then starts at its lowest rank.
+fn collectives<'a>(messages: &[&'a MessageRecord]) -> Vec<Vec<&'a MessageRecord>> {
+    let mut begun: HashMap<u32, usize> = HashMap::new();
+    let mut collectives: Vec<Vec<&MessageRecord>> = Vec::new();
+    for &message in messages {
+        let count = begun.entry(message.from).or_default();
+        *count += usize::from(message.index == 0 || *count == 0);
+        collectives.resize_with(collectives.len().max(*count), Vec::new);
+        collectives[*count - 1].push(message);
     }
-    last.reverse();
-    last
+    for messages in &mut collectives {
+        messages.sort_by_key(|message| message.from);
+    }
+    collectives
+}
+
+fn end_of(messages: &[&MessageRecord]) -> Instant {
+    let ends = messages.iter().map(|message| message.delivered);
+    ends.max().unwrap_or_default()
 }
 
 impl Replay<'_> {
-    /// The messages of each step, with times from `start`.
-    fn steps_json(&self, start: Instant) -> Vec<Value> {
+    /// Times count from the first message. A message is its block, when it was sent and delivered,
+    /// its packets that were sent again, and how many ranks' data its receiver then has of the block.
+    fn json(&self) -> Value {
+        let followed = self.steps.concat();
+        let start = followed.iter().map(|message| message.sent).min();
+        let since_start = |at: Instant| (at - start.unwrap_or_default()).seconds();
         let holdings = self.holdings();
         let step_json = |(step, messages): (usize, &Vec<&MessageRecord>)| {
             let message_json = |(place, message): (usize, &&MessageRecord)| {
                 let block = self.block(message);
                 let receiver = (place + 1) % self.ranks.len();
-                json!({
-                    "block": block,
-                    "size_bytes": message.bytes,
-                    "sent_s": (message.sent - start).seconds(),
-                    "delivered_s": (message.delivered - start).seconds(),
-                    "resent_packets": message.resent_packets,
-                    "terms_after": holdings[step + 1][receiver][block],
-                })
+                let [sent_s, delivered_s] = [message.sent, message.delivered].map(since_start);
+                let terms = holdings[step + 1][receiver][block];
+                json!([block, sent_s, delivered_s, message.resent_packets, terms])
             };
             let all: Vec<Value> = messages.iter().enumerate().map(message_json).collect();
             json!({ "phase": PHASES[phase(messages[0])], "messages": all })
         };
-        self.steps.iter().enumerate().map(step_json).collect()
-    }
-
-    /// The place of the rank that began last, if the others had to wait for it.
-    fn late_place(&self, span: &std::ops::Range<Instant>) -> Option<usize> {
-        let began = |&place: &usize| self.steps[0][place].sent;
-        let mut places: Vec<usize> = (0..self.ranks.len()).collect();
-        places.sort_by_key(began);
-        let last = *places.last()?;
-        let lateness = began(&last) - began(&places[(places.len() - 1) / 2]);
-        let is_late = lateness.seconds() > LATE_SHARE * (span.end - span.start).seconds();
-        is_late.then_some(last)
+        json!({
+            "ranks": self.ranks,
+            "time_s": since_start(end_of(&followed)),
+            "terms_at_start": holdings[0],
+            "steps": Value::from_iter(self.steps.iter().enumerate().map(step_json)),
+        })
     }
 }
 
-/// The last steps of the first workload, if it trains.
-fn training_json(summary: &Summary<'_>, run: &Run) -> Vec<Value> {
-    let mut start = Instant::START + summary.fabric.scenario.workloads[0].start;
+/// The GPUs that the scenario makes slower or later than the others.
+fn stragglers(scenario: &Scenario) -> Vec<u32> {
+    let stragglers = scenario.stragglers.iter();
+    let slow = stragglers.filter(|one| one.changes_compute() || one.delay > Duration::ZERO);
+    slow.flat_map(|one| &one.ranks)
+        .flat_map(|ranks| ranks.0.clone())
+        .collect()
+}
+
+/// The last steps of the first workload, if it trains. `ring` is the index of the last collective
+/// that had ended when the step did.
+fn training_steps(run: &Run, ends: &[Instant]) -> Vec<(usize, Value)> {
+    let job = &run.jobs[0];
+    let mut start = job.start;
     let mut steps = Vec::new();
-    for step in run.jobs[0]
-        .training
-        .iter()
-        .flat_map(|outcome| &outcome.steps)
-    {
+    for step in job.training.iter().flat_map(|outcome| &outcome.steps) {
         let length = step.end.saturating_since(start);
         let compute = step.compute.min(length);
-        steps.push(json!({
+        let ended = ends.partition_point(|&end| end <= step.end);
+        let json = json!({
             "number": steps.len() + 1,
             "compute_s": compute.seconds(),
             "communication_s": length.seconds() - compute.seconds(),
-        }));
+            "ring": ended.saturating_sub(1),
+        });
+        steps.push((ended.saturating_sub(1), json));
         start = step.end;
     }
     steps.split_off(steps.len().saturating_sub(CHARTED_STEPS))
 }
 
-/// The first workload's last collective, with its ranks in the ring's order.
+/// The first workload's last steps with the last collective of each, or else its one collective.
 pub(crate) fn json(summary: &Summary<'_>, run: &Run) -> Result<Value> {
     let count = run.jobs[0].ranks.len();
     if !(2..=MOST_RANKS).contains(&count) {
@@ -204,25 +209,31 @@ pub(crate) fn json(summary: &Summary<'_>, run: &Run) -> Result<Value> {
         let message = "the flow level has no single messages to show; use chunk or packet";
         return Err(Error::setting("engine.level", message));
     }
-    let mut messages = last_collective(&first_channel(run));
-    // The ring then starts at its lowest rank, whoever sent first.
-    messages.sort_by_key(|message| message.from);
-    let Some(replay) = Replay::of(&messages, count) else {
+    let collectives = collectives(&first_channel(run));
+    let ends: Vec<Instant> = collectives
+        .iter()
+        .map(|messages| end_of(messages))
+        .collect();
+    let (mut shown, steps): (Vec<usize>, Vec<Value>) =
+        training_steps(run, &ends).into_iter().unzip();
+    if shown.is_empty() {
+        shown.push(collectives.len().saturating_sub(1));
+    }
+    shown.dedup();
+    let ring = |index: usize| Some((index, Replay::of(collectives.get(index)?, count)?.json()));
+    let Some(rings) = shown
+        .into_iter()
+        .map(ring)
+        .collect::<Option<BTreeMap<_, _>>>()
+    else {
         return Err(Error::input(
             "the first workload does not end with a ring over all of its GPUs; give it \
              algorithm = \"ring\", an all-reduce and a size of some kB",
         ));
     };
-    let followed = || replay.steps.iter().flatten();
-    let start = followed().map(|message| message.sent).min();
-    let end = followed().map(|message| message.delivered).max();
-    let span = start.unwrap_or_default()..end.unwrap_or_default();
     Ok(json!({
-        "ranks": replay.ranks,
-        "late_place": replay.late_place(&span),
-        "time_s": (span.end - span.start).seconds(),
-        "terms_at_start": replay.holdings()[0],
-        "steps": replay.steps_json(span.start),
-        "training_steps": training_json(summary, run),
+        "rings": rings,
+        "stragglers": stragglers(summary.fabric.scenario),
+        "training_steps": steps,
     }))
 }

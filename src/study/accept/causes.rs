@@ -1,5 +1,6 @@
 //! The usual reasons why a new cluster is slow, each as a change to the scenario.
 
+use super::hosts::Extent;
 use super::trial::Trial;
 use crate::import::nccl_log::Hints;
 use crate::scenario::{Algorithm, Allowed, Impairment, Routing, Scenario};
@@ -25,6 +26,30 @@ pub(super) struct Cause {
     pub(super) in_log: fn(Hints) -> Option<bool>,
     /// What would confirm it on the cluster.
     pub(super) test: &'static str,
+    pub(super) site: Site,
+    /// What would confirm it on a host that is known to be slow, if `test` does not suit that.
+    pub(super) test_on_host: Option<&'static str>,
+}
+
+/// Where a cause lies. That decides whether it can slow some runs of a cluster and spare others.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Site {
+    /// In the software that all runs share.
+    Software,
+    Host,
+    /// In the switches and their uplinks.
+    Fabric,
+    AnyLink,
+}
+
+impl Cause {
+    pub(super) fn suits(&self, extent: &Extent) -> bool {
+        match extent {
+            Extent::Unknown => true,
+            Extent::Host(_) => matches!(self.site, Site::Host | Site::AnyLink),
+            Extent::Path => matches!(self.site, Site::Fabric | Site::AnyLink),
+        }
+    }
 }
 
 /// The defaults: a cause that is either there or not, and leaves no trace in the debug lines.
@@ -38,6 +63,8 @@ const PLAIN: Cause = Cause {
     describe: |_, _| String::new(),
     in_log: |_| None,
     test: "",
+    site: Site::Host,
+    test_on_host: None,
 };
 
 /// The defaults for links that may be left with any share of their rate.
@@ -55,6 +82,7 @@ const ECMP_DRAWS: u32 = 3;
 pub(super) const CAUSES: [Cause; 14] = [
     Cause {
         name: "ring",
+        site: Site::Software,
         is_software: true,
         needs_fabric: false,
         apply: |scenario, _, _| allow_only(scenario, Algorithm::Ring),
@@ -65,6 +93,7 @@ pub(super) const CAUSES: [Cause; 14] = [
     },
     Cause {
         name: "tree",
+        site: Site::Software,
         is_software: true,
         needs_fabric: false,
         apply: |scenario, _, _| allow_only(scenario, Algorithm::Tree),
@@ -79,6 +108,7 @@ pub(super) const CAUSES: [Cause; 14] = [
         describe: |_, share| format!("every NIC runs at {} of its rate", Share(share)),
         test: "`ibstat` or `ethtool` shows the rate, and `ib_write_bw` is as slow between any two \
                hosts",
+        test_on_host: Some("`ibstat` or `ethtool` shows the rate of each of that host's NICs"),
         ..SLOWED
     },
     Cause {
@@ -88,6 +118,7 @@ pub(super) const CAUSES: [Cause; 14] = [
         },
         describe: |_, share| format!("one NIC runs at {} of its rate", Share(share)),
         test: "run the test on each half of the hosts: only the half with that NIC is slow",
+        test_on_host: Some("`ib_write_bw` is slow from only one of that host's NICs"),
         ..SLOWED
     },
     Cause {
@@ -188,6 +219,7 @@ pub(super) const CAUSES: [Cause; 14] = [
     },
     Cause {
         name: "ecmp-collisions",
+        site: Site::Fabric,
         apply: |scenario, _, _| {
             scenario.fabric.routing = Routing::Ecmp;
             scenario.repeats = scenario.repeats.max(ECMP_DRAWS);
@@ -199,6 +231,7 @@ pub(super) const CAUSES: [Cause; 14] = [
     },
     Cause {
         name: "oversubscription",
+        site: Site::Fabric,
         apply: |scenario, _, share| slow_down(scenario, "uplinks", share),
         describe: |_, share| {
             format!(
@@ -211,6 +244,7 @@ pub(super) const CAUSES: [Cause; 14] = [
     },
     Cause {
         name: "loss",
+        site: Site::AnyLink,
         levels: &[1e-6, 1e-5, 1e-4, 1e-3, 1e-2],
         is_continuous: true,
         apply: |scenario, _, loss| {

@@ -4,6 +4,7 @@
 use super::Criteria;
 use super::causes::{CAUSES, Cause};
 use super::fit::{Gaps, Probe, nearest_level, solve};
+use super::hosts::Extent;
 use super::trial::{Compared, Trial};
 use crate::error::{ErrorKind, Result};
 use crate::scenario::Scenario;
@@ -52,13 +53,14 @@ pub(crate) struct Diagnosis {
 /// An error is a cancellation.
 pub(super) fn diagnose(
     trials: &[&Trial<'_>],
+    extent: &Extent,
     criteria: Criteria,
     progress: Progress<'_>,
 ) -> Result<Diagnosis> {
     let evidence = Evidence::gather(trials, criteria, &|_| progress(0.0))?;
     let parts = Parts::new(progress, CAUSES.len());
     let attempt = |(index, cause): (usize, &Cause)| {
-        let outcome = unless_cancelled(fit(cause, &evidence, &|_| parts.poll()))?;
+        let outcome = unless_cancelled(fit(cause, &evidence, extent, &|_| parts.poll()))?;
         parts.report(index, 1.0)?;
         // An error means that the cluster has no such part, or that the job would not survive.
         Ok(outcome.unwrap_or(None))
@@ -190,12 +192,18 @@ impl<'a> Evidence<'a> {
 }
 
 /// Finds the severity of a cause that suits the evidence. It gives `None` if the debug lines rule
-/// the cause out, no slow table can suffer from it, or the log is too fast for it.
-fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result<Option<Finding>> {
+/// the cause out or the passing hosts do, no slow table can suffer from it, or the log is too fast for it.
+fn fit(
+    cause: &Cause,
+    evidence: &Evidence<'_>,
+    extent: &Extent,
+    progress: Progress<'_>,
+) -> Result<Option<Finding>> {
     let is_in_log = match evidence.in_log(cause) {
         Some(false) => return Ok(None),
         Some(true) => true,
-        None => false,
+        None if cause.suits(extent) => false,
+        None => return Ok(None),
     };
     let can_suffer = |trial: &Trial<'_>| !cause.needs_fabric || trial.spans_nodes();
     let mut slow_trials = evidence.anchors.iter().map(|anchor| anchor.trial);
@@ -229,13 +237,21 @@ fn fit(cause: &Cause, evidence: &Evidence<'_>, progress: Progress<'_>) -> Result
     if !is_in_log && gaps_at(&evidence.peaks, level)?.overshoot() > evidence.model_error {
         return Ok(None);
     }
+    let description = (cause.describe)(&affected.scenario, level);
+    let (description, test) = match extent {
+        Extent::Host(host) => (
+            format!("at {host}, {description}"),
+            cause.test_on_host.unwrap_or(cause.test),
+        ),
+        _ => (description, cause.test),
+    };
     Ok(Some(Finding {
         name: cause.name,
-        description: (cause.describe)(&affected.scenario, level),
+        description,
         misfit: gaps_at(&evidence.probes, level)?.misfit(),
         is_in_log,
         is_software: cause.is_software,
         is_likely: false,
-        test: cause.test,
+        test,
     }))
 }

@@ -27,7 +27,37 @@ pub(crate) struct Hosts<'a> {
     pub(crate) next_runs: Vec<Vec<&'a str>>,
 }
 
+/// Where the logs place the fault.
+pub(super) enum Extent {
+    /// It may be common to the whole cluster.
+    Unknown,
+    /// In a host, which is named in words, while other hosts pass.
+    Host(String),
+    /// Between hosts that pass with other partners.
+    Path,
+}
+
 impl<'a> Hosts<'a> {
+    pub(super) fn extent(&self) -> Extent {
+        match &self.suspects[..] {
+            _ if self.runs.iter().all(|run| run.is_slow) => Extent::Unknown,
+            [] => Extent::Path,
+            [worst, ..] if self.certain > 0 => Extent::Host((*worst).to_owned()),
+            _ => Extent::Host("the slow host".to_owned()),
+        }
+    }
+
+    /// Whether a table can tell what is wrong with the worst host. Two hosts may have two faults.
+    pub(super) fn is_telling(&self, trial: &Trial<'_>) -> bool {
+        let Some(worst) = self.suspects[..self.certain].first() else {
+            return true;
+        };
+        trial
+            .table
+            .hosts()
+            .is_some_and(|hosts| hosts.contains(worst))
+    }
+
     /// There is nothing to compare unless the tables name at least two different sets of hosts.
     pub(super) fn of(trials: &[Trial<'a>], criteria: Criteria) -> Option<Self> {
         let mut by_hosts: BTreeMap<BTreeSet<&'a str>, Run<'a>> = BTreeMap::new();

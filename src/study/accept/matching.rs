@@ -6,7 +6,7 @@ use super::trial::Ranks;
 use crate::import::nccl_log::Table;
 use crate::import::ranges;
 use crate::scenario::{
-    Collective, FabricKind, Indices, Op, Scenario, Work, Workload, WorkloadKind,
+    Collective, FabricKind, Indices, Metric, Op, Placement, Scenario, Work, Workload, WorkloadKind,
 };
 use std::collections::{BTreeSet, HashMap};
 
@@ -26,10 +26,13 @@ pub(super) fn scenario_for(
     let mut scenario = with_op(scenario, op);
     check_one_group(table)?;
     let logged = LoggedJob::read(&scenario, table, notes)?;
+    if let Ranks::FromLog { most_gpus } = rule {
+        logged.resize(&mut scenario, most_gpus, notes)?;
+    }
 
     let own_ranks = scenario.workloads[0].rank_count(&scenario);
     let is_allowed = match rule {
-        Ranks::Same => logged.ranks == own_ranks,
+        Ranks::Same | Ranks::FromLog { .. } => logged.ranks == own_ranks,
         Ranks::OrFewer => logged.ranks <= own_ranks,
     };
     if !is_allowed {
@@ -42,6 +45,23 @@ pub(super) fn scenario_for(
     logged.place(&mut scenario, notes);
     logged.check_host_count(&scenario, notes)?;
     Ok(scenario)
+}
+
+/// The scenario's cluster with one collective: its own if its first workload is one.
+pub(crate) fn without_other_jobs(mut scenario: Scenario) -> Scenario {
+    scenario.workloads.truncate(1);
+    scenario
+        .workloads
+        .retain(|first| first.collective().is_some());
+    if scenario.workloads.is_empty() {
+        let all_reduce = Workload::new(Work::Collective(Collective::default()));
+        scenario.workloads.push(all_reduce);
+    }
+    scenario.workloads[0].background = false;
+    scenario.stragglers.clear();
+    scenario.reliability = None;
+    scenario.metric = Metric::Time;
+    scenario
 }
 
 /// The nodes of the first workload, if it is placed in order.
@@ -137,6 +157,49 @@ impl LoggedJob {
             }
         }
         Ok(job)
+    }
+
+    /// Puts the first workload on the first nodes, with as many GPUs of each as the log has.
+    fn resize(
+        &self,
+        scenario: &mut Scenario,
+        most_gpus: u32,
+        notes: &mut Vec<String>,
+    ) -> Result<(), String> {
+        // Containers often share one host name.
+        let listed = self.host_count.filter(|&hosts| hosts > 1);
+        let hosts = listed.map_or(self.ranks.div_ceil(scenario.node.gpus), |hosts| {
+            hosts as u32
+        });
+        let own_ranks = scenario.workloads[0].rank_count(scenario);
+        if own_ranks == self.ranks && nodes_of(scenario).len() == hosts as usize {
+            return Ok(());
+        }
+        let per_host = self.ranks.div_ceil(hosts);
+        if per_host > scenario.node.gpus {
+            notes.push(format!(
+                "the log's hosts have {per_host} GPUs and the scenario's nodes have {}, so the \
+                 scenario may not be this cluster",
+                scenario.node.gpus
+            ));
+            scenario.node.gpus = per_host;
+        }
+        let per_node = scenario.node.gpus;
+        if hosts.max(scenario.fabric.nodes).saturating_mul(per_node) > most_gpus {
+            return Err(format!(
+                "the log's cluster is past the server's limit of {most_gpus} GPUs; use the command line"
+            ));
+        }
+        scenario.fabric.nodes = scenario.fabric.nodes.max(hosts);
+        let gpus = (0..hosts).flat_map(|host| host * per_node..host * per_node + per_host);
+        let workload = &mut scenario.workloads[0];
+        workload.ranks = Some(Indices(gpus.take(self.ranks as usize).collect()));
+        workload.nodes = None;
+        workload.gpus = None;
+        workload.placement = Placement::Packed;
+        scenario.check().map_err(|error| {
+            format!("the scenario's cluster cannot have the log's {hosts} hosts of {per_host} GPUs: {error}")
+        })
     }
 
     /// Says how to give the scenario as many ranks as the log has.

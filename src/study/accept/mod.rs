@@ -14,6 +14,7 @@ pub(crate) use bands::Band;
 pub(crate) use diagnosis::{Diagnosis, Finding};
 pub(crate) use hosts::Hosts;
 pub(super) use matching::nodes_of;
+pub(crate) use matching::without_other_jobs;
 
 use super::level::Fidelity;
 use super::{Parts, Progress};
@@ -21,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::import::nccl_log::{Log, Row};
 use crate::scenario::Scenario;
 use crate::units::{Bytes, Share};
+use hosts::Extent;
 use trial::{Compared, Ranks, Trial};
 
 /// What a cluster must deliver in order to pass.
@@ -153,6 +155,7 @@ impl<'a> Acceptance<'a> {
 pub(crate) fn accept<'a>(
     scenario: &Scenario,
     logs: &'a [Log],
+    ranks: Ranks,
     criteria: Criteria,
     progress: Progress<'_>,
 ) -> Result<Acceptance<'a>> {
@@ -161,13 +164,7 @@ pub(crate) fn accept<'a>(
     let report_diagnosis = |share| stages.report(1, share);
 
     let mut warnings = Vec::new();
-    let trials = trial::run_all(
-        scenario,
-        logs,
-        Ranks::Same,
-        &mut warnings,
-        &report_simulation,
-    )?;
+    let trials = trial::run_all(scenario, logs, ranks, &mut warnings, &report_simulation)?;
     warnings.extend(gpus::warnings(scenario, &trials));
     for trial in &trials {
         warnings.extend(trial_warning(trial, criteria));
@@ -192,12 +189,16 @@ pub(crate) fn accept<'a>(
         return Err(Error::input(message).at(&logs[0].name));
     }
     if acceptance.too_slow().next().is_some() {
-        let mut trials: Vec<&Trial<'_>> = acceptance.trials.iter().collect();
-        if acceptance.hosts.is_some() {
-            // What is wrong with some hosts need not show on the others.
-            trials.retain(|trial| criteria.is_slow(trial));
-        }
-        let diagnosis = diagnosis::diagnose(&trials, criteria, &report_diagnosis)?;
+        let trials = acceptance.trials.iter();
+        let hosts = acceptance.hosts.as_ref();
+        // What is wrong with some hosts need not show on the others.
+        let trials: Vec<&Trial<'_>> = trials
+            .filter(|trial| {
+                hosts.is_none_or(|hosts| criteria.is_slow(trial) && hosts.is_telling(trial))
+            })
+            .collect();
+        let extent = hosts.map_or(Extent::Unknown, Hosts::extent);
+        let diagnosis = diagnosis::diagnose(&trials, &extent, criteria, &report_diagnosis)?;
         acceptance.diagnosis = Some(diagnosis);
     }
     Ok(acceptance)

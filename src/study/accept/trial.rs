@@ -12,11 +12,15 @@ use crate::units::Bytes;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Whether a log may come from a run on fewer GPUs than the scenario's job has.
+/// How a log's GPUs may differ from those of the scenario's job.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Ranks {
     Same,
     OrFewer,
+    /// The job moves to as many nodes and GPUs as the log has, and the cluster grows if it must.
+    FromLog {
+        most_gpus: u32,
+    },
 }
 
 /// One table of a log, with its simulation.
@@ -73,7 +77,11 @@ impl Trial<'_> {
             .map(|row| (row.size, self.table.settings.method_of(row)))
             .collect();
         let scenario = &self.scenario;
-        format!("{:?}", (&scenario.workloads[0], &scenario.library, rows))
+        let size = (scenario.fabric.nodes, scenario.node.gpus);
+        format!(
+            "{:?}",
+            (&scenario.workloads[0], &scenario.library, size, rows)
+        )
     }
 
     /// The bus bandwidth in bytes per second, as nccl-tests computes it.

@@ -222,6 +222,7 @@ impl Search<'_> {
             .rounds
             .level(Grid::of_points(self.draft, points.clone()))?;
         let round = Round {
+            candidates: Vec::new(),
             grid: Grid::of_points(self.draft, points),
             level,
             measure: TOGETHER,

@@ -48,6 +48,8 @@ impl From<Error> for Stop {
 /// The points that a search needs next.
 pub(crate) struct Round {
     pub(crate) grid: Grid,
+    /// The fabrics whose own times the first points give.
+    pub(crate) candidates: Vec<Candidate>,
     /// What `auto` stands for.
     pub(crate) level: Level,
     pub(crate) measure: Measure,

@@ -183,7 +183,8 @@ impl<'a> Search<'a> {
             .values()
             .map(|settings| ("the floor".to_owned(), settings.clone()));
         let points = candidates.iter().map(point).chain(floor_points).collect();
-        let mut outcomes = self.run(points, USUAL_CONTENDERS + USUAL_CHECKS)?;
+        let mut outcomes =
+            self.run_candidates(&candidates, points, USUAL_CONTENDERS + USUAL_CHECKS)?;
         let floors = floors.into_keys().zip(outcomes.split_off(candidates.len()));
         self.floors_s = floors
             .filter_map(|(network, trial)| Some((network, trial.ok()?.time_s)))
@@ -256,7 +257,8 @@ impl<'a> Search<'a> {
             settings.extend(repeats.map(|repeats| ("repeats".to_owned(), (repeats as i64).into())));
             (name, settings)
         };
-        let outcomes = self.run(candidates.iter().map(with_repeats).collect(), later)?;
+        let points = candidates.iter().map(with_repeats).collect();
+        let outcomes = self.run_candidates(&candidates, points, later)?;
         self.record(candidates, outcomes)
     }
 
@@ -306,7 +308,17 @@ impl<'a> Search<'a> {
         points: Vec<(String, Table)>,
         later_points: usize,
     ) -> Result<Vec<Outcome>, Stop> {
-        let records = self.measure(points, TOGETHER, later_points)?;
+        self.run_candidates(&[], points, later_points)
+    }
+
+    /// The first points give the own times of `candidates`, which can be shown as they end.
+    fn run_candidates(
+        &self,
+        candidates: &[Candidate],
+        points: Vec<(String, Table)>,
+        later_points: usize,
+    ) -> Result<Vec<Outcome>, Stop> {
+        let records = self.run_round(candidates, points, TOGETHER, later_points)?;
         Ok(records.into_iter().map(Trial::read).collect())
     }
 
@@ -316,11 +328,22 @@ impl<'a> Search<'a> {
         measure: Measure,
         later_points: usize,
     ) -> Result<Vec<Record>, Stop> {
+        self.run_round(&[], points, measure, later_points)
+    }
+
+    fn run_round(
+        &self,
+        candidates: &[Candidate],
+        points: Vec<(String, Table)>,
+        measure: Measure,
+        later_points: usize,
+    ) -> Result<Vec<Record>, Stop> {
         if points.is_empty() {
             return Ok(Vec::new());
         }
         self.rounds.run(Round {
             grid: Grid::of_points(self.draft, points),
+            candidates: candidates.to_vec(),
             level: self.level,
             measure,
             later_points,

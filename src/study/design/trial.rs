@@ -126,7 +126,7 @@ impl Trial {
     }
 
     /// The error says why the jobs do not always finish on that fabric.
-    pub(super) fn read(mut record: Record) -> Result<Self, String> {
+    pub(crate) fn read(mut record: Record) -> Result<Self, String> {
         if let Some(failure) = record.failure.as_deref().or(record.text("failure")) {
             return Err(failure.lines().next().unwrap_or_default().to_owned());
         }

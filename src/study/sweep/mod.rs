@@ -85,6 +85,9 @@ impl Record {
     }
 }
 
+/// Is given a point's index and its record.
+pub(crate) type OnSaved<'a> = &'a (dyn Fn(usize, Record) + Sync);
+
 /// A checked grid, and the level that its points run at.
 pub(crate) struct Sweep {
     pub(crate) grid: Grid,
@@ -123,11 +126,12 @@ impl Sweep {
             .collect()
     }
 
-    /// Runs `points` on the threads of the current pool.
+    /// Runs `points` on the threads of the current pool. `on_saved` hears of each as it ends.
     pub(crate) fn run(
         &self,
         store: &Store,
         points: &[usize],
+        on_saved: OnSaved<'_>,
         progress: Progress<'_>,
     ) -> Result<()> {
         // Points with equal settings share a record, and so run once.
@@ -143,6 +147,7 @@ impl Sweep {
             let (point, key) = distinct[turn];
             let record = self.simulate(point, key, &|share| parts.report(turn, share))?;
             store.save(key, &record)?;
+            on_saved(point, record);
             parts.report(turn, 1.0)
         };
         // A thread finishes its point before it takes another. When none is left, it helps with

@@ -56,3 +56,33 @@ fn the_page_draws_the_matrix_with_names_as_text() {
     let html = std::fs::read_to_string(page).unwrap();
     assert!(html.contains("h&lt;3&gt;") && !html.contains("h<3>"));
 }
+
+#[test]
+fn the_causes_of_one_slow_host_lie_in_that_host() {
+    let result: Value = serde_json::from_slice(&accept("h2", &["--json"]).stdout).unwrap();
+    let causes = result["causes"].as_array().unwrap();
+    assert!(!causes.is_empty());
+    for cause in causes {
+        let is_shared = ["ring", "tree", "ecmp-collisions", "oversubscription"].map(Value::from);
+        assert!(!is_shared.contains(&cause["name"]), "{cause}");
+        assert!(
+            cause["description"]
+                .as_str()
+                .unwrap()
+                .starts_with("at h2, ")
+        );
+    }
+}
+
+#[test]
+fn the_size_can_come_from_the_logs_whatever_job_the_scenario_has() {
+    let mut files = files("h2");
+    files[0] = PAIR.replace("nodes = 2", "nodes = 6")
+        + "workload = { kind = 'training', parameters = '1B', compute_time = '1s' }";
+    let files: Vec<&str> = files.iter().map(String::as_str).collect();
+    assert_eq!(with_files("accept", &files, &[]).status.code(), Some(2));
+    let from_log = with_files("accept", &files, &["--size-from-log", "--json"]);
+    let [from_log, matched] = [from_log, accept("h2", &["--json"])]
+        .map(|output| serde_json::from_slice::<Value>(&output.stdout).unwrap());
+    assert_eq!(from_log["tables"], matched["tables"]);
+}

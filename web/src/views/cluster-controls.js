@@ -1,6 +1,7 @@
 // The controls of a cluster's fabric and of its job.
 
 import { lookUp, menu, slider } from "../controls.js";
+import { repeats } from "./shared-controls.js";
 
 const TRAINING = { kind: "training", zero: 1, overlap: true };
 
@@ -64,6 +65,21 @@ export function fabricControls(edit) {
     }),
     keywords(edit, "Routing", "fabric.routing", ["spray", "ecmp", "static", "adaptive"]),
   ];
+}
+
+/** @param {Edit} edit */
+export function simulationControls(edit) {
+  const level = menu(edit, {
+    label: "Engine level",
+    key: "engine.level",
+    options: [
+      ["automatic", null],
+      ["flow", "flow"],
+      ["chunk", "chunk"],
+      ["packet", "packet"],
+    ],
+  });
+  return [level, repeats(edit)];
 }
 
 /** @param {Edit} edit */

@@ -10,6 +10,8 @@ export class Faults {
   #entries = [];
   /** Whether some of them stand in an included file, whose list one in the text would replace. */
   #areIncluded = false;
+  /** Whether an included file has any, which would come back if the text had no list. */
+  #hidesIncluded = false;
   #list = html("div", { class: "wide", tabindex: -1 });
   #error = errorBeside(this.#list);
   element = html("div", { class: "control" }, this.#list, this.#error.element);
@@ -25,17 +27,13 @@ export class Faults {
     return key.startsWith("impairment");
   }
 
-  cables() {
-    return this.#entries.map((entry) => `${entry.on}`);
-  }
-
   /**
    * A cable has one fault at most, so this replaces any that it has.
    * @param {string} cable
    * @param {Table} fault
    */
   impair(cable, fault) {
-    const known = this.cables().indexOf(cable);
+    const known = this.#entries.findIndex((entry) => entry.on === cable);
     const index = known < 0 ? this.#entries.length : known;
     const settings = { on: cable, down: null, bandwidth_share: null, ...fault };
     /** @type {Change[]} */
@@ -52,11 +50,12 @@ export class Faults {
     this.#list.replaceChildren();
     this.#list.focus();
     const others = this.#entries.toSpliced(index, 1);
-    this.#edit([this.#areIncluded ? ["impairment", others] : [`impairment.${index}`, null]]);
+    this.#edit([this.#hidesIncluded ? ["impairment", others] : [`impairment.${index}`, null]]);
   }
 
   /** @param {Values} values */
-  show({ written, merged }) {
+  show({ written, included, merged }) {
+    this.#hidesIncluded = included.impairment !== undefined;
     const [own, entries] = [written, merged].map((values) => [values.impairment ?? []].flat());
     this.#areIncluded = JSON.stringify(own) !== JSON.stringify(entries);
     this.#entries = entries.map((entry) =>
@@ -74,6 +73,7 @@ export class Faults {
         ),
       ];
     });
-    this.#list.replaceChildren(...rows);
+    const hint = html("p", { class: "faint" }, "None. Click a link on the map to slow or cut it.");
+    this.#list.replaceChildren(...(rows.length > 0 ? rows : [hint]));
   }
 }

@@ -1,70 +1,139 @@
-// The fabric, coloured by load, with a way to slow or cut any of its cables.
+// The fabric, coloured by load and with the culprits marked, and a way to slow or cut any cable.
 
-import { button, html, newId, svg } from "../dom.js";
+import { button, html, labelledSelect, svg } from "../dom.js";
+import { livePicture, themed } from "../figure.js";
 import { percent } from "../format.js";
 
-/** With more lines than this, they are drawn thin. */
-const MOST_THICK_LINES = 150;
+const TITLE = "The share of the run for which links were busy";
+const MARGIN = 16;
+const LEGEND_ROW = 19;
+/** About the width of a letter. */
+const LETTER = 7;
 
 /**
- * From blue through yellow to red, as in the reports.
- * @param {number} load
+ * The names by which a cable can be impaired, each with the words for a menu. Parallel cables have
+ * a name each, and one for them all.
+ * @param {Cable} cable
+ * @returns {[name: string, words: string][]}
  */
-function heat(load) {
-  const [from, to] = load < 0.5 ? ["#74add1", "#f0be3c"] : ["#f0be3c", "#d0202e"];
-  const share = load < 0.5 ? 2 * load : Math.min(2 * load - 1, 1);
-  return `color-mix(in srgb, ${to} ${100 * share}%, ${from})`;
+function choices({ between, number, parallel }) {
+  if (parallel === 1) return [[between, between]];
+  return [
+    [`${between}#${number}`, `${between}#${number}: one of ${parallel} parallel cables`],
+    [between, `${between}: all ${parallel} parallel cables`],
+  ];
 }
 
-function legend() {
-  return [0.01, 0.25, 0.5, 0.75, 1].flatMap((load) => {
-    const swatch = html("span", { class: "swatch" });
-    swatch.style.background = heat(load);
-    return [swatch, `${100 * load}%`];
+/**
+ * A line of the map, or its sample in the legend. A cut one has a cross.
+ * @param {Pixel[]} points
+ * @param {"cut" | "slow"} state
+ */
+function faultyLine(points, state) {
+  const line = svg("polyline", { class: state, points: points.join(" ") });
+  if (state === "slow") return [line];
+  const [a, b] = [points[(points.length - 1) >> 1], points[points.length >> 1]];
+  const d = `M${(a[0] + b[0]) / 2 - 5} ${(a[1] + b[1]) / 2 - 5}l10 10m0 -10l-10 10`;
+  return [line, svg("path", { class: "cross", d })];
+}
+
+/**
+ * The legend, and the height that it needs with the title.
+ * @param {FabricMap} map
+ */
+function legend({ legend, culprits, width }) {
+  /** @type {Pixel[]} */
+  const sample = [
+    [0, 0],
+    [26, 0],
+  ];
+  const points = sample.join(" ");
+  /** @type {(name: string, shapes: SVGElement[]) => {name: string, shapes: SVGElement[]}} */
+  const entry = (name, shapes) => ({ name, shapes });
+  const entries = [
+    ...legend.map(([name, colour]) =>
+      entry(name, [svg("polyline", { points, stroke: themed(colour), "stroke-width": 3 })]),
+    ),
+    entry("slowed", faultyLine(sample, "slow")),
+    entry("cut", faultyLine(sample, "cut")),
+    ...culprits.map(({ name, colour }) =>
+      entry(`culprit ${name}`, [
+        svg("polyline", { class: "halo", points, stroke: themed(colour) }),
+      ]),
+    ),
+  ];
+  let [x, y] = [MARGIN, 2 * LEGEND_ROW];
+  const groups = entries.map(({ name, shapes }) => {
+    const length = 48 + LETTER * name.length;
+    if (x + length > width) [x, y] = [MARGIN, y + LEGEND_ROW];
+    const transform = `translate(${x} ${y})`;
+    x += length;
+    return svg("g", { transform }, ...shapes, svg("text", { x: 32 }, name));
   });
+  return { shape: svg("g", { class: "legend" }, ...groups), height: y + LEGEND_ROW / 2 };
 }
 
 /** @param {FabricMap["rows"][number]} row */
 function rowShapes({ name, count, y, half_width, boxes }) {
   const shapes = boxes.flatMap((box) => [
     svg("rect", { x: box.x - half_width, y: y - 6, width: 2 * half_width, height: 12 }),
-    svg("text", { x: box.x, y: y + 17, "text-anchor": "middle" }, box.name ?? ""),
+    svg("text", { class: "middle", x: box.x, y: y + 17 }, box.name ?? ""),
   ]);
   return [
-    svg("text", { y: y - 8 }, name),
-    svg("text", { class: "faint", y: y + 8 }, count),
+    svg("text", { x: MARGIN, y: y - 8 }, name),
+    svg("text", { class: "faint", x: MARGIN, y: y + 8 }, count),
     ...shapes,
   ];
 }
 
+/**
+ * Halos round the culprits lie below the links, and faulty links on top.
+ * @param {FabricMap} map
+ */
+function wires({ lines, culprits, line_width }) {
+  const halos = culprits
+    .toReversed()
+    .flatMap(({ links, frames, colour }) =>
+      [...links, ...frames].map((points) =>
+        svg("polyline", { class: "halo", points: points.join(" "), stroke: themed(colour) }),
+      ),
+    );
+  // A line that stands for several cables keeps the colour of those that work.
+  const loads = lines.map(({ points, colour }) =>
+    svg("polyline", {
+      points: points.join(" "),
+      stroke: themed(colour),
+      "stroke-width": line_width,
+    }),
+  );
+  const faults = lines.flatMap(({ points, has_cut, has_slow }) => [
+    ...(has_slow ? faultyLine(points, "slow") : []),
+    ...(has_cut ? faultyLine(points, "cut") : []),
+  ]);
+  return [...halos, ...loads, ...faults];
+}
+
 export class ClusterMap {
-  #drawing = html("div", { class: "figure" });
-  #cables = html("select", { id: newId() });
-  /** @type {{line: FabricMap["lines"][number], target: SVGElement}[]} */
+  #drawing = svg("svg", { class: "map" });
+  #cables = labelledSelect("Link", [], () => this.#markPicked());
+  /** @type {{names: string[], target: SVGElement}[]} */
   #targets = [];
   element;
 
   /** @param {(cable: string, fault: Table) => void} impair */
   constructor(impair) {
+    const { label, select } = this.#cables;
     /** @type {(label: string, fault: Table) => HTMLElement} */
-    const action = (label, fault) => button(label, () => impair(this.#cables.value, fault));
-    this.#cables.addEventListener("change", () => this.#markPicked());
+    const action = (label, fault) => button(label, () => impair(select.value, fault));
     this.element = html(
       "div",
       {},
-      html("h2", {}, "How busy the links are"),
+      livePicture(TITLE, this.#drawing),
       html(
         "div",
         { class: "row" },
-        ...legend(),
-        html("span", { class: "faint" }, "Click a link to slow or cut it."),
-      ),
-      this.#drawing,
-      html(
-        "div",
-        { class: "row" },
-        html("label", { for: this.#cables.id }, "Link"),
-        this.#cables,
+        label,
+        select,
         action("Slow to half", { bandwidth_share: "50%" }),
         action("Slow to a tenth", { bandwidth_share: "10%" }),
         action("Cut", { down: true }),
@@ -72,65 +141,64 @@ export class ClusterMap {
     );
   }
 
-  /**
-   * @param {FabricMap | null | undefined} map A single node has none.
-   * @param {string[]} impaired
-   */
-  show(map, impaired) {
+  /** @param {FabricMap | null} map A single node has none. */
+  show(map) {
     this.element.hidden = !map;
     if (!map) return;
-    const width = map.lines.length > MOST_THICK_LINES ? 1 : 2.5;
-    const wires = map.lines.map(({ points, load, cables }) => {
-      const isChanged = cables.some((cable) => impaired.includes(cable));
-      const look = isChanged ? "changed" : load > 0 ? "" : "idle";
-      const wire = svg("polyline", {
-        class: look,
-        points: points.join(" "),
-        "stroke-width": width,
-      });
-      if (!look) wire.style.stroke = heat(load);
-      return wire;
-    });
-    this.#targets = map.lines.map((line) => ({ line, target: this.#target(line) }));
-    const frame = {
-      class: "map",
-      viewBox: `0 0 ${map.width} ${map.height}`,
-      role: "img",
-      "aria-label": "The fabric",
-    };
-    const targets = this.#targets.map(({ target }) => target);
-    this.#drawing.replaceChildren(
-      svg("svg", frame, ...wires, ...targets, ...map.rows.flatMap(rowShapes)),
+    this.#targets = map.lines.map((line) => ({
+      names: line.cables.flatMap(choices).map(([name]) => name),
+      target: this.#target(line),
+    }));
+    const key = legend(map);
+    // Only links within the top row need the room above it.
+    const heights = map.lines.flatMap((line) => line.points.map(([, y]) => y));
+    const shift = key.height + 24 - heights.reduce((a, b) => Math.min(a, b));
+    const fabric = svg(
+      "g",
+      { class: "fabric", transform: `translate(0 ${shift})` },
+      ...wires(map),
+      ...this.#targets.map(({ target }) => target),
+      ...map.rows.flatMap(rowShapes),
     );
+    const title = svg("text", { class: "title", x: MARGIN, y: 14 }, TITLE);
+    this.#drawing.setAttribute("viewBox", `0 0 ${map.width} ${map.height + shift}`);
+    this.#drawing.replaceChildren(title, key.shape, fabric);
+    this.#listCables(map);
+  }
 
-    const picked = this.#cables.value;
-    const cables = map.lines.toReversed().flatMap((line) => line.cables);
-    this.#cables.replaceChildren(...cables.map((cable) => html("option", { value: cable }, cable)));
-    if (cables.includes(picked)) this.#cables.value = picked;
+  /** @param {FabricMap} map */
+  #listCables(map) {
+    const { select } = this.#cables;
+    const picked = select.value;
+    const options = new Map(map.lines.toReversed().flatMap((line) => line.cables.flatMap(choices)));
+    select.replaceChildren();
+    for (const [value, words] of options) select.append(html("option", { value }, words));
+    if (options.has(picked)) select.value = picked;
   }
 
   /**
    * A wide, invisible line that takes the clicks.
    * @param {FabricMap["lines"][number]} line
    */
-  #target({ points, load, cables }) {
-    const which = cables.length > 1 ? `${cables[0]}, the busiest of those drawn here,` : cables[0];
+  #target({ points, load, cables, cable_count }) {
+    const [[name]] = choices(cables[0]);
+    const which = cable_count > 1 ? `${name}, the busiest of ${cable_count} cables here,` : name;
     const target = svg(
       "polyline",
       { class: "target", points: points.join(" ") },
       svg("title", {}, `${which} is busy ${percent(load)} of the time`),
     );
     target.addEventListener("click", () => {
-      this.#cables.value = cables[0];
-      this.#cables.focus();
+      this.#cables.select.value = name;
+      this.#cables.select.focus();
       this.#markPicked();
     });
     return target;
   }
 
   #markPicked() {
-    for (const { line, target } of this.#targets) {
-      target.classList.toggle("picked", line.cables.includes(this.#cables.value));
+    for (const { names, target } of this.#targets) {
+      target.classList.toggle("picked", names.includes(this.#cables.select.value));
     }
   }
 }

@@ -1,12 +1,14 @@
 // A job on a real cluster: its time, where that goes, and the load on the fabric.
 
 import { Refusal } from "../api.js";
-import { button, html, picture } from "../dom.js";
-import { bytes, digits, seconds } from "../format.js";
-import { fabricControls, jobControls } from "./cluster-controls.js";
+import { button, folded, html } from "../dom.js";
+import { capitalised, rate, seconds } from "../format.js";
+import { sectionElement } from "../sections.js";
+import { comparison, stepSplit } from "./cluster-comparison.js";
+import { fabricControls, jobControls, simulationControls } from "./cluster-controls.js";
 import { Faults } from "./cluster-faults.js";
 import { ClusterMap } from "./cluster-map.js";
-import { including, presetAndSize } from "./shared-controls.js";
+import { nodes, preset, servedOr } from "./shared-controls.js";
 
 const FIRST_SCENARIO = `include = "dgx-h100"
 
@@ -21,59 +23,42 @@ op = "all-reduce"
 size = "64MiB"
 `;
 
-/** @param {Result} result */
-function pace(result) {
-  return result.training?.step_s ?? result.time_s;
-}
+/** The sections of `explain` to show, in this order. The view has its own map. */
+const EXPLAINED = ["The critical path", "Where the time goes"];
 
-/** @param {Result} result */
-function headline(result) {
-  const formula = seconds(result.analytic?.step_s ?? result.analytic?.time_s ?? NaN);
-  if (result.training)
-    return `A step takes ${seconds(pace(result))}; the formula gives ${formula}.`;
-  return `It takes ${seconds(pace(result))}, at a busbw of ${bytes(result.busbw_bytes_per_s)}/s; the formula gives ${formula}.`;
-}
-
-/**
- * @param {{scenario: string, result: Result}} pinned
- * @param {{scenario: string, result: Result}} current
- */
-function comparison(pinned, current) {
-  const before = seconds(pace(pinned.result));
-  if (pinned.scenario === current.scenario)
-    return [html("p", {}, `Pinned: ${before}. Now change something.`)];
-  const [old, now] = [pinned, current].map(({ scenario }) => scenario.split("\n").filter(Boolean));
-  const differences = [
-    ...old.filter((line) => !now.includes(line)).map((line) => `pinned  ${line}`),
-    ...now.filter((line) => !old.includes(line)).map((line) => `now     ${line}`),
-  ];
-  const ratio = digits(pace(current.result) / pace(pinned.result));
-  return [
-    html("p", {}, `Pinned: ${before}. This takes ${ratio} times as long.`),
-    html("pre", {}, differences.join("\n")),
-  ];
+/** @param {Reply} run */
+function headline({ outline, result }) {
+  const { timed, time_s, formula_s, draws, ci95_s } = outline;
+  const spread = draws !== null && draws > 1 ? ` (95%: ${ci95_s.map(seconds).join(" to ")})` : "";
+  const time = `${seconds(time_s)}${spread}`;
+  const formula = `the formula gives ${seconds(formula_s)}`;
+  if (result.training) return `A step takes ${time}; ${formula}.`;
+  const busbw = timed.startsWith("run") ? "" : `, at a busbw of ${rate(result.busbw_bytes_per_s)}`;
+  return `The ${timed} takes ${time}${busbw}; ${formula}.`;
 }
 
 /**
  * @param {Frame} frame
- * @param {Start} start
  * @returns {View}
  */
-export function cluster({ edit, refresh }, start) {
-  /** @type {{scenario: string, result?: Result} | undefined} An address keeps only the scenario. */
+export function cluster({ edit, refresh, reword, notices }) {
+  /** @typedef {{scenario: string, run?: import("./cluster-comparison.js").Run}} Shown */
+  /** @type {Shown | undefined} The history keeps only the scenario. */
   let pinned;
-  /** @type {typeof pinned} */
+  /** @type {Shown | undefined} */
   let current;
   const faults = new Faults(edit);
   const map = new ClusterMap((cable, fault) => faults.impair(cable, fault));
   const answer = html("p", { class: "headline", "aria-live": "polite" });
   const job = html("p", { class: "faint" });
-  const beside = html("div");
-  const waterfall = html("div");
+  const culprit = html("p", { class: "culprit" });
+  const beside = html("div", { class: "comparison" });
+  const split = html("div");
+  const explained = html("div");
   const summary = html("pre", { tabindex: 0 });
-  /** @param {typeof pinned} result */
-  const pin = (result) => {
-    pinned = result;
+  /** @param {Shown | undefined} shown */
+  const pin = (shown) => {
+    pinned = shown;
     refresh();
   };
   const unpin = button("Unpin", () => pin(undefined));
@@ -81,36 +66,54 @@ export function cluster({ edit, refresh }, start) {
   /** @param {Round} round */
   async function compareWithPinned(round) {
     const held = pinned;
-    if (!held || !current?.result) return;
+    if (!held || !current?.run) return [];
     try {
-      held.result ??= (await round.ask("run", { scenario: held.scenario })).result;
-      beside.replaceChildren(
-        ...comparison({ ...held, result: held.result }, { ...current, result: current.result }),
-      );
+      const body = { scenario: held.scenario, options: { views: ["outline"] } };
+      held.run ??= {
+        outline: (await round.ask("run", body)).outline,
+        settings: (await round.edited([], held.scenario)).values.merged,
+      };
+      return await comparison(round, held.run, current.run);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      beside.replaceChildren(
-        html("p", { class: "error" }, `The pinned scenario has no answer: ${error.message}`),
-      );
+      const message = `The pinned scenario has no answer: ${reword(error.message)}`;
+      return [html("p", { class: "error" }, message)];
     }
+  }
+
+  /** @param {Round} round */
+  async function explain(round) {
+    const activity = "Finding the critical path";
+    const reply = await round.ask("explain", { options: { map: true } }, { activity });
+    culprit.textContent = reply.answer.split("\n")[0];
+    map.show(reply.map);
+    const sections = EXPLAINED.flatMap((title) =>
+      reply.sections.filter((one) => one.title === title),
+    );
+    explained.replaceChildren(...sections.map((section) => sectionElement(section, reword)));
   }
 
   return {
     name: "cluster",
-    introduction:
-      "One job on one cluster. Pin a result, change the fabric or break a link, and compare.",
-    firstScenario: start.scenario === null ? FIRST_SCENARIO : including(start.scenario),
-    controls: [
-      ...presetAndSize(edit, start),
-      ...fabricControls(edit),
-      ...jobControls(edit),
-      faults,
-    ],
+    introduction: "Pin a result, change the fabric or break a link, and compare.",
+    firstScenario: servedOr(FIRST_SCENARIO),
+    controls: {
+      Cluster: [
+        preset(edit),
+        nodes(edit, [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]),
+        ...fabricControls(edit),
+      ],
+      Job: jobControls(edit),
+      "Faulty links": [faults],
+      Simulation: simulationControls(edit),
+    },
     results: html(
       "div",
       {},
       answer,
+      notices,
       job,
+      culprit,
       html(
         "div",
         { class: "row" },
@@ -119,34 +122,38 @@ export function cluster({ edit, refresh }, start) {
       ),
       beside,
       map.element,
-      waterfall,
-      html("details", {}, html("summary", {}, "What was simulated"), summary),
+      split,
+      explained,
+      folded("What was simulated", summary),
     ),
     commands: (file) => [`fabricsim run ${file}`, `fabricsim explain ${file}`],
     save: () => Object.fromEntries(pinned ? [["pinned", pinned.scenario]] : []),
-    restore(saved) {
-      const scenario = saved.get("pinned");
-      pinned = scenario === null ? undefined : { scenario };
+    restore(state) {
+      pinned = "pinned" in state ? { scenario: state.pinned } : undefined;
     },
     async compute(round) {
-      const run = await round.ask("run", { options: { views: ["map"] } });
-      current = { scenario: round.scenario, result: run.result };
-      answer.textContent = headline(run.result);
-      job.textContent = run.text.split("\n")[0];
+      const run = await round.ask("run", { options: { views: ["outline", "map"] } });
+      const { outline } = run;
+      const { parts: simulation, formula_parts: formula } = outline;
+      const title = "The parts of a training step";
+      const bars =
+        formula && simulation && (await round.draw(stepSplit(title, { formula, simulation })));
+      current = { scenario: round.scenario, run: { settings: round.settings, outline } };
+      // A pinned scenario that has yet to be run does not hold up this answer.
+      const compared = pinned?.run ? await compareWithPinned(round) : undefined;
+      answer.textContent = headline(run);
+      job.textContent = capitalised(outline.job);
       summary.textContent = run.text;
-      map.show(run.map, faults.cables());
+      map.show(run.map);
       unpin.hidden = !pinned;
-      beside.replaceChildren();
-      waterfall.replaceChildren();
+      split.replaceChildren(bars ?? "");
+      beside.replaceChildren(...(compared ?? []));
+      culprit.textContent = "";
+      explained.replaceChildren();
       round.reveal(run);
 
-      await compareWithPinned(round);
-      const explanation = await round.ask("explain");
-      waterfall.append(
-        html("h2", {}, "Where the time goes"),
-        html("p", {}, explanation.answer),
-        ...explanation.figures.map(picture),
-      );
+      if (!compared) beside.replaceChildren(...(await compareWithPinned(round)));
+      await explain(round);
     },
   };
 }

@@ -1,29 +1,26 @@
 // Holds nccl-tests logs against the design of their cluster.
 
-import * as api from "../api.js";
-import { errorBeside } from "../controls.js";
-import { button, html, newId, picture } from "../dom.js";
-import { including, presetAndSize } from "./shared-controls.js";
+import { Refusal } from "../api.js";
+import { errorBeside, lookUp } from "../controls.js";
+import { button, folded, html, keyFigures, newId, prose } from "../dom.js";
+import { capitalised, percent } from "../format.js";
+import { sectionElement } from "../sections.js";
+import { EXAMPLE_MARK, Logs } from "./log-files.js";
+import { preset, servedOr } from "./shared-controls.js";
 
-const PASTED = "pasted.log";
-/** The server takes no more in one request. */
-const MOST_BYTES = 8 << 20;
-
-/**
- * Unlike `File.text`, this reads the UTF-16 that PowerShell writes.
- * @param {File} file
- * @returns {Promise<LogFile>}
- */
-function read(file) {
-  return new Promise((resolve, reject) => {
-    if (file.size > MOST_BYTES)
-      throw new Error(`${file.name} is past the limit of 8 MiB; use the command line.`);
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, text: `${reader.result}` });
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
-    reader.readAsText(file);
-  });
-}
+/** The example runs on all pairs of some nodes, of which one has slow NICs. */
+const EXAMPLE = {
+  pairs: [
+    [0, 1],
+    [0, 2],
+    [1, 2],
+  ],
+  fault: { on: "node2", bandwidth_share: "25%" },
+  sizes: { min_bytes: "4MiB", max_bytes: "1GiB", step_factor: 4 },
+};
+const IS_EXAMPLE =
+  "These logs are simulated, with the NICs of node2 at a quarter of their rate. Your own logs replace them.";
+const MOST_NAMED_HOSTS = 3;
 
 /** @param {string} name */
 function forShell(name) {
@@ -32,138 +29,132 @@ function forShell(name) {
 }
 
 /**
- * The logs: one that is pasted, and any that are chosen or dropped.
- * @implements {Control}
+ * The smallest size that is checked. It is an option of the command, and no key of the scenario.
+ * @param {() => void} changed
+ * @returns {Control & {field: HTMLInputElement}}
  */
-class Logs {
-  #changed;
-  /** @type {LogFile[]} */
-  #files = [];
-  #pasted = html("textarea", { id: newId(), class: "wide", rows: 8, spellcheck: "false" });
-  #chooser = html("input", {
-    type: "file",
-    class: "wide",
-    multiple: "",
-    "aria-label": "Log files",
-  });
-  #list = html("div", { class: "wide" });
-  #error = errorBeside(this.#pasted);
-  setError = this.#error.setError;
-  element = html(
-    "div",
-    { class: "control" },
-    html("label", { for: this.#pasted.id }, "Paste a log, or drop files"),
-    this.#pasted,
-    this.#chooser,
-    this.#list,
-    this.#error.element,
-  );
+function smallestSize(changed) {
+  const label = "Smallest size checked";
+  const field = html("input", { type: "text", id: newId(), placeholder: "64MiB" });
+  const error = errorBeside(field);
+  field.addEventListener("input", changed);
+  const caption = html("label", { for: field.id }, label);
+  return {
+    element: html("div", { class: "control" }, caption, field, error.element),
+    field,
+    label,
+    key: "min_size",
+    owns: (key) => key === "min_size",
+    setError: error.setError,
+    show() {},
+  };
+}
 
-  /** @param {() => void} changed */
-  constructor(changed) {
-    this.#changed = changed;
-    this.#pasted.addEventListener("input", changed);
-    this.#chooser.addEventListener("change", () => {
-      this.#add([...(this.#chooser.files ?? [])]);
-      this.#chooser.value = "";
+/**
+ * The lines in which nccl-tests names each rank's host.
+ * @param {number[]} nodes
+ * @param {number} gpus Of each node.
+ */
+function rankLines(nodes, gpus) {
+  const hosts = nodes.flatMap((node) => Array(gpus).fill(`node${node}`));
+  return hosts.map((host, rank) => `#  Rank ${rank} Group 0 Pid ${rank} on ${host}\n`).join("");
+}
+
+/**
+ * @param {Round} round
+ * @returns {Promise<LogFile[]>}
+ */
+async function exampleLogs(round) {
+  const nodes = Math.max(Number(lookUp(round.settings, "fabric.nodes") ?? 0), 3);
+  const gpus = Number(lookUp(round.settings, "node.gpus") ?? 1);
+  const logs = [];
+  for (const pair of EXAMPLE.pairs) {
+    const { scenario } = await round.edited([
+      ["fabric.nodes", nodes],
+      ["workload", [{ op: "all-reduce", nodes: pair }]],
+      ["impairment", [EXAMPLE.fault]],
+      ["straggler", []],
+    ]);
+    const bench = await round.ask("bench", { scenario, options: EXAMPLE.sizes });
+    logs.push({
+      name: `example-${pair.join("-")}.log`,
+      text: EXAMPLE_MARK + rankLines(pair, gpus) + bench.text,
     });
-    // A file that is dropped beside the field would otherwise replace the page.
-    for (const kind of /** @type {const} */ (["dragover", "drop"])) {
-      addEventListener(kind, (event) => {
-        if (!this.element.isConnected || !event.dataTransfer?.types.includes("Files")) return;
-        event.preventDefault();
-        if (kind === "drop") this.#add([...event.dataTransfer.files]);
-      });
-    }
   }
+  return logs;
+}
 
-  /** @param {string} key */
-  owns(key) {
-    return key === "files";
-  }
+/** @param {string[]} hosts The worst comes first. */
+function suspects(hosts) {
+  if (hosts.length === 0) return "";
+  const rest = hosts.length - MOST_NAMED_HOSTS;
+  const names = hosts.slice(0, MOST_NAMED_HOSTS).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+  return keyFigures([[hosts.length > 1 ? "Suspect hosts" : "Suspect host", names]]);
+}
 
-  show() {
-    const row = (/** @type {LogFile} */ file) => {
-      const remove = () => {
-        this.#files = this.#files.filter((other) => other !== file);
-        this.#changed();
-      };
-      return html("div", { class: "row" }, file.name, button("Remove", remove));
-    };
-    this.#list.replaceChildren(...this.#files.map(row));
-  }
-
-  all() {
-    const text = this.#pasted.value;
-    return text.trim() ? [{ name: PASTED, text }, ...this.#files] : this.#files;
-  }
-
-  /** @param {LogFile[]} logs */
-  replace(logs) {
-    const pasted = logs.find((file) => file.name === PASTED);
-    this.#pasted.value = pasted?.text ?? "";
-    this.#files = logs.filter((file) => file !== pasted);
-  }
-
-  /** @param {File[]} files */
-  async #add(files) {
-    try {
-      this.#files.push(...(await Promise.all(files.map(read))));
-      this.#changed();
-    } catch (error) {
-      this.setError(error instanceof Error ? error.message : `${error}`);
-    }
-  }
+/**
+ * The ranked causes, of which the unlikely ones are folded.
+ * @param {Cause[]} causes
+ * @param {Reword} reword
+ */
+function causeLists(causes, reword) {
+  /** @param {Cause} cause */
+  const item = ({ description, misfit, in_log, test }) => {
+    const fit = in_log ? "NCCL's debug lines show it" : `within ${percent(misfit)} of the log`;
+    const advice = html("div", {}, "To confirm it: ", ...prose(reword(test)), ".");
+    return html("li", {}, html("strong", {}, capitalised(description)), ` (${fit})`, advice);
+  };
+  const likely = causes.filter((cause) => cause.likely || cause.in_log);
+  const others = causes.filter((cause) => !likely.includes(cause));
+  const rest = html("ol", { start: likely.length + 1 }, ...others.map(item));
+  return [
+    html("ol", { class: "causes" }, ...likely.map(item)),
+    others.length > 0 ? folded("Causes that fit less well", rest) : "",
+  ];
 }
 
 /**
  * @param {Frame} frame
- * @param {Start} start
  * @returns {View}
  */
-export function log({ edit, refresh }, start) {
+export function log({ edit, refresh, reword, notices }) {
   const logs = new Logs(refresh);
+  const smallest = smallestSize(refresh);
+  const minSize = () => smallest.field.value.trim() || undefined;
   const results = html("div");
   let wantsExample = false;
-  const example = button("Try a simulated log", () => {
+  const example = button("Try simulated logs", () => {
     wantsExample = true;
     refresh();
   });
 
   /** @param {Round} round */
-  async function pasteExample(round) {
-    const slowed = await api.edit(
-      round.scenario,
-      [["impairment.bandwidth_share", "25%"]],
-      new AbortController().signal,
-    );
-    const options = { min_bytes: "1MiB", max_bytes: "256MiB", step_factor: 4 };
-    const bench = await round.ask("bench", { scenario: slowed.scenario, options });
-    logs.replace([
-      { name: PASTED, text: `# Simulated, with links at 25% of their rate.\n${bench.text}` },
-    ]);
-    refresh();
-  }
-
-  /** @param {Round} round */
   async function judge(round) {
     const files = logs.all();
-    const reply = await round.ask("accept", { files }).catch((error) => {
-      if (error instanceof api.Refusal && files.some(({ name }) => error.message.startsWith(name)))
+    const options = { size_from_log: true, min_size: minSize() };
+    const reply = await round.ask("accept", { files, options }).catch((error) => {
+      if (error instanceof Refusal && files.some(({ name }) => error.message.startsWith(name)))
         error.key = "files";
       throw error;
     });
-    const [verdict, ...reasons] = reply.answer.split("\n");
+    const [verdict, ...reasons] = reply.answer.split("\n").map(reword);
+    const look = `headline ${reply.result.passed ? "passed" : "failed"}`;
+    const diagnosis = reply.sections.filter(({ title }) => title === "Possible causes");
+    const causes = diagnosis.map(({ blocks, ...rest }) => {
+      const texts = blocks.filter(({ kind }) => kind === "text");
+      const section = sectionElement({ ...rest, blocks: texts }, reword);
+      section.append(...causeLists(reply.result.causes, reword));
+      return section;
+    });
+    const others = reply.sections.filter((section) => !diagnosis.includes(section));
     results.replaceChildren(
-      html(
-        "p",
-        { class: `headline ${reply.result.passed ? "passed" : "failed"}`, role: "status" },
-        verdict,
-      ),
+      html("p", { class: look, role: "status" }, verdict),
+      logs.hasExample() ? html("p", { class: "note" }, IS_EXAMPLE) : "",
+      suspects(reply.result.suspect_hosts),
       ...reasons.map((reason) => html("p", {}, reason)),
-      ...reply.figures.map(picture),
-      html("h2", {}, "Rows and causes"),
-      html("pre", { tabindex: 0 }, reply.text),
+      ...causes,
+      notices,
+      ...others.map((section) => sectionElement(section, reword)),
     );
     round.reveal(reply);
   }
@@ -171,42 +162,38 @@ export function log({ edit, refresh }, start) {
   return {
     name: "log",
     introduction:
-      "Does my cluster deliver its design? Describe the cluster, and give the output of nccl-tests on it.",
-    firstScenario:
-      start.scenario === null
-        ? `${including("dgx-h100")}\n[fabric]\nnodes = 2\n`
-        : including(start.scenario),
-    controls: [...presetAndSize(edit, start), logs],
+      "Does my cluster deliver its design? Give the output of nccl-tests, which says how many nodes and GPUs ran.",
+    firstScenario: servedOr('include = "dgx-h100"\n'),
+    controls: { Design: [preset(edit)], Logs: [logs, smallest] },
     results,
-    commands: (file) => [
-      `fabricsim accept ${file} ${
-        logs
-          .all()
-          .map(({ name }) => forShell(name))
-          .join(" ") || "all_reduce.log"
-      }`,
-    ],
+    commands(file) {
+      const names = logs.all().map(({ name }) => forShell(name));
+      const size = minSize() ? ` --min-size ${forShell(`${minSize()}`)}` : "";
+      return [
+        `fabricsim accept ${file} ${names.join(" ") || "all_reduce.log"} --size-from-log${size}`,
+      ];
+    },
     save: () =>
-      Object.fromEntries(
-        logs.all().flatMap(({ name, text }, index) => [
+      Object.fromEntries([
+        ["min_size", smallest.field.value],
+        ...logs.all().flatMap(({ name, text }, index) => [
           [`name${index}`, name],
           [`log${index}`, text],
         ]),
-      ),
-    restore(saved) {
+      ]),
+    restore(state) {
       const files = [];
-      for (let index = 0; saved.has(`log${index}`); index++) {
-        files.push({
-          name: saved.get(`name${index}`) ?? PASTED,
-          text: saved.get(`log${index}`) ?? "",
-        });
+      for (let index = 0; `log${index}` in state; index++) {
+        files.push({ name: state[`name${index}`] ?? `${index}.log`, text: state[`log${index}`] });
       }
       logs.replace(files);
+      smallest.field.value = state.min_size ?? "";
     },
     async compute(round) {
       if (wantsExample) {
         wantsExample = false;
-        return pasteExample(round);
+        logs.replace(await exampleLogs(round));
+        return refresh();
       }
       if (logs.all().length > 0) return judge(round);
       await round.ask("show");

@@ -1,6 +1,7 @@
 // Controls that several views have.
 
 import { lookUp, menu, slider } from "../controls.js";
+import { start } from "../start.js";
 
 /** @param {Edit} edit */
 export function parameters(edit) {
@@ -27,15 +28,39 @@ export function bandwidth(edit) {
 }
 
 /**
- * Without `ranks` all GPUs would be slow. Whatever else the table has stays as it is.
- * @param {boolean} isSlow
- * @param {Table} written
- * @returns {Change[]}
+ * @param {Edit} edit
+ * @param {number[]} stops
  */
-function stragglersRanks(isSlow, written) {
-  if (isSlow) return lookUp(written, "straggler.ranks") ? [] : [["straggler.ranks", [1]]];
-  const keys = Object.keys(written.straggler ?? {});
-  return keys.every((key) => key === "ranks" || key === "slowdown") ? [["straggler", null]] : [];
+export function nodes(edit, stops) {
+  return slider(edit, {
+    label: "Nodes",
+    key: "fabric.nodes",
+    unitLabel(values) {
+      const gpus = lookUp(values, "node.gpus") ?? 1;
+      return `× ${gpus} ${gpus === 1 ? "GPU" : "GPUs"}`;
+    },
+    stops,
+  });
+}
+
+/** @param {Edit} edit */
+export function repeats(edit) {
+  return slider(edit, { label: "Repeats", key: "repeats", stops: [1, 3, 5, 10, 20, 50], usual: 1 });
+}
+
+/**
+ * Without `ranks` all GPUs would be slow. The table goes when `own` was the last key that did anything.
+ * @param {string} own
+ * @returns {(isSet: boolean, written: Table) => Change[]}
+ */
+function stragglersRanks(own) {
+  return (isSet, written) => {
+    const keys = Object.keys([written.straggler ?? []].flat()[0] ?? {});
+    const isAlone = keys.every((key) => key === "ranks" || key === own);
+    if (!isSet) return isAlone ? [["straggler.ranks", null]] : [];
+    const needsRanks = !keys.includes("ranks") && (own === "slowdown" || keys.length === 0);
+    return needsRanks ? [["straggler.ranks", [1]]] : [];
+  };
 }
 
 /**
@@ -59,41 +84,39 @@ export function faults(edit) {
       usual: 0,
     }),
     slider(edit, {
-      label: "Straggler's compute",
+      label: "Straggler's time",
       key: "straggler.slowdown",
       unitLabel: "times",
       stops: [1, 1.05, 1.1, 1.2, 1.5, 2, 3],
       usual: 1,
-      also: stragglersRanks,
-    }),
-  ];
-}
-
-/**
- * The cluster's preset and its size.
- * @param {Edit} edit
- * @param {Start} start
- */
-export function presetAndSize(edit, { scenario, clusters }) {
-  const names = new Set(scenario === null ? clusters : [scenario, ...clusters]);
-  return [
-    menu(edit, {
-      label: "Preset",
-      key: "include",
-      options: [...names].map((name) => [name, name]),
+      also: stragglersRanks("slowdown"),
     }),
     slider(edit, {
-      label: "Nodes",
-      key: "fabric.nodes",
-      stops: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512],
+      label: "Straggler's noise",
+      key: "straggler.noise",
+      unit: "%",
+      stops: [0, 1, 2, 5, 8, 10, 20, 40],
+      usual: 0,
+      also: stragglersRanks("noise"),
     }),
   ];
 }
 
+/** @param {Edit} edit */
+export function preset(edit) {
+  const { scenario, clusters } = start;
+  const names = new Set(scenario === null ? clusters : [scenario, ...clusters]);
+  return menu(edit, {
+    label: "Preset",
+    key: "include",
+    options: [...names].map((name) => [name, name]),
+  });
+}
+
 /**
- * The first line of a scenario that builds on another.
- * @param {string} name
+ * The scenario on which a view of a cluster opens: the file that `serve` was given, or an example.
+ * @param {string} example
  */
-export function including(name) {
-  return `include = ${JSON.stringify(name)}\n`;
+export function servedOr(example) {
+  return start.scenario === null ? example : `include = ${JSON.stringify(start.scenario)}\n`;
 }

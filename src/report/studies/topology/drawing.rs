@@ -29,9 +29,6 @@ const CULPRIT_COLOURS: [usize; 3] = [6, 3, 2];
 /// How far a culprit's frame lies outside its box.
 const FRAME_GAP: i32 = 4;
 
-/// A line names at most this many of the cables that it stands for.
-const MOST_CABLES: usize = 32;
-
 /// Where and as what a device is drawn.
 pub(super) struct Place {
     /// Rows count from the bottom.
@@ -51,26 +48,26 @@ pub(crate) struct Marks {
 }
 
 /// A culprit's marks in pixels.
-struct Highlight {
+#[derive(Serialize)]
+pub(super) struct Highlight {
     name: String,
-    boxes: BTreeSet<Pixel>,
-    lines: BTreeSet<[Pixel; 2]>,
+    colour: Colour,
+    /// Its links, and the frames round its boxes.
+    links: Vec<Vec<Pixel>>,
+    frames: Vec<[Pixel; 5]>,
 }
 
-#[derive(Serialize)]
 pub(super) struct Drawing {
-    width: i32,
-    height: i32,
-    rows: Vec<Row>,
+    pub(super) height: i32,
+    pub(super) rows: Vec<Row>,
     /// The busiest come last, to lie on top.
-    lines: Vec<Line>,
+    pub(super) lines: Vec<Line>,
     /// The worst comes first.
-    #[serde(skip)]
-    highlights: Vec<Highlight>,
+    pub(super) highlights: Vec<Highlight>,
 }
 
 #[derive(Serialize)]
-struct Row {
+pub(super) struct Row {
     name: String,
     /// How many devices it has, in words.
     count: String,
@@ -87,12 +84,11 @@ struct DeviceBox {
 }
 
 /// One line stands for all links between two boxes, and shows the load of the busiest.
-#[derive(Serialize)]
-struct Line {
-    points: Vec<Pixel>,
-    load: f64,
-    /// As `impairment.on` takes them, the busiest first.
-    cables: Vec<String>,
+pub(super) struct Line {
+    pub(super) points: Vec<Pixel>,
+    pub(super) load: f64,
+    /// The busiest comes first.
+    pub(super) links: Vec<LinkId>,
 }
 
 impl Drawing {
@@ -122,10 +118,11 @@ impl Drawing {
         }
         let mut lines: Vec<Line> = bundles
             .into_iter()
-            .map(|([a, b], links)| Line::new(topology, load_of, wire(a, b), links))
+            .map(|([a, b], links)| Line::new(load_of, wire(a, b), links))
             .collect();
         lines.sort_by(|a, b| a.load.total_cmp(&b.load));
-        let highlight = |marks: &Marks| {
+        let rows: Vec<Row> = layout.rows.values().map(|row| layout.row(row)).collect();
+        let highlight = |(marks, colour): (&Marks, usize)| {
             let pixel = |device: DeviceId| layout.find(&place_of(device));
             let cables = marks.links.iter().filter_map(|&link| {
                 let [from, to] = ends(link).map(pixel);
@@ -134,48 +131,57 @@ impl Drawing {
             // A link inside a node has both its ends in one box.
             let (inner, lines): (BTreeSet<_>, _) = cables.partition(|[from, to]| from == to);
             let boxes = marks.devices.iter().filter_map(|&device| pixel(device));
+            let boxes: BTreeSet<Pixel> = boxes.chain(inner.iter().map(|&[from, _]| from)).collect();
             Highlight {
                 name: marks.name.clone(),
-                boxes: boxes
-                    .chain(inner.into_iter().map(|[from, _]| from))
+                colour: Colour::nth(colour),
+                links: lines.into_iter().map(|[from, to]| wire(from, to)).collect(),
+                frames: boxes
+                    .into_iter()
+                    .map(|centre| frame(&rows, centre))
                     .collect(),
-                lines,
             }
         };
         Some(Self {
             highlights: culprits
                 .iter()
-                .take(CULPRIT_COLOURS.len())
+                .zip(CULPRIT_COLOURS)
                 .map(highlight)
                 .collect(),
-            width: WIDTH,
             height: layout.height(),
-            rows: layout.rows.values().map(|row| layout.row(row)).collect(),
+            rows,
             lines,
         })
     }
 
-    pub(super) fn figure(&self, title: &str) -> Figure {
-        let highlights = self.highlights.iter().zip(CULPRIT_COLOURS.map(Colour::nth));
-        let mut legend = LEGEND_LOADS
-            .map(|load| (load_name(load), load_colour(load)))
-            .to_vec();
-        legend.extend(
-            highlights
-                .clone()
-                .map(|(one, colour)| (format!("culprit {}", one.name), colour)),
-        );
-        let width = if self.lines.len() > MOST_THICK_LINES {
+    /// Thinner lines suit a drawing that has many.
+    pub(super) fn line_width(&self) -> u32 {
+        if self.lines.len() > MOST_THICK_LINES {
             1
         } else {
             2
-        };
+        }
+    }
+
+    pub(super) fn figure(&self, title: &str) -> Figure {
+        let mut legend = load_legend();
+        let highlights = self.highlights.iter();
+        legend.extend(highlights.map(|one| (format!("culprit {}", one.name), one.colour)));
         Canvas::figure(title, &legend, self.height, |canvas| {
             for line in &self.lines {
-                canvas.line(line.points.clone(), load_colour(line.load), width);
+                canvas.line(
+                    line.points.clone(),
+                    load_colour(line.load),
+                    self.line_width(),
+                );
             }
-            for (highlight, colour) in highlights.rev() {
-                self.draw_highlight(canvas, highlight, colour);
+            for highlight in self.highlights.iter().rev() {
+                for link in &highlight.links {
+                    canvas.line(link.clone(), highlight.colour, 5);
+                }
+                for &frame in &highlight.frames {
+                    canvas.line(frame, highlight.colour, 3);
+                }
             }
             for row in &self.rows {
                 row.draw(canvas);
@@ -195,46 +201,24 @@ impl Drawing {
             }
         })
     }
+}
 
-    fn draw_highlight(&self, canvas: &Canvas<'_>, highlight: &Highlight, colour: Colour) {
-        for &[from, to] in &highlight.lines {
-            canvas.line(wire(from, to), colour, 5);
-        }
-        for &(x, y) in &highlight.boxes {
-            let row = self.rows.iter().find(|row| row.y == y);
-            let across = row.map_or(0, |row| row.half_width) + FRAME_GAP;
-            let down = 6 + 2 * FRAME_GAP;
-            let corners = [(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)];
-            canvas.line(
-                corners.map(|(right, below)| (x + right * across, y + below * down)),
-                colour,
-                3,
-            );
-        }
-    }
+/// The closed path round the box at `centre`.
+fn frame(rows: &[Row], (x, y): Pixel) -> [Pixel; 5] {
+    let row = rows.iter().find(|row| row.y == y);
+    let across = row.map_or(0, |row| row.half_width) + FRAME_GAP;
+    let down = 6 + 2 * FRAME_GAP;
+    let corners = [(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)];
+    corners.map(|(right, below)| (x + right * across, y + below * down))
 }
 
 impl Line {
-    fn new(
-        topology: &Topology,
-        load_of: &dyn Fn(LinkId) -> f64,
-        points: Vec<Pixel>,
-        mut links: Vec<LinkId>,
-    ) -> Self {
+    fn new(load_of: &dyn Fn(LinkId) -> f64, points: Vec<Pixel>, mut links: Vec<LinkId>) -> Self {
         links.sort_by(|&a, &b| load_of(b).total_cmp(&load_of(a)));
-        let mut cables = Vec::new();
-        for &link in links.iter().take(2 * MOST_CABLES) {
-            let mut ends = <[DeviceId; 2]>::from(topology.ends(link));
-            ends.sort();
-            let cable = ends.map(|end| topology.name(end)).join("--");
-            if cables.len() < MOST_CABLES && !cables.contains(&cable) {
-                cables.push(cable);
-            }
-        }
         Self {
             points,
             load: load_of(links[0]),
-            cables,
+            links,
         }
     }
 }
@@ -254,6 +238,12 @@ impl Row {
     }
 }
 
+pub(super) fn load_legend() -> Vec<(String, Colour)> {
+    LEGEND_LOADS
+        .map(|load| (load_name(load), load_colour(load)))
+        .to_vec()
+}
+
 fn load_name(load: f64) -> String {
     if load > 0.0 {
         Share(load).to_string()
@@ -262,7 +252,7 @@ fn load_name(load: f64) -> String {
     }
 }
 
-fn load_colour(load: f64) -> Colour {
+pub(super) fn load_colour(load: f64) -> Colour {
     if load > 0.0 {
         Colour::heat(load)
     } else {

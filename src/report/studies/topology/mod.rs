@@ -1,13 +1,14 @@
 //! The fabric and the inside of a node, with links coloured by load.
 
 mod drawing;
+mod interactive;
 
 use crate::report::figure::Figure;
 use crate::study::repeats::Summary;
 use crate::topology::{DeviceId, DeviceKind, LinkId, Topology};
 pub(crate) use drawing::Marks;
 use drawing::{Drawing, Place};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// There is none without a fabric.
 pub(crate) fn fabric(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Figure> {
@@ -16,8 +17,9 @@ pub(crate) fn fabric(summary: &Summary<'_>, culprits: &[Marks]) -> Option<Figure
 }
 
 /// The same drawing for the web page, or null.
-pub(crate) fn json(summary: &Summary<'_>) -> Value {
-    json!(nodes_and_switches(summary, &[]))
+pub(crate) fn json(summary: &Summary<'_>, culprits: &[Marks]) -> Value {
+    let drawing = nodes_and_switches(summary, culprits);
+    drawing.map_or(Value::Null, |drawing| interactive::json(&drawing, summary))
 }
 
 /// How a fabric is cabled, with no run on it.

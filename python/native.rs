@@ -123,6 +123,7 @@ impl Task {
         options: &str,
         files: Vec<File>,
         folder: Option<PathBuf>,
+        program: Vec<String>,
     ) -> PyResult<Self> {
         let input = |file| match file {
             File::Path(path) => Input::File(path),
@@ -139,6 +140,7 @@ impl Task {
             scenarios: scenarios.iter().map(|draft| draft.0.clone()).collect(),
             files: files.into_iter().map(input).collect(),
             folder,
+            program: Some(program),
             options,
         };
         let (sender, outcome) = mpsc::channel();
@@ -166,6 +168,10 @@ impl Task {
 
     fn share(&self) -> f64 {
         self.task.share()
+    }
+
+    fn take_notes(&self) -> Vec<String> {
+        self.task.take_notes()
     }
 
     fn cancel(&self) {

@@ -11,6 +11,8 @@ pub struct Error {
     key: Option<String>,
     place: Option<String>,
     is_out_of_range: bool,
+    /// Whether `key` names an option of the command, and no key of the scenario.
+    is_in_option: bool,
 }
 
 /// Whether the input or the simulated cluster is at fault.
@@ -41,6 +43,7 @@ impl Error {
             key: None,
             place: None,
             is_out_of_range: false,
+            is_in_option: false,
         }
     }
 
@@ -50,6 +53,23 @@ impl Error {
             key: Some(key.into()),
             ..Self::input(message)
         }
+    }
+
+    /// Bad input in a command's option. `name` is the option's field, such as `max_slowdown`.
+    pub(crate) fn option(name: &str, message: impl Into<String>) -> Self {
+        Self {
+            is_in_option: true,
+            ..Self::setting(name, message)
+        }
+    }
+
+    /// Names the option at fault as the command line does.
+    #[cfg(feature = "cli")]
+    pub(crate) fn with_flag(mut self, flag_of: impl FnOnce(&str) -> Option<String>) -> Self {
+        if self.is_in_option {
+            self.key = self.key.map(|name| flag_of(&name).unwrap_or(name));
+        }
+        self
     }
 
     /// A setting whose value is past its own limits.
@@ -113,6 +133,12 @@ impl Error {
 
     pub(crate) fn key(&self) -> Option<&str> {
         self.key.as_deref()
+    }
+
+    /// The file and line, if they are known, and the message without them and without the key.
+    #[cfg(feature = "cli")]
+    pub(crate) fn place_and_reason(&self) -> (Option<&str>, &str) {
+        (self.place.as_deref(), &self.message)
     }
 }
 

@@ -21,6 +21,9 @@ Path: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = Path | IO[str] | IO[bytes]
 Progress: TypeAlias = bool | Callable[[float], object] | None
 
+# The words that start the `fabricsim` command, also in the tasks of a Slurm array.
+PROGRAM = [sys.executable, "-m", "fabricsim"]
+
 _POLL_S = 0.1
 # Work that is quicker than this shows no progress.
 _QUIET_S = 1.0
@@ -37,10 +40,17 @@ def call(
 ) -> Reply:
     """An option that is `None` keeps its default."""
     contents = [_file(file) for file in files]
-    task = _native.Task(command, list(drafts), to_json(options or {}, command), contents, out)
+    written = to_json(options or {}, command)
+    task = _native.Task(command, list(drafts), written, contents, out, PROGRAM)
     line = _ProgressLine(command)
     try:
-        while (reply := task.wait(_POLL_S)) is None:
+        while True:
+            reply = task.wait(_POLL_S)
+            for note in task.take_notes():
+                line.clear()
+                print(f"note: {note}", file=sys.stderr)
+            if reply is not None:
+                return reply
             if callable(progress):
                 progress(task.share())
             elif progress or (progress is None and _is_watched()):
@@ -48,7 +58,6 @@ def call(
     finally:
         task.cancel()
         line.clear()
-    return reply
 
 
 def warn(reply: Reply) -> Reply:

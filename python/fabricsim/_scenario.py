@@ -128,13 +128,18 @@ class Scenario:
         *,
         out: Path | None = None,
         jobs: int | None = None,
+        slurm: bool = False,
+        tasks: int | None = None,
+        sbatch: Sequence[str] | None = None,
         progress: Progress = None,
     ) -> _results.Sweep:
         """Runs every combination of the grid's values, and of the scenario's own `[sweep]`.
 
-        With a folder `out`, finished points are kept there and are not run again.
+        With a folder `out`, finished points are kept there and are not run again. `slurm` runs them
+        as a job array of at most `tasks` tasks, and `sbatch` is a list of options for that command.
         """
-        options = {"grid": grid, "jobs": jobs}
+        options: dict[str, object] = {"grid": grid, "jobs": jobs}
+        options |= {"slurm": slurm, "tasks": tasks, "sbatch": sbatch}
         reply = call("sweep", [self._draft], options, out=out, progress=progress)
         return _results.Sweep(warn(reply))
 
@@ -144,14 +149,18 @@ class Scenario:
         max_slowdown: Quantity | None = None,
         out: Path | None = None,
         jobs: int | None = None,
+        slurm: bool = False,
+        tasks: int | None = None,
+        sbatch: Sequence[str] | None = None,
         progress: Progress = None,
     ) -> _results.Design:
         """Chooses the cheapest fabric within `max_slowdown` of the fastest.
 
         Without `max_slowdown`, the total cost decides if `cost.gpu_hour` is set, and else the limit
-        is 5%.
+        is 5%. `out`, `jobs` and the options for Slurm are those of `sweep`.
         """
-        options = {"max_slowdown": max_slowdown, "jobs": jobs}
+        options: dict[str, object] = {"max_slowdown": max_slowdown, "jobs": jobs}
+        options |= {"slurm": slurm, "tasks": tasks, "sbatch": sbatch}
         reply = call("design", [self._draft], options, out=out, progress=progress)
         return _results.Design(warn(reply))
 

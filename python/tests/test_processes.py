@@ -1,6 +1,7 @@
 """Threads, interrupts, pickles and other processes."""
 
 import multiprocessing
+import os
 import pickle
 import signal
 import subprocess
@@ -70,3 +71,12 @@ def test_a_pickle_of_the_first_release_opens():
     result = pickle.loads(Path(__file__).with_name("stored.pickle").read_bytes())
     assert result.time_s == pytest.approx(0.56)
     assert result.scenario.run().time_s == pytest.approx(0.56)
+
+
+@pytest.mark.skipif("SLURM_CONF" not in os.environ, reason="needs Slurm")
+def test_slurm_runs_a_scenario_that_has_no_file(ring, tmp_path, capsys):
+    grid = {"fabric.nodes": [2, 4, 8]}
+    sweep = ring.sweep(grid, out=tmp_path, slurm=True, tasks=2, sbatch=["--time", "5"])
+    assert sweep.to_pandas().equals(ring.sweep(grid).to_pandas())
+    assert len(list(tmp_path.glob("points/logs/*.log"))) == 2
+    assert "note: waiting for Slurm job" in capsys.readouterr().err

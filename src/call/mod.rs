@@ -11,12 +11,12 @@ pub(crate) use task::{Failure, Task, pool};
 
 use crate::command::documents::{Destination, InMemory};
 use crate::command::input::Input;
-use crate::command::runner::Runner;
 use crate::command::{self, Observer, Output, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::load::Draft;
 use crate::report;
-use options::parse;
+use crate::study::sweep::slurm::Program;
+use options::{Grid, Names, NoOptions, RunDocuments, parse, take, take_runner};
 use std::path::PathBuf;
 use toml::Table;
 
@@ -46,6 +46,8 @@ pub(crate) struct Call {
     pub(crate) files: Vec<Input>,
     /// Where a sweep or a search keeps its points.
     pub(crate) folder: Option<PathBuf>,
+    /// The words that start this program in a Slurm task, if it is no binary of its own.
+    pub(crate) program: Option<Program>,
     pub(crate) options: Table,
 }
 
@@ -57,40 +59,74 @@ impl Call {
             scenarios,
             files,
             folder,
-            options,
+            program,
+            mut options,
         } = self;
         let mut scenarios = Scenarios(scenarios.into_iter());
         let page = Some(Destination::Memory);
         match name.as_str() {
             "run" => {
-                let request = parse::<options::Run>(options)?.request(scenarios.last()?);
+                let wanted: RunDocuments = take(&mut options, &["html", "timeline", "tables"])?;
+                let request = command::run::Request {
+                    scenario: scenarios.last()?,
+                    options: parse(options)?,
+                    page: wanted.html.then_some(Destination::Memory),
+                    timeline: wanted.timeline.then_some(Destination::Memory),
+                    tables: wanted.tables.then_some(Destination::Memory),
+                };
                 Ok(request.execute(observer)?.output)
             }
             "estimate" => {
-                parse::<options::Nothing>(options)?;
+                parse::<NoOptions>(options)?;
                 let scenario = scenarios.last()?;
                 let request = command::estimate::Request { scenario };
                 Ok(request.execute(observer)?.output)
             }
-            "bench" => parse::<options::Bench>(options)?
-                .request(scenarios.last()?)?
-                .execute(observer),
-            "explain" => {
-                let request = parse::<options::Explain>(options)?.request(scenarios.last()?);
-                request.execute(observer)
+            "bench" => {
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                command::bench::Request { scenario, options }.execute(observer)
             }
-            "compare" => parse::<options::Compare>(options)?
-                .request([scenarios.next()?, scenarios.last()?])
-                .execute(observer),
-            "sweep" => parse::<options::Sweep>(options)?
-                .request(scenarios.last()?, folder)?
-                .execute(observer),
-            "design" => parse::<options::Design>(options)?
-                .request(scenarios.last()?, folder)
-                .execute(observer),
+            "explain" => {
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                command::explain::Request {
+                    scenario,
+                    options,
+                    page,
+                }
+                .execute(observer)
+            }
+            "compare" => {
+                let [a, b] = parse::<Names>(options)?.sides([scenarios.next()?, scenarios.last()?]);
+                command::compare::Request { a, b, page }.execute(observer)
+            }
+            "sweep" => {
+                let runner = take_runner(&mut options, program)?;
+                let mut scenario = scenarios.last()?;
+                for (key, values) in parse::<Grid>(options)?.grid {
+                    scenario.sweep(&key, values)?;
+                }
+                command::sweep::Request {
+                    scenario,
+                    folder,
+                    runner,
+                    page,
+                }
+                .execute(observer)
+            }
+            "design" => {
+                let runner = take_runner(&mut options, program)?;
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                command::design::Request {
+                    scenario,
+                    options,
+                    folder,
+                    runner,
+                    page,
+                }
+                .execute(observer)
+            }
             "layout" => {
-                let options = parse(options)?;
-                let scenario = scenarios.last()?;
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
                 command::layout::Request {
                     scenario,
                     options,
@@ -99,30 +135,50 @@ impl Call {
                 .execute(observer)
             }
             "formulas" => {
-                parse::<options::Nothing>(options)?;
+                parse::<NoOptions>(options)?;
                 command::formulas::Request { page }.execute(observer)
             }
             "plan" => {
-                let request = parse::<options::Plan>(options)?.request(scenarios.last()?)?;
-                Ok(request.execute(observer)?.output)
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let response = command::plan::Request {
+                    scenario,
+                    options,
+                    page,
+                }
+                .execute(observer)?;
+                if let Some(obstacle) = &response.obstacle {
+                    observer.note(obstacle);
+                }
+                Ok(response.output)
             }
-            "accept" => parse::<options::Accept>(options)?
-                .request(scenarios.last()?, at_least_one(files)?)?
-                .execute(observer),
+            "accept" => {
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                command::accept::Request {
+                    scenario,
+                    logs: files,
+                    options,
+                    page,
+                }
+                .execute(observer)
+            }
             "calibrate" => {
-                let options = parse::<options::Calibrate>(options)?;
-                let request = options.request(scenarios.last()?, files)?;
+                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let request = command::calibrate::Request {
+                    scenario,
+                    logs: files,
+                    options,
+                };
                 Ok(request.execute(observer)?.output)
             }
             "import" => {
-                let request = parse::<options::Import>(options)?.request(at_least_one(files)?)?;
-                let imported = request.execute(observer)?;
+                let options = parse::<command::import_options::Options>(options)?.checked()?;
+                let imported = command::import::Request { files, options }.execute(observer)?;
                 let body = serde_json::json!({ "scenario": imported.scenario });
                 let json = report::json(&body, &imported.warnings);
                 Ok(plain_output(json, imported.scenario, imported.warnings))
             }
             "show" => {
-                parse::<options::Nothing>(options)?;
+                parse::<NoOptions>(options)?;
                 if scenarios.0.len() == 0 {
                     return command::catalogue::Request.execute(observer);
                 }
@@ -130,12 +186,12 @@ impl Call {
                 command::show::Request { scenario }.execute(observer)
             }
             "schema" => {
-                parse::<options::Nothing>(options)?;
+                parse::<NoOptions>(options)?;
                 let json = format!("{:#}\n", command::schema::Request.execute());
                 Ok(plain_output(json.clone(), json, Vec::new()))
             }
             _ => Err(Error::input(format!(
-                "`{name}` is no command; use one of {}",
+                "`{name}` is not a command; use one of {}",
                 COMMANDS.join(", ")
             ))),
         }
@@ -156,21 +212,6 @@ impl Scenarios {
             return Err(Error::input("only `compare` takes a second scenario"));
         }
         self.next()
-    }
-}
-
-fn at_least_one(files: Vec<Input>) -> Result<Vec<Input>> {
-    if files.is_empty() {
-        return Err(Error::input("there is no file to read; give one or more"));
-    }
-    Ok(files)
-}
-
-/// All cores, unless a number of threads is given.
-fn local_runner(threads: Option<std::num::NonZeroU8>) -> Runner {
-    Runner::Local {
-        threads: threads.map(|threads| threads.get().into()),
-        shard: None,
     }
 }
 

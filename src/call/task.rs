@@ -29,6 +29,7 @@ struct Status {
     /// The bits of the share of the current stage that is done.
     share: AtomicU64,
     partial_results: Mutex<Vec<Value>>,
+    notes: Mutex<Vec<String>>,
 }
 
 impl Observer for Status {
@@ -45,16 +46,16 @@ impl Observer for Status {
     }
 
     fn partial_result(&self, result: Value) {
-        self.partial_results().push(result);
+        locked(&self.partial_results).push(result);
+    }
+
+    fn note(&self, message: &str) {
+        locked(&self.notes).push(message.to_owned());
     }
 }
 
-impl Status {
-    fn partial_results(&self) -> MutexGuard<'_, Vec<Value>> {
-        self.partial_results
-            .lock()
-            .expect("no holder of this lock panics")
-    }
+fn locked<T>(list: &Mutex<Vec<T>>) -> MutexGuard<'_, Vec<T>> {
+    list.lock().expect("no holder of this lock panics")
 }
 
 /// A thread for each core.
@@ -97,7 +98,13 @@ impl Task {
 
     /// The partial results that have come since the last call.
     pub(crate) fn take_partial_results(&self) -> Vec<Value> {
-        std::mem::take(&mut self.0.partial_results())
+        std::mem::take(&mut locked(&self.0.partial_results))
+    }
+
+    /// The notes that have come since the last call.
+    #[cfg(feature = "python")]
+    pub(crate) fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut locked(&self.0.notes))
     }
 
     pub(crate) fn cancel(&self) {

@@ -8,16 +8,16 @@ use crate::command::compare::{Request, Side};
 use crate::error::Result;
 use std::path::PathBuf;
 
-/// Which is faster, by how much, and is that beyond noise?
+/// Compare two scenarios: which is faster, by how much, and whether the difference is more than noise
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fabricsim compare dgx-h100 --nodes 64 --oversubscription 4 --size 64MiB --with fabric.kind=fat-tree\n\n\
-                        Changes to the scenario apply to both sides. Random scenarios run 10 repeats unless they ask for more than one."
+                        Changes to the scenario apply to both A and B. A scenario with randomness runs 10 repeats, unless `repeats` is set above 1."
 )]
 pub(super) struct Args {
     /// A scenario file, or a built-in name
     a: PathBuf,
-    /// The scenario to hold against it [default: A]
+    /// The scenario to compare with A [default: A]
     #[arg(required_unless_present = "with")]
     b: Option<PathBuf>,
     /// Set a key in B alone; may be repeated

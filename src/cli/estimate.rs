@@ -15,7 +15,7 @@ Examples:
 /// The calculator's job, before the flags fill it in.
 const DATA_PARALLEL: &str = "fabric.kind = 'ring'\nworkload.kind = 'training'";
 
-/// The closed forms alone, at once
+/// Evaluate the closed-form model alone, without a simulation
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -33,31 +33,31 @@ pub(super) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Without a scenario: data-parallel training on a ring")]
 struct Calculator {
-    /// The model's size [default: 7B]
+    /// The number of model parameters [default: 7B]
     #[arg(long, value_name = "COUNT")]
     parameters: Option<String>,
-    /// The format of the gradients [default: bf16]
+    /// The number format of the gradients [default: bf16]
     #[arg(long, ignore_case = true)]
     precision: Option<Precision>,
-    /// How many GPUs there are, each with a link of its own [default: 8]
+    /// The number of GPUs, each with its own link [default: 8]
     #[arg(long, value_name = "COUNT", conflicts_with = "nodes")]
     gpus: Option<String>,
-    /// Of each GPU's link [default: 200Gbps]
+    /// The bandwidth of each GPU's link [default: 200Gbps]
     #[arg(long, value_name = "RATE")]
     bandwidth: Option<String>,
-    /// Of each hop [default: 0]
+    /// The latency of each hop, such as 5us [default: 0]
     #[arg(long, value_name = "TIME")]
     latency: Option<String>,
-    /// Of one step [default: 1s]
+    /// The compute time of one step [default: 1s]
     #[arg(long, value_name = "TIME")]
     compute_time: Option<String>,
-    /// What a GPU sustains, such as 400TFLOPS, in place of --compute-time
+    /// The sustained compute rate of one GPU, such as 400TFLOPS, in place of --compute-time
     #[arg(long, value_name = "RATE", conflicts_with = "compute_time")]
     flops: Option<String>,
-    /// For each GPU and step [default: 4096]
+    /// The tokens that each GPU processes in one step [default: 4096]
     #[arg(long, value_name = "COUNT")]
     tokens: Option<String>,
-    /// Of one GPU for an hour [default: 4.6]
+    /// The price of one GPU for one hour [default: 4.6]
     #[arg(long, value_name = "NUMBER")]
     price: Option<String>,
 }

@@ -5,7 +5,7 @@ use super::scenario::ScenarioArgs;
 use crate::command::{Verdict, explain};
 use crate::error::Result;
 
-/// What made the run slow? Names the culprits on its critical path, and splits the time beyond the formula
+/// Find the GPUs, links, timeouts or pauses that made a run slow, and split its time by cause
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fabricsim explain dgx-h100 --nodes 8 --size 256MiB --loss 0.1% --jitter 2us --repeats 5"
@@ -24,7 +24,7 @@ impl Args {
         let request = explain::Request {
             scenario: self.scenario.draft()?,
             page: self.html.destination(),
-            draws_map: false,
+            options: explain::Options::default(),
         };
         Ok(request.execute(&self.format.terminal())?.verdict)
     }

@@ -4,7 +4,7 @@ use super::output::{Format, Html};
 use crate::command::{Verdict, formulas};
 use crate::error::Result;
 
-/// Where do the closed forms hold, and where do they break?
+/// Compare each closed-form formula with a simulation, and show where the formula stops being true
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fabricsim formulas --html formulas.html\n\nExits with 1 if a formula that should hold does not."

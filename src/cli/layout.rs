@@ -12,7 +12,7 @@ Examples:
     --set workload.sequence=8192 --set workload.global_batch=128
   fabricsim layout job.toml --free all --html layouts.html
 
-A key that the scenario sets stays fixed. If no layout fits in memory, the exit status is 1.";
+A layout key that the scenario sets is not searched, unless --free names it. If no layout fits in memory, the exit status is 1.";
 
 /// Find the fastest parallel layout of a training job that fits in the GPUs' memory
 #[derive(clap::Args)]

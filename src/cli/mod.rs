@@ -17,11 +17,11 @@ mod run;
 mod serve;
 mod show;
 mod sweep;
+mod task;
 
 mod input;
 mod output;
 mod progress;
-mod runner;
 mod scenario;
 
 use crate::command::{Verdict, schema};
@@ -67,6 +67,8 @@ enum Command {
     Import(import::Args),
     Show(show::Args),
     Serve(serve::Args),
+    #[command(hide = true)]
+    Task(task::Args),
     /// Print a JSON Schema of scenario files, for editors
     #[command(after_help = "Example:\n  fabricsim schema > scenario.schema.json")]
     Schema,
@@ -96,6 +98,7 @@ impl Command {
             Self::Import(args) => args.execute(),
             Self::Show(args) => args.execute(),
             Self::Serve(args) => args.execute(),
+            Self::Task(args) => args.execute(),
             Self::Schema => print_schema(),
             Self::Completions { shell } => print_completions(shell),
         }
@@ -114,12 +117,21 @@ fn print_completions(shell: Shell) -> Result<Verdict> {
     Ok(Verdict::Done)
 }
 
+/// The flag of the option with this field name.
+fn flag_of(option: &str) -> Option<String> {
+    let cli = Cli::command();
+    let mut arguments = cli.get_subcommands().flat_map(clap::Command::get_arguments);
+    let argument = arguments.find(|argument| argument.get_id() == option)?;
+    Some(format!("--{}", argument.get_long()?))
+}
+
 /// Returns the exit status. The first of the `arguments` is the command's name.
 pub(crate) fn main(arguments: impl IntoIterator<Item = OsString>, program: Option<Program>) -> u8 {
     match Cli::parse_from(arguments).command.execute(program) {
         Ok(Verdict::Done) => EXIT_DONE,
         Ok(Verdict::NotMet) => EXIT_NOT_MET,
         Err(error) => {
+            let error = error.with_flag(flag_of);
             output::note("error", &error.to_string());
             match error.kind() {
                 ErrorKind::Input => EXIT_BAD_INPUT,

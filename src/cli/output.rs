@@ -30,7 +30,7 @@ impl Format {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct Html {
-    /// Write a report that needs no other file
+    /// Write a self-contained HTML report
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }

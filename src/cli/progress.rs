@@ -19,7 +19,7 @@ const BAR_STEPS: f64 = 10_000.0;
 const PACE_KNOWN_AFTER: Duration = Duration::from_secs(3);
 /// A warning is given if more than this many seconds are left.
 const LONG_WAIT_S: f64 = 300.0;
-const QUICKER: &str = "Fewer nodes, bytes, steps or repeats are quicker, and so is a coarser \
+const QUICKER: &str = "For a quicker answer, use fewer nodes, bytes, steps or repeats, or a coarser \
                        --level; `estimate` is instant";
 
 /// The bar of one stage of work, which is cleared when dropped.

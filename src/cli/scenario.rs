@@ -25,40 +25,40 @@ pub(super) struct Overrides {
     /// Set any key, such as fabric.routing=ecmp; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Set fabric.nodes
+    /// Set fabric.nodes, the number of nodes
     #[arg(long, value_name = "COUNT", allow_hyphen_values = true)]
     nodes: Option<String>,
-    /// Set workload.op, such as all-reduce
+    /// Set workload.op, the collective, such as all-reduce
     #[arg(long)]
     op: Option<String>,
-    /// Set workload.size, such as 1GiB
+    /// Set workload.size, the bytes of the collective or of each flow, such as 1GiB
     #[arg(long, allow_hyphen_values = true)]
     size: Option<String>,
     /// Set workload.algorithm, such as ring
     #[arg(long, value_name = "NAME")]
     algorithm: Option<String>,
-    /// Set impairment.loss, per link, such as 0.1%
+    /// Set impairment.loss, the packet loss rate of each fabric link, such as 0.1%
     #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
     loss: Option<String>,
-    /// Set impairment.jitter, the mean per link, such as 2us
+    /// Set impairment.jitter, the mean random delay on each fabric link, such as 2us
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     jitter: Option<String>,
-    /// Set fabric.oversubscription, such as 2
+    /// Set fabric.oversubscription, a leaf's downlink capacity over its uplink capacity, such as 2
     #[arg(long, value_name = "RATIO", allow_hyphen_values = true)]
     oversubscription: Option<String>,
-    /// Set engine.level: auto, packet, chunk or flow
+    /// Set engine.level, the detail of the simulation: auto, packet, chunk or flow
     #[arg(long, value_name = "LEVEL")]
     level: Option<String>,
-    /// Set seed
+    /// Set seed, which fixes all random draws
     #[arg(long, value_name = "NUMBER")]
     seed: Option<String>,
-    /// Set repeats
+    /// Set repeats, the number of runs with different random draws
     #[arg(long, value_name = "COUNT")]
     repeats: Option<String>,
-    /// Set within: repeat until the 95% interval is this close to the mean, such as 1%
+    /// Set within: repeat until the 95% confidence interval is this close to the mean, such as 1%
     #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
     within: Option<String>,
-    /// Set metric: what compare and sweep go by, such as p99 or slowdown-p99 of the flows
+    /// Set metric: the figure by which compare and sweep rank, such as the p99 or slowdown-p99 of the flows
     #[arg(long, value_name = "FIGURE")]
     metric: Option<String>,
 }

@@ -8,14 +8,14 @@ use crate::serve::Server;
 /// Open the simulator in a browser
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fabricsim serve dgx-b200\n\n\
-    It listens on 127.0.0.1 alone, and reads no file outside the working folder.")]
+    The server listens only on 127.0.0.1, and reads no file outside the working folder.")]
 pub(super) struct Args {
-    /// The cluster to open on: a scenario file below the working folder, or a built-in name
+    /// The scenario that the page starts with: a scenario file below the working folder, or a built-in name
     scenario: Option<String>,
     /// The port to listen on; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 8642)]
     port: u16,
-    /// Only print the address
+    /// Print the address without opening a browser
     #[arg(long)]
     no_open: bool,
 }

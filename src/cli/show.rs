@@ -6,7 +6,7 @@ use crate::command::{Verdict, catalogue, show};
 use crate::error::{Error, Result};
 use std::path::PathBuf;
 
-/// The resolved settings, inventory and warnings; alone, the built-in names
+/// Print a scenario's resolved settings, parts list and warnings; without a scenario, list the built-in names
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fabricsim show dgx-h100 --nodes 512")]
 pub(super) struct Args {

@@ -1,10 +1,9 @@
 //! `fabricsim sweep`.
 
 use super::output::{Format, Html};
-use super::runner::RunnerArgs;
 use super::scenario::ScenarioArgs;
-use crate::command::Verdict;
 use crate::command::sweep::Request;
+use crate::command::{Verdict, runner};
 use crate::error::Result;
 use crate::study::sweep::slurm::Program;
 use std::path::PathBuf;
@@ -15,9 +14,9 @@ Examples:
   fabricsim sweep dgx-h100 --set 'sweep.impairment.loss=[0, 1e-4, 1e-3]' --out loss
   fabricsim sweep study.toml --out study --slurm -- --partition cpu --time 30
 
-A sweep that was stopped goes on where it was when it is started again.";
+If a sweep is stopped, the same command resumes it and keeps the finished points.";
 
-/// Run all points of [sweep] and [[variant]], and write a table, a report and figures
+/// Run every combination in the scenario's [sweep] and [[variant]] tables, and write a table, a report and figures
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -26,8 +25,8 @@ pub(super) struct Args {
     out: PathBuf,
     #[command(flatten)]
     scenario: ScenarioArgs,
-    #[command(flatten, next_help_heading = "Where it runs")]
-    runner: RunnerArgs,
+    #[command(flatten, next_help_heading = "Threads, shards and Slurm")]
+    runner: runner::Options,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -36,14 +35,13 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn execute(self, program: Option<Program>) -> Result<Verdict> {
-        let scenario = self.scenario.draft()?;
-        let runner = self
-            .runner
-            .runner(program, &["sweep"], &self.scenario, Some(&self.out))?;
         let request = Request {
-            scenario,
+            scenario: self.scenario.draft()?,
             folder: Some(self.out),
-            runner,
+            runner: runner::Options {
+                program,
+                ..self.runner
+            },
             page: self.html.destination(),
         };
         Ok(request.execute(&self.format.terminal())?.verdict)

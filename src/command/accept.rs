@@ -13,39 +13,50 @@ use crate::study::accept::trial::Ranks;
 use crate::study::accept::{Criteria, accept, without_other_jobs};
 use crate::units::{Bytes, Share};
 
-pub(crate) const DEFAULT_MIN_SIZE: Bytes = Bytes(64 << 20);
+const DEFAULT_MIN_SIZE: Bytes = Bytes(64 << 20);
+
+#[derive(Default, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// How far below the simulated bandwidth a row may be, such as 20% [default: the model's measured error for that size and system]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "SHARE", allow_hyphen_values = true)
+    )]
+    tolerance: Option<Share>,
+    /// Check only rows of at least this size; smaller rows are shown [default: 64MiB]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE"))]
+    min_size: Option<Bytes>,
+    /// Take the numbers of nodes and GPUs from each log, and ignore the scenario's other jobs
+    #[cfg_attr(feature = "cli", arg(long))]
+    size_from_log: bool,
+}
 
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
     /// The output of nccl-tests.
     pub(crate) logs: Vec<Input>,
-    /// Unless it is given, each row is held to the model's error for such rows.
-    pub(crate) tolerance: Option<Tolerance>,
-    /// Smaller rows are shown but not checked.
-    pub(crate) min_size: Bytes,
-    /// Whether the logs say how many nodes and GPUs ran. Otherwise they must match the scenario.
-    pub(crate) size_from_log: bool,
+    pub(crate) options: Options,
     pub(crate) page: Option<Destination>,
 }
 
-/// How far below the simulated bandwidth a row may be. It is less than 100%.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Tolerance(Share);
-
-impl Tolerance {
-    pub(crate) fn new(share: Share) -> Result<Self> {
-        if share == Share::WHOLE {
-            return Err(Error::input(
-                "a --tolerance of 100% passes any cluster; write one such as 20%",
-            ));
+impl Options {
+    fn criteria(&self) -> Result<Criteria> {
+        if self.tolerance == Some(Share::WHOLE) {
+            let message = "100% passes any cluster; write a share such as 20%";
+            return Err(Error::option("tolerance", message));
         }
-        Ok(Self(share))
+        Ok(Criteria {
+            tolerance: self.tolerance,
+            min_size: self.min_size.unwrap_or(DEFAULT_MIN_SIZE),
+        })
     }
 }
 
 impl Request {
     fn design(&self) -> Result<Resolved> {
-        if !self.size_from_log {
+        if !self.options.size_from_log {
             return self.scenario.resolve();
         }
         let mut warnings = Vec::new();
@@ -56,13 +67,14 @@ impl Request {
     }
 
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
+        let criteria = self.options.criteria()?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page(self.page.as_ref())?;
         let Resolved {
             scenario,
             mut warnings,
         } = self.design()?;
-        let ranks = if self.size_from_log {
+        let ranks = if self.options.size_from_log {
             Ranks::FromLog {
                 most_gpus: self.scenario.most_gpus(),
             }
@@ -70,10 +82,6 @@ impl Request {
             Ranks::Same
         };
         let logs = read_logs(self.logs)?;
-        let criteria = Criteria {
-            tolerance: self.tolerance.map(|tolerance| tolerance.0),
-            min_size: self.min_size,
-        };
 
         let acceptance = stage(observer, |progress| {
             accept(&scenario, &logs, ranks, criteria, progress)

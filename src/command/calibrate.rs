@@ -3,7 +3,7 @@
 use super::input::{Input, read_logs};
 use super::observer::{announce, stage};
 use super::{Observer, Output, Report};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::load::{Draft, Resolved};
 use crate::report::clusters::calibrate::{
     CalibrateReport, errors, overlay, step_overlay, step_times,
@@ -11,16 +11,20 @@ use crate::report::clusters::calibrate::{
 use crate::study::calibrate::{calibrate, calibrate_step};
 use crate::units::Duration;
 
-pub(crate) struct Request {
-    pub(crate) scenario: Draft,
-    pub(crate) measured: Measured,
+#[derive(Default, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Fit the GPUs' speed to this measured step time of the scenario's training job, in place of logs
+    #[cfg_attr(feature = "cli", arg(long, value_name = "TIME"))]
+    step_time: Option<Duration>,
 }
 
-pub(crate) enum Measured {
+pub(crate) struct Request {
+    pub(crate) scenario: Draft,
     /// The output of nccl-tests.
-    Logs(Vec<Input>),
-    /// The time of one of the scenario's training steps.
-    Step(Duration),
+    pub(crate) logs: Vec<Input>,
+    pub(crate) options: Options,
 }
 
 pub(crate) struct Response {
@@ -37,9 +41,13 @@ impl Request {
             mut warnings,
         } = self.scenario.resolve()?;
         let locate = |error| self.scenario.locate(error);
-        let (body, text, fidelity, fit) = match self.measured {
-            Measured::Logs(logs) => {
-                let logs = read_logs(logs)?;
+        let (body, text, fidelity, fit) = match self.options.step_time {
+            Some(_) if !self.logs.is_empty() => {
+                let message = "cannot be given beside logs; fit one at a time";
+                return Err(Error::option("step_time", message));
+            }
+            None => {
+                let logs = read_logs(self.logs)?;
                 let result = stage(observer, |progress| calibrate(&scenario, &logs, progress))
                     .map_err(locate)?;
                 warnings.extend(result.warnings.iter().cloned());
@@ -51,7 +59,7 @@ impl Request {
                     fit,
                 )
             }
-            Measured::Step(time) => {
+            Some(time) => {
                 let result = stage(observer, |progress| {
                     calibrate_step(&scenario, time, progress)
                 })

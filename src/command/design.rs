@@ -2,7 +2,7 @@
 
 use super::documents::{Destination, Documents, in_folder};
 use super::observer::{announce, stage};
-use super::runner::Runner;
+use super::runner::{self, Assignment, Runner};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::Draft;
@@ -16,25 +16,46 @@ use crate::units::Share;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
+#[derive(Default, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Choose the cheapest fabric that is at most this much slower than the fastest, such as 2% [default: the least total cost if cost.gpu_hour is set, else 5%]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "SHARE", allow_hyphen_values = true)
+    )]
+    max_slowdown: Option<Share>,
+}
+
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
-    /// How much longer than the fastest fabric the choice may take. Without it, the total cost
-    /// decides if GPU time has a price.
-    pub(crate) max_slowdown: Option<Share>,
+    pub(crate) options: Options,
     /// The folder for the finished points and the page. Without one, nothing is kept.
     pub(crate) folder: Option<PathBuf>,
-    pub(crate) runner: Runner,
+    pub(crate) runner: runner::Options,
     pub(crate) page: Option<Destination>,
 }
 
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
-        let search = |folder: &Path| self.search_in(folder, observer);
-        self.runner
-            .install(|| in_folder(self.folder.as_deref(), search))
+        let limit = self
+            .options
+            .max_slowdown
+            .map(|share| ("max_slowdown".to_owned(), share.0.into()));
+        let runner = self
+            .runner
+            .runner(self.folder.as_deref(), |folder| Assignment {
+                command: "design".to_owned(),
+                scenario: self.scenario.clone(),
+                options: limit.into_iter().collect(),
+                folder,
+            })?;
+        let search = |folder: &Path| self.search_in(&runner, folder, observer);
+        runner.install(|| in_folder(self.folder.as_deref(), search))
     }
 
-    fn search_in(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {
+    fn search_in(&self, runner: &Runner, folder: &Path, observer: &dyn Observer) -> Result<Output> {
         let resolved = self.scenario.resolve()?;
         let scenario = &resolved.scenario;
         let space = stage(observer, |progress| {
@@ -47,13 +68,13 @@ impl Request {
         let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
         let searched = stage(observer, |progress| {
             let rounds = StoredRounds {
-                runner: &self.runner,
+                runner,
                 store: &store,
                 observer,
                 progress,
                 share_done: Cell::new(0.0),
             };
-            let limit = self.max_slowdown.map(|share| share.0);
+            let limit = self.options.max_slowdown.map(|share| share.0);
             Ok(Search::new(&self.scenario, scenario, space, limit, &rounds)?.design())
         })?;
         let design = match searched {
@@ -89,7 +110,7 @@ impl Request {
         let report = Report::new(&[], &serde_json::json!({ "missing": missing }), text);
         announce(observer, &report)?;
         Ok(Output {
-            verdict: Verdict::of_check(self.runner.shard().is_some()),
+            verdict: Verdict::of_check(self.runner.shard.is_some()),
             ..Output::of(report)
         })
     }

@@ -13,11 +13,17 @@ use crate::simulation::Recording;
 use crate::study::explain::{explain, simulations};
 use crate::study::repeats::simulate_recorded;
 
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Whether the web page wants the fabric with the culprits marked. It comes in memory, as JSON.
+    map: bool,
+}
+
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
+    pub(crate) options: Options,
     pub(crate) page: Option<Destination>,
-    /// Whether the web page wants the fabric with the culprits marked. It comes in memory, as JSON.
-    pub(crate) draws_map: bool,
 }
 
 impl Request {
@@ -55,7 +61,7 @@ impl Request {
             let page = page(&summary, &explanation).section(section(fidelity));
             documents.write_page(place, page, &warnings)?;
         }
-        if self.draws_map {
+        if self.options.map {
             let map = topology::json(&summary, &marks(&summary, &explanation));
             documents.keep("map.json", map.to_string().into_bytes());
         }

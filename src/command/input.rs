@@ -1,6 +1,6 @@
 //! Other tools' files, as commands take them.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::import::Source;
 use crate::import::nccl_log::{self, Log};
 use crate::load::text;
@@ -31,6 +31,9 @@ impl Input {
 }
 
 pub(super) fn read_sources(inputs: Vec<Input>) -> Result<Vec<Source>> {
+    if inputs.is_empty() {
+        return Err(Error::input("there is no file to read; give one or more"));
+    }
     inputs.into_iter().map(Input::read).collect()
 }
 

@@ -12,12 +12,11 @@ use crate::units::Share;
 /// The CUDA context, NCCL's buffers, kernels' workspaces and fragmentation take about this share.
 const USUAL_MEMORY_MARGIN: Share = Share(0.1);
 
-/// The options of the command line, of HTTP and of Python.
 #[derive(Default, serde::Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Options {
-    /// Search these keys although the scenario sets them, such as tp,pp or all
+    /// Also search these layout keys, which the scenario would otherwise fix, such as tp,pp or all
     #[cfg_attr(feature = "cli", arg(long, value_name = "KEYS", value_delimiter = ','))]
     free: Vec<String>,
     /// The share of a GPU's memory to leave for libraries and fragmentation [default: 10%]
@@ -43,8 +42,8 @@ impl Request {
         } = &self.options;
         let margin = memory_margin.unwrap_or(USUAL_MEMORY_MARGIN);
         if margin == Share::WHOLE {
-            let message = "a memory margin of 100% leaves no memory; use less, such as 10%";
-            return Err(Error::input(message));
+            let message = "100% leaves no memory; use less, such as 10%";
+            return Err(Error::option("memory_margin", message));
         }
         let mut documents = Documents::default();
         let page_place = documents.reserve_page(self.page.as_ref())?;

@@ -1,6 +1,8 @@
 //! Every command, as a request in and an owned result out.
 //!
-//! A command has a file with a `Request`, whose `execute` does the work. Nothing here knows of a
+//! A command has a file with a `Request`, whose `execute` does the work. Its `Options` serve the
+//! command line, HTTP and Python alike: their doc comments are the text of `--help`, their field
+//! names are the keys of the JSON, and the command checks them. Nothing here knows of a
 //! terminal: a front end follows the work, and may cancel it, through an [`Observer`].
 
 pub(crate) mod accept;
@@ -13,6 +15,7 @@ pub(crate) mod estimate;
 pub(crate) mod explain;
 pub(crate) mod formulas;
 pub(crate) mod import;
+pub(crate) mod import_options;
 pub(crate) mod layout;
 pub(crate) mod plan;
 pub(crate) mod run;

@@ -1,4 +1,4 @@
-//! `plan`: the least network that meets a target, or how much of one fault the job bears.
+//! `plan`: the least network that meets a target, or the worst value of one key that does.
 
 use super::documents::{Destination, Documents};
 use super::observer::{announce, stage};
@@ -14,23 +14,38 @@ use crate::study::plan::{
 };
 use crate::units::{Duration, Share};
 
-pub(crate) struct Request {
-    pub(crate) scenario: Draft,
-    pub(crate) limit: Limit,
-    /// The key whose furthest value is sought. Without one, the network is sized.
-    pub(crate) varied_key: Option<String>,
-    pub(crate) page: Option<Destination>,
+#[derive(Default, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "cli", command(group = clap::ArgGroup::new("target").required(true).args(["max_overhead", "step_time", "max_slowdown"])))]
+pub(crate) struct Options {
+    /// Target: the largest share of a training step that may be spent not computing, such as 30%
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "SHARE", allow_hyphen_values = true)
+    )]
+    pub(crate) max_overhead: Option<Share>,
+    /// Target: the longest step time, or the longest time of a workload that does not train, such as 2s
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "TIME", allow_hyphen_values = true)
+    )]
+    pub(crate) step_time: Option<Duration>,
+    /// Target: how much longer the job may take than in the scenario as given, such as 5%
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "SHARE", allow_hyphen_values = true)
+    )]
+    pub(crate) max_slowdown: Option<Share>,
+    /// Find the worst value of this key that meets the target, such as impairment.loss, in place of sizing the network
+    #[cfg_attr(feature = "cli", arg(long, value_name = "KEY"))]
+    pub(crate) vary: Option<String>,
 }
 
-/// The most that the first workload may take.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Limit {
-    /// The share of a training step that is not spent computing.
-    Overhead(Share),
-    /// The time of a step, or of a workload that does not train.
-    StepTime(Duration),
-    /// The time beyond that of the scenario as given.
-    Slowdown(Share),
+pub(crate) struct Request {
+    pub(crate) scenario: Draft,
+    pub(crate) options: Options,
+    pub(crate) page: Option<Destination>,
 }
 
 pub(crate) struct Response {
@@ -39,22 +54,26 @@ pub(crate) struct Response {
     pub(crate) obstacle: Option<String>,
 }
 
-impl Limit {
-    fn target(self) -> Result<Target> {
-        match self {
-            Self::Overhead(Share::WHOLE) => Err(Error::input(
-                "--max-overhead 100% allows any network; use less, such as 30%",
+impl Options {
+    fn target(&self) -> Result<Target> {
+        match (self.max_overhead, self.step_time, self.max_slowdown) {
+            (Some(Share::WHOLE), None, None) => {
+                let message = "100% allows any network; use less, such as 30%";
+                Err(Error::option("max_overhead", message))
+            }
+            (Some(share), None, None) => Ok(Target::Overhead(share.0)),
+            (None, Some(time), None) => Ok(Target::Duration(time.seconds())),
+            (None, None, Some(share)) => Ok(Target::Slowdown(share.0)),
+            _ => Err(Error::input(
+                "give exactly one of max_overhead, step_time and max_slowdown",
             )),
-            Self::Overhead(share) => Ok(Target::Overhead(share.0)),
-            Self::StepTime(time) => Ok(Target::Duration(time.seconds())),
-            Self::Slowdown(share) => Ok(Target::Slowdown(share.0)),
         }
     }
 }
 
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Response> {
-        let target = self.limit.target()?;
+        let target = self.options.target()?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page(self.page.as_ref())?;
         let Resolved {
@@ -94,12 +113,12 @@ impl Request {
         target: Target,
         progress: Progress<'_>,
     ) -> Result<Planned<'a>> {
-        let variant = match &self.varied_key {
+        let variant = match &self.options.vary {
             Some(key) => typical_variant(&self.scenario, scenario, key),
             None => poorer_network(scenario),
         };
         let mut evaluator = Evaluator::new(scenario, variant, target, progress)?;
-        let answer = match &self.varied_key {
+        let answer = match &self.options.vary {
             Some(key) => {
                 let found = tolerance(&self.scenario, scenario, key, &mut evaluator)?;
                 Answer::Tolerance(Box::new(found))

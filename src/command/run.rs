@@ -27,19 +27,29 @@ const MOST_SAMPLES: usize = 200;
 const MOST_SAMPLES_TIMES_LINKS: usize = 8_000_000;
 const FEWEST_SAMPLES: usize = 10;
 
+#[derive(Default, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Options {
+    /// List every link, not only the busiest
+    #[cfg_attr(feature = "cli", arg(long))]
+    links: bool,
+    /// The time between samples of queue depth in the written files, such as 10us [default: 1/200 of the run]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "TIME", requires = "files"))]
+    sample: Option<Duration>,
+    /// What the web page draws. Each comes in memory, as JSON.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    views: Vec<View>,
+}
+
 pub(crate) struct Request {
     pub(crate) scenario: Draft,
-    /// Whether the report lists every link, or only the busiest.
-    pub(crate) lists_all_links: bool,
+    pub(crate) options: Options,
     pub(crate) page: Option<Destination>,
     /// The first repeat's messages, as a trace for Perfetto.
     pub(crate) timeline: Option<Destination>,
     /// The CSV tables. A path is that of their folder.
     pub(crate) tables: Option<Destination>,
-    /// The time between samples of the queues' depth.
-    pub(crate) sample_interval: Option<Duration>,
-    /// What the web page draws. Each comes in memory, as JSON.
-    pub(crate) views: Vec<View>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
@@ -72,12 +82,10 @@ impl Request {
     pub(crate) fn new(scenario: Draft) -> Self {
         Self {
             scenario,
-            lists_all_links: false,
+            options: Options::default(),
             page: None,
             timeline: None,
             tables: None,
-            sample_interval: None,
-            views: Vec::new(),
         }
     }
 
@@ -86,8 +94,11 @@ impl Request {
             scenario,
             mut warnings,
         } = self.scenario.resolve()?;
-        if self.sample_interval == Some(Duration::ZERO) {
-            return Err(Error::input("--sample must be above zero, such as 10us"));
+        if self.options.sample == Some(Duration::ZERO) {
+            return Err(Error::option(
+                "sample",
+                "write a time above zero, such as 10us",
+            ));
         }
         let mut documents = Documents::default();
         let places = self.reserve(&mut documents)?;
@@ -99,7 +110,7 @@ impl Request {
         .map_err(|error| self.scenario.locate(error))?;
         warnings.extend(summary.warnings.iter().cloned());
         if recording.messages && omits_messages(&summary.first) {
-            let warning = "a shortcut left some messages and queues out; \
+            let warning = "repeated collectives were simulated once, so some messages and queues are left out; \
                            --set engine.shortcuts=false lists all";
             warnings.push(warning.to_owned());
         }
@@ -110,12 +121,12 @@ impl Request {
                 algorithm: faster_algorithm(&summary, progress)?,
             })
         })?;
-        let most_links = if self.lists_all_links {
+        let most_links = if self.options.links {
             usize::MAX
         } else {
             BUSIEST_LINKS
         };
-        let text = run_text::text(&summary, &alternatives, self.lists_all_links);
+        let text = run_text::text(&summary, &alternatives, self.options.links);
         let numbers = RunReport::new(&summary, most_links).with_alternatives(&alternatives);
         let report = Report::new(&warnings, &numbers, text);
         announce(observer, &report)?;
@@ -144,7 +155,7 @@ impl Request {
             let page = run_page::page(&summary, rows, recorded, &explanation);
             documents.write_page(place, page, &warnings)?;
         }
-        for view in &self.views {
+        for view in &self.options.views {
             let (name, json) = match view {
                 View::Outline => ("outline.json", outline::json(&summary)),
                 View::Ring => ("ring.json", ring::json(&summary, recorded)?),
@@ -184,9 +195,9 @@ impl Request {
         Recording {
             messages: self.timeline.is_some()
                 || self.tables.is_some()
-                || self.views.contains(&View::Ring),
+                || self.options.views.contains(&View::Ring),
             trail: self.page.is_some() || self.timeline.is_some(),
-            queues: self.sample_interval,
+            queues: self.options.sample,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::documents::{Destination, Documents, in_folder};
 use super::observer::{announce, stage};
-use super::runner::Runner;
+use super::runner::{self, Assignment, Runner};
 use super::{Observer, Output, Report, Verdict};
 use crate::error::Result;
 use crate::load::Draft;
@@ -18,7 +18,7 @@ pub(crate) struct Request {
     pub(crate) scenario: Draft,
     /// The folder for the finished points and the merged files. Without one, nothing is kept.
     pub(crate) folder: Option<PathBuf>,
-    pub(crate) runner: Runner,
+    pub(crate) runner: runner::Options,
     /// A second copy of the page that the folder gets. In memory, the table comes with it.
     pub(crate) page: Option<Destination>,
 }
@@ -26,19 +26,31 @@ pub(crate) struct Request {
 impl Request {
     /// A cancelled sweep keeps its finished points, and goes on from them when it is run again.
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Output> {
-        let sweep = |folder: &Path| self.run_and_merge(folder, observer);
-        self.runner
-            .install(|| in_folder(self.folder.as_deref(), sweep))
+        let runner = self
+            .runner
+            .runner(self.folder.as_deref(), |folder| Assignment {
+                command: "sweep".to_owned(),
+                scenario: self.scenario.clone(),
+                options: toml::Table::new(),
+                folder,
+            })?;
+        let sweep = |folder: &Path| self.run_and_merge(&runner, folder, observer);
+        runner.install(|| in_folder(self.folder.as_deref(), sweep))
     }
 
-    fn run_and_merge(&self, folder: &Path, observer: &dyn Observer) -> Result<Output> {
+    fn run_and_merge(
+        &self,
+        runner: &Runner,
+        folder: &Path,
+        observer: &dyn Observer,
+    ) -> Result<Output> {
         let grid = CheckedGrid::new(Grid::of(&self.scenario)?)?;
         let first = grid.first_scenario()?;
         let view = View::of(grid.grid(), &first).map_err(|error| self.scenario.locate(error))?;
         let store = Store::open(folder, is_output)?;
         let mut documents = Documents::default();
         let page_place = documents.reserve_page_beside(self.page.as_ref(), &store)?;
-        let is_shard = self.runner.shard().is_some();
+        let is_shard = runner.shard().is_some();
         // A shard starts while others write, so it leaves this until all points are there.
         if !is_shard {
             store.remove_abandoned_files();
@@ -46,11 +58,11 @@ impl Request {
 
         let level = stage(observer, |progress| grid.level(&store, progress))?;
         let sweep = grid.into_sweep(level, MEASURE);
-        let shard = self.runner.shard().unwrap_or(Shard::WHOLE);
+        let shard = runner.shard().unwrap_or(Shard::WHOLE);
         let missing = sweep.missing(&store, shard);
         let mut warnings = sweep.warnings.clone();
         warnings.extend(stage(observer, |progress| {
-            (self.runner).run(&sweep, &store, &missing, observer, &|_, _| (), progress)
+            runner.run(&sweep, &store, &missing, observer, &|_, _| (), progress)
         })?);
 
         let reused = sweep.possible_points(shard).count() - missing.len();
@@ -62,7 +74,7 @@ impl Request {
         let lacks_points = is_final && !is_complete;
         if lacks_points {
             warnings.push(format!(
-                "{} of the points did not run; the same command runs those alone",
+                "{} of the points did not run; run the same command again to simulate only the missing points",
                 results.missing()
             ));
         }

@@ -89,16 +89,18 @@ fn a_cancelled_run_gives_no_report_and_no_file() {
 fn a_cancelled_study_gives_no_report() {
     assert_cancellable(|observer| {
         let request = bench::Request {
-            gpus_per_thread: None,
             scenario: scenario(),
-            first_size: Some(Bytes(1024)),
-            last_size: None,
-            step: bench::Step::Multiply(4),
+            options: bench::Options {
+                min_bytes: Some(Bytes(1024)),
+                step_factor: Some(4),
+                ..bench::Options::default()
+            },
         };
         request.execute(observer)
     });
     assert_cancellable(|observer| {
         let request = explain::Request {
+            options: explain::Options::default(),
             scenario: scenario(),
             page: None,
         };
@@ -115,8 +117,11 @@ fn a_cancelled_study_gives_no_report() {
     assert_cancellable(|observer| {
         let request = plan::Request {
             scenario: scenario(),
-            limit: plan::Limit::Slowdown(Share(0.05)),
-            varied_key: Some("impairment.loss".to_owned()),
+            options: plan::Options {
+                max_slowdown: Some(Share(0.05)),
+                vary: Some("impairment.loss".to_owned()),
+                ..plan::Options::default()
+            },
             page: None,
         };
         request.execute(observer)
@@ -130,9 +135,9 @@ fn sweep_into(folder: &Path, observer: &dyn Observer) -> Result<Output> {
     let request = sweep::Request {
         scenario,
         folder: Some(folder.to_owned()),
-        runner: runner::Runner::Local {
-            threads: Some(1),
-            shard: None,
+        runner: runner::Options {
+            jobs: Some(1),
+            ..runner::Options::default()
         },
         page: None,
     };

@@ -39,6 +39,8 @@ impl Level {
 pub(crate) struct LevelReader {
     /// The names of the types that the key may hold.
     types: Vec<String>,
+    /// Whether a scenario has such a key at all.
+    pub(crate) is_known_key: bool,
 }
 
 impl LevelReader {
@@ -56,12 +58,16 @@ impl LevelReader {
                 .flat_map(|field| alternatives(root, field))
                 .collect();
         }
+        let is_known_key = !shapes.is_empty();
         let types = shapes
             .into_iter()
             .filter_map(type_name)
             .map(str::to_owned)
             .collect();
-        Self { types }
+        Self {
+            types,
+            is_known_key,
+        }
     }
 
     pub(crate) fn read(&self, value: &Value) -> Level {

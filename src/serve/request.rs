@@ -55,6 +55,7 @@ impl Body {
             scenarios,
             files: self.files.into_iter().map(input).collect(),
             folder: None,
+            program: None,
             options,
         })
     }
@@ -85,15 +86,21 @@ pub(super) struct Refusal {
     error: String,
     /// The scenario's key or the option that is at fault, if it is known.
     key: Option<String>,
+    /// The file and line, and `error` without those and without the key. The page puts them apart.
+    place: Option<String>,
+    reason: String,
     /// Whether the input was sound, and the simulated job failed.
     job_failed: bool,
 }
 
 impl Refusal {
     pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        let error = message.into();
         Self {
             status,
-            error: message.into(),
+            place: None,
+            reason: error.clone(),
+            error,
             key: None,
             job_failed: false,
         }
@@ -106,7 +113,10 @@ impl Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
+        let (place, reason) = error.place_and_reason();
         Self {
+            place: place.map(str::to_owned),
+            reason: reason.to_owned(),
             key: error.key().map(short_key),
             job_failed: error.kind() == ErrorKind::JobFailed,
             ..Self::new(StatusCode::BAD_REQUEST, error.to_string())

@@ -101,12 +101,12 @@ impl Comparison {
         let scenarios = [a.fabric.scenario, b.fabric.scenario];
         if scenarios[0].metric != scenarios[1].metric {
             return Err(Error::input(
-                "the two differ in their `metric`; give both the same",
+                "the two scenarios differ in `metric`; give both the same value",
             ));
         }
         if metric_name(scenarios[0]) != metric_name(scenarios[1]) {
             return Err(Error::input(
-                "only one of the two is a training job; compare like with like",
+                "only one of the two scenarios is a training job; compare two training jobs, or two other workloads",
             ));
         }
         let is_random = scenarios.iter().any(|scenario| scenario.is_random());

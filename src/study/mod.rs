@@ -16,6 +16,7 @@ pub(crate) mod plan;
 mod progress;
 pub(crate) mod reliability;
 pub(crate) mod repeats;
+mod root;
 pub(crate) mod sensitivity;
 pub(crate) mod statistics;
 pub(crate) mod suspects;

@@ -1,6 +1,6 @@
 //! The server, as a script sees it. `web/tests` visits its page in a browser.
 
-use crate::common::{ask, assert_fails, assert_near, fabricsim, number};
+use crate::common::{ask, assert_fails, assert_near, call, fabricsim, number};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -127,7 +127,7 @@ fn a_bad_request_is_named_and_the_next_is_answered() {
         ("run", "{}".to_owned(), 400, "scenario is missing"),
         ("accept", scenario(RING), 400, "no file"),
         ("sweep", with_folder, 400, "`out`"),
-        ("serve", scenario(RING), 400, "no command"),
+        ("serve", scenario(RING), 400, "not a command"),
     ] {
         let answer = server.post(command, OWN_HOST, &body);
         assert_eq!(answer.0, status, "{word}");
@@ -137,6 +137,24 @@ fn a_bad_request_is_named_and_the_next_is_answered() {
         );
     }
     assert_eq!(server.ask("run", json!({ "scenario": RING })).0, 200);
+}
+
+#[test]
+fn options_have_the_limits_of_the_command_line_and_slurm_is_out_of_reach() {
+    let server = server();
+    let grid = format!("{RING}sweep.seed = [1]");
+    let sweep =
+        |options: Value| server.ask("sweep", json!({ "scenario": grid, "options": options }));
+    assert_eq!(sweep(json!({ "jobs": 256 })).0, 200);
+    let (status, answer) = sweep(json!({ "jobs": 4097 }));
+    let reason = "write a count from 1 to 4096";
+    assert_eq!(
+        (status, &answer["error"]),
+        (400, &json!(format!("jobs: {reason}")))
+    );
+    let in_shell = call("sweep", &grid, &["--out", "out", "--jobs", "4097"]);
+    assert_fails(&in_shell, 2, &[&format!("--jobs: {reason}")]);
+    assert_eq!(sweep(json!({ "slurm": true })).1["key"], "slurm");
 }
 
 #[test]

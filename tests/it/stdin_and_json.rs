@@ -56,11 +56,6 @@ fn standard_input_is_read_once() {
     for arguments in ["compare - -", "accept - -", "calibrate - -"] {
         assert_fails(&piped(arguments, TOML), 2, &["twice"]);
     }
-    assert_fails(
-        &piped("sweep - --out out --slurm", TOML),
-        2,
-        &["save the scenario"],
-    );
 }
 
 #[test]

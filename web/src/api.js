@@ -2,10 +2,14 @@
 
 /** The server's reason for giving no answer. */
 export class Refusal extends Error {
-  /** @param {{error: string, key?: string | null}} body */
-  constructor({ error, key }) {
+  /** @param {{error: string, key: string | null, place: string | null, reason: string}} body */
+  constructor({ error, key, place, reason }) {
     super(error);
-    this.key = key ?? null;
+    this.key = key;
+    /** The file at fault, and the line in it. */
+    [, this.file, this.line] = place?.match(/^(.*?)(?::(\d+))?$/s) ?? [];
+    /** The message without the file, the line and the key. */
+    this.reason = reason;
   }
 }
 

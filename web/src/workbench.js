@@ -211,21 +211,21 @@ export class Workbench {
   }
 
   /** @param {api.Refusal} refusal */
-  #showRefusal({ key, message }) {
-    const isInText = /^scenario:\d+: /.test(message);
-    const withoutPlace = message.replace(/^scenario(:\d+)?: /, "");
+  #showRefusal({ key, file, line, reason, message }) {
+    const keyed = key ? `${key}: ${reason}` : reason;
+    const whole = file === "scenario" ? keyed : message;
     /** @param {string | null | undefined} key */
     const owner = (key) => this.#controls.find((control) => key && control.owns(key));
     // A key without a control is at fault only because of the one that was just moved.
     const control = key && (owner(key) ?? owner(this.#movedKey));
     if (control && document.activeElement !== this.#text.editor) {
-      const isOwnKey = control.owns(key) && withoutPlace.startsWith(`${key}: `);
-      control.setError(this.#sentence(withoutPlace.slice(isOwnKey ? key.length + 2 : 0)));
-    } else if (isInText) {
+      const isSelfEvident = control.owns(key) && (file ?? "scenario") === "scenario";
+      control.setError(this.#sentence(isSelfEvident ? reason : whole));
+    } else if (file === "scenario" && line) {
       // Whoever writes the text needs the keys' own names.
-      this.#editorError.setError(inPageWords(message.replace("scenario:", "Line "), []));
+      this.#editorError.setError(inPageWords(`Line ${line}: ${keyed}`, []));
     } else {
-      this.#problem.textContent = this.#sentence(withoutPlace);
+      this.#problem.textContent = this.#sentence(whole);
       return;
     }
     this.#problem.textContent = "There is no answer until the marked mistake is mended.";

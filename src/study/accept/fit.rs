@@ -4,14 +4,18 @@ use super::trial::{Simulated, Trial};
 use crate::error::{ErrorKind, Result};
 use crate::import::nccl_log::Row;
 use crate::scenario::{Auto, Level, Scenario};
+use crate::study::root::{Bracket, Limits, Sample};
 use crate::study::{Progress, unless_cancelled};
 use rayon::prelude::*;
 
 /// Keeps the logarithm finite for a row that is simulated to take no time.
 const LEAST_RATIO: f64 = 1e-9;
-/// A gap this small ends the search.
-const CLOSE_ENOUGH: f64 = 0.001;
-const MOST_REFINEMENTS: usize = 7;
+const LIMITS: Limits = Limits {
+    most_trials: 8,
+    resolution: 0.0,
+    excess: 0.001,
+    is_whole: false,
+};
 
 /// A few of a trial's rows, which stand for the others because each costs a simulation.
 pub(crate) struct Probe<'a> {
@@ -120,31 +124,33 @@ impl Gaps {
 
 /// The one of `levels` at which `gap` is nearest to zero. They run from fast to slow.
 pub(super) fn nearest_level(levels: &[f64], gap: impl Fn(f64) -> Result<f64>) -> Result<f64> {
-    let Bracket { fast, slow } = Bracket::find(levels, &gap)?;
-    Ok(fast.or_nearer(slow).level)
+    Ok(bracket_of(levels, &gap)?.nearer().level)
 }
 
 /// Like `nearest_level`, but for a setting that also takes the values between the levels.
 pub(crate) fn solve(levels: &[f64], gap: impl Fn(f64) -> Result<f64>) -> Result<f64> {
-    let mut bracket = Bracket::find(levels, &gap)?;
-    let mut best = bracket.fast.or_nearer(bracket.slow);
-    for _ in 0..MOST_REFINEMENTS {
-        let has_no_root = bracket.fast.gap >= 0.0 || bracket.slow.gap < 0.0;
-        if has_no_root || best.gap.abs() < CLOSE_ENOUGH {
-            break;
-        }
-        let point = Point::at(bracket.interpolate(), &gap)?;
-        if point.gap < 0.0 {
-            bracket.fast = point;
-        } else {
-            bracket.slow = point;
-        }
-        best = best.or_nearer(point);
+    let mut bracket = bracket_of(levels, &gap)?;
+    if bracket.met.is_met() && !bracket.missed.is_met() {
+        bracket = bracket.narrowed(&LIMITS, |level| Point::at(level, &gap).map(Some))?;
     }
-    Ok(best.level)
+    Ok(bracket.nearer().level)
 }
 
-#[derive(Debug, Clone, Copy)]
+/// Two neighbouring levels between which the gap changes its sign, if it does so anywhere. The slow
+/// levels may be costly to simulate, so they are reached only if needed.
+fn bracket_of(levels: &[f64], gap: &impl Fn(f64) -> Result<f64>) -> Result<Bracket<Point>> {
+    let mut met = Point::at(levels[0], gap)?;
+    let mut missed = met;
+    for &level in &levels[1..] {
+        if missed.is_met() {
+            met = missed;
+            missed = Point::at(level, gap)?;
+        }
+    }
+    Ok(Bracket { met, missed })
+}
+
+#[derive(Clone, Copy)]
 struct Point {
     level: f64,
     gap: f64,
@@ -155,48 +161,24 @@ impl Point {
         let gap = gap(level)?;
         Ok(Self { level, gap })
     }
-
-    fn or_nearer(self, other: Self) -> Self {
-        if other.gap.abs() < self.gap.abs() {
-            other
-        } else {
-            self
-        }
-    }
 }
 
-/// Two points between which the gap changes its sign, if it does so anywhere.
-struct Bracket {
-    fast: Point,
-    slow: Point,
-}
-
-impl Bracket {
-    /// Tries the levels in turn, so that the slow ones, which may be costly to simulate, are
-    /// reached only if needed.
-    fn find(levels: &[f64], gap: &impl Fn(f64) -> Result<f64>) -> Result<Self> {
-        let mut fast = Point::at(levels[0], gap)?;
-        let mut slow = fast;
-        for &level in &levels[1..] {
-            if slow.gap < 0.0 {
-                fast = slow;
-                slow = Point::at(level, gap)?;
-            }
-        }
-        Ok(Self { fast, slow })
+impl Sample for Point {
+    fn value(&self) -> f64 {
+        self.level
     }
 
-    /// Guesses the level at which the gap is zero, on a logarithmic scale where there is one.
-    fn interpolate(&self) -> f64 {
-        let Self { fast, slow } = self;
-        // A link that is not yet the bottleneck gives a flat stretch, along which plain
-        // interpolation would crawl. So the guess keeps away from both ends.
-        let part = (fast.gap / (fast.gap - slow.gap)).clamp(0.1, 0.9);
-        if fast.level > 0.0 {
-            fast.level * (slow.level / fast.level).powf(part)
-        } else {
-            slow.level * part
-        }
+    /// The gap is a logarithm, and the root finder interpolates times.
+    fn excess(&self) -> f64 {
+        self.gap.exp_m1()
+    }
+
+    fn is_met(&self) -> bool {
+        self.gap < 0.0
+    }
+
+    fn precision(&self) -> f64 {
+        LIMITS.excess
     }
 }
 

@@ -67,10 +67,10 @@ pub(super) fn warnings(scenario: &Scenario, trials: &[Trial<'_>]) -> Vec<String>
         let advice = match logged {
             _ if logged == own => return None,
             Some(preset) => format!("include the `{preset}` preset"),
-            None => "no preset is of that one, so check the scenario's links and rates".to_owned(),
+            None => "no preset has that GPU, so check the scenario's links and rates".to_owned(),
         };
         Some(format!(
-            "{place}: the log is of {model}, and the scenario of another GPU; {advice}"
+            "{place}: the log's GPU is {model}, and the scenario has another GPU; {advice}"
         ))
     };
     first_places.into_iter().filter_map(warning).collect()

@@ -37,7 +37,7 @@ pub(super) fn scenario_for(
     };
     if !is_allowed {
         return Err(format!(
-            "the log is of {} ranks, and the scenario of {own_ranks}; {}",
+            "the log has {} ranks, and the scenario has {own_ranks}; {}",
             logged.ranks,
             logged.advice(&scenario)
         ));
@@ -122,7 +122,7 @@ fn with_op(scenario: &Scenario, op: Op) -> Scenario {
 /// Refuses a table whose ranks did not all take part in one collective.
 fn check_one_group(table: &Table) -> Result<(), String> {
     let message = if table.lacks_mpi {
-        "several processes are rank 0, so each tested alone; build nccl-tests with MPI=1"
+        "several processes are rank 0, so each process ran the test by itself; build nccl-tests with MPI=1"
     } else if table.is_split {
         "the ranks ran as several groups; run the test without NCCL_TESTS_SPLIT"
     } else {
@@ -295,7 +295,7 @@ fn count_ranks(scenario: &Scenario, table: &Table, notes: &mut Vec<String>) -> R
         .chain(1..=MOST_RANKS);
     let Some(ranks) = candidates.find(|&ranks| table.fits(op, ranks)) else {
         return Err(format!(
-            "busbw over algbw is not that of {op} on any number of ranks"
+            "the log's ratio of busbw to algbw does not match {op} on any number of ranks"
         ));
     };
     let is_ambiguous = table.ranks().is_none() && table.fits(op, 2 * ranks);

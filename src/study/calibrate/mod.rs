@@ -94,7 +94,7 @@ pub(crate) fn calibrate(
         .all(|parameter| probes(parameter, &trials).is_empty())
     {
         let message = format!(
-            "no row is of up to {SMALL} or of {LARGE} or more; run the test with -b 8 -e 4G -f 2"
+            "the logs have no row of at most {SMALL}, and none of at least {LARGE}; run the test with -b 8 -e 4G -f 2"
         );
         return Err(Error::input(message).at(&logs[0].name));
     }

@@ -8,12 +8,12 @@ use crate::fabric::Fabric;
 use crate::formula;
 use crate::scenario::{ComputeTuning, Scenario};
 use crate::simulation::Recording;
+use crate::study::accept::fit::solve;
 use crate::study::level::Fidelity;
 use crate::study::{Parts, Progress, repeats};
 use crate::units::{Duration, Share, significant};
 
 const SLOWEST: f64 = 0.05;
-const BISECTIONS: usize = 14;
 /// The closed form finds the speed, and so many simulations correct it.
 const CORRECTIONS: usize = 2;
 /// A fit that ends further than this from the measurement has met a bound.
@@ -42,7 +42,7 @@ pub(crate) fn calibrate_step(
         return Err(Error::input(message));
     };
     if training.compute_time.is_some() {
-        let message = "is given, so there is no compute to fit; remove it";
+        let message = "fixes the compute time, so no GPU speed is left to fit; remove this key";
         return Err(Error::setting("workload.0.compute_time", message));
     }
     let measured_s = measured.seconds();
@@ -130,15 +130,7 @@ fn estimate_s(scenario: &Scenario, speed: f64) -> Result<f64> {
 
 /// The speed at which the closed form gives `step_s`, or the bound that is nearest to it.
 fn speed_for(scenario: &Scenario, step_s: f64) -> Result<f64> {
-    let mut slow = SLOWEST;
-    let mut fast = 1.0 / scenario.tuning.compute.matrix_efficiency.0;
-    for _ in 0..BISECTIONS {
-        let middle = (slow * fast).sqrt();
-        if estimate_s(scenario, middle)? > step_s {
-            slow = middle;
-        } else {
-            fast = middle;
-        }
-    }
-    Ok((slow * fast).sqrt())
+    let at_peak = 1.0 / scenario.tuning.compute.matrix_efficiency.0;
+    let gap = |speed| Ok((estimate_s(scenario, speed)? / step_s.max(f64::MIN_POSITIVE)).ln());
+    solve(&[at_peak, SLOWEST], gap)
 }

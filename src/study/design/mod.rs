@@ -5,22 +5,22 @@
 //!
 //! 1. A small search simulates every fabric. A large one first simulates the floor, the cheapest
 //!    fabric and the likely fastest, and then only fabrics that `bounds` cannot rule out.
-//! 2. Fabrics whose place `chance` may have decided get more draws.
+//! 2. Fabrics whose rank may be due to random draws (`significance`) get more draws.
 //! 3. `checks` tries the choice at a finer level, and the choice and its rivals when things go wrong.
 
 mod bounds;
-mod chance;
 mod checks;
 mod ranking;
 mod search;
 mod shape;
+mod significance;
 mod space;
 mod trial;
 
-pub(crate) use chance::LEAST_LEAD;
 pub(crate) use checks::{ACCEPTANCE_SIZE, Acceptance, Confirmation, Setback, Stressed};
 pub(crate) use ranking::{Entry, Ranking, Rule};
 pub(crate) use search::Search;
+pub(crate) use significance::LEAST_LEAD;
 pub(crate) use space::{Candidate, Skipped, Space};
 pub(crate) use trial::{Trial, goes_by_steps};
 

@@ -1,6 +1,6 @@
 //! The rounds of a search, and what they have found so far.
 
-use super::chance::Chance;
+use super::significance::Significance;
 use super::space::scenario_with;
 use super::trial::TOGETHER;
 use super::{
@@ -57,7 +57,7 @@ fn candidates_of(entries: Vec<&Entry>) -> Vec<Candidate> {
 impl<'a> Search<'a> {
     pub(crate) fn check(scenario: &Scenario) -> Result<()> {
         if scenario.metric != Metric::Time {
-            let message = "a design goes by time; leave the key out, or use `sweep`";
+            let message = "`design` ranks fabrics by time only; leave this key out, or use `sweep`";
             return Err(Error::setting("metric", message));
         }
         Ok(())
@@ -98,13 +98,13 @@ impl<'a> Search<'a> {
         self.run_contenders()?;
         for _ in 0..MOST_REFINEMENTS {
             let (close, repeats) = self
-                .chance()
+                .significance()
                 .in_need_of_draws(MOST_DRAWS[usize::from(!self.is_small)]);
             self.simulate(candidates_of(close), Some(repeats), USUAL_CHECKS)?;
             self.run_contenders()?;
         }
         let choice = &self.ranking.choice().candidate;
-        let close_calls = self.chance().close_calls();
+        let close_calls = self.significance().close_calls();
         Ok(Design {
             chosen: scenario_with(self.draft, &choice.settings)?,
             gpu_preset: GPUS
@@ -124,8 +124,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn chance(&self) -> Chance<'_> {
-        Chance {
+    fn significance(&self) -> Significance<'_> {
+        Significance {
             ranking: &self.ranking,
             floor_s: self
                 .floors_s

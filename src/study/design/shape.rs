@@ -156,7 +156,9 @@ pub(super) fn shapes(scenario: &Scenario, lists: &Design) -> Result<Vec<Shape>> 
     let spines = listed(&lists.spine_oversubscription, &SPINE_RATIOS);
     let sizes = lists.leaf_downlinks.0.len().max(1);
     if kinds.len() * planes.len() * leaves.len() * spines.len() * sizes > MOST_FABRICS {
-        let message = format!("its lists pass the limit of {MOST_FABRICS} fabrics; shorten them");
+        let message = format!(
+            "the lists combine into more than the limit of {MOST_FABRICS} fabrics; shorten them"
+        );
         return Err(Error::setting("design", message));
     }
     let mut shapes = Vec::new();

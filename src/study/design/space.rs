@@ -264,7 +264,7 @@ impl Space {
             ));
         }
         if lists.cost.is_empty() {
-            let warning = "all networks have the same prices; design.cost gives each its own";
+            let warning = "all networks have the same prices; set design.cost to give each network its own prices";
             self.warnings.push(warning.to_owned());
         }
     }

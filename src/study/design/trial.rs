@@ -132,7 +132,7 @@ impl Trial {
         }
         let stored = record.scalars.remove("design").unwrap_or(Value::Null);
         let trial: Self = serde_json::from_value(stored)
-            .map_err(|_| "its stored result is damaged; choose another --out")?;
+            .map_err(|_| "the fabric's stored result is damaged; choose another --out")?;
         Ok(Self {
             warnings: record.warnings,
             fidelity: Fidelity {

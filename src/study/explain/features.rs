@@ -23,7 +23,7 @@ pub(super) const FEATURES: &[Feature] = &[
     },
     Feature {
         cause: "efficiency",
-        meaning: "links deliver less than their data sheets",
+        meaning: "links deliver less than their nominal rate",
         remove: |scenario, _| {
             scenario.tuning.nic_efficiency = Share::WHOLE;
             scenario.tuning.pcie_efficiency = Share::WHOLE;
@@ -45,7 +45,7 @@ pub(super) const FEATURES: &[Feature] = &[
     },
     Feature {
         cause: "oversubscription",
-        meaning: "less capacity up than down, or between sites",
+        meaning: "uplinks or links between sites with too little capacity",
         remove: |scenario, _| {
             scenario.fabric.site_bandwidth = None;
             remove_oversubscription(scenario);
@@ -53,7 +53,7 @@ pub(super) const FEATURES: &[Feature] = &[
     },
     Feature {
         cause: "routing",
-        meaning: "paths collide, against even spraying",
+        meaning: "path collisions, compared with even spraying",
         remove: |scenario, _| scenario.fabric.routing = Routing::Spray,
     },
     Feature {

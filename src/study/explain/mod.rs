@@ -177,9 +177,9 @@ pub(crate) fn explain(whole: &Summary<'_>, progress: Progress<'_>) -> Result<Exp
     }
     let formula = Sample::exact(formula_s(whole, subject), repeats);
     let meaning = if whole.estimates[subject].training.is_some() {
-        "real messages, less the formula's share of the causes below"
+        "simulated messages, minus what the formula already counts of the causes below"
     } else {
-        "real messages on the ranks as placed, with nothing wrong"
+        "simulated messages on the actual placement, with no overhead or fault"
     };
     parts.push(Part::between("schedule", meaning, &formula, &after));
     parts.push(Part::between(

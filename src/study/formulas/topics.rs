@@ -197,7 +197,7 @@ fn ecmp() -> Topic {
                 "repeats=40 fabric.nodes=64 fabric.leaf_downlinks=8 workload.pattern=shift \
                  workload.stride=8",
                 formula(8),
-                "the unluckiest leaf sets the time",
+                "the leaf with the most collisions sets the time",
             )],
         ),
     }
@@ -277,7 +277,7 @@ fn go_back_n() -> Topic {
                 "1% loss in bursts of 8",
                 "transport.recovery=go-back-n impairment.loss=1% impairment.burst=8",
                 transfer(256.0 * MIB, 0.01).go_back_n_s(),
-                "one rewind repairs a whole burst",
+                "one go-back repairs a whole burst",
             )],
         ),
     }
@@ -296,7 +296,7 @@ fn selective() -> Topic {
                 "1% loss, 256 KiB",
                 "repeats=1000 impairment.loss=1% workload.size=256KiB",
                 transfer(MIB / 4.0, 0.01).selective_s(),
-                "no later data hides the repair",
+                "the flow is too short for later data to hide a retransmission",
             )],
         ),
     }

@@ -69,7 +69,7 @@ impl Search {
             return refuse(&format!("workload.{job}.parameters"), message);
         }
         if given.compute_time.is_some() {
-            let message = "holds for one layout only; remove it, and use `calibrate --step-time`";
+            let message = "a measured compute time holds for one layout only; remove this key, and use `calibrate --step-time`";
             return refuse(&format!("workload.{job}.compute_time"), message);
         }
         let Some(gpu_memory) = scenario.node.gpu_memory else {

@@ -100,7 +100,7 @@ impl Ranker<'_> {
             .into_iter()
             .map(|family| family.leanest)
             .reduce(leaner);
-        let message = "no parallel layout suits these GPUs and keys; free some with --free";
+        let message = "no parallel layout suits these GPUs with the layout keys that the scenario fixes; search some of those keys with --free";
         Ok(Ranking {
             best,
             leanest: leanest.ok_or_else(|| Error::input(message))?,

@@ -150,7 +150,8 @@ impl<'a> Evaluator<'a> {
         }
         let mut warnings = summary.warnings.clone();
         if scenario.is_random() && summary.repeats.len() == 1 {
-            let warning = "the search rests on one random draw; --repeats 10 gives a steadier one";
+            let warning =
+                "the search rests on one random draw; --repeats 10 gives a steadier limit";
             warnings.push(warning.to_owned());
         }
         let baseline = Baseline {

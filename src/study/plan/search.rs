@@ -2,6 +2,7 @@
 
 use super::Trial;
 use crate::error::Result;
+use crate::study::root::{Bracket, Limits, Sample};
 
 /// The answer is within this share of the true limit.
 const PRECISION: f64 = 0.002;
@@ -15,12 +16,6 @@ const MOST_REFINEMENTS: u32 = 40;
 const FIRST_STRIDE: f64 = 4.0;
 /// Steps shrink as they near values that the scenario refuses, and end at this factor.
 const LEAST_STRIDE: f64 = 1.2;
-/// How far a trial goes past the interpolated limit, as a share of the precision.
-const OVERSHOOT: f64 = 0.45;
-/// Bisection takes a turn after this many trials in a row that failed to halve the gap.
-const MOST_SLOW_TURNS: u32 = 2;
-/// Zero has no geometric mean with anything, so bisection divides the upper end by this instead.
-const STRIDE_TOWARDS_ZERO: f64 = 8.0;
 
 /// Simulates one value. It gives `None` if the scenario refuses the value, and an error if the work
 /// is cancelled.
@@ -151,118 +146,36 @@ pub(super) fn find_between(
     range: Range,
     try_value: TryValue<'_>,
 ) -> Result<Found> {
-    let bracket = Bracket { met, missed };
-    bracket.refine(range, try_value).map(Found::Limit)
+    let limits = Limits {
+        most_trials: MOST_REFINEMENTS,
+        resolution: range.resolution(),
+        excess: 0.0,
+        is_whole: range.is_whole,
+    };
+    let try_point = |value| Ok(try_value(value)?.map(|trial| Point { value, trial }));
+    let bracket = Bracket { met, missed }.narrowed(&limits, try_point)?;
+    Ok(Found::Limit(bracket.met))
 }
 
-/// Two points that have the limit between them.
-struct Bracket {
-    met: Point,
-    missed: Point,
-}
-
-impl Bracket {
-    /// Narrows the bracket, and returns the end that meets the target. Interpolation takes few
-    /// trials, and where it fails to halve the gap, bisection takes over for a turn.
-    fn refine(mut self, range: Range, try_value: TryValue<'_>) -> Result<Point> {
-        let mut slow_turns = 0;
-        let mut last_was_met = false;
-        for _ in 0..MOST_REFINEMENTS {
-            let width = self.width();
-            if width <= (self.precision() * self.low()).max(range.resolution()) {
-                break;
-            }
-            let may_interpolate = slow_turns < MOST_SLOW_TURNS;
-            let mut candidates = Vec::new();
-            if may_interpolate {
-                candidates.push(self.guess(last_was_met));
-            }
-            candidates.extend(self.midpoints());
-            let Some(point) = self.try_first(&candidates, range, try_value)? else {
-                break;
-            };
-
-            last_was_met = point.trial.is_met();
-            if last_was_met {
-                self.met = point;
-            } else {
-                self.missed = point;
-            }
-            if may_interpolate && self.width() > width / 2.0 {
-                slow_turns += 1;
-            } else {
-                slow_turns = 0;
-            }
-        }
-        Ok(self.met)
+impl Sample for Point {
+    fn value(&self) -> f64 {
+        self.value
     }
 
-    fn low(&self) -> f64 {
-        self.met.value.min(self.missed.value)
+    fn excess(&self) -> f64 {
+        self.trial.excess_s()
     }
 
-    fn high(&self) -> f64 {
-        self.met.value.max(self.missed.value)
-    }
-
-    fn width(&self) -> f64 {
-        self.high() - self.low()
+    fn is_met(&self) -> bool {
+        self.trial.is_met()
     }
 
     fn precision(&self) -> f64 {
-        if self.met.trial.is_random {
+        if self.trial.is_random {
             RANDOM_PRECISION
         } else {
             PRECISION
         }
-    }
-
-    /// Interpolates the limit, and goes a little past it, away from the last trial. A right guess
-    /// then closes the gap from both sides.
-    fn guess(&self, last_was_met: bool) -> f64 {
-        let Self { met, missed } = self;
-        let share = met.trial.excess_s() / (met.trial.excess_s() - missed.trial.excess_s());
-        let higher_is_worse = missed.value > met.value;
-        // Time is mostly linear in a latency or a ratio, and in one over a rate.
-        let limit = if higher_is_worse {
-            met.value + share * (missed.value - met.value)
-        } else {
-            1.0 / (1.0 / met.value + share * (1.0 / missed.value - 1.0 / met.value))
-        };
-        let overshoot = OVERSHOOT * self.precision();
-        let last_was_below = last_was_met == higher_is_worse;
-        if last_was_below {
-            limit * (1.0 + overshoot)
-        } else {
-            limit * (1.0 - overshoot)
-        }
-    }
-
-    /// The middle on a logarithmic scale, and then on a linear one.
-    fn midpoints(&self) -> [f64; 2] {
-        let geometric = if self.low() > 0.0 {
-            (self.low() * self.high()).sqrt()
-        } else {
-            self.high() / STRIDE_TOWARDS_ZERO
-        };
-        [geometric, (self.low() + self.high()) / 2.0]
-    }
-
-    /// Tries the first candidate that lies inside the bracket and that the scenario accepts.
-    fn try_first(
-        &self,
-        candidates: &[f64],
-        range: Range,
-        try_value: TryValue<'_>,
-    ) -> Result<Option<Point>> {
-        for &candidate in candidates {
-            let value = range.rounded(candidate);
-            let is_inside = self.low() < value && value < self.high();
-            if is_inside && let Some(trial) = try_value(value)? {
-                return Ok(Some(Point { value, trial }));
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -4,6 +4,7 @@ use super::quantity::{self, Quantity};
 use super::search::{Found, Point, Range, find, find_between};
 use super::{Evaluator, Trial};
 use crate::error::{Error, Result};
+use crate::load::quantity::LevelReader;
 use crate::load::{Draft, Resolved};
 use crate::scenario::Scenario;
 use crate::study::sensitivity::{Alternative, differs, keep_deciding};
@@ -325,18 +326,13 @@ fn read_set(
 
 /// Says whether the key is unknown, or only holds no number.
 fn cannot_vary(draft: &Draft, key: &str) -> Error {
-    if let Err(error) = resolve_with(draft, key, "0") {
-        let message = error.to_string();
-        if message.contains("unknown key") {
-            let without_place = message
-                .split_once(": ")
-                .map_or(message.as_str(), |(_, why)| why);
-            return Error::input(without_place).at("--vary");
-        }
+    if !LevelReader::of_key(key).is_known_key
+        && let Err(error) = resolve_with(draft, key, "0")
+    {
+        return Error::option("vary", error.without_place().to_string());
     }
-    Error::input(format!(
-        "--vary {key}: the key holds no number to start from; give it one with --set"
-    ))
+    let message = format!("{key} holds no number to start from; give the key a value with --set");
+    Error::option("vary", message)
 }
 
 /// The value of a dotted key, or null if it is unset. A list with no index means its first entry.

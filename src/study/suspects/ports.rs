@@ -32,7 +32,7 @@ pub(super) fn flapping_links(fabric: &Fabric<'_>, run: &Run) -> Vec<Suspect> {
     let suspect = |(link, down_s)| Suspect {
         name: fabric.topology.link_name(link),
         evidence: format!(
-            "its cable went down, for {} in all",
+            "its cable went down, for {} in total",
             Duration::readable(down_s)
         ),
     };

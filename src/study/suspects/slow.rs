@@ -70,7 +70,7 @@ pub(super) fn slow_links(fabric: &Fabric<'_>, run: &Run, compares_peers: bool) -
     let suspect = |SlowLink { crossing, least }| Suspect {
         name: crossing.name,
         evidence: format!(
-            "all {} of its connections are slow; the best gets {} where {} is to be expected",
+            "all {} of its connections are slow; the best gets {} where {} is expected",
             crossing.connections.len(),
             Rate(least.achieved),
             Rate(least.owed)

@@ -20,7 +20,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Every `count`th point, from `index` on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct Shard {
     index: usize,
     count: usize,
@@ -28,6 +29,14 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
+}
+
+impl TryFrom<String> for Shard {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
 }
 
 impl std::str::FromStr for Shard {
@@ -171,9 +180,9 @@ impl Sweep {
     pub(crate) fn first_error(&self, progress: Progress<'_>) -> Error {
         match self.try_first_point(progress) {
             Err(error) => error,
-            Ok(()) => Error::input(
-                "the stored points are at odds with the scenario; choose another --out",
-            ),
+            Ok(()) => {
+                Error::input("the stored points do not match the scenario; choose another --out")
+            }
         }
     }
 

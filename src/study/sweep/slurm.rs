@@ -1,6 +1,6 @@
 //! A sweep as a Slurm job array: each task runs one shard into the shared folder.
 
-use super::{Store, Sweep};
+use super::{Store, Sweep, store, unfinished};
 use crate::error::{Error, Result};
 use crate::import::ranges;
 use crate::study::Progress;
@@ -50,8 +50,8 @@ pub(crate) type Program = Vec<String>;
 
 pub(crate) struct Submission {
     pub(crate) program: Option<Program>,
-    /// The arguments of `fabricsim` that run the whole sweep.
-    pub(crate) arguments: Vec<String>,
+    /// The contents of the file that tells each task what to run a shard of.
+    pub(crate) assignment: String,
     /// The user's options for `sbatch`.
     pub(crate) options: Vec<String>,
     /// The most tasks at once.
@@ -89,8 +89,15 @@ impl Submission {
             let finished = store.file_count().saturating_sub(files_before);
             progress(finished as f64 / missing.len() as f64)
         };
+        let assignment = logs.join(format!("{}.assignment", store::hash(&self.assignment)));
+        unfinished::write(&assignment, self.assignment.as_bytes())?;
         let sbatch = self.sbatch(&tasks, &logs);
-        let job = submit(sbatch, &self.script(shards)?, on_submit, &on_poll)?;
+        let job = submit(
+            sbatch,
+            &self.script(&assignment, shards)?,
+            on_submit,
+            &on_poll,
+        )?;
 
         let dead_tasks: BTreeSet<usize> = missing
             .iter()
@@ -145,7 +152,7 @@ impl Submission {
     }
 
     /// The shell script that each task runs.
-    fn script(&self, shards: usize) -> Result<String> {
+    fn script(&self, assignment: &Path, shards: usize) -> Result<String> {
         let unknown = |error| {
             Error::input(format!(
                 "cannot tell Slurm where this program runs: {error}"
@@ -162,7 +169,8 @@ impl Submission {
         };
         let folder = std::env::current_dir().map_err(unknown)?;
         let folder = quoted(&folder.to_string_lossy());
-        let words = program.iter().chain(&self.arguments);
+        let arguments = ["task".to_owned(), assignment.display().to_string()];
+        let words = program.iter().chain(&arguments);
         let command = words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
         Ok(format!(
             "#!/bin/sh\ncd {folder} && exec {command} \
@@ -320,7 +328,7 @@ mod tests {
         let cluster_in = |options: &str| {
             let submission = Submission {
                 program: None,
-                arguments: Vec::new(),
+                assignment: String::new(),
                 options: options.split(' ').map(str::to_owned).collect(),
                 throttle: None,
                 tasks: None,

@@ -127,7 +127,7 @@ impl Store {
             && format > FORMAT
         {
             let message = format!(
-                "has format {format}, and this release reads {FORMAT}; install a newer one"
+                "has format {format}, and this release reads {FORMAT}; install a newer release"
             );
             return Err(Error::input(message).at(self.folder.display()));
         }

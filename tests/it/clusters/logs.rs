@@ -129,7 +129,7 @@ fn a_log_of_another_cluster_is_an_error() {
     refused(
         &log,
         &["--nodes", "3"],
-        &["4 ranks", "scenario of 6", "--nodes 2"],
+        &["4 ranks", "scenario has 6", "--nodes 2"],
     );
     refused(
         &log,

@@ -133,7 +133,7 @@ export function log({ edit, refresh, reword, notices }) {
     const files = logs.all();
     const options = { size_from_log: true, min_size: minSize() };
     const reply = await round.ask("accept", { files, options }).catch((error) => {
-      if (error instanceof Refusal && files.some(({ name }) => error.message.startsWith(name)))
+      if (error instanceof Refusal && files.some(({ name }) => error.file === name))
         error.key = "files";
       throw error;
     });

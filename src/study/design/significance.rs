@@ -15,14 +15,14 @@ pub(crate) const LEAST_LEAD: f64 = 0.005;
 /// The most rivals that get more draws in one round.
 const MOST_RIVALS: usize = 2;
 
-pub(super) struct Chance<'a> {
+pub(super) struct Significance<'a> {
     pub(super) ranking: &'a Ranking,
     /// The time on a fabric that never blocks, or zero if that is not known.
     pub(super) floor_s: f64,
 }
 
-impl<'a> Chance<'a> {
-    /// How far a single draw may be from the mean. Chance acts through what the fabric adds to the
+impl<'a> Significance<'a> {
+    /// How far a single draw may be from the mean. Significance acts through what the fabric adds to the
     /// floor, so a fabric that adds little varies little.
     fn one_draw_error(&self, trial: &Trial) -> f64 {
         match trial.is_random && trial.draws_s.len() == 1 {

@@ -18,7 +18,7 @@ const MAX_DIMENSIONS: usize = 8;
 const CUBE_MESH_GPUS: u32 = 8;
 
 keywords! {
-    /// How the GPUs of a node are joined, apart from PCIe.
+    /// The scale-up interconnect, such as NVLink, that joins the GPUs of a node in addition to PCIe.
     ScaleUp { Switch = "switch", Mesh = "mesh", CubeMesh = "cube-mesh", None = "none" }
 }
 
@@ -36,12 +36,12 @@ keywords! {
 }
 
 keywords! {
-    /// How traffic chooses among equally short paths.
+    /// How traffic is load-balanced over equal-cost paths.
     Routing { Spray = "spray", Ecmp = "ecmp", Static = "static", Adaptive = "adaptive", Entropy = "entropy" }
 }
 
 keywords! {
-    /// The network presets. Each comes after any that it includes.
+    /// The network presets. A preset is listed after any preset that it includes.
     Network {
         Infiniband = "infiniband",
         Roce = "roce",
@@ -59,52 +59,59 @@ impl Routing {
     }
 }
 
-/// One or more like cables between two devices.
+/// One or more identical cables between two devices.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cable {
-    /// The two ends. A name that is no GPU, NIC or CPU is a switch.
+    /// The names of the devices at the two ends. A name that is not a GPU, NIC or CPU is a switch.
     pub(crate) between: [String; 2],
     /// The rate of each cable, per direction.
     pub(crate) bandwidth: Option<Rate>,
     pub(crate) latency: Option<Duration>,
-    /// How many cables run side by side.
+    /// The number of parallel cables.
     pub(crate) count: Option<u32>,
 }
 
-/// What every node is made of.
+/// The hardware of a node (server). All nodes are identical.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Node {
+    /// The number of GPUs in each node.
     pub(crate) gpus: u32,
-    /// One per GPU unless set.
+    /// The number of NICs in each node. Default: one per GPU.
     pub(crate) nics: Option<u32>,
+    /// The rate of each NIC. Fabric links have this rate unless they are given their own.
     pub(crate) nic_bandwidth: Option<Rate>,
-    /// The rate of every PCIe link, or `gen3` to `gen6` for sixteen lanes.
+    /// The rate of every PCIe link, or `gen3` to `gen6` for an x16 link of that generation.
     pub(crate) pcie_bandwidth: Option<Rate>,
+    /// The latency of each PCIe link.
     pub(crate) pcie_latency: Duration,
-    /// GPUs and NICs are spread evenly over them. With 0 they sit on the CPUs' root ports.
+    /// The number of PCIe switches in each node. GPUs and NICs are spread evenly over the switches. With 0, GPUs and NICs attach to the CPUs' root ports.
     pub(crate) pcie_switches: Option<u32>,
+    /// The number of CPU sockets in each node.
     pub(crate) cpus: u32,
     /// The rate between two CPU sockets, per direction.
     pub(crate) cpu_bandwidth: Option<Rate>,
     /// Whether GPUs write to each other over PCIe directly, rather than through host memory.
     pub(crate) peer_to_peer: bool,
-    /// Whether NICs reach GPU memory directly, rather than through host memory.
+    /// Whether NICs access GPU memory directly (GPUDirect RDMA), rather than through host memory.
     pub(crate) gpudirect: bool,
     pub(crate) scale_up: Option<ScaleUp>,
-    /// Per GPU and direction.
+    /// The scale-up (such as NVLink) bandwidth of each GPU, per direction.
     pub(crate) scale_up_bandwidth: Option<Rate>,
+    /// The latency of each scale-up link.
     pub(crate) scale_up_latency: Duration,
-    /// How many peers a GPU's `mesh` links are divided among, present or not; the other GPUs unless set.
+    /// The number of peers among which a GPU's `mesh` bandwidth is divided, even if the node has fewer GPUs. Default: the number of other GPUs in the node.
     pub(crate) mesh_peers: Option<u32>,
-    /// The dense peak at 16 bits.
+    /// The peak FLOP/s of one GPU for dense 16-bit arithmetic.
     pub(crate) gpu_flops: Option<Flops>,
-    /// The narrowest arithmetic that the GPU has.
+    /// The lowest precision that the GPU supports.
     pub(crate) gpu_precision: Precision,
+    /// The memory capacity of one GPU.
     pub(crate) gpu_memory: Option<Bytes>,
+    /// The peak memory bandwidth of one GPU.
     pub(crate) gpu_memory_bandwidth: Option<Rate>,
-    /// The inside of the node, cable by cable.
+    /// An explicit list of the links inside the node. Listed PCIe, socket or scale-up links replace the default links of that type.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) links: Vec<Cable>,
 }
@@ -192,56 +199,57 @@ impl Node {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Fabric {
     pub(crate) kind: FabricKind,
-    /// A network preset that takes the place of any that `include` brings. Keys that you set yourself still hold.
+    /// A network preset that replaces any network preset from `include`. Keys that you set yourself still apply.
     pub(crate) network: Option<Network>,
+    /// The number of nodes (servers) in the cluster.
     pub(crate) nodes: u32,
     /// The nodes' host names in order. Selectors and links accept them in place of `node3`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) hosts: Vec<String>,
-    /// Nodes whose GPUs share one scale-up switch, such as 18 in an NVL72 rack; or a list with the size of each domain in order.
+    /// The number of nodes whose GPUs share one scale-up switch, such as 18 in an NVL72 rack; or a list with the size of each scale-up domain, in node order.
     pub(crate) scale_up_nodes: DomainSizes,
-    /// Buildings or cities, each with a fabric of its own. The nodes are divided evenly among the sites, in order.
+    /// The number of sites (buildings or cities), each with its own fabric. The nodes are divided evenly among the sites, in order.
     pub(crate) sites: u32,
     /// The length of the fibre between each pair of sites. Light takes 5 µs for each kilometre.
     pub(crate) site_distance: Option<Distance>,
-    /// The rate between each pair of sites, per direction. Unless set, the links between sites do not block.
+    /// The bandwidth between each pair of sites, per direction. Default: the links between sites are non-blocking.
     pub(crate) site_bandwidth: Option<Rate>,
-    /// The buffer of each port on the links between sites; `buffer` unless set.
+    /// The buffer size of each port on the links between sites. Default: `buffer`.
     pub(crate) site_buffer: Option<Bytes>,
-    /// Per link.
+    /// The latency of each fabric link.
     pub(crate) latency: Duration,
-    /// Per switch crossed.
+    /// The forwarding latency of each switch on a path.
     pub(crate) switch_latency: Duration,
-    /// Ports on a switch. Whatever of the shape is unset follows from it.
+    /// The number of ports on a switch (its radix). Topology keys that are not set are derived from this number.
     pub(crate) switch_ports: Option<u32>,
-    /// What a switch can send in all. Its ports then follow from the links' rate, up to `switch_ports`.
+    /// The total switching capacity of one switch. The port count is this capacity divided by the link rate, up to `switch_ports`.
     pub(crate) switch_capacity: Option<Rate>,
-    /// NIC ports on a leaf; 32 unless set.
+    /// The number of NIC-facing ports on a leaf switch. Default: 32, or 16 in a dragonfly.
     pub(crate) leaf_downlinks: Option<u32>,
-    /// Leaves in a pod. Several pods are joined by a third tier.
+    /// The number of leaf switches in a pod. Several pods are joined by a third tier of switches.
     pub(crate) pod_leaves: Option<u32>,
-    /// Capacity down over capacity up, leaf tier first.
+    /// The oversubscription ratio: downlink capacity divided by uplink capacity. One value for the leaves, or a list: leaves, then spines.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) oversubscription: OneOrMany<Ratio>,
-    /// The rate of one uplink, leaf tier first; that of a NIC unless set.
+    /// The rate of one uplink. One value for the leaves, or a list: leaves, then spines. Default: the NIC rate.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) uplink_bandwidth: OneOrMany<Rate>,
-    /// Copies of the fabric, over which each NIC's rate is split.
+    /// The number of planes (parallel copies of the fabric). Each NIC's rate is split evenly over the planes.
     pub(crate) planes: u32,
-    /// The nodes along each side of a `torus`.
+    /// The number of nodes along each dimension of a `torus`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) dimensions: Vec<u32>,
     /// The cables of a `graph` fabric.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) links: Vec<Cable>,
     pub(crate) routing: Routing,
-    /// Per port: at the egress if the fabric is lossy, at the ingress under flow control. Unbounded unless set.
+    /// The buffer size of each port: an egress buffer in a lossy fabric, or an ingress buffer under flow control. Default: unbounded.
     pub(crate) buffer: Option<Bytes>,
-    /// A pool for each switch, from which its queues take what they need.
+    /// The size of each switch's shared buffer pool, from which all of its queues allocate.
     pub(crate) shared_buffer: Option<Bytes>,
-    /// A queue may hold this many times the pool's free bytes.
+    /// The dynamic threshold of `shared_buffer`: a queue may hold up to alpha times the pool's free bytes.
     pub(crate) alpha: f64,
-    /// How long routing takes to notice a link going down or coming back.
+    /// The routing convergence time: how long routing takes to react when a link goes down or comes back up.
     pub(crate) reroute_after: Duration,
 }
 

@@ -43,7 +43,7 @@ keywords! {
         NvlsTree = "nvls-tree",
         Sharp = "sharp",
         Pat = "pat",
-        /// That of the file in `schedule`.
+        /// The algorithm in the MSCCL XML file that `schedule` names.
         Schedule = "schedule",
     }
 }
@@ -65,7 +65,7 @@ impl Algorithm {
 }
 
 keywords! {
-    /// `textbook` has no software cost; `nccl` adds protocols, slices, latency and NCCL's choice of algorithm.
+    /// The model of the collective library. `textbook` has no software overhead; `nccl` adds NCCL's protocols, slicing, latency and choice of algorithm.
     LibraryModel { Textbook = "textbook", Nccl = "nccl" }
 }
 
@@ -75,12 +75,12 @@ keywords! { Protocol { Auto = "auto", Ll = "LL", Ll128 = "LL128", Simple = "Simp
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Collective {
     pub(crate) op: Op,
-    /// The size as nccl-tests means it.
+    /// The size of the collective, as nccl-tests defines it.
     pub(crate) size: Bytes,
     pub(crate) algorithm: Algorithm,
-    /// Whether every step waits for the whole of the step before.
+    /// Whether each step of the algorithm waits until all ranks have finished the previous step.
     pub(crate) barrier: bool,
-    /// The path of an MSCCL XML file, and what that holds once it has been read.
+    /// The path of an MSCCL XML file that defines the algorithm.
     pub(crate) schedule: Option<String>,
     pub(crate) program: Option<Arc<Program>>,
 }

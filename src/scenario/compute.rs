@@ -11,41 +11,41 @@ const MAX_RAMP: f64 = 1e6;
 const MAX_MATRIX_RAMP: f64 = 1e9;
 const MAX_SPEEDUP: f64 = 16.0;
 
-/// Constants of the compute model. They are those of the `tuned` stack, unless they say `typical`.
+/// Constants of the GPU compute model. They describe the `tuned` software stack, except for the `typical_*` keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ComputeTuning {
-    /// The share of `node.gpu_flops` that the arithmetic of matrix products sustains.
+    /// The fraction of `node.gpu_flops` that matrix multiplications sustain.
     pub(crate) matrix_efficiency: Share,
-    /// A product takes as long as if its result had this many more elements, because its last wave of tiles leaves some of the GPU idle.
+    /// The fixed overhead of a matrix multiplication, as a number of extra result elements. It models the last wave of tiles, which leaves part of the GPU idle.
     pub(crate) matrix_ramp: f64,
-    /// The share of `node.gpu_flops` that flash attention reaches on long sequences.
+    /// The fraction of `node.gpu_flops` that flash attention reaches on long sequences.
     pub(crate) attention_efficiency: Share,
-    /// The tokens of a sequence on which flash attention reaches half of that.
+    /// The sequence length, in tokens, at which flash attention reaches half of `attention_efficiency`.
     pub(crate) attention_ramp: f64,
-    /// The share of `node.gpu_memory_bandwidth` that memory-bound work reaches.
+    /// The fraction of `node.gpu_memory_bandwidth` that memory-bound kernels reach.
     pub(crate) memory_efficiency: Share,
-    /// What the experts' grouped products leave of the rate of plain ones.
+    /// The throughput of the experts' grouped matrix multiplications, as a fraction of that of ordinary ones.
     pub(crate) grouped_efficiency: Share,
-    /// How many times as fast as at 16 bits a large product is at 8.
+    /// The speedup of a large matrix multiplication in FP8 over 16-bit arithmetic.
     pub(crate) fp8_speedup: f64,
-    /// The same at 4 bits.
+    /// The speedup of a large matrix multiplication in FP4 over 16-bit arithmetic.
     pub(crate) fp4_speedup: f64,
-    /// The share of the GPU that a collective takes from the compute beside it.
+    /// The fraction of the GPU that an overlapped collective takes from concurrent compute.
     pub(crate) overlap_cost: Share,
-    /// The host's time to launch a layer's forward pass, which shows where the GPU is quicker.
+    /// The host's time to launch the kernels of one layer's forward pass. It matters only when the GPU finishes the layer in less time.
     pub(crate) layer_latency: Duration,
-    /// The same for a layer with experts.
+    /// The host's time to launch the forward pass of a mixture-of-experts layer.
     pub(crate) expert_latency: Duration,
-    /// How long the GPU idles at each exchange of `all-to-all` dispatch, while the host reads the counts of tokens.
+    /// How long the GPU idles at each exchange of `all-to-all` expert dispatch, while the host reads the token counts.
     pub(crate) dispatch_latency: Duration,
-    /// What the `typical` stack leaves of `matrix_efficiency`.
+    /// The factor by which the `typical` stack multiplies `matrix_efficiency`.
     pub(crate) typical_matrix: Share,
-    /// What it leaves of `attention_efficiency`.
+    /// The factor by which the `typical` stack multiplies `attention_efficiency`.
     pub(crate) typical_attention: Share,
-    /// What it leaves of `memory_efficiency`, since it fuses fewer kernels.
+    /// The factor by which the `typical` stack multiplies `memory_efficiency`, because that stack fuses fewer kernels.
     pub(crate) typical_memory: Share,
-    /// What it leaves of the time that overlap saves.
+    /// The factor by which the `typical` stack multiplies the time that overlap saves.
     pub(crate) typical_overlap: Share,
 }
 

@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 const MIN_PERIOD: Duration = Duration(10_000);
 const MAX_FAST_RECOVERY_STEPS: u32 = 1000;
 
-/// Thresholds per ingress port.
+/// Priority flow control (PFC) thresholds, per ingress port.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Pfc {
-    /// Pause the sender above this; the buffer less its headroom unless set.
+    /// The XOFF threshold: the buffer occupancy above which the sender is paused. Default: the buffer size minus the headroom.
     pub(crate) pause: Option<Bytes>,
-    /// Resume it at this; two packets below `pause` unless set.
+    /// The XON threshold: the buffer occupancy at which the sender resumes. Default: two packets below `pause`.
     pub(crate) resume: Option<Bytes>,
-    /// Room above `pause` for what is on the wire; three times the link's rate times its latency unless set.
+    /// The buffer space above `pause` that absorbs data already in flight. Default: 3 × link rate × link latency.
     pub(crate) headroom: Option<Bytes>,
 }
 
@@ -39,30 +39,33 @@ impl Pfc {
     }
 }
 
-/// The defaults are those of the HPCC simulator's DCQCN. Unset sizes and steps scale with the link's rate.
+/// DCQCN congestion control. The defaults are those of the HPCC simulator. Default thresholds and rate increases scale with the link rate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Dcqcn {
-    /// The queue at which marking starts: 400 kB at 100 Gb/s, or less to stay below a pause.
+    /// The queue depth at which ECN marking starts. Default: 400 kB at 100 Gb/s, or less if needed to stay below the PFC pause threshold.
     pub(crate) kmin: Option<Bytes>,
-    /// The queue above which every packet is marked: four times `kmin`.
+    /// The queue depth above which every packet is ECN-marked. Default: four times `kmin`.
     pub(crate) kmax: Option<Bytes>,
-    /// The chance of a mark just below `kmax`.
+    /// The ECN marking probability just below `kmax`.
     pub(crate) pmax: Share,
-    /// The weight of the latest period in alpha, the estimate of congestion.
+    /// DCQCN's g: the weight of the latest period in alpha, the sender's estimate of congestion.
     pub(crate) gain: Share,
+    /// The time between two updates of alpha, the sender's estimate of congestion.
     pub(crate) alpha_period: Duration,
-    /// The least time between two cuts of the rate.
+    /// The minimum time between two rate decreases.
     pub(crate) decrease_period: Duration,
+    /// The time between two timer-driven rate increases.
     pub(crate) increase_period: Duration,
-    /// The rate also rises each time that the sender has sent this much since the last cut or such rise.
+    /// The byte counter: the rate also increases whenever the sender has sent this many bytes since the last decrease or byte-counter increase.
     pub(crate) increase_bytes: Option<Bytes>,
-    /// Increases that only return towards the rate before the last cut.
+    /// The number of fast recovery steps: increases that only move the rate back towards its value before the last decrease.
     pub(crate) fast_recovery_steps: u32,
-    /// The first rise of the target after those: 20 Mb/s at 100 Gb/s.
+    /// The first increase of the target rate after fast recovery. Default: 20 Mb/s at 100 Gb/s.
     pub(crate) additive_increase: Option<Rate>,
-    /// Every later rise: 200 Mb/s at 100 Gb/s.
+    /// Each increase of the target rate after the additive increase. Default: 200 Mb/s at 100 Gb/s.
     pub(crate) hyper_increase: Option<Rate>,
+    /// The rate below which a sender is never slowed.
     pub(crate) min_rate: Rate,
 }
 

@@ -16,20 +16,20 @@ const MAX_YEARS: f64 = 100.0;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Cost {
-    /// Of one GPU for an hour.
+    /// The price of one GPU for one hour.
     pub(crate) gpu_hour: Option<f64>,
-    /// Of one fabric switch.
+    /// The price of one fabric switch.
     pub(crate) switch: Option<f64>,
     pub(crate) nic: Option<f64>,
-    /// Of one fabric cable at the NIC's full rate, with its optics; or a list by tier, from the NICs up.
+    /// The price of one fabric cable at the NIC's full rate, including its optics; or a list with one price per tier, from the NICs up.
     pub(crate) cable: Option<ByTier<f64>>,
-    /// Of one kilowatt-hour of the network's power.
+    /// The price of one kilowatt-hour of electricity for the network.
     pub(crate) kilowatt_hour: Option<f64>,
-    /// The years over which `design` prices power and wasted GPU time; 4 unless set.
+    /// The number of years over which `design` adds up the cost of power and of wasted GPU time. Default: 4.
     pub(crate) years: Option<f64>,
 }
 
-/// The prices of one network's parts, in place of those in `cost`.
+/// The prices of one network preset's parts. They override the prices in `cost`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct PartPrices {
@@ -38,24 +38,24 @@ pub(crate) struct PartPrices {
     pub(crate) cable: Option<ByTier<f64>>,
 }
 
-/// What each part draws.
+/// The power consumption of the network's parts.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Power {
-    /// One fabric switch, without its optics.
+    /// The power of one fabric switch, excluding its optics.
     pub(crate) switch: Option<Watts>,
     pub(crate) nic: Option<Watts>,
-    /// The optics at both ends of a cable at the NIC's full rate; or a list by tier, from the NICs up.
+    /// The power of the optics at both ends of a cable at the NIC's full rate; or a list with one value per tier, from the NICs up.
     pub(crate) cable: Option<ByTier<Watts>>,
     pub(crate) gpu: Option<Watts>,
 }
 
-/// A figure for the cables of each tier.
+/// One value for all cables, or a list with one value per tier.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum ByTier<T> {
     All(T),
-    /// It is never empty, and its last figure holds for the tiers above.
+    /// One value per tier, from the NICs up. The list must not be empty, and its last value also applies to any higher tiers.
     Each(Vec<T>),
 }
 

@@ -9,32 +9,32 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Lists that replace the usual ones. Only `design` reads them.
+/// The search space of the `design` command. Each list replaces the default candidates for its key.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Design {
-    /// Of fat-tree, rail and rail-only; all three unless set.
+    /// The topologies to search, out of fat-tree, rail and rail-only. Default: all three.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) kind: OneOrMany<FabricKind>,
-    /// At the leaves; 1, 2, 3 and 7 unless set.
+    /// The leaf oversubscription ratios to search. Default: 1, 2, 3 and 7.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) oversubscription: OneOrMany<Ratio>,
-    /// At the spines of three tiers; 1 and 3 unless set.
+    /// The spine oversubscription ratios to search in three-tier fabrics. Default: 1 and 3.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) spine_oversubscription: OneOrMany<Ratio>,
-    /// Unless set, the scenario's and, with fabric.switch_capacity, 1, 2, 4 and 8 where they save a tier.
+    /// The plane counts to search. Default: the scenario's count and, if `fabric.switch_capacity` is set, 1, 2, 4 and 8 where they save a tier.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) planes: OneOrMany<u32>,
-    /// Unless set, the scenario's, spray and ecmp.
+    /// The routing modes to search. Default: the scenario's mode, spray and ecmp.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) routing: OneOrMany<Routing>,
-    /// NICs on a leaf. Unless set, the scenario's, and the sizes that need the fewest leaves.
+    /// The numbers of NICs per leaf to search. Default: the scenario's number, and the numbers that need the fewest leaves.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) leaf_downlinks: OneOrMany<u32>,
-    /// Network presets, such as `["roce-dcqcn", "ultra-ethernet"]`; the scenario's unless set.
+    /// The network presets to search, such as `["roce-dcqcn", "ultra-ethernet"]`. Default: the scenario's network.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     pub(crate) network: OneOrMany<Network>,
-    /// The prices of some of those networks, such as `{ infiniband = { switch = 30000 } }`.
+    /// Part prices for individual network presets, such as `{ infiniband = { switch = 30000 } }`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) cost: BTreeMap<Network, PartPrices>,
 }

@@ -6,17 +6,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 keywords! {
-    /// What the engine moves: every packet, trains of packets, or whole collectives.
+    /// The level of detail: simulate every packet, chunks (trains of packets), or whole collectives as fluid flows.
     Level { Packet = "packet", Chunk = "chunk", Flow = "flow" }
 }
 
-/// How finely to simulate. These trade speed against detail, and are not physics.
+/// How finely to simulate. These keys trade speed against detail, and do not describe the cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Engine {
-    /// `auto` takes packets if they are quick or chunks are unreliable, and else chunks, or flows for large jobs.
+    /// The simulation level. `auto` picks the packet level if it is fast or the chunk level is unreliable; otherwise the chunk level, or the flow level for large jobs.
     pub(crate) level: Auto<Level>,
-    /// The most data in one event of the chunk level.
+    /// The maximum size of a chunk, which is the data that the chunk level moves in one event.
     pub(crate) chunk: Auto<Bytes>,
     /// Whether the chunk and flow levels may skip work that cannot change the result.
     pub(crate) shortcuts: bool,

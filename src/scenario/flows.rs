@@ -15,14 +15,16 @@ keywords! { Pattern { Permutation = "permutation", Incast = "incast", Shift = "s
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Flow {
+    /// The sending rank.
     pub(crate) from: u32,
+    /// The receiving rank.
     pub(crate) to: u32,
-    /// The workload's `size` unless set.
+    /// The size of this flow. Default: the workload's `size`.
     pub(crate) size: Option<Bytes>,
-    /// After the workload's start.
+    /// The start time of this flow, relative to the workload's start.
     #[serde(default)]
     pub(crate) start: Duration,
-    /// It starts only when these flows of the list have ended, counted from 0.
+    /// The flows that must finish before this flow starts, as indices into the list, counted from 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) after: Vec<u32>,
 }

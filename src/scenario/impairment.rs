@@ -9,36 +9,37 @@ use serde::{Deserialize, Serialize};
 /// At this rate no packet gets through.
 const MOST_BIT_ERRORS: f64 = 0.01;
 
-/// What is wrong with a set of links.
+/// A fault or degradation on a set of links.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Impairment {
-    /// `fabric`, `ingress`, `uplinks`, `pcie`, `scale-up`, a device such as `node3/nic*`, `a--b` or `a->b`.
+    /// The links to impair: `fabric`, `ingress`, `uplinks`, `pcie`, `scale-up`, a device such as `node3/nic*`, a cable `a--b`, or one direction `a->b`.
     pub(crate) on: String,
-    /// The share of packets that each link loses.
+    /// The packet loss rate of each link.
     pub(crate) loss: Share,
-    /// The share of bits that are wrong after error correction. One such bit loses its packet.
+    /// The bit error rate after forward error correction. A packet with a bit error is lost.
     pub(crate) bit_error_rate: f64,
-    /// The mean number of packets lost in a row.
+    /// The mean length of a loss burst, in consecutive packets.
     pub(crate) burst: Option<f64>,
-    /// A random delay, drawn per message and link.
+    /// A random extra delay, drawn once per message and link.
     pub(crate) jitter: Option<Jitter>,
-    /// Added to each link's latency.
+    /// A fixed delay that is added to each link's latency.
     pub(crate) latency: Duration,
-    /// The share of each link's rate that is left.
+    /// The fraction of its normal rate at which each link runs.
     pub(crate) bandwidth_share: Share,
-    /// The cable carries nothing either way, and routing finds out.
+    /// Whether the cable is down in both directions. Routing detects the failure.
     pub(crate) down: bool,
-    /// The NICs at these links take nothing in: they pause the link under flow control, and otherwise drop.
+    /// Whether the NICs on these links stop receiving. A stalled NIC pauses its link under flow control, and otherwise drops packets.
     pub(crate) stalled: bool,
-    /// When the impairment begins, and when it ends.
+    /// When the impairment begins, measured from the start of the run.
     pub(crate) start: Duration,
+    /// When the impairment ends, measured from the start of the run.
     pub(crate) end: Option<Duration>,
-    /// How long it lasts, in place of `end`.
+    /// How long the impairment lasts. An alternative to `end`.
     pub(crate) duration: Option<Duration>,
-    /// Repeats `start` to `end` with this period, as a flapping link does.
+    /// The period with which the interval from `start` to `end` repeats, as on a flapping link.
     pub(crate) every: Option<Duration>,
-    /// The bits of a full packet, which `Scenario::complete` sets.
+    /// The size of a full packet in bits. `Scenario::complete` sets this field.
     #[serde(skip)]
     pub(crate) packet_bits: f64,
 }

@@ -82,7 +82,7 @@ keywords! {
     }
 }
 
-/// A distribution and its parameters.
+/// A delay distribution and its parameters.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct JitterTable {
@@ -91,11 +91,11 @@ struct JitterTable {
     stddev: Option<Duration>,
     min: Option<Duration>,
     max: Option<Duration>,
-    /// The tail index of a Pareto distribution, above 1. Lower is heavier.
+    /// The tail index of a Pareto distribution, above 1. A lower index gives a heavier tail.
     shape: Option<f64>,
     /// Measured delays, each equally likely.
     samples: Option<Vec<Duration>>,
-    /// The output of `ping` or `ib_write_lat`, or a column of times, in place of `samples`.
+    /// The path of a file with the output of `ping` or `ib_write_lat`, or with a column of times. An alternative to `samples`.
     file: Option<String>,
 }
 

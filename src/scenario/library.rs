@@ -24,25 +24,25 @@ keywords! {
     Cpu { X86 = "x86", Arm = "arm" }
 }
 
-/// How collectives are turned into messages.
+/// How the collective library, such as NCCL, turns collectives into messages.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Library {
     pub(crate) model: LibraryModel,
-    /// Different rings or trees that run side by side; one per NIC unless set. `nccl` runs copies of them.
+    /// The number of distinct rings or trees that run in parallel. Default: one per NIC. The `nccl` model runs several copies of each.
     pub(crate) channels: Option<u32>,
-    /// Whether a GPU may send through a neighbour's NIC by way of the scale-up links.
+    /// Whether a GPU may send through another GPU's NIC by way of the scale-up links (NCCL's PXN).
     pub(crate) pxn: bool,
     pub(crate) protocol: Protocol,
-    /// Whether `nccl` may choose to sum in the scale-up switch, on GPUs that can.
+    /// Whether the `nccl` model may reduce in the scale-up switch (NVLS, or NVLink SHARP) on GPUs that support it.
     pub(crate) nvls: bool,
-    /// NCCL's release, which decides its algorithms and their tuning; 2.30 unless set.
+    /// The NCCL version, which determines the available algorithms and their tuning. Default: 2.30.
     pub(crate) version: Option<NcclVersion>,
     pub(crate) launch: Launch,
-    /// NCCL's variables by name, such as `NCCL_IB_TIMEOUT`. They overrule the keys that they stand for.
+    /// NCCL environment variables, such as `NCCL_IB_TIMEOUT`. A variable overrides the equivalent scenario key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, EnvValue>,
-    /// What `Scenario::apply_env` has made of the variables that stand for no key.
+    /// The effect of the variables that have no equivalent key. `Scenario::apply_env` sets this field.
     #[serde(skip)]
     pub(crate) restrictions: Restrictions,
 }
@@ -73,59 +73,59 @@ impl Library {
     }
 }
 
-/// Constants fitted to measurements. Presets and `calibrate` write them.
+/// Constants fitted to measurements. Presets and `calibrate` set these keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tuning {
-    /// Which of its tables NCCL's tuner uses. Unless it is set, the tuner expects no ceilings.
+    /// The GPU generation, which selects the tables that NCCL's tuner uses. If not set, the tuner assumes no bandwidth ceilings.
     pub(crate) generation: Option<Generation>,
     /// The architecture of the host's CPU, on which some of NCCL's rules depend.
     pub(crate) cpu: Cpu,
-    /// The share of the data-sheet rate that fabric links deliver, before headers.
+    /// The fraction of the data-sheet rate that fabric links deliver, before header overhead.
     pub(crate) nic_efficiency: Share,
-    /// The share of the data-sheet rate that PCIe links deliver.
+    /// The fraction of the data-sheet rate that PCIe links deliver.
     pub(crate) pcie_efficiency: Share,
-    /// The share of the data-sheet rate that scale-up links deliver.
+    /// The fraction of the data-sheet rate that scale-up links deliver.
     pub(crate) scale_up_efficiency: Share,
-    /// What NVLS leaves of the scale-up rate. Unless it is set, `nccl` never chooses NVLS.
+    /// The fraction of the scale-up rate that NVLS reaches. If not set, the `nccl` model never chooses NVLS.
     pub(crate) nvls_efficiency: Option<Share>,
-    /// What the tree between nodes leaves of the rate of NVLS.
+    /// The fraction of the NVLS rate that remains when an NVLS tree spans several nodes.
     pub(crate) nvls_tree_efficiency: Share,
-    /// What all-gather and reduce-scatter leave of the rate within a node.
+    /// The fraction of the intra-node rate that all-gather and reduce-scatter reach.
     pub(crate) gather_efficiency: Share,
-    /// The most that sends and receives, and so all-to-all, reach of the links' rate.
+    /// The maximum fraction of the link rate that point-to-point sends, including all-to-all, reach.
     pub(crate) send_efficiency: Share,
-    /// The same for a job within one node. The lower of the two shares holds there.
+    /// The maximum fraction of the link rate that point-to-point sends reach in a single-node job. The lower of this value and `send_efficiency` applies.
     pub(crate) local_send_efficiency: Share,
-    /// What SHARP leaves of the NICs' rate.
+    /// The fraction of the NIC rate that SHARP reaches.
     pub(crate) sharp_efficiency: Share,
     /// The rate at which one of NCCL's channels copies under the Simple protocol.
     pub(crate) channel_bandwidth: Option<Rate>,
-    /// The rate at which one channel sends to a peer on another node.
+    /// The rate at which one NCCL channel sends to a peer on another node.
     pub(crate) send_bandwidth: Option<Rate>,
-    /// The same to a peer in its own node.
+    /// The rate at which one NCCL channel sends to a peer on the same node.
     pub(crate) local_send_bandwidth: Option<Rate>,
-    /// The most that a tree on two nodes moves for each pair of channels, up and down together.
+    /// The maximum rate of a tree on two nodes, per pair of channels, counting the reduce and broadcast directions together.
     pub(crate) tree_bandwidth: Option<Rate>,
-    /// The most that an NVLS tree on more than two nodes sends for each ring that NCCL's search finds.
+    /// The maximum send rate of an NVLS tree on more than two nodes, per ring that NCCL's topology search finds.
     pub(crate) nvls_tree_bandwidth: Option<Rate>,
-    /// The most that the LL protocol moves within a node.
+    /// The maximum rate of the LL protocol within a node.
     pub(crate) ll_bandwidth: Option<Rate>,
-    /// What each slice of a tree costs beyond its size, as the bytes that could have been sent in that time.
+    /// The fixed overhead of each slice of a tree, expressed as the bytes that could be sent in that time.
     pub(crate) tree_slice_cost: Bytes,
-    /// The same for each slice of NVLS.
+    /// The fixed overhead of each NVLS slice, expressed as the bytes that could be sent in that time.
     pub(crate) nvls_slice_cost: Bytes,
-    /// Launching a call takes this for each GPU that one thread drives, while its first hops go on.
+    /// The time to launch a collective, per GPU that the launching thread drives. The launch overlaps the first hops.
     pub(crate) launch_latency: Duration,
-    /// Added once to a call with the LL128 or Simple protocol.
+    /// A start-up latency that is added once to each collective that uses the LL128 or Simple protocol.
     pub(crate) start_latency: Duration,
-    /// The software time of a ring's Simple hop within a node; NCCL's 3.4 us unless set. Other such hops scale with it.
+    /// The software latency of one intra-node ring hop under the Simple protocol. Default: NCCL's 3.4 us. Other intra-node hop latencies scale with this value.
     pub(crate) hop_latency: Option<Duration>,
-    /// How long a channel of a Simple ring between nodes waits after it has copied a slice.
+    /// The memory fence time: how long a channel waits after copying each slice, in a multi-node ring under the Simple protocol.
     pub(crate) fence_latency: Duration,
-    /// Software time per hop between nodes, beyond NCCL's own figures.
+    /// The software latency of each inter-node hop, in addition to the values in NCCL's own tables.
     pub(crate) network_latency: Duration,
-    /// The network's software time for each step of a ring under LL128: half of it under LL, twice under Simple. It overlaps the copying.
+    /// The network's software latency for each ring step under LL128. LL takes half of this time and Simple twice. The latency overlaps the copying.
     pub(crate) step_latency: Duration,
     pub(crate) compute: ComputeTuning,
 }

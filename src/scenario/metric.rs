@@ -3,7 +3,7 @@
 use super::keywords;
 
 keywords! {
-    /// What `compare` and `sweep` go by: the run's time, or a figure of the flows' completion times.
+    /// The metric that `compare` and `sweep` use: the run's time, or a statistic of the flow completion times.
     Metric {
         Time = "time",
         Mean = "mean",

@@ -77,19 +77,19 @@ const LEAST_WITHIN: f64 = 1e-6;
 /// The limit on the impairments, on the stragglers and on the workloads.
 const MAX_LIST_ITEMS: usize = 10_000;
 
-/// A cluster, what is wrong with it, and the work that it runs.
+/// A cluster, its impairments, and the workloads that it runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Scenario {
     /// The version of the scenario format.
     pub(crate) format: u32,
-    /// What the scenario is, in a line.
+    /// A one-line description of the scenario.
     pub(crate) description: Option<String>,
-    /// Fixes every random draw.
+    /// The random seed. The same seed gives the same results.
     pub(crate) seed: u64,
-    /// How many times to run, with new draws each time.
+    /// The number of times to run the simulation, with new random draws each time.
     pub(crate) repeats: u32,
-    /// Repeats go on until the 95% interval is this close to the mean, up to 10,000 of them.
+    /// The target precision: repeat until the 95% confidence interval is within this fraction of the mean, up to 10,000 repeats.
     pub(crate) within: Option<Share>,
     pub(crate) metric: Metric,
     pub(crate) node: Node,
@@ -110,11 +110,11 @@ pub(crate) struct Scenario {
     #[serde(rename = "straggler", skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "OneOrMany<Straggler>")]
     pub(crate) stragglers: Vec<Straggler>,
-    /// Never empty.
+    /// The jobs to run. The list must not be empty.
     #[serde(rename = "workload")]
     #[schemars(with = "OneOrMany<workload::WorkloadTable>")]
     pub(crate) workloads: Vec<Workload>,
-    /// The workloads that a study does not run. They keep their GPUs, and the others their draws.
+    /// The indices of the workloads that a study skips. Skipped workloads keep their GPUs, and the other workloads keep their random draws.
     #[serde(skip)]
     pub(crate) left_out: Vec<usize>,
 }

@@ -63,7 +63,7 @@ impl Op {
     }
 }
 
-/// A variable's value, with or without quotes.
+/// The value of an environment variable, with or without quotes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a whole number, or text in quotes")]
 pub(crate) enum EnvValue {

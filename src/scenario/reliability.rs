@@ -46,17 +46,21 @@ spelled!(LongTime, "a time such as \"30d\" or \"50000h\"");
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Reliability {
-    /// The mean time between failures of one node, and of one fabric cable.
+    /// The mean time between failures (MTBF) of one node.
     pub(crate) node_mtbf: Option<LongTime>,
+    /// The mean time between failures (MTBF) of one fabric cable.
     pub(crate) link_mtbf: Option<LongTime>,
-    /// The work between checkpoints; Young's optimum unless set.
+    /// The work time between two checkpoints. Default: the optimum by Young's formula.
     pub(crate) checkpoint_every: Option<LongTime>,
+    /// The time to write one checkpoint.
     pub(crate) checkpoint_time: LongTime,
+    /// The time to restart the job after a failure.
     pub(crate) restart_time: LongTime,
-    /// Until a failed node is fit again. Unless it is set, a job without a spare restarts on the same node.
+    /// The time to repair a failed node. If not set, a job without a spare node restarts on the same node.
     pub(crate) repair_time: Option<LongTime>,
-    /// Nodes that stand by at the end of the cluster.
+    /// The number of spare nodes, which are added at the end of the cluster.
     pub(crate) spare_nodes: u32,
+    /// The length of the long run.
     pub(crate) duration: LongTime,
 }
 

@@ -13,15 +13,15 @@ const WEB_SEARCH: [(u64, f64); 12] = [
     (30_000_000, 1.0),
 ];
 
-/// Loading turns a name into a curve.
+/// A distribution of flow sizes. A name or path is replaced by its curve when the scenario is loaded.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Sizes {
-    /// `web-search`, or the path of a file that has a curve in two columns.
+    /// `web-search`, or the path of a file that has a cumulative distribution in two columns.
     Named(String),
-    /// Each is as likely as the others.
+    /// A list of equally likely sizes.
     Samples(Vec<Bytes>),
-    /// Sizes, each with the share of the flows that are no larger. Straight lines join them.
+    /// A cumulative distribution: pairs of a size and the fraction of flows that are no larger. Values between the points are interpolated linearly.
     Curve(Vec<(Bytes, Share)>),
 }
 

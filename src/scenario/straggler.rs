@@ -14,7 +14,7 @@ keywords! {
 }
 
 keywords! {
-    /// Who shares a draw of a straggler's noise: nobody, or all GPUs of a data-parallel replica.
+    /// Which GPUs share one draw of a straggler's noise: each GPU has its own, or all GPUs of a data-parallel replica share one.
     NoiseScope { Gpu = "gpu", Replica = "replica" }
 }
 
@@ -22,17 +22,17 @@ impl NoiseScope {
     pub(crate) const BOTH: [Self; 2] = [Self::Gpu, Self::Replica];
 }
 
-/// Ranks that hold the others up.
+/// Slow or late ranks, which delay the other ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Straggler {
-    /// GPUs, counted node by node over the whole cluster; all unless set.
+    /// The straggling GPUs, numbered node by node over the whole cluster. Default: all GPUs.
     pub(crate) ranks: Option<Indices>,
-    /// How late they start.
+    /// The delay before these GPUs start.
     pub(crate) delay: Duration,
-    /// Their compute takes this many times as long.
+    /// The factor by which the compute time of these GPUs is multiplied.
     pub(crate) slowdown: f64,
-    /// The standard deviation of their compute time over its mean.
+    /// The random variation of these GPUs' compute time: its standard deviation divided by its mean.
     pub(crate) noise: Share,
     pub(crate) noise_per: NoisePeriod,
     pub(crate) noise_scope: NoiseScope,

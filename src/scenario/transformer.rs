@@ -26,10 +26,10 @@ keywords! {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Latent {
-    /// Unset if queries are projected directly.
+    /// The rank of the low-rank query projection. Leave it out if queries are projected directly.
     pub(crate) query_rank: Option<u32>,
     pub(crate) kv_rank: u32,
-    /// What queries and keys have per head beyond `key_size`.
+    /// The rotary dimensions that queries and keys have per head, in addition to `key_size`.
     pub(crate) rotary_size: u32,
 }
 
@@ -44,43 +44,43 @@ pub(crate) struct Transformer {
     pub(crate) hidden: u32,
     pub(crate) heads: u32,
     pub(crate) vocab: u32,
-    /// As many as `heads` unless set.
+    /// The number of key-value heads. Default: `heads`.
     pub(crate) kv_heads: Option<u32>,
-    /// `hidden` / `heads` unless set.
+    /// The dimension of each attention head. Default: `hidden` / `heads`.
     pub(crate) head_size: Option<u32>,
-    /// What queries and keys have per head, if that is not `head_size`.
+    /// The dimension of queries and keys per head. Default: `head_size`.
     pub(crate) key_size: Option<u32>,
-    /// The most tokens that attention looks back; all of them unless set.
+    /// The sliding attention window, in tokens. Default: the whole sequence.
     pub(crate) window: Option<u32>,
-    /// The layers that have that window, counted from 0; all unless set.
+    /// The layers that use the sliding `window`, counted from 0. Default: all layers.
     pub(crate) window_layers: Option<Indices>,
-    /// Whether an MLP has three matrices and not two; unless set, in the llama family.
+    /// Whether the MLP is gated, with three matrices instead of two. Default: true only in the llama family.
     pub(crate) gated: Option<bool>,
-    /// Four times `hidden` unless set; for the llama family, 8/3 times.
+    /// The intermediate size of the MLP. Default: 4 × `hidden`, or 8/3 × `hidden` in the llama family.
     pub(crate) mlp_width: Option<u32>,
-    /// Learned positions; for the gpt family, the workload's `sequence` unless set.
+    /// The number of learned position embeddings. Default in the gpt family: the workload's `sequence`.
     pub(crate) positions: Option<u32>,
-    /// Whether the output head shares the embedding's weights; unless set, only in the gpt family.
+    /// Whether the output head shares the embedding's weights. Default: true only in the gpt family.
     pub(crate) tied_embeddings: Option<bool>,
-    /// Routed experts per layer.
+    /// The number of routed experts in each layer.
     pub(crate) experts: Option<u32>,
-    /// Routed experts per token.
+    /// The number of routed experts that each token is sent to.
     pub(crate) top_k: Option<u32>,
-    /// `mlp_width` unless set.
+    /// The intermediate size of each routed expert. Default: `mlp_width`.
     pub(crate) expert_width: Option<u32>,
-    /// The width of the experts that every token passes, together.
+    /// The total intermediate size of the shared experts, which process every token.
     pub(crate) shared_width: Option<u32>,
-    /// How many of the first layers have no experts.
+    /// The number of initial layers that have no experts.
     pub(crate) dense_layers: Option<u32>,
-    /// The layers that have experts, counted from 0; all after `dense_layers` unless set.
+    /// The layers that have experts, counted from 0. Default: all layers after `dense_layers`.
     pub(crate) expert_layers: Option<Indices>,
-    /// The groups that the router divides the experts into.
+    /// The number of groups into which the router divides the experts.
     pub(crate) expert_groups: Option<u32>,
-    /// The most groups that a token's experts are in; all unless set.
+    /// The maximum number of expert groups that one token is routed to. Default: all groups.
     pub(crate) top_groups: Option<u32>,
-    /// Further choices of the router that compute nothing, as in LongCat.
+    /// The number of zero-computation experts that the router can also choose, as in LongCat.
     pub(crate) identity_experts: Option<u32>,
-    /// The blocks of attention and an MLP in each layer, which share one set of routed experts; 1 unless set.
+    /// The number of attention-and-MLP blocks in each layer. The blocks share one set of routed experts. Default: 1.
     pub(crate) blocks: Option<u32>,
     pub(crate) latent: Option<Latent>,
 }
@@ -225,7 +225,7 @@ fn is_among(list: Option<&Indices>, layer: u32) -> bool {
     list.is_none_or(|list| list.0.contains(&layer))
 }
 
-/// A built-in name, the path of a Hugging Face `config.json`, or a table. Loading turns the first two into the third.
+/// A built-in model name, the path of a Hugging Face `config.json`, or a table. A name or path is replaced by its table when the scenario is loaded.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Model {

@@ -15,12 +15,12 @@ const MAX_RETRIES: u32 = 1_000_000;
 const HANG_DETECTION: Duration = Duration::from_micros(1_000_000);
 
 keywords! {
-    /// What a sender resends after a loss.
+    /// The loss recovery scheme, which decides the packets that a sender retransmits.
     Recovery { Selective = "selective", GoBackN = "go-back-n" }
 }
 
 keywords! {
-    /// How a full buffer stops its sender, in place of dropping.
+    /// Link-level flow control, by which a full buffer stops its sender instead of dropping packets.
     FlowControl { None = "none", Pfc = "pfc", Credit = "credit" }
 }
 
@@ -28,66 +28,66 @@ keywords! {
     CongestionControl {
         None = "none",
         Dcqcn = "dcqcn",
-        /// Ultra Ethernet's window, which follows marks, delay and trims.
+        /// Ultra Ethernet's sender-based congestion control: a window that reacts to ECN marks, delay and trimmed packets.
         Nscc = "nscc",
-        /// Ultra Ethernet's credits, which each receiver deals out.
+        /// Ultra Ethernet's receiver-based congestion control: each receiver grants credits to its senders.
         Rccc = "rccc",
     }
 }
 
 keywords! {
-    /// How a sender picks each packet's entropy.
+    /// How a sender picks each packet's entropy value, which switches hash to choose a path.
     PathChoice {
-        /// Every entropy in turn, in an order that changes each round.
+        /// Use every entropy value in turn, in an order that changes each round.
         Oblivious = "oblivious",
-        /// Those that have just come back without a mark, and else any.
+        /// Reuse entropy values whose packets were recently acknowledged without an ECN mark, or any value if there are none.
         Reps = "reps",
-        /// As `oblivious`, but skipping those that were marked, trimmed or lost.
+        /// Like `oblivious`, but skip entropy values whose packets were ECN-marked, trimmed or lost.
         Bitmap = "bitmap",
     }
 }
 
-/// How NICs move messages to each other.
+/// The transport protocol between NICs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Transport {
-    /// Payload per packet.
+    /// The maximum payload of a packet.
     pub(crate) mtu: Bytes,
-    /// Extra bytes per packet on fabric links.
+    /// The header bytes that each packet adds on fabric links.
     pub(crate) header: Bytes,
-    /// Bytes of an acknowledgement on the wire. With 0 it takes no bandwidth, and is never lost.
+    /// The size of an ACK on the wire. With 0, ACKs use no bandwidth and are never lost.
     pub(crate) ack_size: Bytes,
-    /// The fixed time that the sending and the receiving NIC together add to a message.
+    /// The fixed latency that the sending and receiving NICs together add to each message.
     pub(crate) nic_latency: Duration,
     pub(crate) recovery: Recovery,
-    /// How long a sender waits without hearing from the receiver before it resends. `nccl` is the default of `library.version`, and `none` means no timer.
+    /// The retransmission timeout: how long a sender waits without an ACK or NAK before it retransmits. `nccl` means the default of the NCCL release in `library.version`, and `none` disables the timer.
     pub(crate) timeout: Timeout,
-    /// Each timeout in a row doubles the next, up to this time or `nccl`. With `none` the timeout never grows.
+    /// The limit of exponential backoff: each consecutive timeout doubles, up to this time or NCCL's default (`nccl`). With `none` the timeout never grows.
     pub(crate) max_timeout: Option<Timeout>,
-    /// The job fails after this many timeouts in a row. Those below `max_timeout` do not count.
+    /// The number of consecutive timeouts after which the job fails. Timeouts shorter than `max_timeout` do not count.
     pub(crate) retries: u32,
-    /// How long a sender stands still on a NAK before it resends.
+    /// How long a sender waits after a NAK before it retransmits.
     pub(crate) recovery_delay: Duration,
-    /// Whether a sender cuts its rate after a loss, and ramps back.
+    /// Whether a sender cuts its rate after a loss, and then ramps back up to the line rate.
     pub(crate) slow_restart: bool,
-    /// The share of the line rate at which a slow restart begins.
+    /// The fraction of the line rate at which a slow restart begins.
     pub(crate) slow_restart_share: Share,
     /// How long a slow restart takes to reach the line rate.
     pub(crate) slow_restart_time: Duration,
-    /// Unacknowledged bytes per connection.
+    /// The maximum number of unacknowledged bytes per connection.
     pub(crate) window: Auto<Bytes>,
-    /// Unacknowledged bytes per queue pair, so that more of them fill a longer path. With `auto` queue pairs set no limit.
+    /// The maximum number of unacknowledged bytes per queue pair, so a longer path needs more queue pairs. `auto` sets no limit per queue pair.
     pub(crate) queue_pair_window: Option<Auto<Bytes>>,
-    /// Per connection. ECMP hashes each on its own, and the data is split evenly over them.
+    /// The number of queue pairs per connection. ECMP hashes each queue pair separately, and the data is split evenly over the queue pairs.
     pub(crate) queue_pairs: u32,
-    /// How many busy queue pairs a NIC keeps on chip; all unless set.
+    /// The number of active queue pairs whose state fits in a NIC's on-chip cache. Default: unlimited.
     pub(crate) queue_pair_cache: Option<u32>,
-    /// What a packet costs its NIC when its queue pair is not on chip.
+    /// The extra NIC time for a packet whose queue pair is not in the on-chip cache.
     pub(crate) queue_pair_miss: Duration,
-    /// The values that a sender picks from under `entropy` routing, in each plane.
+    /// The number of entropy values per plane that a sender picks from under `entropy` routing.
     pub(crate) entropies: u32,
     pub(crate) path_choice: PathChoice,
-    /// Whether a packet that does not fit is cut to its header, which goes first.
+    /// Whether a switch trims a packet that does not fit in its queue, and forwards the header with priority.
     pub(crate) trimming: bool,
     pub(crate) flow_control: FlowControl,
     pub(crate) congestion_control: CongestionControl,

@@ -12,43 +12,43 @@ keywords! {
 }
 
 keywords! {
-    /// What the backward pass computes again rather than keeps.
+    /// Activation recomputation: which activations the backward pass recomputes instead of storing.
     Recompute {
         None = "none",
-        /// The modules in `recompute_modules`.
+        /// Recompute the modules in `recompute_modules`.
         Selective = "selective",
-        /// All but attention, the exchanges and every second matrix product, as in torchtitan.
+        /// Recompute everything except attention, communication and every second matrix multiplication, as in torchtitan.
         Operations = "operations",
-        /// Whole layers.
+        /// Recompute whole layers.
         Full = "full",
     }
 }
 
 keywords! {
-    /// A part of a layer that can be computed again. The names are Megatron-LM's.
+    /// A part of a layer that can be recomputed. The names are Megatron-LM's.
     Module {
-        /// The attention scores, which flash attention never keeps.
+        /// The attention scores, which flash attention never stores.
         CoreAttention = "core_attn",
         Norms = "layernorm",
-        /// The projections of latent attention from its low rank up to the heads.
+        /// The up-projections of multi-head latent attention, from the low rank to the heads.
         LatentProjections = "mla_up_proj",
         /// The MLP of a layer without experts.
         Mlp = "mlp",
         /// The activation function of the routed experts.
         ExpertActivation = "moe_act",
         SharedExperts = "shared_experts",
-        /// All experts, with their exchanges.
+        /// All experts, including their dispatch and combine communication.
         Experts = "moe",
     }
 }
 
 keywords! {
-    /// How good the software is: that of a GPU maker's own benchmark, or what most teams get.
+    /// The efficiency of the software stack: `tuned` as in a GPU vendor's own benchmark, or `typical` of most teams.
     Stack { Tuned = "tuned", Typical = "typical" }
 }
 
 keywords! {
-    /// The arithmetic of matrix products.
+    /// The number format of matrix multiplications.
     Precision { Bf16 = "bf16", Fp8 = "fp8", Fp4 = "fp4" }
 }
 
@@ -56,9 +56,9 @@ keywords! {
     ContextExchange {
         /// Every GPU gathers all keys and values.
         AllGather = "all-gather",
-        /// Keys and values go from neighbour to neighbour, beside the attention to them.
+        /// Ring attention: keys and values pass from neighbour to neighbour, overlapped with the attention compute.
         Ring = "ring",
-        /// GPUs trade tokens for heads before attention, and back after it.
+        /// An all-to-all reshards from tokens to heads before attention, and another reshards back afterwards.
         AllToAll = "all-to-all",
     }
 }
@@ -67,18 +67,18 @@ keywords! {
     Dispatch {
         /// A copy of a token goes to each of its experts.
         AllToAll = "all-to-all",
-        /// A token goes once to each node, and there once to each GPU.
+        /// A token is sent once to each destination node, and within that node once to each destination GPU.
         DeepEp = "deepep",
     }
 }
 
 keywords! {
     Pipeline {
-        /// One forward pass, then one backward.
+        /// Each stage alternates one forward pass and one backward pass.
         OneForwardOneBackward = "1f1b",
-        /// The gradients of the weights are put off, to fill the bubble.
+        /// The weight gradients are deferred to fill the pipeline bubble.
         ZeroBubble = "zero-bubble",
-        /// Micro-batches enter at both ends, and each stage holds two runs of layers.
+        /// Micro-batches enter at both ends of the pipeline, and each stage holds two groups of layers.
         Dual = "dualpipe",
     }
 }

@@ -26,15 +26,15 @@ keywords! {
 }
 
 keywords! {
-    /// Which of the free GPUs a job gets, and in what order.
+    /// Which of the free GPUs a job gets, and in what rank order.
     Placement {
         /// Neighbouring nodes, in order.
         Packed = "packed",
         /// Random nodes, in random order.
         Random = "random",
-        /// Random runs of `fragment` neighbouring nodes.
+        /// Randomly chosen blocks of `fragment` neighbouring nodes.
         Fragmented = "fragmented",
-        /// In order, but leaving out GPUs so that no group straddles two scale-up domains.
+        /// In order, but skipping GPUs so that no parallelism group spans two scale-up domains.
         Aligned = "aligned",
     }
 }
@@ -52,7 +52,7 @@ const HIGHEST_CLASS: u32 = 7;
 /// The `size` of a collective, or of each flow, unless it is set.
 pub(super) const DEFAULT_SIZE: Bytes = Bytes(1 << 30);
 
-/// One job. Files and the schema know it as a `WorkloadTable`.
+/// One job. Scenario files and the schema use `WorkloadTable` instead.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "WorkloadTable", into = "WorkloadTable")]
 pub(crate) struct Workload {
@@ -67,15 +67,14 @@ pub(crate) struct Workload {
     /// Run on this many GPUs of those still free.
     pub(crate) gpus: Option<u32>,
     pub(crate) placement: Placement,
-    /// The nodes in a run of `fragmented` placement.
+    /// The number of neighbouring nodes in each block of `fragmented` placement.
     pub(crate) fragment: u32,
     /// Repeat until the other workloads end.
     pub(crate) background: bool,
-    /// Its queue at each port of the fabric.
+    /// The traffic class, which selects the workload's queue at each fabric port.
     pub(crate) class: u32,
     pub(crate) work: Work,
-    /// What the table says for the kinds that this workload is not. No simulation reads it, but
-    /// `show` and `compare` print it, and it tells a sweep's points apart.
+    /// The keys that belong to other kinds of workload. No simulation reads these keys, but `show` and `compare` print them, and they distinguish a sweep's points.
     idle: Box<AllKinds>,
 }
 

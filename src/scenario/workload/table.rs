@@ -15,121 +15,124 @@ use serde::{Deserialize, Serialize};
 #[serde(rename = "Workload", default, deny_unknown_fields)]
 pub(in crate::scenario) struct WorkloadTable {
     kind: WorkloadKind,
+    /// The workload's name, for reports and for `after`.
     name: Option<String>,
     /// The earliest time at which the workload starts.
     start: Duration,
-    /// Names of workloads. This one starts when they have ended, and may take their GPUs.
+    /// The names of workloads that must finish before this workload starts. This workload may reuse their GPUs.
     #[serde(skip_serializing_if = "OneOrMany::is_empty")]
     after: OneOrMany<String>,
-    /// Run on these GPUs, counted node by node over the whole cluster.
+    /// The GPUs to run on, numbered node by node over the whole cluster.
     ranks: Option<Indices>,
-    /// Run on all GPUs of these nodes.
+    /// The nodes to run on. The workload uses all of their GPUs.
     nodes: Option<Indices>,
-    /// Run on this many GPUs of those still free.
+    /// The number of GPUs to run on, taken from the GPUs that are still free.
     gpus: Option<u32>,
     placement: Placement,
-    /// The neighbouring nodes in a run of `fragmented` placement.
+    /// The number of neighbouring nodes in each block of `fragmented` placement.
     fragment: u32,
-    /// Repeat until the other workloads end.
+    /// Whether the workload is background traffic, which repeats until the other workloads finish.
     background: bool,
-    /// Its queue at each port of the fabric, from 0 to 7. A higher one goes first.
+    /// The traffic class, from 0 to 7, which selects the workload's queue at each fabric port. A higher class has strict priority.
     class: u32,
     op: Op,
-    /// As nccl-tests means it; for flows, of each flow.
+    /// The size of the collective, as nccl-tests defines it; in a `flows` workload, the size of each flow.
     size: Bytes,
     algorithm: Algorithm,
-    /// Whether every step waits for the whole of the step before.
+    /// Whether each step of the algorithm waits until all ranks have finished the previous step.
     barrier: bool,
-    /// An MSCCL XML file, which gives the algorithm.
+    /// The path of an MSCCL XML file that defines the algorithm.
     schedule: Option<String>,
+    /// An explicit list of flows. An alternative to `pattern`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     flows: Vec<Flow>,
-    /// Makes the flows when none are listed.
+    /// The traffic pattern that generates the flows when `flows` lists none.
     pattern: Option<Pattern>,
-    /// How many ranks ahead the `shift` pattern sends; 1 unless set.
+    /// The distance, in ranks, from each sender to its receiver in the `shift` pattern. Default: 1.
     stride: Option<u32>,
-    /// The share of each NIC's rate that the `poisson` pattern offers.
+    /// The offered load of the `poisson` pattern, as a fraction of each NIC's rate.
     load: Option<Share>,
-    /// For how long its flows arrive.
+    /// How long the `poisson` pattern keeps starting new flows.
     duration: Option<Duration>,
-    /// What it draws their sizes from, in place of `size`.
+    /// The distribution of flow sizes in the `poisson` pattern. It replaces `size`.
     sizes: Option<Sizes>,
 
-    /// Of a model that every GPU holds whole, such as `7B`.
+    /// The parameter count, such as `7B`, of a model that is replicated whole on every GPU. An alternative to `model`.
     parameters: Option<Count>,
-    /// In one pass.
+    /// The number of tokens that each GPU processes in one forward and backward pass.
     tokens_per_gpu: Option<Count>,
-    /// One forward and backward pass on the busiest GPU, as measured. It overrides the compute model.
+    /// The measured time of one forward and backward pass on the busiest GPU. This time overrides the compute model.
     compute_time: Option<Duration>,
-    /// Passes per step, beside `parameters`.
+    /// Gradient accumulation: the number of passes per step. Used with `parameters`.
     accumulation: u32,
     model: Option<Model>,
-    /// Tokens per sequence.
+    /// The sequence length, in tokens.
     sequence: Option<u32>,
-    /// Sequences per step, over all GPUs.
+    /// The global batch size: sequences per step, over all GPUs.
     global_batch: Option<u32>,
-    /// Sequences per pass.
+    /// The micro-batch size: sequences per pass.
     micro_batch: u32,
-    /// GPUs that split each layer's matrices.
+    /// The tensor-parallel size: the number of GPUs that split each layer's matrices.
     tp: u32,
-    /// Pipeline stages.
+    /// The pipeline-parallel size: the number of pipeline stages.
     pp: u32,
-    /// GPUs that split each sequence.
+    /// The context-parallel size: the number of GPUs that split each sequence.
     cp: u32,
-    /// GPUs that split each layer's experts, out of those of a stage.
+    /// The expert-parallel size: the number of a pipeline stage's GPUs that split each layer's experts.
     ep: u32,
-    /// How ranks are numbered, fastest first.
+    /// The order of the parallel dimensions in the rank numbering, with the fastest-varying dimension first.
     order: Vec<Parallelism>,
-    /// How many more tokens the busiest GPU of an expert group gets than the mean: 0.5 is half as many again.
+    /// The expert load imbalance: the extra tokens on the busiest GPU of an expert group, relative to the mean. 0.5 means 50% more.
     expert_skew: f64,
-    /// Runs of layers per pipeline stage; more than one interleaves them.
+    /// The number of virtual stages (groups of layers) per pipeline stage. More than one gives an interleaved schedule.
     virtual_stages: u32,
-    /// The layers of each of the `pp` × `virtual_stages` runs, in the model's order; as even as possible unless set.
+    /// The number of layers in each of the `pp` × `virtual_stages` virtual stages, in model order. Default: as even as possible.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stage_layers: Vec<u32>,
     sequence_parallel: bool,
     recompute: Recompute,
-    /// What `selective` recomputation computes again.
+    /// The modules that `selective` recomputation recomputes.
     recompute_modules: Vec<Module>,
-    /// Modules for multi-token prediction. Each adds a layer and a second pass through the output head.
+    /// The number of multi-token prediction modules. Each module adds a layer and another pass through the output head.
     mtp_layers: u32,
-    /// Whether attention scores stay out of memory; unless set, in all but the gpt family.
+    /// Whether flash attention is used, so that attention scores are not stored. Default: true except in the gpt family.
     flash_attention: Option<bool>,
-    /// The share of the layers that `recompute` applies to.
+    /// The fraction of the layers that `recompute` applies to.
     recompute_share: Share,
-    /// Whether all tensor collectives run beside the products next to them.
+    /// Whether all tensor-parallel collectives overlap the adjacent matrix multiplications.
     tp_overlap: bool,
-    /// Whether a stage goes on while its messages travel; as `overlap` unless set.
+    /// Whether a pipeline stage keeps computing while its sends are in flight. Default: the value of `overlap`.
     pp_overlap: Option<bool>,
-    /// Whether the experts' exchanges run beside another micro-batch's compute.
+    /// Whether expert-parallel communication overlaps another micro-batch's compute.
     ep_overlap: bool,
     cp_exchange: ContextExchange,
-    /// GPUs that split each expert's matrices; as many as `tp` unless set.
+    /// The number of GPUs that split each expert's matrices. Default: `tp`.
     expert_tp: Option<u32>,
     expert_dispatch: Dispatch,
-    /// The most nodes that a token's experts are on.
+    /// The maximum number of nodes that one token is routed to.
     expert_nodes: Option<u32>,
     pipeline: Pipeline,
     stack: Stack,
     precision: Precision,
-    /// `zero` shards within groups of this many replicas, and replicates across them (HSDP).
+    /// The number of replicas in each group that `zero` shards over. The state is replicated across the groups (HSDP).
     shard_group: Option<u32>,
+    /// The number of bits per gradient element in the reduction.
     gradient_bits: u32,
-    /// What data-parallel GPUs shard: 1 the optimizer's state, 2 also gradients, 3 also weights.
+    /// The ZeRO stage: 1 shards the optimizer state over the data-parallel GPUs, 2 also shards the gradients, and 3 also shards the weights.
     zero: u32,
-    /// Whether transfers run beside the compute that does not need them.
+    /// Whether communication overlaps compute that does not depend on it.
     overlap: bool,
-    /// The gradients that go in one overlapped collective.
+    /// The gradient bucket size: the bytes of gradients in one overlapped collective.
     bucket: Option<Bytes>,
-    /// The gradients' size over their size on the wire.
+    /// The gradient compression ratio: the original size divided by the size on the wire.
     compression: Ratio,
-    /// Steps between two synchronizations (local SGD).
+    /// The number of steps between two gradient synchronizations (local SGD).
     sync_every: u32,
-    /// How many synchronizations may still be under way when a step ends.
+    /// The number of synchronizations that may still be in progress when a step ends.
     staleness: u32,
-    /// Steps to simulate; unless set, 1, or 20 with noisy GPUs, rounded up to a multiple of `sync_every`.
+    /// The number of steps to simulate. Default: 1, or 20 with straggler noise, rounded up to a multiple of `sync_every`.
     steps: Option<u32>,
-    /// Of the whole training run, for its duration and cost.
+    /// The number of tokens in the whole training run, which gives the run's duration and cost.
     total_tokens: Option<Count>,
 
     /// The prefix of Chakra's `PREFIX.RANK.et` files.

@@ -196,7 +196,8 @@ fn switch_tree(
         if above.is_empty() {
             return Err(Error::setting(
                 "algorithm",
-                "reduction in the network needs a switch above all ranks; use a fat-tree or rails",
+                "in-network reduction needs a switch above all ranks; use a fat-tree or rail \
+                 fabric",
             ));
         }
         root = above[channel as usize % above.len()];

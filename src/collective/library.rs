@@ -54,7 +54,7 @@ fn refuse_impossible(layout: &Layout, call: Call) -> Result<()> {
     }
     if matches!(algorithm, Algorithm::Nvls | Algorithm::NvlsTree) && !layout.has_hubs() {
         let message = format!(
-            "{algorithm} sums in a scale-up switch, and these nodes have none; use ring or tree"
+            "{algorithm} reduces in a scale-up switch, and these nodes have none; use ring or tree"
         );
         return Err(Error::setting("algorithm", message));
     }

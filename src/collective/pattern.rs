@@ -50,7 +50,8 @@ fn poisson(workload: &Flows, topology: &Topology, gpus: &[u32], key: Key) -> Res
     let domain = |rank: u32| topology.domain_of(gpus[rank as usize]);
     let ranks = gpus.len() as u32;
     if (0..ranks).all(|rank| domain(rank) == domain(0)) {
-        let message = "poisson loads the NICs, and these ranks need none; raise fabric.nodes";
+        let message = "the poisson pattern sets the load on the NICs, but these ranks share one scale-up \
+             domain and use no NIC; raise fabric.nodes";
         return Err(Error::setting("pattern", message));
     }
     let node = topology.node_of(gpus[0]);
@@ -65,7 +66,8 @@ fn poisson(workload: &Flows, topology: &Topology, gpus: &[u32], key: Key) -> Res
         return Err(Error::setting("duration", message));
     }
     if arrivals_per_s * duration_s < 1.0 {
-        let message = "less than one flow would arrive; use more time or smaller sizes";
+        let message =
+            "less than one flow would arrive on average; use a longer `duration` or smaller sizes";
         return Err(Error::setting("duration", message));
     }
 

@@ -221,8 +221,9 @@ pub(crate) fn add_caveats(fabric: &Fabric<'_>, traffic: &mut Traffic, shortest: 
         traffic.caveats.extend(caveat);
     }
     if fabric.level == Level::Flow && fabric.hides_slow_link_from_switches(&traffic.link_bytes) {
-        let caveat = "adaptive routing sees whole paths at the flow level, and spares a slow link \
-                      that a switch cannot see from its own queues; --level chunk has such switches";
+        let caveat = "at the flow level, adaptive routing sees whole paths, so it avoids a slow link that \
+             a real switch could not detect from its own queues; --level chunk gives each switch \
+             only its local view";
         traffic.caveats.push(caveat.to_owned());
     }
 }

@@ -14,11 +14,11 @@ pub(super) fn refusal(scenario: &Scenario) -> Option<String> {
         "traffic classes need"
     } else if scenario.fabric.routing == Routing::Entropy && transport.entropies < FEWEST_ENTROPIES
     {
-        "fewer than 16 entropies, unlike routing = \"ecmp\" with as many queue pairs, need"
+        "transport.entropies below 16 (unlike routing = \"ecmp\" with that many queue pairs) needs"
     } else if transport.is_ultra_ethernet() {
         return None;
     } else if transport.ack_size.0 > 0 {
-        "acknowledgements that take bandwidth need"
+        "acknowledgements that use bandwidth (transport.ack_size) need"
     } else if scenario.fabric.shared_buffer.is_some() {
         "a shared buffer needs"
     } else if transport.trims() && scenario.fabric.buffer.is_some() {
@@ -44,8 +44,9 @@ pub(super) fn caveats(fabric: &Fabric<'_>) -> impl Iterator<Item = String> {
     let level = fabric.level;
     let on_arrivals = has_random_arrivals(fabric.scenario).then(|| {
         format!(
-            "flows that arrive at random wait behind single packets, so at the {level} level the \
-             times of short ones may be far off; check it with --level packet for a shorter duration"
+            "flows that arrive at random queue behind individual packets, so at the {level} level \
+             the completion times of short flows may be far off; check it with --level packet for \
+             a shorter duration"
         )
     });
     caveat_on_ultra_ethernet(fabric)
@@ -60,7 +61,7 @@ fn caveat_on_ultra_ethernet(fabric: &Fabric<'_>) -> Option<String> {
     let level = fabric.level;
     let efficiency = Share(fabric.uplink_efficiency());
     Some(format!(
-        "the {level} level has nothing of Ultra Ethernet, and takes ideal sharing with uplinks \
-         at {efficiency} of their rate in its place; check it with --level packet on a smaller job"
+        "the {level} level does not model Ultra Ethernet, and instead assumes ideal sharing with \
+         uplinks at {efficiency} of their rate; check it with --level packet on a smaller job"
     ))
 }

@@ -55,7 +55,11 @@ impl Backoff {
 impl fmt::Display for Backoff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.hangs {
-            return write!(f, "{} of silence, with no timeout to resend on", self.first);
+            return write!(
+                f,
+                "{} without an ACK, and with no retransmission timeout",
+                self.first
+            );
         }
         write!(f, "{} timeouts of {}", self.most_in_a_row(), self.first)?;
         if self.ceiling > self.first {

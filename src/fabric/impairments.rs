@@ -73,7 +73,8 @@ fn impaired_links(topology: &Topology, impairment: &Impairment) -> Result<Vec<Li
     if (impairment.down || impairment.stalled) && has_inner_link {
         return Err(Error::setting(
             "on",
-            "only fabric links go down or stall; slow links inside a node with `bandwidth_share`",
+            "only fabric links can go down or stall; to slow a link inside a node, use \
+             `bandwidth_share`",
         ));
     }
     let enters_nic = |&link: &LinkId| graph[topology.ends(link).1].kind == DeviceKind::Nic;
@@ -95,7 +96,8 @@ fn impaired_links(topology: &Topology, impairment: &Impairment) -> Result<Vec<Li
     if impairment.bandwidth_share.0 < 1.0 && !links.iter().any(has_rate) {
         return Err(Error::setting(
             "bandwidth_share",
-            "those links have no rate to share; set node.pcie_bandwidth",
+            "the selected links have unlimited bandwidth, so they cannot run at a fraction of it; \
+             set node.pcie_bandwidth",
         ));
     }
     if impairment.is_harmless() {

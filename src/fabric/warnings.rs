@@ -44,12 +44,12 @@ impl Fabric<'_> {
             let headroom = Bytes::readable((thresholds.buffer - thresholds.pause).max(0.0));
             return Some(format!(
                 "too little PFC headroom: {name} has {headroom} and needs {needed}, so it can \
-                 drop; raise {key} or pause earlier"
+                 drop packets; raise {key} or lower transport.pfc.pause"
             ));
         }
         if flow_control == FlowControl::Credit && thresholds.buffer < thresholds.in_flight {
             return Some(format!(
-                "{name} needs {needed} of credits to reach its rate; raise {key}"
+                "{name} needs {needed} of flow-control credits to reach its line rate; raise {key}"
             ));
         }
         let longest_queue = thresholds.pause.min(thresholds.buffer);
@@ -62,8 +62,8 @@ impl Fabric<'_> {
                 "pauses"
             };
             return Some(format!(
-                "ECN marks every packet only from {mark_all}, but {name} {reacts} at \
-                 {longest_queue}; lower transport.dcqcn.kmax"
+                "ECN marks every packet only at a queue depth of {mark_all} or more, but {name} \
+                 already {reacts} at {longest_queue}; lower transport.dcqcn.kmax"
             ));
         }
         None
@@ -92,7 +92,8 @@ impl Fabric<'_> {
         let pcie = Rate(nominal_pcie.0 * self.scenario.tuning.pcie_efficiency.0);
         if pcie.0 < LEAST_PCIE_SHARE * nic_rate.0 {
             return Some(format!(
-                "the NICs' {nic_rate} is more than the {pcie} that PCIe delivers to them"
+                "PCIe limits the NICs: their rate of {nic_rate} is more than the {pcie} that PCIe \
+                 delivers to them"
             ));
         }
         None
@@ -107,8 +108,8 @@ impl Fabric<'_> {
         if rate.is_limited() {
             return None;
         }
-        let warning = "transfers within a node cost nothing; set node.scale_up_bandwidth or \
-                       node.pcie_bandwidth";
+        let warning = "transfers within a node cost nothing, because no link there has a rate; set \
+             node.scale_up_bandwidth or node.pcie_bandwidth";
         Some(warning.into())
     }
 

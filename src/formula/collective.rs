@@ -30,7 +30,7 @@ pub(super) fn at_rates(
     let choice = choose(fabric, layout, call)?;
     if layout.members() == 1 {
         return Ok(Estimate {
-            formula: "one rank sends nothing".to_owned(),
+            formula: "a single rank sends nothing".to_owned(),
             ..Estimate::default()
         });
     }

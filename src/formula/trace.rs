@@ -18,8 +18,8 @@ pub(super) fn trace(fabric: &Fabric<'_>, replay: &TraceReplay, gpus: &[u32]) -> 
         .iter()
         .map(|nodes| rank_s(nodes, &transfers_s))
         .fold(0.0, f64::max);
-    let formula = "the longest chain of one rank's nodes, each transfer by its formula, \
-                   and no rank waiting for another";
+    let formula = "the longest dependency chain in one rank's trace, with each transfer timed by its \
+         formula and no waiting for other ranks";
     Ok(Estimate {
         bandwidth_s: longest_s,
         formula: formula.to_owned(),

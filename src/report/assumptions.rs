@@ -86,7 +86,9 @@ fn buffer_phrase(summary: &Summary<'_>) -> String {
             scenario.fabric.alpha
         ),
         (None, Some(buffer)) => format!("buffers of {buffer}"),
-        (None, None) if transport.is_ultra_ethernet() => "buffers sized from the fabric".to_owned(),
+        (None, None) if transport.is_ultra_ethernet() => {
+            "buffers sized from the fabric's round trip".to_owned()
+        }
         (None, None) => "unbounded buffers".to_owned(),
     };
     if transport.trims() {
@@ -124,9 +126,9 @@ pub(crate) fn beyond_wire_rate(scenario: &Scenario, choice: Choice, busbw: f64) 
     let reason = match choice.algorithm {
         Algorithm::Direct => "part of the data stays in the node",
         Algorithm::Nvls | Algorithm::Sharp => {
-            "switches do the summing, so each GPU sends its buffer about once"
+            "switches do the reduction, so each GPU sends its buffer about once"
         }
-        _ => "this algorithm sums within nodes first, and sends less between them",
+        _ => "this algorithm reduces within nodes first, and sends less between nodes",
     };
     if busbw > WIRE_RATE_MARGIN * rate.0 {
         Some(format!(
@@ -229,7 +231,7 @@ fn impairment_phrase(impairment: &Impairment) -> String {
         effects.push("down".to_owned());
     }
     if impairment.stalled {
-        effects.push("the NIC does not drain".to_owned());
+        effects.push("the NIC does not drain its receive buffer".to_owned());
     }
     if impairment.is_timed() {
         effects.push(match impairment.end() {

@@ -41,15 +41,16 @@ pub(crate) fn ignored_oversubscription(fabric: &Fabric<'_>) -> Option<String> {
         .product();
     let is_oversubscribed = settings.has_tiers() && settings.nodes > 1 && ratio > 1.0;
     if settings.sites > 1 {
-        let warning = "the formula counts the latency between sites, but not their bandwidth or the \
-                       windows that the distance needs; `fabricsim run` counts both";
+        let warning = "the formula counts the latency between sites, but not their bandwidth or the window \
+             limit over that distance; `fabricsim run` counts both";
         return Some(warning.to_owned());
     }
     if !is_oversubscribed {
         return None;
     }
     Some(format!(
-        "the formula ignores the {} oversubscription; what crosses it can take {} times as long",
+        "the formula ignores the {} oversubscription; traffic that crosses it can take {} times \
+         as long",
         Ratio(ratio),
         significant(ratio, 3)
     ))
@@ -69,8 +70,8 @@ pub(crate) fn text(scenario: &Scenario, estimates: &[Estimate]) -> String {
         sheet.plain("");
     }
     sheet.plain(
-        "The formula takes data-sheet rates, and knows no contention, impairment or software \
-         time; `run` does.",
+        "The formula uses data-sheet rates, and ignores contention, impairments and software \
+         time; `run` includes them.",
     );
     sheet.finish()
 }

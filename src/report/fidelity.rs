@@ -41,7 +41,7 @@ pub(crate) fn sentence(fidelity: &Fidelity) -> String {
     if fidelity.caveats.is_empty() {
         format!("Simulated at the {levels}.")
     } else {
-        format!("Simulated at the {levels}, with the caveats that the warnings give.")
+        format!("Simulated at the {levels}; see the warnings for caveats.")
     }
 }
 

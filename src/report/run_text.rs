@@ -246,7 +246,7 @@ fn bottleneck(sheet: &mut Sheet, summary: &Summary<'_>) {
             |workload: &Workload| matches!(workload.work, Work::Training(_) | Work::Trace(_));
         let only_sends = !summary.fabric.scenario.workloads.iter().any(computes);
         if busy < MOSTLY_BUSY && only_sends {
-            phrase += "; bandwidth is not what ranks mostly wait for";
+            phrase += "; ranks mostly wait for something other than bandwidth";
         }
         sheet.line("bottleneck", phrase);
     }
@@ -327,7 +327,7 @@ fn pauses_phrase(summary: &Summary<'_>) -> String {
         return String::new();
     };
     format!(
-        " on {}, for up to {} on one; those start at {}",
+        " on {}, for up to {} on one port; those pauses start at {}",
         counted(traffic.pause_logs.len() as u32, "port"),
         Duration::readable(paused.seconds()),
         pauses::origin(fabric, traffic, link, &whole).name(&fabric.topology)

@@ -105,7 +105,7 @@ pub(crate) fn workload_phrase(scenario: &Scenario, index: usize) -> String {
         Work::Flows(flows) if flows.is_poisson() => {
             let mean = Bytes::readable(flows.mean_bytes());
             format!(
-                "poisson flows of a mean {mean} at {} load",
+                "poisson flows with a mean size of {mean} at {} load",
                 flows.load.unwrap_or(Share::WHOLE)
             )
         }

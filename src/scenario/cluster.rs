@@ -373,25 +373,25 @@ impl Fabric {
         if self.planes > 1 && !self.has_tiers() && self.kind != FabricKind::Switch {
             return Err(Error::setting(
                 "planes",
-                format!("a {} fabric has one plane; leave the key out", self.kind),
+                format!("a {} fabric has one plane; remove this key", self.kind),
             ));
         }
         if self.uplink_bandwidth.0.len() > 2 {
             return Err(Error::setting(
                 "uplink_bandwidth",
-                "give at most two rates: the leaves', then the spines'",
+                "give at most two rates: one for the leaves, then one for the spines",
             ));
         }
         if self.oversubscription.0.len() > 2 {
             return Err(Error::setting(
                 "oversubscription",
-                "give at most two ratios: the leaves', then the spines'",
+                "give at most two ratios: one for the leaves, then one for the spines",
             ));
         }
         if self.kind == FabricKind::Graph && self.links.is_empty() {
             return Err(Error::setting(
                 "kind",
-                "a graph needs its cables; list them in fabric.links",
+                "a graph fabric needs a list of cables; set fabric.links",
             ));
         }
         Ok(())
@@ -427,7 +427,7 @@ impl Fabric {
             let is_new = seen.insert(host);
             if host.is_empty() || host.contains('/') || !is_new {
                 let message =
-                    format!("`{host}` cannot name a node; use distinct names without `/`");
+                    format!("`{host}` is not a valid host name; use distinct names without `/`");
                 return Err(Error::setting("hosts", message));
             }
         }
@@ -466,7 +466,11 @@ impl Fabric {
             idle.add("fabric", &keys, "fabric.sites is 1");
         }
         if self.kind == FabricKind::Switch && self.sites == 1 {
-            idle.add("fabric", &["routing"], "one switch offers one path");
+            idle.add(
+                "fabric",
+                &["routing"],
+                "a single switch has only one path between any two NICs",
+            );
         }
     }
 }
@@ -481,7 +485,7 @@ fn check_cables(cables: &[Cable]) -> Result<()> {
         if cable.between[0] == cable.between[1] {
             return Err(Error::setting(
                 format!("links.{index}.between"),
-                "both ends are one device; name two",
+                "both ends of the cable are the same device; name two different devices",
             ));
         }
     }

@@ -100,13 +100,18 @@ impl Collective {
         if !matches!(self.algorithm, Algorithm::Auto | Algorithm::Schedule) || self.barrier {
             return refuse(
                 "schedule",
-                "gives the algorithm and its order; remove `algorithm` and `barrier`".into(),
+                "a schedule already fixes the algorithm and the order of its steps; remove \
+                 `algorithm` and `barrier`"
+                    .into(),
             );
         }
         if program.op != self.op {
             return refuse(
                 "schedule",
-                format!("the file is of {0}; set op = \"{0}\"", program.op),
+                format!(
+                    "the schedule file implements {0}; set op = \"{0}\"",
+                    program.op
+                ),
             );
         }
         if program.ranks != ranks {
@@ -114,7 +119,8 @@ impl Collective {
             return refuse(
                 "schedule",
                 format!(
-                    "the file is for {wanted} GPUs, and the workload has {ranks}; give it {wanted}"
+                    "the schedule file is for {wanted} GPUs, but the workload has {ranks}; run \
+                     the workload on {wanted} GPUs"
                 ),
             );
         }

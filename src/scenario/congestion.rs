@@ -27,7 +27,8 @@ impl Pfc {
         if self.pause.is_some() && self.headroom.is_some() {
             return Err(Error::setting(
                 "headroom",
-                "is what the buffer has above `pause`; give only one of them",
+                "the headroom is the buffer space above `pause`, so each determines the other; \
+                 give only one of `pause` and `headroom`",
             ));
         }
         if let Some(pause) = self.pause

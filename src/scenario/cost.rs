@@ -77,7 +77,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for ByTier<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match toml::Value::deserialize(deserializer)? {
             toml::Value::Array(list) if list.is_empty() => Err(de::Error::custom(
-                "the list is empty; give a figure for each tier, from the NICs up",
+                "the list is empty; give a value for each tier, from the NICs up",
             )),
             list @ toml::Value::Array(_) => reread(list).map(Self::Each),
             figure => reread(figure).map(Self::All),

@@ -50,7 +50,9 @@ impl Design {
         for (network, prices) in &self.cost {
             let key = format!("cost.{network}");
             if !self.network.0.contains(network) {
-                let message = format!("{network} is not searched; add it to design.network");
+                let message = format!(
+                    "{network} is not among the networks to search; add it to design.network"
+                );
                 return Err(Error::setting(key, message));
             }
             let cost = Cost {
@@ -65,7 +67,8 @@ impl Design {
             Some(kind) => Err(Error::setting(
                 "kind",
                 format!(
-                    "a {kind} is not searched; use fat-tree, rail or rail-only, or else `sweep`"
+                    "`design` cannot search a {kind}; use fat-tree, rail or rail-only, or use \
+                     `sweep` instead"
                 ),
             )),
             None => Ok(()),

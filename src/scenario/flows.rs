@@ -135,7 +135,7 @@ impl Flows {
             if flow.from == flow.to {
                 return Err(Error::setting(
                     format!("flows.{index}.to"),
-                    "is the sender; name another rank",
+                    "is the same rank as the sender; name another rank",
                 ));
             }
             for &earlier in &flow.after {
@@ -155,7 +155,8 @@ impl Flows {
             return Ok(());
         }
         let (Some(load), Some(duration)) = (self.load, self.duration) else {
-            let message = "poisson needs `load`, such as \"50%\", and `duration`, such as \"10ms\"";
+            let message = "the poisson pattern needs `load`, such as \"50%\", and `duration`, such as \
+                 \"10ms\"";
             return Err(Error::setting("pattern", message));
         };
         if let Some(sizes) = &self.sizes {
@@ -194,8 +195,8 @@ impl Flows {
         else {
             return Ok(());
         };
-        let message =
-            "closes a cycle, in which each flow waits for the next and none can start; break it";
+        let message = "creates a dependency cycle, so none of the flows in the cycle can start; remove one \
+             dependency";
         Err(Error::setting(format!("flows.{first}.after"), message))
     }
 

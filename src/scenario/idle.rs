@@ -62,7 +62,11 @@ impl Scenario {
                 "recovery_delay",
                 "slow_restart",
             ];
-            idle.add("transport", &keys, "nothing can lose a packet");
+            idle.add(
+                "transport",
+                &keys,
+                "the scenario has no source of packet loss",
+            );
         }
         self.idle_variables(&mut idle);
         if self.library.model == LibraryModel::Textbook {

@@ -148,7 +148,7 @@ impl Impairment {
         if self.end.is_some() && self.duration.is_some() {
             return Err(Error::setting(
                 "duration",
-                "says the same as `end`; keep one of them",
+                "`duration` and `end` both set when the impairment ends; keep only one of them",
             ));
         }
         if self.end.is_some_and(|end| end <= self.start) {
@@ -163,7 +163,8 @@ impl Impairment {
         }) {
             return Err(Error::setting(
                 "every",
-                "needs an `end` or a `duration`, and must be longer than the fault, and 1us or more",
+                "the period needs an `end` or a `duration`, and must be longer than the \
+                 impairment and at least 1us",
             ));
         }
         within("bandwidth_share", self.bandwidth_share.0, 1e-6..=1.0)?;
@@ -175,7 +176,8 @@ impl Impairment {
             return Err(Error::setting(
                 "burst",
                 format!(
-                    "bursts of {burst} cannot lose {}; raise it",
+                    "a mean burst length of {burst} is too short to give a loss rate of {}; raise \
+                     `burst`",
                     Share(self.packet_loss())
                 ),
             ));
@@ -185,13 +187,13 @@ impl Impairment {
 
     pub(super) fn idle_keys(&self, table: &str, idle: &mut IdleKeys) {
         if self.packet_loss() == 0.0 {
-            idle.add(table, &["burst"], "there is no loss");
+            idle.add(table, &["burst"], "the impairment has no loss");
         }
         if self.is_harmless() {
             idle.add(
                 table,
                 &["on", "start", "end", "duration", "every"],
-                "nothing is impaired there",
+                "the impairment does not change any link",
             );
         }
     }

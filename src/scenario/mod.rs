@@ -208,7 +208,8 @@ impl Scenario {
     pub(crate) fn check(&self) -> Result<()> {
         if self.format != FORMAT {
             let message = format!(
-                "this release reads format {FORMAT}, not {}; install a newer one",
+                "this release of fabricsim reads scenario format {FORMAT}, not {}; install a \
+                 newer one",
                 self.format
             );
             return Err(Error::setting("format", message));
@@ -233,8 +234,8 @@ impl Scenario {
         self.check_switches()?;
         self.check_foreground_workload()?;
         if self.metric != Metric::Time && self.measured_flows().is_none() {
-            let message =
-                "is a figure of flows, and no workload in the foreground has any; use time";
+            let message = "this metric is a statistic of flow completion times, but no foreground workload \
+                 has flows; use `time`";
             return Err(Error::setting("metric", message));
         }
         check_each("impairment", &self.impairments, Impairment::check)?;
@@ -268,21 +269,25 @@ impl Scenario {
         let fabric = &self.fabric;
         let paths = u64::from(fabric.planes) * u64::from(self.transport.entropies);
         if fabric.routing == Routing::Entropy && paths > MAX_PATHS {
-            let message =
-                format!("with all planes that passes the limit of {MAX_PATHS} paths; use fewer");
+            let message = format!(
+                "entropies × planes exceeds the limit of {MAX_PATHS} paths; use fewer \
+                     entropies or planes"
+            );
             return Err(Error::setting("transport.entropies", message));
         }
         let Some(pool) = fabric.shared_buffer else {
             return Ok(());
         };
         if self.transport.flow_control == FlowControl::Credit {
-            let message = "credits are for a port's own buffer; use fabric.buffer, or pfc";
+            let message = "credit-based flow control needs a buffer per port; use fabric.buffer, or \
+                 flow_control = \"pfc\"";
             return Err(Error::setting("fabric.shared_buffer", message));
         }
         let packet = (self.transport.mtu.0 + self.transport.header.0) as f64;
         let least = Bytes((packet / fabric.alpha.min(1.0)).ceil() as u64);
         if pool < least {
-            let message = format!("must give a queue room for a packet; use {least} or more");
+            let message =
+                format!("is too small for a queue to hold one packet; use {least} or more");
             return Err(Error::setting("fabric.shared_buffer", message));
         }
         Ok(())
@@ -343,7 +348,8 @@ impl Scenario {
         if self.workloads.iter().all(|workload| workload.background) {
             return Err(Error::setting(
                 "workload.0.background",
-                "every workload would repeat for ever; keep one in the foreground",
+                "all workloads are in the background, so the run would never end; keep one in the \
+                 foreground",
             ));
         }
         Ok(())

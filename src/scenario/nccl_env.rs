@@ -324,8 +324,8 @@ impl Scenario {
             .filter(|name| !KNOWN.contains(&name.as_str()))
         {
             let reason = match closest(name, KNOWN) {
-                Some(meant) => format!("it is not modelled, though {meant} is"),
-                None => "it is not modelled".to_owned(),
+                Some(meant) => format!("this variable is not modelled, though {meant} is"),
+                None => "this variable is not modelled".to_owned(),
             };
             idle.add("library.env", &[name], &reason);
         }

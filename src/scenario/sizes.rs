@@ -40,7 +40,8 @@ impl Sizes {
                     return Ok(());
                 }
                 Err(
-                    "the sizes and their cumulative shares must both rise, and the shares end at 100%",
+                    "the sizes and their cumulative shares must both increase, and the last share \
+                     must be 100%",
                 )
             }
             Self::Named(_) | Self::Samples(_) => Ok(()),

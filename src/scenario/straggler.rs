@@ -68,7 +68,7 @@ impl Straggler {
         if self.slowdown < 1.0 {
             return Err(Error::setting(
                 "slowdown",
-                "multiplies the compute time; write 1.2 for 20% longer",
+                "is a factor on the compute time; write 1.2 for 20% longer",
             ));
         }
         within("slowdown", self.slowdown, 1.0..=MAX_SLOWDOWN)?;
@@ -80,7 +80,11 @@ impl Straggler {
 
     pub(super) fn idle_keys(&self, table: &str, scenario: &Scenario, idle: &mut IdleKeys) {
         if self.noise.0 == 0.0 {
-            idle.add(table, &["noise_per", "noise_scope"], "there is no noise");
+            idle.add(
+                table,
+                &["noise_per", "noise_scope"],
+                "the straggler has no noise",
+            );
         }
         let mut kinds = scenario.workloads.iter().map(Workload::kind);
         let computes =
@@ -89,7 +93,7 @@ impl Straggler {
             idle.add(
                 table,
                 &["slowdown", "noise"],
-                "no workload computes; `delay` makes a rank late",
+                "no workload has compute time; use `delay` to make a rank start late",
             );
         }
     }

@@ -214,7 +214,7 @@ impl Transformer {
             (None, _) if expert_keys.iter().all(Option::is_none) => Ok(()),
             (None, _) => Err(Error::setting(
                 "experts",
-                "is missing, and other keys describe experts; set it",
+                "is missing, but other keys describe experts; set the number of experts",
             )),
         }
     }

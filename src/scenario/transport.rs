@@ -202,7 +202,7 @@ impl Transport {
             idle.add("transport", &["trimming"], "no buffer overflows");
         }
         if self.is_ultra_ethernet() && (self.slow_restart || self.recovery_delay > Duration::ZERO) {
-            let reason = "Ultra Ethernet has its own answer to a loss";
+            let reason = "Ultra Ethernet has its own loss recovery";
             idle.add("transport", &["slow_restart", "recovery_delay"], reason);
         }
         if is_unbounded && self.pfc.pause.is_none() {
@@ -234,7 +234,7 @@ impl Transport {
             idle.add(
                 "transport",
                 &["queue_pairs"],
-                "only ECMP gives each its own path",
+                "only ECMP routing gives each queue pair its own path",
             );
         }
         if !self.slow_restart {
@@ -248,7 +248,7 @@ impl Transport {
             idle.add(
                 "transport",
                 &["max_timeout"],
-                "transport.timeout is above it",
+                "transport.timeout is already above this limit",
             );
         }
         if self.queue_pair_cache.is_none() {
@@ -267,7 +267,8 @@ impl Transport {
         within("queue_pairs", self.queue_pairs, 1..=MAX_QUEUE_PAIRS)?;
         within("entropies", self.entropies, 1..=MAX_ENTROPIES)?;
         if self.recovery == Recovery::GoBackN && (self.trimming || self.is_ultra_ethernet()) {
-            let message = "trimming, nscc and rccc take packets in any order; use selective";
+            let message = "trimming, nscc and rccc need a receiver that accepts packets out of order; use \
+                 selective";
             return Err(Error::setting("recovery", message));
         }
         in_table("pfc", self.pfc.check())?;
@@ -275,7 +276,7 @@ impl Transport {
         if self.queue_pair_cache.is_some() && self.queue_pair_miss == Duration::ZERO {
             return Err(Error::setting(
                 "queue_pair_cache",
-                "needs the cost of a miss; set transport.queue_pair_miss, such as \"500ns\"",
+                "needs the time of a cache miss; set transport.queue_pair_miss, such as \"500ns\"",
             ));
         }
         within("retries", self.retries, 0..=MAX_RETRIES)?;

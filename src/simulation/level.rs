@@ -190,7 +190,9 @@ impl Needs {
             !self.steers_chunks && fabric.scenario.engine.chosen_by == Chooser::User;
         let risk =
             engine::chunk_risk(fabric).filter(|_| is_plain_request && self.are_packets_quick())?;
-        Some(format!("{risk}, and packets are quick here"))
+        Some(format!(
+            "{risk}, and the packet level is fast for this scenario"
+        ))
     }
 
     fn can_run_coarsely(&self) -> bool {

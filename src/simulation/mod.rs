@@ -121,7 +121,8 @@ impl Slot<'_> {
             outcome.time = run_end.saturating_since(start);
             outcome.rank_finishes = vec![run_end; self.ranks.len()];
             outcome.warnings.push(format!(
-                "background workload {} did not finish once, so its time is only how long it ran",
+                "background workload {} did not finish once, so its reported time is only how \
+                 long it ran",
                 job.number()
             ));
         } else {
@@ -129,8 +130,8 @@ impl Slot<'_> {
         }
         if self.stall_watch.skipped_passes > 0 {
             outcome.warnings.push(format!(
-                "background workload {} was not simulated while all others waited for a timeout, \
-                 so the counters lack that traffic",
+                "background workload {} was not simulated while all other workloads waited for a \
+                 timeout, so the counters omit its traffic in that time",
                 job.number()
             ));
         }
@@ -347,7 +348,7 @@ impl<'a> Simulation<'a> {
             waits.push(format!("and {more} more"));
         }
         Error::job_failed(format!(
-            "deadlock at {}: work is left and nothing can move\n  {}",
+            "deadlock at {}: work remains, but nothing can make progress\n  {}",
             self.runtime.now(),
             waits.join("\n  ")
         ))

@@ -141,7 +141,8 @@ impl<'a, 'b> Tree<'a, 'b> {
         }
         if self.wiring.scenario.fabric.pod_leaves.is_some() {
             let message = format!(
-                "{pod_leaves} would part a node's {rails} rails; use a multiple of {rails}"
+                "{pod_leaves} leaves per pod would split a node's {rails} rails between pods; use \
+                 a multiple of {rails}"
             );
             return Err(Error::setting("fabric.pod_leaves", message));
         }
@@ -199,7 +200,8 @@ impl<'a, 'b> Tree<'a, 'b> {
         if exact.fract() != 0.0 {
             let switch = TIER_NAMES[usize::from(tier)];
             self.wiring.warn(format!(
-                "each {switch} needs {exact:.2} uplinks of {}, so it has {count} scaled to {}",
+                "each {switch} needs {exact:.2} uplinks of {}, which is not a whole number, so it \
+                 has {count} scaled to {}",
                 nominal.in_bits(),
                 rate.in_bits()
             ));

@@ -73,8 +73,8 @@ fn connect_groups(
     let group_cables = groups[0].len() * global_ports;
     if other_groups > group_cables {
         let message = format!(
-            "a group has {group_cables} cables for {other_groups} other groups; \
-             make the groups larger"
+            "a dragonfly group has only {group_cables} global cables for {other_groups} other \
+             groups; make the groups larger"
         );
         return Err(Error::setting("fabric.pod_leaves", message));
     }

@@ -108,7 +108,7 @@ impl<'a> Names<'a> {
         match (self.nodes.get(host), self.rails.get(part)) {
             (Some(&node), Some(&rail)) => Ok(End::Nic(topology.nic(node, rail))),
             (Some(_), None) => Err(format!(
-                "`{name}` is no NIC; write `{host}/nic0`, or raise node.nics"
+                "`{name}` is not a NIC; write `{host}/nic0`, or raise node.nics"
             )),
             (None, _) if is_nic_name => Err(format!(
                 "there is no node `{host}`; raise fabric.nodes, or list it in fabric.hosts"

@@ -18,7 +18,8 @@ impl Topology {
         if own.is_empty() {
             let gpu = self.name(self.gpu(rank));
             return Err(Error::input(format!(
-                "no route from {gpu}: it reaches no NIC with a cable; add one, or leave it out"
+                "no route from {gpu}: it reaches no NIC with a cable; add a cable, or leave that \
+                 GPU out of the workload"
             )));
         }
         Ok(own.iter().map(|&index| self.nic(node, index)).collect())
@@ -121,8 +122,8 @@ impl Topology {
         let to = self.name(ends.to);
         let message = match ends.nics {
             Some((exit, entry)) => format!(
-                "no route from {from} to {to} by way of {} and {}: \
-                 the fabric does not join them; add links, or move the ranks",
+                "no route from {from} to {to} by way of {} and {}: the fabric does not connect \
+                 those NICs; add links, or move the ranks",
                 self.name(exit),
                 self.name(entry)
             ),

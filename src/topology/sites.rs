@@ -42,7 +42,7 @@ pub(super) fn build(
     }
     wiring.topology.diameter += LINKS_THROUGH_BORDERS;
     if fabric.site_distance.is_none() {
-        let warning = "fabric.site_distance is not set, so the sites are next to each other";
+        let warning = "fabric.site_distance is not set, so there is no distance between the sites";
         wiring.warn(warning.to_owned());
     }
     let trees = sites[0].len();

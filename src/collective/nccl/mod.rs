@@ -127,8 +127,8 @@ fn allowed_methods(communicator: Communicator<'_>, call: Call) -> Result<Vec<Met
     let op = call.op;
     let function = op.nccl_name();
     Err(Error::input(format!(
-        "NCCL_ALGO and NCCL_PROTO in library.env leave no algorithm for {op} on these {} ranks, so \
-         NCCL fails; allow one, as by adding `;{function}:ring` to NCCL_ALGO",
+        "NCCL_ALGO and NCCL_PROTO in library.env leave no algorithm for {op} on these {} ranks, \
+         so NCCL fails; allow an algorithm, for example by adding `;{function}:ring` to NCCL_ALGO",
         communicator.layout.members()
     )))
 }

@@ -81,17 +81,17 @@ pub(crate) fn handover(fabric: &Fabric<'_>) -> Option<&'static str> {
     let is_early = |timeout| timeout < fabric.limits.round_trip && !transport.is_ultra_ethernet();
     Some(
         if transport.congestion_control == CongestionControl::Dcqcn {
-            "DCQCN reacts to single packets"
+            "DCQCN reacts to individual packets"
         } else if fabric.buffers_drop {
-            "buffers can drop single packets"
+            "buffers can drop individual packets"
         } else if transport.queue_pair_cache.is_some() {
-            "the queue-pair cache misses for single packets"
+            "queue-pair cache misses affect individual packets"
         } else if transport.timeout.fixed().is_some_and(is_early) {
             "transport.timeout is shorter than the longest round trip"
         } else if nics_forward && scenario.workloads.len() > 1 {
             "several workloads share a ring or torus"
         } else if nics_forward && fabric.has_buffers {
-            "flow control acts in a ring or torus"
+            "flow control is used in a ring or torus"
         } else {
             return None;
         },
@@ -101,11 +101,11 @@ pub(crate) fn handover(fabric: &Fabric<'_>) -> Option<&'static str> {
 /// Why chunks are now and then over 5% off in such a scenario, even without a caveat, if they are.
 pub(crate) fn risk(fabric: &Fabric<'_>) -> Option<&'static str> {
     if fabric.has_sudden_outages() {
-        Some("an outage catches single packets")
+        Some("the result depends on which packets an outage drops")
     } else if fabric.scenario.workloads.len() > 1 {
-        Some("the order of single packets can decide how workloads share a link")
+        Some("the order of individual packets can decide how workloads share a link")
     } else if fabric.scenario.fabric.kind == FabricKind::Torus {
-        Some("a torus spreads single packets over paths that cross")
+        Some("a torus spreads individual packets over paths that cross")
     } else {
         None
     }
@@ -155,20 +155,20 @@ pub(super) fn caveats_after(
     let mut caveats = Vec::new();
     if counters.pauses == 0 && may_lack_credits(fabric, traffic) {
         caveats.push(format!(
-            "a link has too few credits for its length, and short messages may use them up; the \
+            "a link has too few credits for its latency, and short messages may use them up; the \
              chunk level may be off by a round trip, so {ADVICE}"
         ));
     }
     if evidence.has_cut_trains(fabric.scenario) && counters.timeouts > 0 {
         caveats.push(format!(
-            "an outage ended in timeouts, which hang on the very packets that it caught; the \
+            "an outage caused timeouts, which depend on exactly which packets were dropped; the \
              chunk level may be off by a timeout, so {ADVICE}"
         ));
     }
     if evidence.has_late_acks && fabric.scenario.transport.timeout.fixed().is_some() {
         caveats.push(format!(
-            "queues outlast transport.timeout, so a NIC would resend what is only late; the chunk \
-             level leaves that out, so {ADVICE}"
+            "queueing delay exceeds transport.timeout, so a real NIC would retransmit packets \
+             that are only late; the chunk level does not model that, so {ADVICE}"
         ));
     }
     caveats
@@ -204,7 +204,7 @@ pub(crate) fn caveat_on_job(
         return None;
     }
     Some(format!(
-        "a workload lasts for fewer than {FEWEST_PACKET_TIMES} packets, so their order on shared \
-         links shows; the chunk level may be off, so {ADVICE}"
+        "a workload lasts for fewer than {FEWEST_PACKET_TIMES} packets, so the packet order on \
+         shared links affects its time; the chunk level may be off, so {ADVICE}"
     ))
 }

@@ -207,7 +207,7 @@ impl FlowEngine<'_> {
         match obstacle {
             Obstacle::Down(link) => {
                 let link = topology.link_name(link);
-                format!("{link} is down, and routing has found no way round it")
+                format!("{link} is down, and routing has found no alternative path")
             }
             Obstacle::Dropping(link) => format!("{} loses every packet", topology.link_name(link)),
             Obstacle::Paused(link) => {
@@ -219,8 +219,8 @@ impl FlowEngine<'_> {
 
     pub(super) fn lost_too_often(&self, failure: Failure) -> Error {
         let cause = format!(
-            "the path loses {} of its packets; \
-             mend it, or raise transport.retries or transport.timeout",
+            "the path loses {} of its packets; reduce the loss, or raise transport.retries or \
+             transport.timeout",
             Share(failure.loss)
         );
         self.gave_up(failure.ends, failure.backoff, &cause)
@@ -230,7 +230,7 @@ impl FlowEngine<'_> {
         let topology = &self.fabric.topology;
         let (from, to) = ends.nics.unwrap_or((ends.from, ends.to));
         Error::job_failed(format!(
-            "at {}, {} gave up sending to {} after {backoff}, so {} waits for good: {cause}",
+            "at {}, {} gave up sending to {} after {backoff}, so {} will never finish: {cause}",
             self.queue.now(),
             topology.name(from),
             topology.name(to),

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 /// In a smaller window, one short packet more or less is worth over 6%.
 const FEWEST_WINDOW_PACKETS: u64 = 16;
-const ADVICE: &str = "check it with a finer --level, if need be on a smaller cluster";
+const ADVICE: &str = "check it with a finer --level, on a smaller cluster if necessary";
 
 /// Why the flow level cannot run the scenario at all, if it cannot.
 ///
@@ -77,9 +77,10 @@ pub(crate) fn refusal(fabric: &Fabric<'_>) -> Option<String> {
     {
         "DCQCN's byte counter, `transport.dcqcn.increase_bytes`, needs the packet level"
     } else if queue_pair_cache.is_some() {
-        "the misses of transport.queue_pair_cache need the packet level"
+        "transport.queue_pair_cache needs the packet level"
     } else if scenario.fabric.buffer.is_some() && is_unguarded {
-        "buffers that drop what does not fit need the packet level"
+        "finite buffers without flow control or congestion control drop packets, and so need the \
+         packet level"
     } else {
         return None;
     };
@@ -135,35 +136,39 @@ pub(super) enum Caveat {
 impl Caveat {
     fn reason(self) -> &'static str {
         match self {
-            Self::SmallWindow => "the window holds so few packets that the flow level may be off",
+            Self::SmallWindow => {
+                "the transport window holds so few packets that the flow level may be inaccurate"
+            }
             Self::SlowRestart => {
-                "the flow level ends each slow restart with its collective, though it may last \
-                 into the next"
+                "the flow level ends a slow restart when its collective ends, though a real slow \
+                 restart may continue into the next collective"
             }
             Self::BarrierInPipeline => {
-                "the flow level gives every step between a pipeline's barriers its slowest hop"
+                "in a pipelined collective with barriers, the flow level gives every step the \
+                 time of the slowest hop"
             }
             Self::UsersSchedule => {
-                "the flow level lets a schedule's steps share their connection, where they really \
-                 go one after another"
+                "the flow level runs a schedule's steps concurrently on their connection, though \
+                 they really run one after another"
             }
             Self::Outage => {
-                "an outage caught traffic, and the flow level may be off by a timeout for each"
+                "an outage interrupted traffic, and the flow level may be off by one timeout per \
+                 outage"
             }
             Self::NeedlessTimeouts => {
-                "the round trip outlasts transport.timeout, so packets that are not lost are sent \
-                 again, and the flow level may be far off about what that costs"
+                "the round-trip time exceeds transport.timeout, which causes spurious \
+                 retransmissions, and the flow level may misjudge their cost by a wide margin"
             }
             Self::SharedNode => {
-                "workloads share the links of a node, where the flow level may be far off for the \
-                 smaller one"
+                "workloads share the links of a node, so the flow level may be far off for the \
+                 smaller workload"
             }
             Self::ContendedForwarding => {
-                "the flow level serves a forwarding NIC's own traffic in one queue with the traffic \
-                 that passes, where a real NIC lets them take turns"
+                "the flow level puts a forwarding NIC's own traffic and its transit traffic in \
+                 one queue, whereas a real NIC serves them round robin"
             }
             Self::LumpUnderFlowControl => {
-                "the flow level does not pause or mark the connections of so large an all-to-all"
+                "the flow level does not model pauses or ECN marks in an all-to-all this large"
             }
         }
     }

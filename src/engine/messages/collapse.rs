@@ -26,9 +26,9 @@ impl UnderWay {
             return Ok(());
         }
         Err(Error::job_failed(format!(
-            "at {now}, the queues hold over {MOST_WINDOWS} windows of the connection from {} to {}: \
-             timeouts resend packets that are only waiting, so the network has collapsed; raise \
-             transport.timeout, or lower transport.window",
+            "at {now}, the queues hold over {MOST_WINDOWS} windows of the connection from {} to \
+             {}: timeouts retransmit packets that are only queued, so the network has collapsed \
+             under congestion; raise transport.timeout, or lower transport.window",
             topology.name(self.ends.from),
             topology.name(self.ends.to),
         )))

@@ -10,8 +10,8 @@ use crate::topology::Ends;
 use crate::units::{Bytes, Duration, Instant};
 
 /// Why a sender gave up whose packets were not lost.
-pub(crate) const HELD_UP: &str = "its packets are not lost, but wait in queues or pauses for longer \
-     than that; raise transport.timeout or transport.max_timeout, or lower transport.window";
+pub(crate) const HELD_UP: &str = "the packets are not lost, but queueing or pauses delay them for longer than the timeouts; \
+     raise transport.timeout or transport.max_timeout, or lower transport.window";
 
 id_type! {
     /// A reliable, ordered connection from one GPU to another.

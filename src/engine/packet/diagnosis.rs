@@ -52,11 +52,11 @@ fn gave_up(
     let topology = &fabric.topology;
     let cause = match loss {
         Some(Loss::Outage(link, Outage::Down)) => format!(
-            "{} is down, and routing has found no way round it",
+            "{} is down, and routing has found no alternative path",
             topology.link_name(link)
         ),
         Some(Loss::Outage(link, Outage::NicDrops | Outage::NicPauses)) => format!(
-            "{} is stalled, and drops all that it is sent",
+            "{} is stalled, and drops every packet that it receives",
             topology.name(topology.ends(link).1)
         ),
         Some(Loss::FullBuffer(link)) => format!(
@@ -65,14 +65,14 @@ fn gave_up(
             topology.link_name(link)
         ),
         Some(Loss::Random) => format!(
-            "the path loses {} of its packets; mend it, or raise transport.retries or \
+            "the path loses {} of its packets; reduce the loss, or raise transport.retries or \
              transport.timeout",
             Share(connection.path_loss)
         ),
         None => HELD_UP.to_owned(),
     };
     Error::job_failed(format!(
-        "at {now}, {} gave up sending to {} after {}, so {} waits for good: {cause}",
+        "at {now}, {} gave up sending to {} after {}, so {} will never finish: {cause}",
         topology.name(nics.sender.address.device),
         topology.name(nics.receiver.address.device),
         sender.timer.backoff,
@@ -104,9 +104,9 @@ fn check_class(cluster: &Cluster<'_>, class: Priority, now: Instant) -> Result<(
     let cycle = walk.into_iter().skip_while(|&earlier| earlier != link);
     let names: Vec<String> = cycle.map(|link| fabric.topology.link_name(link)).collect();
     Err(Error::job_failed(format!(
-        "deadlock by {now}: each of these links is paused until the next one moves, and the last \
-         waits for the first\n  {}\nUse a fabric without cycles, such as a fat-tree, or a smaller \
-         transport.window, or turn flow control off.",
+        "deadlock by {now}: these links form a pause cycle, in which each link is paused until \
+         the next one drains, and the last waits for the first\n  {}\nUse a fabric without \
+         cycles, such as a fat-tree, or a smaller transport.window, or turn flow control off.",
         names.join("\n  ")
     )))
 }

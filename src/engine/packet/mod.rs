@@ -220,7 +220,7 @@ impl Network for PacketNetwork<'_> {
             .links_stalled_for_good()
             .map(|link| topology.link_name(link));
         names
-            .map(|name| format!("{name} is paused by a NIC that does not drain"))
+            .map(|name| format!("{name} is paused by a NIC that does not drain its receive buffer"))
             .collect()
     }
 

@@ -100,7 +100,10 @@ pub(super) fn training(fabric: &Fabric<'_>, training: &Training, gpus: &[u32]) -
     };
     Ok(Estimate {
         bandwidth_s: run.total_s,
-        formula: "the same passes, with each transfer by its closed form".to_owned(),
+        formula:
+            "the step's forward and backward passes, with each transfer timed by its closed-form \
+             formula"
+                .to_owned(),
         training: Some(Box::new(estimate)),
         ..Estimate::default()
     })

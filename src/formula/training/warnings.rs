@@ -50,8 +50,9 @@ pub(crate) fn training_warnings(
 
 fn straddling_warning(estimate: &TrainingEstimate) -> Option<String> {
     Some(format!(
-        "some {} groups straddle two scale-up domains, and so talk over the fabric; placement = \
-         \"aligned\" keeps each in one, if `gpus` leaves some to spare",
+        "some {} groups straddle two scale-up domains, and so communicate over the fabric; \
+         placement = \"aligned\" keeps each group in one domain, if `gpus` leaves enough GPUs \
+         unused",
         estimate.straddling?
     ))
 }

@@ -26,8 +26,9 @@ pub(super) fn verdict(result: &Acceptance<'_>) -> String {
     if let Some(size) = result.passes_from() {
         let size = size.to_string().replace(' ', "");
         lines.push(format!(
-            "Only smaller sizes miss. There software latency and NCCL's choice of algorithm \
-             count, which the model knows least well; --min-size {size} leaves them out."
+            "Only smaller sizes fall short. Those sizes depend on software latency and NCCL's \
+             choice of algorithm, where the model is least accurate; --min-size {size} leaves \
+             them out."
         ));
     }
     if result.is_understated() {
@@ -71,23 +72,28 @@ fn bandwidth_sentence(result: &Acceptance<'_>) -> Option<String> {
 
 pub(super) fn model_error(scenario: &Scenario, result: &Acceptance<'_>) -> String {
     if scenario.library.model != LibraryModel::Nccl {
-        return "The scenario has no software costs, so no real cluster reaches it; include a GPU \
-                preset."
+        return "The scenario has no software costs, so no real cluster can reach its bandwidth; \
+             include a GPU preset."
             .to_owned();
     }
     let band = result
         .largest_checked()
         .map_or(Band::overall(), |largest| largest.band);
     let caution = match result.criteria.tolerance {
-        Some(share) if share.0 < band.p90 => ", so a miss at this tolerance may be the model's",
-        None if band.tolerance > LOOSE_TOLERANCE => ", so a run to larger sizes would tell more",
+        Some(share) if share.0 < band.p90 => {
+            ", so a miss at this tolerance may be the model's error"
+        }
+        None if band.tolerance > LOOSE_TOLERANCE => {
+            ", so a test with larger sizes would be more conclusive"
+        }
         _ => "",
     };
     let median = percent(band.median);
     let p90 = percent(band.p90);
     format!(
-        "On such systems and at the largest size here, the model's own error is {median} in the \
-         median and over {p90} for one row in ten, at sites that it was not fitted to{caution}."
+        "For such systems at the largest size here, the model's own error has a median of \
+         {median} and exceeds {p90} for one row in ten, measured at sites that the model was not \
+         fitted to{caution}."
     )
 }
 
@@ -117,7 +123,8 @@ pub(super) fn conclusion(result: &Acceptance<'_>, diagnosis: &Diagnosis) -> Stri
     let seen = diagnosis.findings.iter().find(|finding| finding.is_in_log);
     let first = seen.map(|finding| {
         format!(
-            "NCCL's debug lines show {}; fix that first, or the scenario if it is by design. ",
+            "NCCL's debug lines show {}; fix that first, or update the scenario if it is \
+             intended. ",
             finding.name
         )
     });
@@ -128,17 +135,19 @@ pub(super) fn conclusion(result: &Acceptance<'_>, diagnosis: &Diagnosis) -> Stri
              its variables, or run the test again."
                 .to_owned()
         }
-        0 if seen.is_some_and(|finding| finding.is_likely) => "It explains the times.".to_owned(),
+        0 if seen.is_some_and(|finding| finding.is_likely) => {
+            "That finding explains the times.".to_owned()
+        }
         0 => "No single cause explains the times. Suspect several faults, a disturbed run, or a \
               scenario that is not this cluster."
             .to_owned(),
         _ if needs_no_fault && seen.is_none() => {
-            "NCCL's choice of algorithm would explain the times with sound hardware, so test that \
-             first:"
+            "NCCL's choice of algorithm would explain the times with healthy hardware, so test \
+             that first:"
                 .to_owned()
         }
-        1 if seen.is_none() => "One cause fits best. This would confirm it:".to_owned(),
-        _ if seen.is_some() => "These fit the times too:".to_owned(),
+        1 if seen.is_none() => "One cause fits best. This test would confirm it:".to_owned(),
+        _ if seen.is_some() => "These causes also fit the times:".to_owned(),
         count => format!("The log cannot tell {count} causes apart. These tests would:"),
     };
     first.unwrap_or_default() + &rest

@@ -21,21 +21,26 @@ pub(super) fn sentences(hosts: &Hosts<'_>) -> Vec<String> {
     }
     if !possible.is_empty() {
         let names = some_of(possible);
-        sentences.push(format!("The logs point to {names}, but do not settle it."));
+        sentences.push(format!(
+            "The logs point to {names}, but are not conclusive."
+        ));
     }
     if !hosts.slow_paths.is_empty() {
         sentences.push(format!(
-            "These hosts are fast with others and slow together, so look at the links between \
-             them: {}.",
+            "These hosts are fast with other hosts but slow with each other, so check the links \
+             between them: {}.",
             sets(&hosts.slow_paths)
         ));
     }
     if hosts.suspects.is_empty() && hosts.runs.iter().all(|run| run.is_slow) {
-        sentences.push("Every set of hosts is slow, so the cause is common to them.".to_owned());
+        sentences
+            .push("Every set of hosts is slow, so the cause is common to all hosts.".to_owned());
     }
     if !hosts.next_runs.is_empty() {
         let runs = sets(&hosts.next_runs);
-        sentences.push(format!("To settle the doubt, run the test on {runs}."));
+        sentences.push(format!(
+            "To get a conclusive answer, run the test on {runs}."
+        ));
     }
     sentences
 }

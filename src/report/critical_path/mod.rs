@@ -20,8 +20,8 @@ const CULPRIT_HEADER: [&str; 5] = ["culprit", "kind", "cost", "share", "what hap
 const KIND_HEADER: [&str; 4] = ["critical path", "time", "share", "most at"];
 /// The table leaves out a kind of time that is less than this share of the run.
 const LEAST_SHOWN: f64 = 1e-4;
-const COSTS: &str =
-    "A culprit's cost is what the same random draw gains when that one thing is sound.";
+const COSTS: &str = "A culprit's cost is the time saved when only that culprit is healthy, with the same random \
+     draws.";
 
 #[derive(Serialize)]
 pub(crate) struct PathReport {

@@ -107,8 +107,8 @@ impl<'a> Answer<'a> {
         }
         let mut figures = self.frontiers().into_iter().map(|(_, figure)| figure);
         let mut frontier = Section::new("The alternatives").text(
-            "A fabric is on the line if no other simulated fabric is both cheaper and faster. Error \
-             bars are 95% intervals, for the fabrics that had several draws.",
+            "A fabric is on the line if no other simulated fabric is both cheaper and faster. \
+             Error bars are 95% intervals, for the fabrics that had several repeats.",
         );
         if let Some(figure) = figures.next() {
             frontier = frontier.figure(&figure);

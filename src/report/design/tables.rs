@@ -111,10 +111,10 @@ impl Answer<'_> {
             .iter()
             .copied()
             .filter(|entry| is_wanted(entry));
-        let note = "Ratios are the oversubscription of the leaves, and then of the spines. Each \
-                    fabric has its best routing. What is wasted is the GPU time beyond the \
-                    fastest fabric's. A figure with \"or more\" is a lower bound, which \
-                    ruled the fabric out without a simulation.";
+        let note = "Ratios are the oversubscription of the leaves, and then of the spines. Each fabric \
+             is shown with its best routing. Wasted GPU time is the time beyond that of the \
+             fastest fabric. A value with \"or more\" is a lower bound, which ruled the fabric \
+             out without a simulation.";
         Table::new(title, &header, shown.map(row).collect(), note)
     }
 
@@ -205,8 +205,8 @@ impl Answer<'_> {
             "cost",
             "power",
         ];
-        let note = "A tier's cost and power are those of its switches and of the cables below them. \
-                    The links of several planes share one cable.";
+        let note = "The cost and power of a tier cover its switches and the cables below those switches. \
+             The links of several planes share one cable.";
         Table::new("Bill of materials", &header, rows, note)
     }
 
@@ -238,7 +238,8 @@ impl Answer<'_> {
             .filter(|_| !kinds.is_empty())
             .map(row)
             .collect();
-        let note = "The choice is first. Routing is taken to know of the failed cable, and to go round it.";
+        let note = "The chosen fabric is listed first. Routing is assumed to detect the failed cable and \
+             avoid it.";
         Table::new(
             format!("The {} if things go worse", self.time_name()),
             &header,
@@ -274,7 +275,7 @@ impl Answer<'_> {
             "against the fastest fabric",
             "against running alone",
         ];
-        let note = "A job in the background has the time of its mean pass.";
+        let note = "The time of a background job is the mean time of one pass.";
         Table::new(
             "Each job on the choice",
             &header,
@@ -295,7 +296,8 @@ impl Answer<'_> {
             format!("At acceptance: nccl-tests of {ACCEPTANCE_SIZE} on all GPUs"),
             &["collective", "expected busbw", "demand at least"],
             self.design.acceptance.iter().map(row).collect(),
-            "The demand allows for the model's measured error, as `fabricsim accept` does.",
+            "The required bandwidth allows for the model's measured error, as `fabricsim accept` \
+             does.",
         )
     }
 

@@ -71,7 +71,7 @@ impl Answer<'_> {
             .reduce(f64::min)
         {
             Some(slowdown) => format!(
-                "every cheaper one takes at least {} longer than the fastest",
+                "every cheaper fabric takes at least {} longer than the fastest",
                 percent(slowdown)
             ),
             None => "none is cheaper".to_owned(),
@@ -97,8 +97,8 @@ impl Answer<'_> {
         let fabrics = counted(self.ranking.entries.len() as f64, "candidate");
         let mut text = match self.ranking.rule {
             Rule::TotalCost => format!(
-                "The choice has the least total cost of {fabrics}: the network, its power, and the \
-                 GPU time that it wastes beside the fastest"
+                "The choice has the least total cost of {fabrics}: the network, its power, and \
+                 the GPU time that it wastes compared with the fastest fabric"
             ),
             Rule::MaxSlowdown(limit) => format!(
                 "The choice is the cheapest of {fabrics} within {} of the fastest",
@@ -150,7 +150,7 @@ impl Answer<'_> {
             _ if cost.kilowatt_hour.is_some()
                 && self.choice.candidate.inventory.network_watts.is_none() =>
             {
-                "[power] gives no part's watts, so cost.kilowatt_hour has no effect"
+                "[power] gives no power for any part, so cost.kilowatt_hour has no effect"
             }
             (None, _) => "cost.switch is not set, so switches count as free",
             (_, None) => "cost.cable is not set, so cables count as free",
@@ -162,7 +162,7 @@ impl Answer<'_> {
     fn chance_warning(&self) -> Option<String> {
         let (name, draws) = self.design.close_call.as_ref()?;
         Some(format!(
-            "{name} is too close a call for its {}; more --repeats may change the choice",
+            "{name} is too close to call with {}; more --repeats may change the choice",
             counted(*draws as f64, "draw")
         ))
     }
@@ -172,8 +172,8 @@ impl Answer<'_> {
         let slowdown = finer.time_s / finer.fastest_s - 1.0;
         self.prefers(self.fastest, slowdown).then(|| {
             format!(
-                "at the {0} level the choice takes {1} longer than the fastest, which would change \
-                 the choice; search again with --level {0}",
+                "at the {0} level the chosen fabric takes {1} longer than the fastest, which \
+                 would change the choice; search again with --level {0}",
                 finer.level,
                 percent(slowdown)
             )
@@ -201,8 +201,8 @@ impl Answer<'_> {
             let (_, slowdown) = setback.outcome.as_ref().ok()?;
             (*slowdown > NOTABLE_SLOWDOWN).then(|| {
                 format!(
-                    "with {} the choice takes {} longer; if that is usual on your cluster, put it in \
-                     the scenario and search again",
+                    "with {} the chosen fabric takes {} longer; if that is usual on your cluster, \
+                     add it to the scenario and search again",
                     setback.kind,
                     percent(*slowdown)
                 )
@@ -227,7 +227,7 @@ impl Answer<'_> {
                     .map_or(f64::INFINITY, |outcome| outcome.0);
                 self.prefers(entry, ours_s / its_s - 1.0).then(|| {
                     format!(
-                        "with {}, {} is the better buy than the choice",
+                        "with {}, {} is a better buy than the chosen fabric",
                         its.kind, rival.name
                     )
                 })
@@ -251,7 +251,8 @@ impl Answer<'_> {
             return None;
         }
         Some(format!(
-            "the choice goes by the time of the whole run, but {} takes {} longer than on the fastest fabric",
+            "the choice is based on the time of the whole run, but {} takes {} longer than on the \
+             fastest fabric",
             workload_name(scenario, worst),
             percent(slowdown)
         ))

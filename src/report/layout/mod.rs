@@ -368,8 +368,8 @@ impl Answer<'_> {
         let Some(choice) = self.choice() else {
             return Page::new(title, self.obstacle().unwrap_or_default());
         };
-        let legend = "The network's share is the time in which the busiest GPU waits for transfers, \
-                      on scale-up links or on the fabric.";
+        let legend = "The network's share is the time during which the busiest GPU waits for transfers, on \
+             scale-up links or on the fabric.";
         let layouts = Section::new("The fastest layouts")
             .table(&HEADER, self.rows(choice))
             .text(legend)

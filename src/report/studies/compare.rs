@@ -109,13 +109,14 @@ impl ComparisonView<'_> {
         };
         let is_slight = is_significant && (ratio - 1.0).abs() < MODEL_ERROR;
         let caveat = if is_slight {
-            "\nThat is beyond noise, but within the 2% to which chunks stand in for packets."
+            "\nThat difference is beyond noise, but within the chunk level's 2% error against the \
+             packet level."
         } else {
             ""
         };
         let subject = match self.scenarios()[0].metric {
             Metric::Time => String::new(),
-            metric => format!("This is by the flows' {}. ", metric.name()),
+            metric => format!("The metric is the flows' {}. ", metric.name()),
         };
         format!("{subject}{finding}\nB / A = {ratio:.4} ({basis}).{caveat}")
     }

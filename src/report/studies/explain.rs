@@ -13,8 +13,8 @@ use crate::study::repeats::Summary;
 use crate::units::Duration;
 use serde::Serialize;
 
-const ORDER: &str = "Causes are added in this order, on the same random draws. Where two interact, \
-                     the later is charged.";
+const ORDER: &str = "Causes are added in this order, with the same random draws. Where two causes interact, the \
+     extra time is attributed to the later one.";
 const HEADER: [&str; 6] = ["cause", "time", "95%", "share", "", "what it is"];
 const BAR_WIDTH: f64 = 24.0;
 /// Within this share of the formula's time, the simulation is said to agree with it.

@@ -131,7 +131,8 @@ pub(super) fn section(topology: &Topology, run: &Run) -> Section {
         return section.text("No port had a queue when it was sampled.");
     };
     section = section.text(format!(
-        "The deepest queue sampled was {}, at {}. Pooled links share a queue, shown per link.",
+        "The deepest queue sampled was {}, at {}. Links that are simulated as one pool share a \
+         queue, whose depth is shown per link.",
         Bytes::readable(peak(depths)),
         topology.link_name(*link)
     ));

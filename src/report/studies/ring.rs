@@ -206,7 +206,8 @@ pub(crate) fn json(summary: &Summary<'_>, run: &Run) -> Result<Value> {
         return Err(Error::setting("fabric.nodes", message));
     }
     if summary.fabric.level == Level::Flow {
-        let message = "the flow level has no single messages to show; use chunk or packet";
+        let message =
+            "the flow level has no individual messages to show; use the chunk or packet level";
         return Err(Error::setting("engine.level", message));
     }
     let collectives = collectives(&first_channel(run));

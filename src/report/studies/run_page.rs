@@ -99,8 +99,8 @@ fn repeats(summary: &Summary<'_>) -> Option<Section> {
 
 fn load(summary: &Summary<'_>, explanation: &Explanation) -> Section {
     let mut section = Section::new("Load on the links").text(
-        "A line stands for all links between two boxes, both ways, and has the colour of the \
-         busiest.",
+        "Each line represents all links between two boxes, in both directions, and has the colour \
+         of the busiest link.",
     );
     if let Some(figure) = topology::fabric(summary, &critical_path::marks(summary, explanation)) {
         section = section.figure(&figure);

@@ -24,7 +24,7 @@ pub(super) fn network_lines(
 ) -> Vec<(&'static str, String)> {
     if let Found::Unbounded(point) = &plan.nic {
         let least = Rate(point.value).in_bits();
-        let phrase = format!("any rate will do, down to {least}, where the search ends");
+        let phrase = format!("any rate meets the target, down to {least}, where the search ends");
         return vec![("NIC", phrase)];
     }
     let mut lines = vec![("NIC", nic_phrase(plan, scenario))];
@@ -35,7 +35,8 @@ pub(super) fn network_lines(
             .map(|rate| rate.in_bits())
             .collect();
         let phrase = format!(
-            "{}: a faster NIC can miss the target, as when NCCL then picks another algorithm",
+            "{}: a faster NIC can miss the target, for example because NCCL then picks another \
+             algorithm",
             rates.join(", ")
         );
         lines.push(("but not", phrase));
@@ -51,8 +52,8 @@ pub(super) fn network_lines(
         lines.push(("bisection", phrase));
     }
     if !plan.tiers.is_empty() && !scenario.workloads[0].placement.is_scattered() {
-        let packed = "the job's nodes are neighbours; workload.placement = \"random\" asks more \
-                      of the uplinks";
+        let packed = "the job's nodes are neighbours; workload.placement = \"random\" puts more load on \
+             the uplinks";
         lines.push(("assumed", packed.to_owned()));
     }
     lines
@@ -120,7 +121,7 @@ pub(super) fn tolerance_lines(tolerance: &Tolerance) -> Vec<(&'static str, Strin
         let answer = |other: &OtherLimit| {
             let limit = other
                 .limit
-                .map_or("no way to meet it".to_owned(), tolerance.show);
+                .map_or("no value that meets the target".to_owned(), tolerance.show);
             (other.alternative, limit)
         };
         let answers: Vec<_> = tolerance.sensitivity.iter().map(answer).collect();

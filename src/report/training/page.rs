@@ -49,8 +49,8 @@ pub(crate) fn sections(summary: &Summary<'_>) -> Vec<Section> {
             ))
             .figure(&timeline(outcome, training.pp > 1))
             .text(
-                "Both show the first repeat. A pass includes the tensor, context and expert \
-                 collectives inside it.",
+                "Both figures show the first repeat. A pass includes its tensor-, context- and \
+                 expert-parallel collectives.",
             );
         sections.extend([step, over_time]);
     }

@@ -151,9 +151,11 @@ impl Planned<'_> {
         let cause = if is_compute_bound {
             "no network helps, so change the GPUs, the batch or the layout"
         } else if trial.stakes.drawn_timeouts > 0.0 {
-            "losses or outages end in timeouts, and `fabricsim explain` shows what they cost"
+            "losses or outages cause timeouts, and `fabricsim explain` shows what the timeouts \
+             cost"
         } else if matches!(self.answer, Answer::Network(_)) {
-            "latency, PCIe, scale-up links, impairments or stragglers set the rest"
+            "latency, PCIe, scale-up links, impairments or stragglers account for the remaining \
+             time"
         } else {
             "`fabricsim explain` shows what else costs time"
         };

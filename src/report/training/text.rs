@@ -189,7 +189,7 @@ pub(crate) fn assumptions(summary: &Summary<'_>) -> Vec<String> {
     if job.reused.calls > 0 {
         let reused = counted(job.reused.calls as f64, "collective");
         lines.push(format!(
-            "{reused} took the time of a like one, simulated ahead"
+            "{reused} reused the time of an identical collective that was simulated in advance"
         ));
     }
     lines

@@ -83,19 +83,21 @@ impl Training {
         if self.compression.0 < 1.0 {
             return Err(Error::setting(
                 "compression",
-                "is the size before over the size after; write 4 for a quarter",
+                "is the original size divided by the compressed size; write 4 to compress to a \
+                 quarter",
             ));
         }
         if self.steps.is_some_and(|steps| steps < self.sync_every) {
             let message = format!(
-                "no step would synchronize; use sync_every = {} or a multiple",
+                "is less than sync_every, so no step would synchronize; set steps to sync_every = \
+                 {} or a multiple",
                 self.sync_every
             );
             return Err(Error::setting("steps", message));
         }
         if self.zero > 0 && (self.sync_every > 1 || self.staleness > 0) {
-            let message = "sharded replicas must agree at every step; use zero = 0 with \
-                           `sync_every` or `staleness`";
+            let message = "ZeRO sharding needs a synchronization at every step; use zero = 0 with \
+                 `sync_every` or `staleness`";
             return Err(Error::setting("zero", message));
         }
         Ok(())
@@ -113,13 +115,14 @@ impl Training {
         if let Some((key, _)) = degrees.into_iter().find(|(_, degree)| *degree != 1) {
             return Err(Error::setting(
                 key,
-                "splits a model's layers; give a `model` in place of `parameters`",
+                "this parallelism needs the model's layer shapes; give a `model` instead of \
+                 `parameters`",
             ));
         }
         if self.compute_time.is_none() && self.tokens_per_gpu.is_none() {
             return Err(Error::setting(
                 "parameters",
-                "needs `tokens_per_gpu` or `compute_time` beside it",
+                "also needs `tokens_per_gpu` or `compute_time`",
             ));
         }
         Ok(())

@@ -14,7 +14,7 @@ impl Training {
     pub(super) fn check_layout(&self, model: &Transformer, gpus: u32) -> Result<()> {
         let (Some(sequence), Some(batch)) = (self.sequence, self.global_batch) else {
             let message =
-                "needs `sequence`, in tokens, and `global_batch`, in sequences per step, beside it";
+                "also needs `sequence` (in tokens) and `global_batch` (in sequences per step)";
             return Err(Error::setting("model", message));
         };
         let counts = [
@@ -59,7 +59,8 @@ impl Training {
         if order != each_once {
             return Err(Error::setting(
                 "order",
-                "list tp, cp, dp and pp once each; ep regroups the ranks of a stage",
+                "list tp, cp, dp and pp once each; leave out ep, which regroups the ranks of a \
+                 pipeline stage",
             ));
         }
         Ok(())
@@ -87,12 +88,14 @@ impl Training {
             );
             return Err(Error::setting("pp", message));
         }
-        let what = format!("{left}, the {gpus} GPUs over tp");
+        let what = format!("{left}, which is {gpus} GPUs / tp");
         must_divide("pp", self.pp, &what, left, |pp| pp <= model.layers)?;
 
         let left = left / self.pp;
-        let what =
-            format!("both the sequence of {sequence} and {left}, the {gpus} GPUs over tp and pp");
+        let what = format!(
+            "both the sequence length of {sequence} and {left}, which is {gpus} GPUs / (tp × \
+                 pp)"
+        );
         must_divide("cp", self.cp, &what, left, |cp| sequence.is_multiple_of(cp))?;
         if self.cp_exchange == ContextExchange::AllToAll {
             let own_heads = heads / self.tp;
@@ -115,15 +118,17 @@ impl Training {
         let what = format!("a stage's {gpus} GPUs");
         must_divide("expert_tp", expert_tp, &what, gpus, |_| true)?;
         if expert_tp != self.tp && self.tp > 1 && !self.sequence_parallel {
-            let message = "differs from tp, so each tensor rank must have tokens of its own; \
-                           set sequence_parallel = true";
+            let message = "differs from tp, which needs sequence parallelism so that each tensor-parallel \
+                 rank has its own tokens; set sequence_parallel = true";
             return Err(Error::setting("expert_tp", message));
         }
         let left = gpus / expert_tp;
-        let mut what =
-            format!("both the {experts} experts and {left}, a stage's GPUs over expert_tp");
+        let mut what = format!(
+            "both the {experts} experts and {left}, which is the GPUs of a pipeline stage / \
+                 expert_tp"
+        );
         if self.expert_tp.is_none() && self.tp > 1 {
-            what += ", which is tp unless you set it to 1";
+            what += " (expert_tp defaults to tp, and can be set to 1)";
         }
         must_divide("ep", self.ep, &what, left, |ep| experts.is_multiple_of(ep))
     }
@@ -143,8 +148,8 @@ impl Training {
         let least = 2 * self.pp;
         if micro_batches < least || !micro_batches.is_multiple_of(2) {
             let message = format!(
-                "gives {micro_batches} micro-batches a step, and dualpipe needs an even number \
-                 from {least}, twice pp; raise it"
+                "gives {micro_batches} micro-batches a step, and dualpipe needs an even number of \
+                 at least {least} (2 × pp); raise global_batch"
             );
             return Err(Error::setting("global_batch", message));
         }
@@ -176,7 +181,7 @@ impl Training {
         if self.pp == 1 && self.virtual_stages > 1 {
             return Err(Error::setting(
                 "virtual_stages",
-                "interleaves a pipeline; raise pp, or use 1",
+                "virtual stages need a pipeline to interleave; raise pp, or use 1",
             ));
         }
         let chunks = u64::from(self.pp) * u64::from(self.virtual_stages);
@@ -192,7 +197,7 @@ impl Training {
         let total: u64 = self.stage_layers.iter().copied().map(u64::from).sum();
         if self.stage_layers.len() as u64 != chunks || total != u64::from(layers) {
             let message = format!(
-                "list as many counts as pp × virtual_stages, which is {chunks}, with a sum of {layers} layers"
+                "list {chunks} layer counts (pp × virtual_stages), with a sum of {layers} layers"
             );
             return Err(Error::setting("stage_layers", message));
         }

@@ -314,7 +314,7 @@ impl Training {
             idle.add(
                 table,
                 &["bucket"],
-                "overlap is off, so all gradients go at once",
+                "overlap is off, so all gradients are reduced at once",
             );
         }
         if self.zero == 0 {
@@ -327,7 +327,7 @@ impl Training {
             if self.tokens_per_gpu.is_none() {
                 idle.add(table, &["total_tokens"], "tokens_per_gpu is not set");
             }
-            idle.add(table, TRANSFORMER_KEYS, "there is no model");
+            idle.add(table, TRANSFORMER_KEYS, "the workload has no `model`");
             return;
         }
         let reason = "with a model, global_batch and micro_batch set the tokens and passes";
@@ -365,7 +365,8 @@ impl Training {
             ];
             idle.add(table, &keys, "ep is 1");
         } else if self.expert_dispatch == Dispatch::AllToAll {
-            let reason = "all-to-all sends every copy of a token; only deepep gains by the limit";
+            let reason = "all-to-all dispatch sends a copy of a token to every expert; only deepep \
+                 benefits from a limit on nodes";
             idle.add(table, &["expert_nodes"], reason);
         }
     }

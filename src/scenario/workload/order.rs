@@ -78,7 +78,8 @@ impl JobOrder {
                 }
             }
         }
-        let cycle = "the workload waits for itself, directly or through others; remove one name";
+        let cycle = "the workload waits for itself, directly or through other workloads; remove a name \
+             from `after`";
         Self::try_new(workloads)
             .map(drop)
             .map_err(|job| refuse(job, cycle.to_owned()))

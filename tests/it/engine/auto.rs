@@ -91,9 +91,9 @@ fn the_chunk_level_hands_over_to_packets_and_says_why() {
                 "fabric.buffer=1MB",
                 "transport.flow_control=pfc",
             ],
-            "flow control acts",
+            "flow control is used",
         ),
-        (&[jobs], "packets are quick"),
+        (&[jobs], "the packet level is fast"),
     ];
     for (settings, reason) in cases {
         let mut args = vec!["--level", "chunk"];

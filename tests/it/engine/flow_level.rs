@@ -213,7 +213,7 @@ fn what_it_idealises_has_a_caveat() {
         permutation,
         FLOW,
     ];
-    assert_caveat(&run(LEAVES, &hidden), "cannot see");
+    assert_caveat(&run(LEAVES, &hidden), "could not detect");
 }
 
 #[test]

@@ -18,10 +18,10 @@ impl Ports<'_> {
         let cycle = find_cycle(&waits)?;
         let links: Vec<String> = cycle.into_iter().map(|port| self.name(port)).collect();
         Some(Error::job_failed(format!(
-            "deadlock by {now}: each of these links is paused until the next one moves, and the \
-             last waits for the first\n  {}\n\
-             Use a fabric without cycles, such as a fat-tree, or a smaller transport.window, or \
-             turn flow control off.",
+            "deadlock by {now}: these links form a pause cycle, in which each link is paused \
+             until the next one drains, and the last waits for the first\n  {}\nUse a fabric \
+             without cycles, such as a fat-tree, or a smaller transport.window, or turn flow \
+             control off.",
             links.join("\n  ")
         )))
     }
@@ -76,7 +76,8 @@ impl Ports<'_> {
     pub(crate) fn stalls(&self) -> impl Iterator<Item = String> {
         let stalled = self.arbiters.iter().filter(|arbiter| arbiter.is_stalled);
         let links = stalled.map(|arbiter| self.name(arbiter.port));
-        links.map(|link| format!("{link} is paused by a NIC that does not drain"))
+        links
+            .map(|link| format!("{link} is paused by a NIC that does not drain its receive buffer"))
     }
 }
 

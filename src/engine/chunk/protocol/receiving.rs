@@ -177,7 +177,7 @@ impl ChunkNetwork<'_> {
         }
         if !sizes_are_right {
             self.fail(self_check_failed(
-                "a message arrived with another size than was sent",
+                "a message arrived with a different size than was sent",
             ));
         }
     }

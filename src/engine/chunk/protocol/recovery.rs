@@ -138,7 +138,7 @@ impl ChunkNetwork<'_> {
         let ends = self.connections[id].ends;
         let (from, to) = ends.nics.unwrap_or((ends.from, ends.to));
         Error::job_failed(format!(
-            "at {}, {} gave up sending to {} after {}, so {} waits for good: {}",
+            "at {}, {} gave up sending to {} after {}, so {} will never finish: {}",
             self.now(),
             topology.name(from),
             topology.name(to),
@@ -156,7 +156,7 @@ impl ChunkNetwork<'_> {
         let ports = || route.wire_hops().map(|hop| self.hops[hop].port);
         if let Some(port) = ports().find(|&port| self.ports[port].is_down) {
             let link = self.ports.name(port);
-            return format!("{link} is down, and routing has found no way round it");
+            return format!("{link} is down, and routing has found no alternative path");
         }
         if let Some(stall) = self.ports.stalls().next() {
             return stall;
@@ -167,13 +167,13 @@ impl ChunkNetwork<'_> {
         }
         let loss = Share(route.losses.end_to_end());
         if loss.0 == 0.0 {
-            return "queues or outages on the path outlast the timeouts; \
-                    raise transport.timeout or transport.retries"
+            return "queueing or outages on the path last longer than the retransmission timeouts; \
+                 raise transport.timeout or transport.retries"
                 .to_owned();
         }
         format!(
-            "the path loses {loss} of its packets; \
-             mend it, or raise transport.retries or transport.timeout"
+            "the path loses {loss} of its packets; reduce the loss, or raise transport.retries or \
+             transport.timeout"
         )
     }
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 /// A point this close to the fastest counts as a match for it when costs are compared.
 const NEARLY_AS_FAST: f64 = 0.05;
-pub(super) const SINGLE_DRAWS: &str = "points rest on one random draw each, so their order may be \
-     chance; --repeats 20 or --within 2% gives error bars";
+pub(super) const SINGLE_DRAWS: &str = "points have only one random draw each, so their order may be due to noise; --repeats 20 or \
+     --within 2% gives error bars";
 const MOST_GROUPS: usize = 12;
 const MOST_TIES_NAMED: usize = 3;
 /// A point ties with the best if their intervals overlap, or come within this share of it.
@@ -225,7 +225,7 @@ impl Results<'_> {
         let phrases: Vec<String> = effects.into_iter().map(phrase).collect();
         let name = self.metric.name;
         format!(
-            "Changed alone, each moves the {name} by up to: {}.",
+            "Changed alone, each key moves the {name} by up to: {}.",
             phrases.join(", ")
         )
     }

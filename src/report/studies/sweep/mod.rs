@@ -432,8 +432,8 @@ impl<'a> Results<'a> {
         let counts = format!("{points}: {} reused, {} failed", self.reused, self.failed());
         if !is_merged {
             return format!(
-                "{counts}, {} still to run.\n\
-                 The last shard merges; a call without --shard finishes what is missing.\n",
+                "{counts}, {} still to run.\nThe last shard to finish merges the results; a call \
+                 without --shard finishes what is missing.\n",
                 self.missing()
             );
         }

@@ -110,7 +110,8 @@ fn dimension_of_gpus(grid: &Grid) -> Result<usize> {
         .filter(changes_gpus)
         .max_by_key(|&index| grid.dimensions[index].levels.len())
         .ok_or_else(|| {
-            let message = "all points have as many GPUs; sweep fabric.nodes, or name a swept key";
+            let message =
+                "all points have the same number of GPUs; sweep fabric.nodes, or name a swept key";
             Error::setting("figure.x", message)
         })
 }

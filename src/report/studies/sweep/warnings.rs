@@ -88,7 +88,7 @@ impl Results<'_> {
         }
         warnings.extend(shown.map(|group| self.warning(group)));
         if groups.len() > MOST_WARNINGS {
-            let more = "more points have warnings; `fabricsim run` shows those of one";
+            let more = "more points have warnings; `fabricsim run` shows the warnings of one point";
             warnings.push(more.to_owned());
         }
         warnings
@@ -100,7 +100,7 @@ impl Results<'_> {
         let first = self.grid.label(group.points[0]);
         let others = group.points.len() - 1;
         if others > 0 && group.numbers_differ {
-            format!("at {first}, and alike at {others} more: {text}")
+            format!("at {first}, and similarly at {others} more: {text}")
         } else if group.points.len() == self.records.len() {
             text.to_owned()
         } else if others == 0 {

@@ -4,7 +4,7 @@
 enum Kind {
     /// The channel's NIC at both ends.
     Channel(u16),
-    /// The same NICs, for the second of the channel's two trees.
+    /// The channel's NIC at both ends, for the second of the channel's two trees.
     SecondTree(u16),
     /// The NIC before the channel's own, by which an alternating ring enters odd islands.
     Alternated(u16),

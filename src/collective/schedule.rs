@@ -146,7 +146,8 @@ impl Need {
         }
     }
 
-    /// By how many messages it follows its stream, unless it waits for a fixed count.
+    /// The number of messages by which this need lags its stream, unless it waits for a fixed
+    /// count.
     pub(crate) fn lag(&self) -> Option<u32> {
         match self.per_message {
             0 => None,

@@ -25,7 +25,7 @@ pub(super) struct Dcqcn {
     next_cut: Option<Instant>,
     next_increase: Option<Instant>,
     increases_since_cut: u32,
-    /// What it has sent towards the next increase by the byte counter.
+    /// The bytes sent towards the byte counter's next rate increase.
     counted_bytes: u64,
 }
 

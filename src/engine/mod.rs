@@ -86,7 +86,7 @@ impl Plan {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Flow {
     pub(crate) job: JobId,
-    /// Its place among the job's flows.
+    /// The flow's index among the job's flows.
     pub(crate) number: u32,
     /// The sending and the receiving GPU, counted over the whole cluster.
     pub(crate) from: u32,
@@ -165,7 +165,7 @@ pub(crate) trait Engine {
     /// Who waits for what, in sentences. It is asked when nothing can move.
     fn waits(&self) -> Vec<String>;
 
-    /// Closes the books and checks them. A run that is cut short may have traffic under way.
+    /// Finalizes the counters and checks them. A run that is cut short may have traffic in flight.
     fn finish(self: Box<Self>, is_cut_short: bool) -> Result<Traffic>;
 }
 

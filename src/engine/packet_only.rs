@@ -4,7 +4,7 @@ use crate::fabric::Fabric;
 use crate::scenario::{Routing, Scenario, Work};
 use crate::units::Share;
 
-/// With fewer, a connection's paths are too far from an even spray.
+/// With fewer entropy values, a connection's paths are too far from an even spray.
 const FEWEST_ENTROPIES: u32 = 16;
 
 /// Why neither coarser level can run the scenario, if that is so.

@@ -74,9 +74,9 @@ pub(crate) struct MessageRecord {
     pub(crate) from: u32,
     pub(crate) to: u32,
     pub(crate) channel: u32,
-    /// Its place among the messages of its sender and channel. In a ring this is the step.
+    /// The message's index among those of its sender and channel. In a ring this is the step.
     pub(crate) index: u32,
-    /// Where its bytes lie in the collective's buffer.
+    /// The offset of the message's bytes in the collective's buffer.
     pub(crate) offset: u64,
     pub(crate) bytes: u64,
     pub(crate) merge: Merge,
@@ -143,11 +143,11 @@ impl Observation {
 pub(crate) struct Tally {
     /// The packets that it sent, without resends.
     pub(crate) packets: u64,
-    /// How often it was given a message while idle.
+    /// How often the connection was given a message while idle.
     pub(crate) busy_periods: u64,
-    /// Its NAKs and timeouts.
+    /// The connection's NAKs and timeouts.
     pub(crate) recoveries: u64,
-    /// How long it had something to deliver.
+    /// How long the connection had something to deliver.
     pub(crate) busy: Duration,
     /// `busy` is counted up to here.
     counted_until: Instant,

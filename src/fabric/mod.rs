@@ -51,7 +51,7 @@ pub(crate) struct Fabric<'a> {
     pub(crate) ultra_ethernet: UltraEthernet,
     /// Whether fabric ports hold real queues at every level. Ultra Ethernet's are only for packets.
     pub(crate) has_buffers: bool,
-    /// Whether those queues can overflow.
+    /// Whether the queues of fabric ports can overflow.
     pub(crate) buffers_drop: bool,
     /// The jitter of each of the scenario's impairments.
     pub(crate) delays: Vec<Option<Delays>>,

@@ -31,7 +31,8 @@ pub(super) struct Pool {
 
 /// One NIC, or switches that nothing tells apart.
 pub(super) struct Class {
-    /// Whether it passes on traffic for others. Switches do, and in some fabrics NICs do too.
+    /// Whether the devices of this class forward traffic. Switches do, and in some fabrics NICs do
+    /// too.
     pub(super) forwards: bool,
     /// The pools that lead from here to classes that forward.
     pub(super) exits: Vec<PoolId>,

@@ -18,7 +18,8 @@ const TIMEOUT_QUEUES: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct UltraEthernet {
-    /// That of the longest path without queues. Every flow uses it, near or far.
+    /// The round-trip time of the longest path without queues. Every flow uses this value, whatever
+    /// its own path.
     pub(crate) round_trip: Duration,
     /// A full packet on the wire.
     pub(crate) packet_bytes: f64,

@@ -26,7 +26,7 @@ struct Bottleneck {
 }
 
 impl Bottleneck {
-    /// That is the NIC if the flow crosses the fabric, and otherwise the GPU.
+    /// A flow's bottleneck is the NIC if the flow crosses the fabric, and otherwise the GPU.
     fn at(topology: &Topology, ends: Ends, side: Side) -> Self {
         let gpu = match side {
             Side::Sending => ends.from,

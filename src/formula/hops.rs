@@ -7,7 +7,7 @@ use crate::fabric::{Fabric, Router};
 use crate::scenario::{Algorithm, Op};
 use rustc_hash::FxHashMap;
 
-/// Of more hops than about this many, an even sample is looked at.
+/// With more hops than about this many, only an even sample is examined.
 const MOST_SAMPLED: usize = 2048;
 /// A walk up a tree, or through the rounds of halving, has about this many hops.
 const HOPS_PER_WALK: usize = 16;

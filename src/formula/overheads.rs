@@ -52,7 +52,8 @@ pub(crate) fn time_s(
     Ok(software.lead.seconds() + transfer_s(call, choice, load, peers, bare.bandwidth_s, hops_s))
 }
 
-/// From the first message to the last. The bytes take `wire_s`, and the longest chain `hops_s`.
+/// The time from the first message to the last. The bytes take `wire_s`, and the longest chain
+/// `hops_s`.
 fn transfer_s(call: Call, choice: Choice, load: Load, peers: f64, wire_s: f64, hops_s: f64) -> f64 {
     let hops = load.inner_hops + load.outer_hops;
     let slices = f64::from(choice.slices);

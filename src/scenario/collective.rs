@@ -49,7 +49,7 @@ keywords! {
 }
 
 impl Algorithm {
-    /// Whether it is built in, and can carry out the op.
+    /// Whether the algorithm is built in and implements the op.
     pub(crate) fn does(self, op: Op) -> bool {
         match self {
             Self::Auto | Self::Direct => true,

@@ -65,7 +65,7 @@ pub(crate) struct Flows {
     /// The `poisson` pattern's share of each NIC's rate, and for how long flows arrive.
     pub(crate) load: Option<Share>,
     pub(crate) duration: Option<Duration>,
-    /// What that pattern draws sizes from, in place of `size`.
+    /// The distribution of flow sizes in the `poisson` pattern. It replaces `size`.
     pub(crate) sizes: Option<Sizes>,
 }
 

@@ -78,7 +78,7 @@ impl Impairment {
         self.loss.0 + damaged * (1.0 - self.loss.0)
     }
 
-    /// When it first ends, by `end` or by `duration`.
+    /// When the impairment first ends, by `end` or by `duration`.
     pub(crate) fn end(&self) -> Option<Duration> {
         self.end
             .or(self.duration.map(|duration| self.start + duration))

@@ -70,7 +70,7 @@ use serde::{Deserialize, Serialize};
 /// The version of the scenario format that this release writes. It reads this one and all before
 /// it.
 const FORMAT: u32 = 1;
-/// Of one connection.
+/// The maximum number of paths of one connection.
 const MAX_PATHS: u64 = 4096;
 const MAX_REPEATS: u32 = 1_000_000;
 const LEAST_WITHIN: f64 = 1e-6;

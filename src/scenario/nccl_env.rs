@@ -90,7 +90,7 @@ impl EnvValue {
 /// One list in `NCCL_ALGO` or `NCCL_PROTO`, such as `allreduce:^tree`.
 #[derive(Debug, Clone, PartialEq)]
 struct Rule<T> {
-    /// It holds for all collectives unless it names one.
+    /// The collective that the rule applies to, or `None` for all collectives.
     op: Option<Op>,
     excludes: bool,
     /// Whether the usual items stay if the list leaves none.
@@ -143,7 +143,7 @@ impl<T: Copy + PartialEq> Allowed<T> {
         }])
     }
 
-    /// Those of `usual` that are allowed, and those of `on_request` that are named.
+    /// The items of `usual` that are allowed, and the items of `on_request` that are named.
     pub(crate) fn among(&self, op: Op, usual: Vec<T>, on_request: &[T]) -> Vec<T> {
         let mut rules = self.0.iter().rev();
         let Some(rule) = rules.find(|rule| rule.op.is_none_or(|named| named == op)) else {

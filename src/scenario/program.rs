@@ -7,7 +7,7 @@ use super::Op;
 pub(crate) struct ProgramSend {
     pub(crate) from: u32,
     pub(crate) to: u32,
-    /// Its size, in the program's chunks.
+    /// The size of the send, in the program's chunks.
     pub(crate) chunks: u32,
     /// The messages that must have reached its sender.
     pub(crate) after: Vec<u32>,
@@ -15,7 +15,7 @@ pub(crate) struct ProgramSend {
     pub(crate) depth: u32,
 }
 
-/// It has been run on symbolic data, and gives the right result.
+/// A schedule that has been run on symbolic data, and gives the right result.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Program {
     pub(crate) op: Op,

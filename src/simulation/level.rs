@@ -129,7 +129,7 @@ pub(crate) struct Needs {
     flow: Fit,
     /// The work of one repeat of the largest scenario.
     work: Work,
-    /// That scenario, in a study.
+    /// In a study, the largest scenario.
     largest: Option<Scenario>,
     /// The time of all repeats of all the scenarios at the packet level.
     total_packet_time: Duration,

@@ -86,7 +86,7 @@ pub(crate) fn time_alone(
 struct Slot<'a> {
     workload: &'a Workload,
     ranks: Vec<u32>,
-    /// When it starts. While it waits for other workloads, this is the earliest time for that.
+    /// When the workload starts. While it waits for other workloads, this is its earliest start.
     start: Instant,
     /// How many workloads must still end before it starts.
     awaited: usize,

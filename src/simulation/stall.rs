@@ -14,7 +14,7 @@ const SETTLING: Duration = Duration::from_micros(200);
 /// What one background workload has seen of the others' stall.
 #[derive(Default)]
 pub(super) struct StallWatch {
-    /// When it was first seen, and when it ends.
+    /// When the stall was first seen, and when it ends.
     stall: Option<(Instant, Instant)>,
     pub(super) skipped_passes: u64,
 }

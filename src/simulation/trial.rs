@@ -14,7 +14,7 @@ const FORECAST_MARGIN: f64 = 1.25;
 
 /// How the first repeat went at the chunk level.
 pub(super) enum Trial {
-    /// It ended within the budget, or failed.
+    /// The trial run finished within the budget, or failed.
     Ended(Box<Result<Run>>),
     OverBudget,
     /// The work is past one of the engine's own limits, or the input is bad.

@@ -21,7 +21,7 @@ pub(crate) struct Inventory {
     pub(crate) bisection_bytes_per_s: f64,
     /// The price of the switches, NICs and cables, if the scenario prices any of them.
     pub(crate) network_cost: Option<f64>,
-    /// What they draw, if the scenario says that of any of them.
+    /// The power of the network's parts, if the scenario gives the power of any part.
     pub(crate) network_watts: Option<f64>,
     pub(crate) gpu_watts: Option<f64>,
     pub(crate) per_tier: Vec<Tier>,
@@ -36,10 +36,10 @@ pub(crate) struct Tier {
     pub(crate) ports_used: usize,
     /// The rates of all the tier's cables together, in one direction.
     pub(crate) capacity_bytes_per_s: f64,
-    /// Of its switches and cables.
+    /// The cost of the tier's switches and cables.
     pub(crate) cost: Option<f64>,
     pub(crate) watts: Option<f64>,
-    /// Its cables, with each plane's lane as its share of one.
+    /// The tier's cables, counting each plane's lane as a fraction of one cable.
     #[serde(skip)]
     pub(crate) whole_cables: f64,
 }

@@ -101,7 +101,7 @@ pub(crate) struct Compute {
 }
 
 impl Compute {
-    /// What its time is multiplied by on a GPU whose experts get `load` times the mean.
+    /// The factor on this compute's time on a GPU whose experts get `load` times the mean.
     #[inline]
     pub(crate) fn factor(self, load: f64) -> f64 {
         1.0 + f64::from(self.expert_share) * (load - 1.0)

@@ -22,7 +22,7 @@ pub(super) struct Activations {
 }
 
 impl Activations {
-    /// These and the activations of the next layer.
+    /// Combines these activations with those of the next layer.
     pub(super) fn and(self, next: Self) -> Self {
         Self {
             kept: self.kept + next.kept,

@@ -29,7 +29,7 @@ impl Products {
 /// The rates that a GPU sustains, in FLOP/s and bytes per second.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Gpu {
-    /// Of products at 16 bits.
+    /// The FLOP/s of matrix multiplications at 16 bits.
     matrix_flops: f64,
     /// A product takes as long as if its result had this many more elements.
     matrix_ramp: f64,

@@ -9,7 +9,7 @@ use crate::scenario::{Dispatch, Op, Precision};
 
 /// Below 16 bits, DeepEP sends a byte for each element and a 32-bit scale for every 128 of them.
 const NARROW_BYTES_PER_ELEMENT: f64 = 1.0 + 1.0 / 32.0;
-/// With that goes a note of where the token came from (deepseek-ai/DeepEP@dd758ca).
+/// The bytes of metadata that record where a token came from (deepseek-ai/DeepEP@dd758ca).
 const SOURCE_BYTES: f64 = 16.0;
 
 impl Layers<'_> {

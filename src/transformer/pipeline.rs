@@ -30,16 +30,16 @@ pub(super) struct Turn {
     pub(super) chunk: u32,
     /// Counted among those that pass this chunk.
     pub(super) micro_batch: u32,
-    /// Whether it runs beside another micro-batch's pass, to hide the experts' exchanges.
+    /// Whether the pass overlaps another micro-batch's pass, to hide the experts' exchanges.
     pub(super) is_paired: bool,
-    /// Whether its result leaves only with that of the next turn, since the two run as one.
+    /// Whether the pass's result is sent only with that of the next slot, since the two run as one.
     pub(super) joins_next: bool,
 }
 
 /// Where one of a stage's chunks stands in the model.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Seat {
-    /// Its number in the model's order.
+    /// The chunk's number in the model's order.
     pub(super) chunk: u32,
     /// The way that its activations travel.
     pub(super) direction: Direction,

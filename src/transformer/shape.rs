@@ -174,7 +174,8 @@ impl Shape<'_> {
         Matrix::new(2.0 * self.hidden(), self.hidden() / self.tp)
     }
 
-    /// That matrix, the norms of its two inputs, and the norm before the output head.
+    /// The parameters of a multi-token prediction module's projection matrix, the norms of its two
+    /// inputs, and the norm before the output head.
     pub(super) fn mtp_parameters(&self) -> f64 {
         self.mtp_projection().weights() + 3.0 * self.norm_parameters()
     }

@@ -17,8 +17,8 @@ struct Slowdown {
 
 struct Rank {
     slowdown: Slowdown,
-    /// By `NoiseScope`. The first is the GPU's key and not the rank's, so that its draws do not
-    /// depend on the layout.
+    /// The random key for each `NoiseScope`. The first is the GPU's key and not the rank's, so that
+    /// its draws do not depend on the layout.
     keys: [Key; 2],
 }
 
@@ -85,7 +85,7 @@ impl Speeds {
         rank.slowdown.mean * rank.noise(NoisePeriod::Step, |key| key.with(step))
     }
 
-    /// The same while the rank works on one micro-batch, forward or backward.
+    /// The factor on a rank's compute time while it works on one micro-batch, forward or backward.
     pub(crate) fn factor_in_pass(&self, rank: usize, step: u32, pass: u32) -> f64 {
         let noise = self.ranks[rank].noise(NoisePeriod::Pass, |key| key.with(step).with(pass));
         self.factor(rank, step) * noise

@@ -10,7 +10,7 @@ use crate::units::Instant;
 pub(super) struct CollectiveJob<'a> {
     setting: Setting<'a>,
     call: Call,
-    /// These two are known once the job has started.
+    /// This field and the next are known once the job has started.
     operation: Option<OperationId>,
     choice: Option<Choice>,
     finishes: Vec<Instant>,

@@ -17,7 +17,8 @@ pub(crate) struct FlowOutcome {
     pub(crate) bytes: u64,
     pub(crate) start: Instant,
     pub(crate) finish: Instant,
-    /// What it would take alone on a healthy fabric. A background flow has no such figure.
+    /// The time that the flow would take alone on a healthy fabric. A background flow has no such
+    /// time.
     pub(crate) ideal_s: f64,
 }
 

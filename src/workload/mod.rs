@@ -51,7 +51,7 @@ impl Setting<'_> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct JobOutcome {
     pub(crate) start: Instant,
-    /// From the workload's start to its end.
+    /// The time from the workload's start to its end.
     pub(crate) time: Duration,
     /// The cluster's GPUs that it ran on.
     pub(crate) ranks: Vec<u32>,
@@ -71,7 +71,7 @@ pub(crate) struct JobOutcome {
 pub(crate) trait Job {
     fn start(&mut self, runtime: &mut Runtime<'_>) -> Result<()>;
 
-    /// Takes the news about a timer, operation or flow that the job started with this topic.
+    /// Handles the event of a timer, operation or flow that the job started with this topic.
     fn react(&mut self, runtime: &mut Runtime<'_>, topic: Topic, signal: Signal) -> Result<()>;
 
     fn is_done(&self) -> bool;

@@ -50,7 +50,7 @@ struct Wait {
     topic: Topic,
     /// An operation gives one signal for each member.
     signals_left: u32,
-    /// When it runs out, if it is a timer.
+    /// When the wait expires, if it is a timer.
     due: Option<Instant>,
     /// What has led to a timer's end, to a flow's start or to an operation's latest entry.
     trail: Trail,

@@ -59,7 +59,8 @@ struct Pricing<'a> {
     lead_s: f64,
     hop_s: ByReach<f64>,
     pause_s: f64,
-    /// It holds between nodes, which paces the whole call. On one node it holds there.
+    /// The minimum time between two messages. In a multi-node job it applies between nodes, which
+    /// paces the whole call. In a single-node job it applies within the node.
     spacing_s: f64,
 }
 

@@ -6,7 +6,7 @@ pub(super) const NVLS: NcclVersion = NcclVersion::two(17, 0);
 pub(super) const NVLS_TREE: NcclVersion = NcclVersion::two(18, 0);
 /// Fast rings between nodes run four times, and not twice.
 pub(super) const FOUR_COPIES: NcclVersion = NcclVersion::two(18, 0);
-/// That holds only below 16 channels.
+/// The four copies of `FOUR_COPIES` apply only below 16 channels.
 pub(super) const FEWER_COPIES: NcclVersion = NcclVersion::two(20, 0);
 /// A Simple tree keeps whole slots as its chunks.
 pub(super) const FULL_TREE_CHUNKS: NcclVersion = NcclVersion::two(20, 0);

@@ -19,7 +19,7 @@ const OLD_FASTEST_RING: f64 = 48.0;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Rings {
     pub(super) count: u32,
-    /// In bytes per second.
+    /// The rate of one ring, in bytes per second.
     pub(super) rate: f64,
     /// Whether the scale-up links are too slow for a relay in every ring.
     pub(super) must_alternate: bool,

@@ -120,7 +120,7 @@ pub(super) struct ByNodes([f64; 3]);
 impl ByNodes {
     const NO_LIMIT: Self = Self([f64::INFINITY; 3]);
 
-    /// In bytes per second.
+    /// The table's rate for that number of nodes, in bytes per second.
     pub(super) fn on(self, nodes: usize) -> f64 {
         self.0[nodes.clamp(1, 3) - 1] * GB_PER_S
     }

@@ -23,7 +23,7 @@ pub(crate) struct Train {
 pub(crate) enum Owner {
     /// Nothing can lose the train any more, so its message only has to count it in.
     Message(MessageId),
-    /// It is on its way from the GPU to the sending NIC.
+    /// The train is on its way from the GPU to the sending NIC.
     Fetch(MessageId),
     Flight(FlightId),
     /// A flight whose last packet will be lost on a link ahead.

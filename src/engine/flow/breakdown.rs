@@ -78,7 +78,8 @@ pub(crate) struct LinkLoad {
     pub(crate) link: LinkId,
     pub(crate) bytes: f64,
     pub(crate) busy_s: f64,
-    /// Whether it is a switch's port at its full rate, where traffic from several senders queues.
+    /// Whether the link is a switch port at its full rate, where traffic from several senders
+    /// queues.
     pub(crate) queues: bool,
 }
 
@@ -208,7 +209,7 @@ impl Streams<'_> {
         }
     }
 
-    /// From a stream's first byte until its last has left.
+    /// The time from a stream's first byte until its last byte has left.
     fn sending(&self, index: usize, coupling: Coupling) -> Times {
         let stream = &self.phase.streams[index];
         let mut times = Times {
@@ -232,7 +233,7 @@ impl Streams<'_> {
         times
     }
 
-    /// From a message's last byte until the receiver can use it.
+    /// The time from a message's last byte until the receiver can use the message.
     fn transit(&self, index: usize) -> Times {
         let stream = &self.phase.streams[index];
         let identity = &self.phase.identities[index];
@@ -248,7 +249,7 @@ impl Streams<'_> {
         }
     }
 
-    /// From a message's first byte until the receiver can use it.
+    /// The time from a message's first byte until the receiver can use the message.
     fn hop(&self, index: usize) -> Times {
         let mut times = self.transit(index);
         times.transfer_s += self.phase.dependences[index].message_s;

@@ -17,7 +17,7 @@ pub(super) struct Leg {
     pub(super) messages: f64,
     /// The size of one message, with the library's overhead.
     pub(super) bytes: f64,
-    /// The same with headers, which only the fabric carries.
+    /// The size of one message with packet headers, which only the fabric carries.
     pub(super) wire_bytes: f64,
     pub(super) packets: f64,
 }
@@ -82,7 +82,7 @@ impl Leg {
             .max(self.wire_bytes * self.route.fabric_byte_s)
     }
 
-    /// The same without the switches, which the sender does not see.
+    /// The time to send one message, ignoring the switches, which the sender does not see.
     #[inline]
     fn offering_s(&self) -> f64 {
         let route = &self.route;

@@ -33,7 +33,7 @@ impl Watch {
 #[derive(Default)]
 pub(super) struct Watches {
     all: Vec<Rc<Watch>>,
-    /// Those of the phase that is being compiled.
+    /// The sightings of the phase that is being compiled.
     open: Vec<Sighting>,
     sightings: usize,
 }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 #[derive(Clone, Copy)]
 struct MemberState {
-    /// When its software is ready to send, once it has entered.
+    /// When the member's software is ready to send, once the member has entered the operation.
     start: Option<Instant>,
     milestones_left: u32,
 }
@@ -18,7 +18,7 @@ pub(super) struct Operation {
     pub(super) plan: PlanId,
     pub(super) compiled: Rc<Compiled>,
     pub(super) token: Token,
-    /// By phase. A phase has none once all its milestones are reached.
+    /// The transfer of each phase. A phase has none once all its milestones are reached.
     pub(super) transfers: SmallVec<[Option<TransferId>; 1]>,
     members: SmallVec<[MemberState; 2]>,
     unfinished_members: u32,

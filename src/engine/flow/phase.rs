@@ -22,7 +22,8 @@ pub(super) struct Hop {
     /// How many hops lead to it.
     pub(super) depth: u16,
     pub(super) begins_path: bool,
-    /// Whether it serves the queue of the stream's connection, which then deals with it.
+    /// Whether this hop serves the queue of the stream's connection, so that the connection
+    /// accounts for the hop.
     pub(super) is_behind_queue: bool,
     /// Whether discarded packets cross it. A receiving NIC passes none on.
     pub(super) carries_resends: bool,
@@ -40,7 +41,7 @@ pub(super) struct Usage {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Stream {
     pub(super) messages: f64,
-    /// With headers.
+    /// The size of one message, with packet headers.
     pub(super) bytes: f64,
     /// The bytes that each of its connections sends, which is what takes turns at a port.
     pub(super) turn_bytes: f64,
@@ -49,13 +50,14 @@ pub(super) struct Stream {
     pub(super) window: f64,
     /// Without queues.
     pub(super) round_trip_s: f64,
-    /// From when it is ready until it can be sent, which is the time of its relay if it has one.
+    /// The time from when a message is ready until it can be sent, which is the time of its relay
+    /// if it has one.
     pub(super) lead_s: f64,
-    /// From leaving the last queue until the receiver can use it.
+    /// The time from leaving the last queue until the receiver can use the message.
     pub(super) latency_s: f64,
-    /// How long its busiest port needs for all the phase's traffic.
+    /// How long the stream's busiest port needs for all the phase's traffic.
     pub(super) bottleneck_s: f64,
-    /// How long it needs for the share of its last sender.
+    /// How long the stream needs for the share of its last sender.
     pub(super) last_sender_s: f64,
     pub(super) gate: u32,
     pub(super) hops: Range<u32>,
@@ -68,7 +70,8 @@ pub(super) struct Dependence {
     pub(super) inputs: Range<u32>,
     /// The least time to send one message.
     pub(super) message_s: f64,
-    /// In a pipeline: the most time for that, if it meets all other streams of its phase.
+    /// In a pipeline: the longest time to send one message, if the stream meets all other streams
+    /// of its phase.
     pub(super) bottleneck_s: f64,
     /// How many messages it may be ahead of their delivery.
     pub(super) slots: f64,
@@ -120,9 +123,9 @@ pub(super) struct Repair {
 /// What a stream counts as.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Identity {
-    /// Its number in the schedule, unless it stands for many sends to everyone.
+    /// The stream's number in the schedule, unless it stands for many sends to everyone.
     pub(super) number: Option<u32>,
-    /// Its connection between NICs, if it has one.
+    /// The stream's connection between NICs, if it has one.
     pub(super) connection: Option<ConnectionName>,
     pub(super) ends: Option<Ends>,
     /// Whether that connection outlasts the operation.
@@ -185,15 +188,15 @@ impl<T: Copy> Lists<T> {
 pub(super) struct Phase {
     pub(super) streams: Vec<Stream>,
     pub(super) identities: Vec<Identity>,
-    /// By stream, unless no stream is coupled.
+    /// The dependence of each stream. Empty if no stream is coupled.
     pub(super) dependences: Vec<Dependence>,
-    /// By stream, unless no route loses packets.
+    /// The loss repair of each stream. Empty if no route loses packets.
     pub(super) repairs: Vec<Repair>,
     pub(super) groups: Vec<Group>,
     pub(super) inputs: Vec<u32>,
     pub(super) hops: Vec<Hop>,
     pub(super) ports: Vec<PortId>,
-    /// By port.
+    /// The usage of each port.
     pub(super) usages: Vec<Usage>,
     pub(super) gates: Vec<Gate>,
     /// A milestone is reached when all its streams are delivered.

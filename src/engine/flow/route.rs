@@ -52,9 +52,10 @@ pub(super) struct JitterSource {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Obstacle {
     Down(LinkId),
-    /// It loses every packet, or leads to a stalled NIC that does.
+    /// The link loses every packet, or leads to a stalled NIC that drops them.
     Dropping(LinkId),
-    /// It leads to a stalled NIC under flow control, so nothing is lost and nobody times out.
+    /// The link leads to a stalled NIC under flow control, so nothing is lost and no sender times
+    /// out.
     Paused(LinkId),
 }
 
@@ -63,7 +64,7 @@ pub(super) enum Obstacle {
 pub(super) struct Blockage {
     pub(super) ends: Ends,
     pub(super) obstacle: Obstacle,
-    /// Its first timeout.
+    /// The blocked connection's first timeout.
     pub(super) timeout: Duration,
     /// The share of its messages that the sender can send into the gap. Until then a NAK may still
     /// save the timeout.
@@ -90,7 +91,7 @@ pub(super) struct Route {
     /// The seconds per byte at its slowest port outside the fabric, and in the fabric.
     pub(super) host_byte_s: f64,
     pub(super) fabric_byte_s: f64,
-    /// The same at the ports of its NIC alone.
+    /// The seconds per byte at the NIC's own ports.
     pub(super) nic_byte_s: f64,
     /// The most that its NIC sends, if it has one.
     pub(super) line_rate: f64,
@@ -98,7 +99,7 @@ pub(super) struct Route {
     pub(super) latency_s: f64,
     /// The seconds per byte of the first packet, which every hop stores before it forwards it.
     pub(super) forwarding_byte_s: f64,
-    /// From the sender's NIC until the acknowledgement is back, without queues.
+    /// The round-trip time from the sender's NIC until the ACK is back, without queues.
     pub(super) round_trip_s: f64,
     pub(super) window_bytes: f64,
     /// The least seconds per byte of payload that the library allows.
@@ -160,7 +161,7 @@ impl<'a> Routes<'a> {
         self.router.avoid_links_down_at(time);
     }
 
-    /// It is an error if the cluster as built has no route.
+    /// Finds the route between `ends`. Returns an error if the cluster as built has none.
     pub(super) fn find(
         &mut self,
         ends: Ends,

@@ -10,7 +10,8 @@ pub(super) struct Step {
     pub(super) end_s: f64,
     /// One over its length.
     pub(super) per_s: f64,
-    /// Whether it is far longer than the waits in queues, so that their order does not matter.
+    /// Whether the step is far longer than the queueing delays, so that their order does not
+    /// matter.
     pub(super) is_coarse: bool,
 }
 

@@ -45,7 +45,8 @@ impl Stepper {
 }
 
 impl FlowEngine<'_> {
-    /// A transfer has news: a gate has opened, a hold has ended, or its route has changed.
+    /// A transfer's state has changed: a gate has opened, a hold has ended, or its route has
+    /// changed.
     pub(super) fn wake(&mut self, id: TransferId) {
         let now = self.queue.now();
         let now_s = now.seconds();

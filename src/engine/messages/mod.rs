@@ -55,9 +55,9 @@ struct Transfer {
     connection: ConnectionId,
     /// What is sent on, and by which connection, once a relay has the message.
     after_relay: Option<Box<(ConnectionId, Outgoing)>>,
-    /// Whether it went to the relay in two parts, so that one more delivery is due.
+    /// Whether the message went to the relay in two parts, so that one more delivery is due.
     awaits_second_part: bool,
-    /// Whether its connection lasts only while it has messages.
+    /// Whether the message's connection lasts only while it has messages.
     has_temporary_connection: bool,
     record: Option<RecordId>,
 }

@@ -128,7 +128,7 @@ pub(crate) trait Network {
     /// The most data that one event moves, from which the work of a run is forecast.
     fn largest_unit(&self, shape: StreamShape, is_contended: bool) -> Bytes;
 
-    /// Whether it would gain from `promise_no_other_connections`.
+    /// Whether the network would gain from `promise_no_other_connections`.
     fn gains_from_knowing_connections(&self) -> bool {
         false
     }
@@ -136,7 +136,7 @@ pub(crate) trait Network {
     /// Promises that no more connections will be opened. Nothing has been sent yet.
     fn promise_no_other_connections(&mut self) {}
 
-    /// Whether that promise has shown that nothing can ever hold the connection up.
+    /// Whether `promise_no_other_connections` has shown that nothing can ever delay the connection.
     fn is_never_contended(&self, _: ConnectionId) -> bool {
         false
     }

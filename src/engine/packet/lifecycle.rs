@@ -43,7 +43,7 @@ pub(super) struct Connection {
     pub(super) last_delivery: Instant,
     /// The share of packets that the worst path loses.
     pub(super) path_loss: f64,
-    /// By `Packet::path`. An old path stays, since packets may still be on it.
+    /// The paths, indexed by `Packet::path`. An old path stays, since packets may still be on it.
     fabric_paths: SmallVec<[ListedPath; 1]>,
     node_paths: SmallVec<[ListedPath; 2]>,
     /// `None` inside a node.
@@ -94,7 +94,7 @@ impl Connection {
 
 #[derive(Default)]
 pub(super) struct Connections {
-    /// These have the ids of their entries in the directory.
+    /// Each connection has the id of its entry in the directory.
     pub(super) all: Arena<ConnectionId, Connection>,
     opened: u64,
     /// A closed connection stays until its last acknowledgement and its last duplicate have ended.

@@ -74,7 +74,7 @@ pub(super) struct PacketNetwork<'a> {
     watches: Watches,
     has_jitter: bool,
     sample_interval: Option<Duration>,
-    /// These two count events.
+    /// This field and the next are measured in events.
     next_tick: u64,
     next_cycle_search: u64,
 }

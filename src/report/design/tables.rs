@@ -15,7 +15,7 @@ pub(super) struct Table {
     pub(super) title: String,
     pub(super) header: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,
-    /// It stands under the table on a page.
+    /// A note that an HTML page shows under the table.
     pub(super) note: &'static str,
 }
 

@@ -73,7 +73,7 @@ fn formula_parts(summary: &Summary<'_>) -> Vec<(String, f64)> {
 /// A row of the waterfall.
 struct Step {
     cause: String,
-    /// It is rounded to the clock's picosecond.
+    /// The step's time, rounded to the clock's picosecond.
     time_s: f64,
     margin: String,
     meaning: String,

@@ -105,7 +105,7 @@ fn parts_phrase(trial: &Trial) -> String {
 }
 
 impl Planned<'_> {
-    /// That of the trials which the answer rests on.
+    /// The fidelity of the trials on which the answer rests.
     pub(crate) fn fidelity(&self) -> Fidelity {
         let found: Vec<&Found> = match &self.answer {
             Answer::Network(plan) => std::iter::once(&plan.nic).chain(&plan.tiers).collect(),

@@ -56,7 +56,7 @@ struct Route {
 
 /// Messages of one size on one route.
 struct Messages {
-    /// Their number in one call.
+    /// The number of messages in one call.
     count: f64,
     bytes: u64,
     calls: f64,

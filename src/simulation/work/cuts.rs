@@ -40,7 +40,7 @@ pub(crate) fn least_time_s(fabric: &Fabric<'_>, job: usize, repeat: u32) -> Resu
 struct Cut<'a> {
     topology: &'a Topology,
     part_of_device: Vec<usize>,
-    /// By part, per direction.
+    /// The capacity of each part, per direction.
     capacity: Vec<f64>,
     sent_bytes: Vec<f64>,
     received_bytes: Vec<f64>,

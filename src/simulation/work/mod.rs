@@ -35,7 +35,7 @@ pub(crate) const MOST_WORKLOADS_RUN_ALONE: usize = 64;
 pub(super) struct Work {
     /// How often all of it is done.
     runs: f64,
-    /// With those of the runs of each workload alone, which go with the repeat.
+    /// The packet hops of one repeat, including its runs of each workload alone.
     packet_hops: f64,
     /// The messages, if each of a group's equal calls is made only once. Each costs an event at least.
     distinct_messages: f64,
@@ -114,7 +114,7 @@ impl Work {
     }
 }
 
-/// It takes the first repeat's placement.
+/// Counts the work with the first repeat's placement.
 fn count(fabric: &Fabric<'_>) -> Result<Work> {
     let scenario = fabric.scenario;
     let key = Key::of_repeat(scenario.seed, 0);

@@ -22,7 +22,7 @@ pub(super) struct Calls {
 pub(super) struct Group {
     /// The members, as GPUs of the cluster.
     pub(super) gpus: Vec<u32>,
-    /// How often it makes the call in one pass of the workload.
+    /// How often the group makes the call in one pass of the workload.
     pub(super) calls: f64,
 }
 

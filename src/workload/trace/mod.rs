@@ -49,7 +49,8 @@ struct Rank {
 /// A GPU or a host, which computes one node at a time.
 #[derive(Default)]
 struct Processor {
-    /// When it has done what it was given, and what leads to that.
+    /// When the processor finishes its assigned work, and the chain of inputs that leads to that
+    /// time.
     free_at: Instant,
     trail: Trail,
 }

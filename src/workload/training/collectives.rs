@@ -63,7 +63,7 @@ pub(super) struct Collectives {
     key: Key,
     exchanges: Vec<Exchange>,
     teams: Teams,
-    /// It is indexed like `teams`.
+    /// The state of each group, indexed like `teams`.
     states: [Vec<GroupState>; TEAMS],
     reused_times: ReusedTimes,
     /// For each rank, its place in each team.

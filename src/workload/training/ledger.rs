@@ -1,4 +1,4 @@
-//! Keeps the books on what ranks compute and wait for.
+//! Accounts for the time that ranks spend computing and waiting.
 
 use super::rank::Rank;
 use crate::scenario::Parallelism;
@@ -11,7 +11,7 @@ const MOST_SPANS: usize = 1500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Activity {
-    /// It includes the tensor, context and expert collectives inside the pass.
+    /// Work in a pass, including the tensor, context and expert collectives inside the pass.
     Work(Phase),
     Wait(Parallelism),
 }
@@ -76,7 +76,7 @@ struct Account {
     /// what those were when it last sent a message.
     for_replicas: Duration,
     for_replicas_at_send: Duration,
-    /// Its place in the timeline, if it is shown.
+    /// The rank's lane in the timeline, if it is shown.
     lane: Option<u8>,
 }
 

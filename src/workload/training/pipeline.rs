@@ -32,7 +32,7 @@ struct Transfer {
 /// The messages that travel to one rank in one direction.
 #[derive(Debug, Clone, Default)]
 struct Pipe {
-    /// It is planned for the first message.
+    /// The transfer, which is planned when the first message is sent.
     transfer: Option<Transfer>,
     sent: u64,
     in_flight: u32,

@@ -8,7 +8,7 @@ pub(super) const TEAMS: usize = Team::ALL.len();
 pub(super) struct Group {
     /// The stage of its first member. A mirror's other member makes the same calls.
     pub(super) stage: u32,
-    /// Its members, as ranks of the job and as GPUs of the cluster.
+    /// The group's members, as ranks of the job and as GPUs of the cluster.
     pub(super) ranks: Vec<u32>,
     pub(super) gpus: Vec<u32>,
 }

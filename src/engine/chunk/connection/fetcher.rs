@@ -16,7 +16,8 @@ pub(crate) struct Fetcher {
     /// The first packet of the latest chunk to arrive, and when its last is there.
     latest_start: Psn,
     latest_tail: Instant,
-    /// Whether it stands in line at the GPU's port, and the packets left of its turn there.
+    /// Whether the fetcher is queued at the GPU's port, and the packets left in its round-robin
+    /// turn there.
     pub(crate) awaits_turn: bool,
     pub(crate) deficit: i32,
 }

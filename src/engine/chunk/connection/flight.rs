@@ -19,7 +19,7 @@ pub(crate) type Flights = Arena<FlightId, Flight>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
     UnderWay,
-    /// It is at the receiver or lost, but perhaps behind an earlier flight that is still under way.
+    /// The train has reached the receiver or is lost, but an earlier flight may still be under way.
     Arrived,
     /// The receiver has dealt with it.
     Received,
@@ -30,7 +30,7 @@ pub(crate) enum Stage {
 pub(crate) struct WholePassage {
     /// The time of its one event.
     pub(crate) event_at: Instant,
-    /// When its tail reaches the GPU.
+    /// When the message's tail reaches the GPU.
     pub(crate) stored_at: Instant,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Flight {
     pub(crate) last_payload: u16,
     pub(crate) route: RouteIndex,
     pub(crate) stage: Stage,
-    /// Whether it is the first flight that can show the receiver a gap.
+    /// Whether this is the first flight that can show the receiver a gap.
     pub(crate) follows_loss: bool,
     /// Whether the receiver throws it away, so that it earns no acknowledgement. Until it arrives,
     /// this is a forecast.
@@ -59,8 +59,8 @@ pub(crate) struct Flight {
     /// The hop that loses its last packet.
     pub(crate) lost_at: Option<HopId>,
     pub(crate) left_at: Instant,
-    /// When its first and last packet reach the receiver, and when the sender hears of it. A
-    /// chunk knows these once it has arrived.
+    /// When the first and last packets reach the receiver, and when the ACK reaches the sender. For
+    /// a chunk, these times are known once it has arrived.
     pub(crate) head: Instant,
     pub(crate) tail: Instant,
     pub(crate) acked_at: Instant,
@@ -69,7 +69,7 @@ pub(crate) struct Flight {
 }
 
 impl Flight {
-    /// Its packets from the one with that place on.
+    /// The flight's packets from index `place` onwards.
     pub(crate) fn run_from(&self, place: u32) -> Run {
         Run {
             message: self.message,

@@ -42,7 +42,7 @@ pub(crate) struct Message {
     /// The packets in each chunk, if the connection is contended.
     pub(crate) chunk: u32,
     pub(crate) last_payload: u16,
-    /// Whether its connection has yet to stand idle for `pause`.
+    /// Whether the message's connection has yet to stand idle for `pause`.
     pub(crate) awaits_pause: bool,
     /// The packets and bytes that have not reached the GPU.
     pub(crate) missing_packets: u64,

@@ -39,11 +39,11 @@ pub(crate) struct Connection {
     pub(super) wholes_under_way: u32,
     /// How many of its hops are through ports that could have a queue.
     pub(super) contended_hops: u32,
-    /// Whether it counts among the users of its ports.
+    /// Whether the connection is counted among the users of its ports.
     pub(super) has_claim: bool,
-    /// Whether it is known that none of its ports can ever be contended.
+    /// Whether the connection's ports are known never to be contended.
     pub(super) is_never_contended: bool,
-    /// Whether its latest train was a chunk, which may still be queued at the last port.
+    /// Whether the latest train was a chunk, which may still be queued at the last port.
     pub(super) sent_chunk_last: bool,
     pub(super) messages: MessageList,
     pub(super) flights: FlightList,

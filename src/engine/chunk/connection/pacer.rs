@@ -6,13 +6,14 @@ use crate::units::{Duration, Instant, Rate};
 pub(crate) struct Pacer {
     /// The picoseconds between full packets at its present rate.
     pub(crate) packet_time: f64,
-    /// The same at its top rate.
+    /// The picoseconds between full packets at the sender's top rate.
     pub(crate) line_time: f64,
-    /// The same at the rate of its ports, which the library may not let it reach.
+    /// The picoseconds between full packets at the ports' rate, which the library may not let the
+    /// sender reach.
     pub(crate) port_time: f64,
     /// The least time between full packets that the library allows.
     library_time: f64,
-    /// When it may start its next train.
+    /// When the sender may start its next train.
     pub(crate) free_at: Instant,
     mtu: u32,
     header: u32,
@@ -20,9 +21,9 @@ pub(crate) struct Pacer {
 
 /// The times of a train as it leaves.
 pub(crate) struct Departure {
-    /// When its last packet starts to leave.
+    /// When the train's last packet starts to leave.
     pub(crate) tail: Instant,
-    /// When that has left.
+    /// When the train's last packet has left.
     pub(crate) end: Instant,
 }
 

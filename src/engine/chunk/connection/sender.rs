@@ -31,7 +31,7 @@ pub(crate) struct LossRecovery {
     resent_until: Psn,
     recovery_delay: Duration,
     slow_restart: Option<SlowRestart>,
-    /// When it goes on after its latest loss.
+    /// When the sender resumes after its latest loss.
     resumes_at: Option<Instant>,
 }
 
@@ -69,9 +69,9 @@ pub(crate) struct Sender {
     message: Option<MessageId>,
     /// The packets left of its turn at the port.
     pub(crate) deficit: i32,
-    /// Whether it waits for an acknowledgement whose time is not known yet.
+    /// Whether the sender waits for an ACK whose arrival time is not known yet.
     pub(crate) awaits_ack: bool,
-    /// Whether it stands in line at an arbiter.
+    /// Whether the sender is queued at an arbiter.
     pub(crate) awaits_turn: bool,
     pub(crate) recovery: Option<Box<LossRecovery>>,
     /// The end of all messages that it has been given.
@@ -79,7 +79,8 @@ pub(crate) struct Sender {
     short_packets: ShortPackets,
     /// What is left of the window beside its full packets.
     spare_window_bytes: u64,
-    /// When it sent into an empty window, until it knows when that train is acknowledged.
+    /// When the sender sent a train into an empty window. Cleared once the time of that train's ACK
+    /// is known.
     waits_since: Option<Instant>,
 }
 

@@ -9,7 +9,7 @@ use crate::units::Instant;
 pub(crate) struct RetransmissionTimer {
     pub(crate) backoff: Backoff,
     started_at: Instant,
-    /// When its event is due, if it has one.
+    /// When the timer's event is due, if one is scheduled.
     event_at: Option<Instant>,
     timeouts_in_a_row: u32,
 }

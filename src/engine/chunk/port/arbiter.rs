@@ -51,11 +51,11 @@ pub(crate) struct Arbiter {
     turns_left_in_round: u32,
     /// The packets left of the passing traffic's turn.
     transit_deficit: i32,
-    /// Whether it is being served, or has an event for that.
+    /// Whether the arbiter is being served, or has an event scheduled to serve it.
     is_scheduled: bool,
     /// Whether flow control has stopped it.
     pub(super) is_paused: bool,
-    /// Whether it leads to a NIC that does not drain.
+    /// Whether the port leads to a stalled NIC.
     pub(super) is_stalled: bool,
     transit_bytes: u64,
     transit: VecDeque<Train>,
@@ -84,7 +84,7 @@ impl Arbiter {
         self.is_paused || self.is_stalled
     }
 
-    /// Whether it could send, and nothing is going to make it.
+    /// Whether the port could send, but no event is scheduled to serve it.
     pub(crate) fn needs_serving(&self) -> bool {
         !self.is_stopped() && !self.is_scheduled
     }

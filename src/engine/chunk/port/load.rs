@@ -45,7 +45,7 @@ pub(crate) struct PortLoad {
     total: u64,
     fetch_claims: u32,
     is_contended: bool,
-    /// Whether it is paused, stalled or down, which counts as contended whatever the load.
+    /// Whether the port is paused, stalled or down, which counts as contended whatever the load.
     pub(super) is_hindered: bool,
     /// The NIC or GPU whose traffic came first, and whether another's has come since.
     first_sender: Option<DeviceId>,
@@ -79,7 +79,7 @@ impl PortLoad {
         self.is_contended
     }
 
-    /// Whether it is contended among senders that do not take turns with each other.
+    /// Whether the port is contended by senders that no common round-robin arbiter serves.
     pub(crate) fn is_fought_over(&self) -> bool {
         self.is_contended && self.has_several_senders
     }

@@ -8,7 +8,7 @@ use crate::units::{Duration, Instant, Rate};
 #[derive(Debug, Clone)]
 #[repr(align(64))]
 pub(crate) struct Port {
-    /// When it has sent all that has reached it.
+    /// When the port will have sent everything that has reached it.
     pub(crate) free_at: Instant,
     pub(crate) latency: Duration,
     /// Picoseconds per byte, over all links of the pool.
@@ -24,7 +24,7 @@ pub(crate) struct Port {
     pub(super) arbiter: Option<ArbiterId>,
     /// Whether passing trains wait their turn at the arbiter, rather than just behind `free_at`.
     pub(crate) holds_queue: bool,
-    /// Whether its queue and the buffer at its far end are finite, or watched.
+    /// Whether the port's queue and the buffer at the link's far end are finite, or watched.
     pub(crate) has_buffer: bool,
     pub(crate) is_down: bool,
     /// Whether trains cross it before their time, so that `free_at` tells nothing of a queue.

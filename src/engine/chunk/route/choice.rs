@@ -25,7 +25,7 @@ pub(crate) struct Routes {
     /// The route of the next chunk.
     pub(crate) next: RouteIndex,
     is_spread: bool,
-    /// Whether those in use leave by different ports.
+    /// Whether the routes in use leave by different ports.
     pub(crate) has_several_exits: bool,
     /// Whether an impairment on any of them begins or ends during the run.
     pub(crate) meets_changes: bool,

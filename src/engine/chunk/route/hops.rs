@@ -59,7 +59,7 @@ pub(crate) struct Hop {
     pub(crate) port: PortId,
     pub(crate) then: Then,
     pub(crate) has_jitter: bool,
-    /// Whether it lies behind a receiving NIC that pauses its link when data waits here.
+    /// Whether this hop lies behind a receiving NIC that pauses its link when data waits here.
     pub(crate) drains_nic: bool,
 }
 
@@ -84,15 +84,15 @@ enum JitterSource {
 pub(crate) struct HopState {
     /// Stands in for the port's `free_at` while the connection sends whole messages.
     pub(crate) free_at: Instant,
-    /// When its last train reached the far end.
+    /// When the last train on this hop reached the link's far end.
     last_tail: Instant,
     /// The jitter that was drawn last, and the message that it is for.
     jitter: Duration,
     drawn_for: Key,
     source: JitterSource,
-    /// Its place on the path, which keys the jitter.
+    /// The hop's index on the path, which keys the jitter.
     number: u32,
-    /// Where its claim stands in the port's list, while the connection is busy.
+    /// The index of the hop's claim in the port's list, while the connection is busy.
     pub(crate) claim_place: u32,
 }
 

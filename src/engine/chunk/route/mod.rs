@@ -17,7 +17,7 @@ use crate::units::{Duration, Instant};
 use hops::HopState;
 use loss::Losses;
 
-/// The links of a route, in its three parts. Within a node there is only the middle one.
+/// The links of a route, in three segments. A route within a node has only the middle segment.
 pub(crate) struct Legs<'a> {
     /// From the sending GPU to its NIC.
     pub(super) fetch: &'a [LinkId],
@@ -38,7 +38,8 @@ pub(crate) struct Route {
     pub(super) end: HopId,
     /// Where the sender's trains start: at `wire` if a fetcher does the fetching, else at `fetch`.
     pub(super) start: HopId,
-    /// Its share of the connection's packets. A route that was left after a fault has none.
+    /// The route's share of the connection's packets. A route that was abandoned after a fault has
+    /// none.
     pub(super) share: f64,
     /// The chunks that it is owed when several routes take turns.
     credit: f64,
@@ -46,7 +47,7 @@ pub(crate) struct Route {
     pub(super) source_time: f64,
     /// How long a packet takes from the GPU to the first wire hop, without queues or jitter.
     pub(super) fetch_time: Duration,
-    /// How long it takes from there to the receiver.
+    /// How long a packet takes from the first wire hop to the receiver.
     pub(super) wire_time: Duration,
     /// How long an acknowledgement takes back, less `fetch_time`. Packets count as sent when they
     /// leave the GPU, though fetching is no part of the round trip.
@@ -188,7 +189,7 @@ impl Route {
         self.store == self.end
     }
 
-    /// From the GPU to the receiver, without queues or jitter.
+    /// The latency from the GPU to the receiver, without queues or jitter.
     #[inline]
     pub(super) fn one_way(&self) -> Duration {
         self.fetch_time + self.wire_time
@@ -220,7 +221,7 @@ impl Route {
         sum
     }
 
-    /// Adds what went as whole messages to the ports' counters.
+    /// Adds the traffic that was sent as whole messages to the ports' counters.
     pub(super) fn book(&mut self, hops: &Hops, ports: &mut Ports<'_>) {
         let unbooked = std::mem::take(&mut self.unbooked);
         for hop in self.hops() {

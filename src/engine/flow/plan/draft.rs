@@ -16,7 +16,7 @@ const KEPT_GUARDED_RATES: usize = 64;
 
 pub(super) struct Draft {
     pub(super) phase: Phase,
-    /// Its place among the plan's phases.
+    /// The phase's index in the plan.
     pub(super) number: u32,
     milestones: u32,
     samples: u32,

@@ -31,8 +31,8 @@ enum Grain {
     /// All connections from one NIC. A switch cannot pause or mark a lump, so this is only for
     /// fabrics that do neither.
     Nic,
-    /// The same as far as the NIC. The rest of all connections is one more lump, since every port
-    /// has hundreds of connections, which differ little.
+    /// Like `Nic` as far as the NIC. Beyond the NICs, all connections form one more lump, since
+    /// every port has hundreds of connections, which differ little.
     Fabric(Box<Lump>),
 }
 
@@ -41,7 +41,7 @@ struct FanOut<'p> {
     plan: &'p Plan,
     /// The size of each message, as the schedule has it.
     payload: u64,
-    /// By member.
+    /// The receiver kind of each member.
     receiver_kinds: Vec<u32>,
     /// The members of each island that send, with the island's index.
     senders: Vec<(usize, Vec<u32>)>,

@@ -9,7 +9,7 @@ use petgraph::unionfind::UnionFind;
 /// The streams of one phase, by their numbers in the schedule.
 #[derive(Default)]
 pub(super) struct Sorted {
-    /// These wait for no message of the phase.
+    /// The streams that wait for no message of the phase.
     pub(super) singles: Vec<u32>,
     /// In each group, a stream comes after those whose message of the same number it waits for.
     pub(super) groups: Vec<Vec<u32>>,

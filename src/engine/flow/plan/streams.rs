@@ -20,7 +20,7 @@ use std::ops::Range;
 #[derive(Default)]
 struct Legs {
     all: Vec<Leg>,
-    /// By stream.
+    /// The routing of each stream.
     routed: Vec<Routed>,
     /// Within a node many streams are alike in their ends, messages and payload, and share a leg.
     inner: FxHashMap<(Ends, u32, u64), u32>,

@@ -12,7 +12,7 @@ pub(crate) struct Gauge {
     pub(crate) bytes: f64,
     pub(crate) peak_bytes: f64,
     pub(crate) is_paused: bool,
-    /// How often it has gone from running freely to being paused.
+    /// How often the port has gone from running freely to being paused.
     pub(crate) pauses: u64,
     /// There is none until a pause has held the port's traffic back.
     pub(crate) pause_log: Option<Box<Pauses>>,

@@ -23,7 +23,7 @@ use table::Visits;
 
 /// A port that is overloaded by less than this share only suffers from rounding.
 const ROUNDING: f64 = 1e-9;
-/// The same for claims, in which the shares of hops have single precision.
+/// The rounding tolerance for claims, in which the shares of hops have single precision.
 const SAFE_ROUNDING: f64 = 1e-6;
 /// The law for pauses is stable for steps in which a link sends at most this many buffers. A longer
 /// step takes the buffer to be as much larger, which leaves more of a queue where it arises.

@@ -59,9 +59,9 @@ pub(super) struct Visits {
     solution: u32,
     /// The bytes that stand in for transfers which have not told the port of their load.
     guessed_bytes: f32,
-    /// Its place among the connections, if it is the queue of one.
+    /// The connection whose queue this port represents, if any.
     connection: Option<ConnectionId>,
-    /// Whether its delay has changed since its users last saw it.
+    /// Whether the port's delay has changed since its users last read it.
     has_changed: bool,
 }
 
@@ -69,7 +69,7 @@ pub(super) struct Visits {
 struct Connection {
     most_rate: f64,
     route: SmallVec<[PortId; 4]>,
-    /// What those ports know of it in the present step.
+    /// The connection's load as the ports in `route` know it in the present step.
     posted: Load,
 }
 

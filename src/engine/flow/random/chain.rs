@@ -9,9 +9,9 @@ use std::ops::Range;
 /// One stream's times for a message, in seconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Stage {
-    /// From one message's start until the next may start.
+    /// The time from one message's start until the next may start.
     pub(crate) period_s: f64,
-    /// From a message's start until the receiver can use it.
+    /// The time from a message's start until the receiver can use it.
     pub(crate) transit_s: f64,
 }
 
@@ -36,9 +36,9 @@ pub(crate) enum Coupling {
 /// What randomness adds to one message, in seconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct AddedTime {
-    /// It holds up the connection.
+    /// Added time that stalls the connection.
     pub(crate) stall_s: f64,
-    /// It passes on the wire, while the connection goes on sending.
+    /// Added time on the wire, during which the connection keeps sending.
     pub(crate) delay_s: f64,
 }
 

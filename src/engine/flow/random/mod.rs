@@ -38,12 +38,12 @@ const MOST_STALLS: f64 = 8.0;
 /// How one run of a stream differs from the mean.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Deviation {
-    /// Its NAKs, as a share of those to be expected.
+    /// The stream's NAKs, as a share of the expected number.
     pub(super) nak_share: f64,
     /// What is added to the time of each message, and to the delivery of the last.
     pub(super) pace_s: f64,
     pub(super) delay_s: f64,
-    /// By how much its round trip differs from the mean.
+    /// The difference between the stream's round trip and the mean.
     pub(super) jitter_s: f64,
 }
 
@@ -118,7 +118,7 @@ pub(super) struct Span {
 /// A ring or a pipeline.
 struct Coupled {
     chain: Chain,
-    /// By stage.
+    /// The risk of each stage.
     risks: Vec<Option<Risk>>,
     odds: Odds,
     drawn_messages: u32,

@@ -19,15 +19,15 @@ const NORMAL_FROM: f64 = 30.0;
 #[derive(Debug, Clone)]
 pub(crate) struct Risk {
     pub(super) ends: Ends,
-    /// Its stream's number in the schedule, which keys its draws.
+    /// The stream's number in the schedule, which keys its draws.
     pub(super) stream: u32,
     pub(super) messages: f64,
     jitter: SmallVec<[JitterSource; 6]>,
     pub(super) mean_jitter_s: f64,
-    /// What its jitter does to a message that is longer than the window.
+    /// The effect of jitter on a message that is longer than the window.
     windows: Option<Windows>,
     pub(super) loss: f64,
-    /// These three are means for one message.
+    /// The mean number of losses per message. The next two fields are also means per message.
     pub(super) losses: f64,
     pub(super) naks: f64,
     /// The losses that nothing shows, since the resend was lost too.

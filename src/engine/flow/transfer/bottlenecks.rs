@@ -14,8 +14,8 @@ const UNCHOSEN: u32 = u32::MAX;
 #[derive(Default)]
 pub(super) struct Bottlenecks {
     pub(super) ports: Vec<PortId>,
-    /// For each of those: the load that the port knows of, with its bytes counted from the start of
-    /// the transfer, and the bytes of the streams that are done.
+    /// For each port in `ports`: the load that the port knows of, with its bytes counted from the
+    /// start of the transfer, and the bytes of the streams that are done.
     pub(super) posted: Vec<Load>,
     pub(super) settled: Vec<f64>,
     /// For each port of the phase, its place among the chosen.

@@ -33,10 +33,10 @@ pub(crate) struct Blocked {
 /// What the holds allow a stream of one step.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Allowed {
-    /// It may send from this time on, for this share of the time.
+    /// The stream may send from this time on, for this share of the time.
     pub(super) from_s: f64,
     pub(super) share: f64,
-    /// It cannot end before this.
+    /// The stream cannot end before this time.
     earliest_end_s: f64,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct Holds {
     /// The stalls that have their times, and the waits for last packets with their streams.
     waits: Vec<(Ends, Range<f64>)>,
     last_waits: Vec<(Range<usize>, (Ends, f64))>,
-    /// By stream, unless there are no holds.
+    /// What each stream is allowed to send. Empty if there are no holds.
     allowed: Vec<Allowed>,
 }
 

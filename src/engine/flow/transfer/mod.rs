@@ -48,11 +48,11 @@ pub(super) enum Work {
 
 #[derive(Debug, Clone, Copy)]
 struct GateState {
-    /// What it still waits for.
+    /// What the gate still waits for.
     left: Gate,
-    /// When its latest need was met.
+    /// When the gate's latest need was met.
     met_s: f64,
-    /// When its first sender came, and its latest.
+    /// When the gate's first sender arrived, and when its latest sender did.
     first_sender_s: f64,
     last_sender_s: f64,
     opens_s: f64,
@@ -61,18 +61,18 @@ struct GateState {
 /// A stream's state. Amounts are in messages.
 #[derive(Debug, Clone, Copy)]
 struct Progress {
-    /// What it had sent at the start of the step. This goes on rising after its last message, so
-    /// that streams which follow it see a straight line.
+    /// What the stream had sent at the start of the step. The value keeps rising after the last
+    /// message, so that dependent streams see a straight line.
     sent: f64,
-    /// It sends at `rate` from `from_s` to the end of the step.
+    /// The stream sends at `rate` from `from_s` to the end of the step.
     from_s: f64,
     rate: f64,
-    /// When it first sent.
+    /// When the stream first sent.
     began_s: f64,
     /// The sum of its waits in queues, at the start of the step and at the end.
     start_wait_s: f64,
     wait_s: f64,
-    /// When its last message has left the sender.
+    /// When the stream's last message has left the sender.
     sent_s: f64,
     is_done: bool,
 }
@@ -98,10 +98,10 @@ struct Head {
 /// Whether the time steps involve a transfer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Activity {
-    /// It waits for a member, a timeout or its last deliveries.
+    /// The transfer waits for a member, a timeout or its last deliveries.
     Resting,
     Live,
-    /// It is live, and the present step has been solved without its latest news.
+    /// The transfer is live, but the present step was solved before its latest state change.
     Late,
 }
 
@@ -112,9 +112,10 @@ pub(super) struct Transfer {
     pub(super) phase: Rc<Phase>,
     pub(super) activity: Activity,
     pub(super) has_begun: bool,
-    /// When it last had news: a gate opened, a hold ended or the fabric changed.
+    /// When the transfer's state last changed: a gate opened, a hold ended or the fabric changed.
     pub(super) woke_s: f64,
-    /// When it must be fitted into the present step at the latest, if that is before the step's end.
+    /// The latest time by which the transfer must be fitted into the present step, if that is
+    /// before the step's end.
     pub(super) due_at: Option<Instant>,
     /// The time of the latest event that wakes it.
     pub(super) wakes_at: Instant,
@@ -125,7 +126,7 @@ pub(super) struct Transfer {
     pub(super) timeouts: f64,
     pub(super) has_needless_timeouts: bool,
     pub(super) lost_packets: f64,
-    /// When it last sent anything, and when some of its data was last in a queue.
+    /// When the transfer last sent anything, and when some of its data was last in a queue.
     moved_s: f64,
     queued_s: f64,
     /// The most that sharing and loss add to the time of a coupled stream's message at present.
@@ -139,7 +140,7 @@ pub(super) struct Transfer {
     gates: SmallVec<[GateState; 1]>,
     progress: Vec<Progress>,
     tails: Vec<Tail>,
-    /// These are by stream, where the phase needs them.
+    /// This and the following vectors have an entry per stream, if the phase needs them.
     heads: Vec<Head>,
     resent: Vec<Resent>,
     deviation: Vec<Deviation>,
@@ -221,7 +222,7 @@ impl Transfer {
         self.try_to_open(gate, time_s)
     }
 
-    /// The same for one of a gate's senders.
+    /// Records that one of a gate's senders has arrived, and tries to open the gate.
     pub(super) fn add_sender(&mut self, gate: u32, time_s: f64) -> Option<f64> {
         let state = &mut self.gates[gate as usize];
         state.left.senders -= 1;
@@ -306,7 +307,7 @@ impl Transfer {
         drawn * self.phase.repairs[stream].naks
     }
 
-    /// From when a stream first sent until all of it is delivered.
+    /// The interval from when a stream first sent until all of it is delivered.
     pub(super) fn span_s(&self, stream: usize) -> [f64; 2] {
         [
             self.progress[stream].began_s,
@@ -379,7 +380,7 @@ impl Transfer {
         !has_tails && !self.takes_turns && self.queued_s < oldest_s
     }
 
-    /// When it last moved or had news.
+    /// When the transfer last moved or its state last changed.
     pub(super) fn stirred_s(&self) -> f64 {
         later(self.moved_s, self.woke_s)
     }

@@ -15,11 +15,11 @@ struct Place {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Tail {
-    /// Where it is at the start of the step and at the end, once it has passed a port.
+    /// Where the tail is at the start of the step and at the end, once it has passed a port.
     start: Option<Place>,
     end: Option<Place>,
     pub(super) delivered_s: f64,
-    /// When it leaves the sender, if that is after the step.
+    /// When the tail leaves the sender, if that is after the step.
     leaves_s: f64,
 }
 

@@ -33,7 +33,7 @@ impl Account {
         self.granted
     }
 
-    /// Whether it waits in either of its granter's lists.
+    /// Whether the account waits in either of its granter's lists.
     pub(crate) fn is_listed(&self) -> bool {
         self.is_active || self.is_idle
     }
@@ -85,7 +85,7 @@ impl Granter {
         starts
     }
 
-    /// With nobody left to serve, it comes to rest.
+    /// The next receiver to serve. The granter goes idle if there is none.
     pub(crate) fn next_turn(&mut self) -> Option<Turn> {
         let is_active = !self.active.is_empty();
         let receiver = self.active.pop_front().or_else(|| self.idle.pop_front());

@@ -15,15 +15,16 @@ use crate::units::{Bytes, Duration, Instant, Rate};
 /// What one piece of feedback has told a sender. Bytes are those of payload.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Acknowledgement {
-    /// Whether it reports a trimmed packet.
+    /// Whether the ACK reports a trimmed packet.
     pub(super) is_trim: bool,
     /// If it is a credit, the bytes that the sender may send, counted from the start.
     pub(super) granted: Option<u64>,
     /// Whether a port marked the packet that it answers (ECN).
     pub(super) is_marked: bool,
-    /// What it newly acknowledges, or reports as trimmed.
+    /// The bytes that are newly acknowledged, or reported as trimmed.
     pub(super) bytes: u64,
-    /// That of the packet that it answers, unless that was sent again or acknowledged since.
+    /// The round-trip time of the acknowledged packet, unless that packet was retransmitted or
+    /// already acknowledged.
     pub(super) round_trip: Option<Duration>,
     /// What is still in flight after it.
     pub(super) in_flight: u64,

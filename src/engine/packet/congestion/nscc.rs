@@ -12,7 +12,7 @@ const REFERENCE_BYTES: f64 = 150_000.0;
 const REFERENCE_S: f64 = 12e-6;
 /// With trimming, the delay to aim at is this share of the round trip, and without it the whole.
 const TARGET_SHARE: f64 = 0.75;
-/// These three are in packets of payload, at the reference.
+/// This gain and the next two constants are in packets of payload, in the reference network.
 const FAIR_GAIN: f64 = 5.0;
 const PROPORTIONAL_GAIN: f64 = 4.0;
 const BONUS: f64 = 0.15;

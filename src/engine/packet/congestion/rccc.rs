@@ -17,7 +17,7 @@ pub(crate) struct Rccc {
     credit: i64,
     /// Until it first hears from the receiver, a sender has credit that nobody gave it.
     is_speculating: bool,
-    /// These two count from the connection's start.
+    /// This field and the next count from the connection's start.
     granted: u64,
     requested: u64,
 }

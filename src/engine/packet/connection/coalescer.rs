@@ -6,7 +6,7 @@
 use crate::engine::packet::header::{Data, Psn, Selection};
 use smallvec::SmallVec;
 
-/// It acknowledges at least once in so many bytes on the wire.
+/// The receiver sends an ACK at least once per this many bytes on the wire.
 const BYTES_PER_ACK: u64 = 16_384;
 
 #[derive(Default)]

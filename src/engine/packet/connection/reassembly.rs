@@ -26,7 +26,8 @@ const CALLS_SKIPPED_PER_BOUND: u32 = 16;
 pub(crate) struct ArrivalRate {
     /// The least mean time between full packets. Zero is always safe.
     pub(crate) packet_time: Duration,
-    /// So many packets can come at once, by parallel cables or since they are short.
+    /// The number of packets that can arrive at once, over parallel cables or because they are
+    /// short.
     pub(crate) burst: u64,
 }
 
@@ -34,7 +35,7 @@ struct Message {
     /// One past the last packet.
     end: Psn,
     missing_packets: u64,
-    /// It wraps round if too many bytes come.
+    /// The bytes still to arrive. The count wraps around if too many bytes arrive.
     missing_bytes: u64,
     submitted_at: Instant,
     delay: Duration,

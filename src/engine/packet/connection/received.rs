@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 pub(crate) enum Reception {
     Accepted,
     Duplicate,
-    /// It lies behind a gap, under go-back-N.
+    /// The packet follows a gap, so go-back-N discards it.
     Discarded,
 }
 

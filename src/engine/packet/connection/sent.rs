@@ -127,8 +127,8 @@ impl SentPackets {
         Transmission { psn, serial }
     }
 
-    /// Acknowledges all packets before `cumulative`, and the selected ones. Returns whether any was
-    /// news.
+    /// Acknowledges all packets before `cumulative`, and the selected ones. Returns whether any
+    /// packet was newly acknowledged.
     #[inline(always)]
     pub(super) fn acknowledge(
         &mut self,
@@ -162,7 +162,8 @@ impl SentPackets {
         is_news
     }
 
-    /// Returns whether the NAK was news. It is not if the packet has been sent again since.
+    /// Returns whether the NAK has new information. It has none if the packet has been
+    /// retransmitted since.
     pub(super) fn take_nak(&mut self, about: Transmission) -> bool {
         if self.awaited(about).is_none() {
             return false;

@@ -36,15 +36,16 @@ impl RetransmissionTimer {
         self.note_news(from);
     }
 
-    /// Where each packet has a timer of its own, news of one leaves the deadline of the others.
+    /// Where each packet has its own timer, feedback about one packet leaves the deadline of the
+    /// others unchanged.
     #[inline]
     pub(super) fn note_news(&mut self, now: Instant) {
         self.news_at = now;
         self.timeouts_in_a_row = 0;
     }
 
-    /// Such a timer runs from the oldest packet that is still in flight, and never backs off. A
-    /// whole timeout without news counts as one against the retries.
+    /// A per-packet timer runs from the oldest packet that is still in flight, and never backs off.
+    /// Each whole timeout without feedback uses up one retry.
     pub(super) fn follow(&mut self, now: Instant, oldest_departure: Instant) {
         self.deadline = oldest_departure + self.backoff.first;
         self.timeouts_in_a_row =

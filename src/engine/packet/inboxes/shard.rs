@@ -31,12 +31,12 @@ struct FarWindow {
     woken: Vec<u32>,
 }
 
-/// It is aligned so that two threads never write to one cache line.
+/// A shard is aligned so that two threads never write to one cache line.
 #[repr(align(128))]
 pub(super) struct Shard {
     members: Vec<(Side, PartitionId)>,
     current: u64,
-    /// By member, and then by the window modulo `NEAR_WINDOWS`.
+    /// The buckets, indexed by member and then by the window modulo `NEAR_WINDOWS`.
     buckets: Vec<Bucket>,
     /// The blocks, end to end.
     pool: Vec<Packet>,

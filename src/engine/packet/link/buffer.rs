@@ -31,7 +31,7 @@ pub(crate) struct Buffer {
     random: Random,
     pub(crate) egress_counts: BufferCounts,
     pub(crate) ingress_counts: BufferCounts,
-    /// By class.
+    /// The pause log of each traffic class.
     pub(crate) pause_logs: Vec<PauseLog>,
 }
 

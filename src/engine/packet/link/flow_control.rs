@@ -15,7 +15,7 @@ const RESUME_OFFSET: u64 = 3072;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Admission {
     Kept,
-    /// It is kept, and a pause frame goes back.
+    /// The packet is kept, and a pause frame goes back upstream.
     Pause,
     Dropped,
 }

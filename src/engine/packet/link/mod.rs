@@ -191,7 +191,7 @@ impl Port {
         self.free_at
     }
 
-    /// With the packets that are booked to leave later.
+    /// The bytes sent, including packets that are scheduled to leave later.
     pub(super) fn sent_bytes(&self) -> u64 {
         self.sent_bytes
     }

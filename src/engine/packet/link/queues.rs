@@ -63,7 +63,7 @@ impl Queue {
 /// Serves the highest priority that has work and that flow control has not stopped.
 #[repr(C)]
 pub(crate) struct Queues {
-    /// These two have a bit for each priority.
+    /// This mask and the next have a bit for each priority.
     waiting: u16,
     stopped: u16,
     bytes: u64,

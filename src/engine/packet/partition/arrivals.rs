@@ -11,7 +11,7 @@ use typed_index_collections::TiVec;
 const PORT_BITS: u32 = 10;
 const INDEX_BITS: u32 = u64::BITS - WINDOW_BITS - PORT_BITS;
 const TIME_SHIFT: u32 = PORT_BITS + INDEX_BITS;
-/// So few keys are sorted by insertion alone.
+/// Up to this many keys are sorted by insertion sort alone.
 const FEW_KEYS: usize = 8;
 /// Sorting by insertion gives way to a general sort after so many moves for each key.
 const MOST_MOVES_PER_KEY: usize = 8;

@@ -30,7 +30,7 @@ impl<'a> Partition<'a> {
         }
     }
 
-    /// It is a connection's turn at its port.
+    /// Sends for an intra-node connection when its port's arbiter selects it.
     #[inline(never)]
     pub(super) fn send_in_node(&mut self, cx: &mut Context<'_, 'a>, port: PortId, id: InnerId) {
         let connection = &mut self.inner_connections[id];

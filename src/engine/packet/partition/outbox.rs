@@ -16,7 +16,7 @@ use crate::units::Instant;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timeout {
     pub(crate) connection: ConnectionId,
-    /// When it was last started, and when it ran out.
+    /// When the timer was last started, and when it expired.
     pub(crate) since: Instant,
     pub(crate) at: Instant,
     /// Whether any packet was really lost.
@@ -24,7 +24,7 @@ pub(crate) struct Timeout {
     pub(crate) has_used_up_retries: bool,
 }
 
-/// It is aligned so that two threads never write to one cache line.
+/// An outbox is aligned so that two threads never write to one cache line.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Outbox {

@@ -43,7 +43,7 @@ impl<'a> Partition<'a> {
         }
     }
 
-    /// It is a fetcher's turn at the GPU's port.
+    /// Fetches data when the arbiter of the GPU's port selects this fetcher.
     pub(super) fn fetch(&mut self, cx: &mut Context<'_, 'a>, port: PortId, id: SenderId) {
         let sender = &mut self.senders[id];
         let connection = sender.connection;
@@ -155,7 +155,7 @@ impl<'a> Partition<'a> {
         )
     }
 
-    /// It is a sender's turn at its port.
+    /// Sends data when the port's arbiter selects this sender.
     #[inline(always)]
     pub(super) fn send_data(
         &mut self,

@@ -199,7 +199,7 @@ pub(crate) struct SweepReport {
     /// Points that are still to be run.
     missing: usize,
     best: Option<Scalars>,
-    /// Whether chance, or nothing at all, parts that point from the next.
+    /// Whether that point differs from the next only by noise, or not at all.
     best_is_tied: bool,
 }
 
@@ -285,7 +285,8 @@ impl<'a> Results<'a> {
         Some([low, high])
     }
 
-    /// It is the first workload's, so it goes with the point's time only if there is no other.
+    /// The first workload's bus bandwidth. It matches the point's time only if there is no other
+    /// workload.
     fn busbw(&self, point: usize) -> Option<f64> {
         let is_alone = self.number(point, "workloads.0.time_s").is_none();
         let is_collective = self.number(point, "flow_stats.count").is_none();

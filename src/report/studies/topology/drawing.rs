@@ -52,7 +52,7 @@ pub(crate) struct Marks {
 pub(super) struct Highlight {
     name: String,
     colour: Colour,
-    /// Its links, and the frames round its boxes.
+    /// The highlighted links, and the frames around the highlighted boxes.
     links: Vec<Vec<Pixel>>,
     frames: Vec<[Pixel; 5]>,
 }

@@ -13,9 +13,9 @@ const MOST_CABLES: usize = 32;
 
 #[derive(Serialize, PartialEq)]
 struct Cable {
-    /// Its two devices, as `impairment.on` takes them.
+    /// The cable's two devices, as `impairment.on` takes them.
     between: String,
-    /// Its place among the parallel cables between those devices, and their count.
+    /// The cable's index among the parallel cables between those devices, and their count.
     number: usize,
     parallel: usize,
 }

@@ -20,11 +20,11 @@ use std::rc::Rc;
 /// Memory that sweeps share.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    /// By the ports of the phase.
+    /// The delay of each port of the phase.
     delays: Vec<Delay>,
     loads: Vec<Load>,
     pub(super) hops: Vec<Hop>,
-    /// By the streams of a ring.
+    /// The state of each stream of a ring.
     members: Vec<Member>,
     /// Whether ports pause their links, and so need to know what the next switch holds.
     has_flow_control: bool,
@@ -186,7 +186,7 @@ impl Transfer {
         self.sent_before(stream, time_s)
     }
 
-    /// The same for a time that is not after the start of the step.
+    /// What the stream had sent by a time that is not after the start of the step.
     #[inline]
     pub(super) fn sent_before(&self, stream: usize, time_s: f64) -> f64 {
         let began_s = self.progress[stream].began_s;

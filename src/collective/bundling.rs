@@ -33,11 +33,11 @@ pub(super) fn is_exact(
     if !takes_shortcuts || fabric.has_buffers || copies_change_nics || trains_matter {
         return false;
     }
-    let has_hazards = scenario
+    let has_impairments = scenario
         .impairments
         .iter()
         .any(|impairment| tells_copies_apart(fabric, impairment));
-    if !has_hazards && scenario.fabric.routing != Routing::Ecmp {
+    if !has_impairments && scenario.fabric.routing != Routing::Ecmp {
         return true;
     }
     schedule.streams.iter().all(|stream| {
@@ -48,7 +48,7 @@ pub(super) fn is_exact(
             way.relay.into_iter().chain([way.main]).all(|ends| {
                 let is_hashed = |(exit, entry)| router.hashes_connections(exit, entry);
                 !(ends.nics.is_some_and(is_hashed)
-                    || has_hazards && meets_hazard(fabric, router, ends))
+                    || has_impairments && meets_impairment(fabric, router, ends))
             })
         })
     })
@@ -64,14 +64,14 @@ fn tells_copies_apart(fabric: &Fabric<'_>, impairment: &Impairment) -> bool {
         || impairment.stalled
 }
 
-fn meets_hazard(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> bool {
-    let is_hazard = |link: LinkId| {
+fn meets_impairment(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> bool {
+    let is_impaired = |link: LinkId| {
         let mut impairments = fabric.impairments(link);
         impairments.any(|(_, impairment)| tells_copies_apart(fabric, impairment))
     };
     let is_inside = |from: DeviceId, to: DeviceId| {
         let links = fabric.topology.inner_path(from, to);
-        links.into_iter().flatten().any(is_hazard)
+        links.into_iter().flatten().any(is_impaired)
     };
     let Some((exit, entry)) = ends.nics else {
         return is_inside(ends.from, ends.to);
@@ -82,5 +82,5 @@ fn meets_hazard(fabric: &Fabric<'_>, router: &mut Router<'_>, ends: Ends) -> boo
         || paths
             .iter()
             .flat_map(|path| &path.links)
-            .any(|&link| is_hazard(link))
+            .any(|&link| is_impaired(link))
 }

@@ -1,4 +1,4 @@
-//! What every engine counts and records, and the checks that those books must pass.
+//! What every engine counts and records, and the checks that those counters must pass.
 
 use super::Flow;
 use super::holdups::{PauseLog, TimeoutWait};

@@ -10,9 +10,9 @@ use rand_distr::Exp1;
 /// It counts down to the next loss, so a long run of good packets costs one draw.
 #[derive(Debug, Clone)]
 pub(crate) struct LossProcess {
-    /// The chance that a packet is lost after a good one.
+    /// The probability that a packet is lost after a good one.
     onset: f64,
-    /// The chance that a packet is lost after a lost one.
+    /// The probability that a packet is lost after a lost one.
     persistence: f64,
     good_ahead: u64,
     random: Random,

@@ -243,7 +243,7 @@ impl Needs {
         })?;
         let affords_packets = self.are_packets_affordable();
         Ok(match trial {
-            Trial::Ended(run) if !(affords_packets && Trial::is_doubtful(&run)) => {
+            Trial::Ended(run) if !(affords_packets && Trial::has_caveat_or_failed(&run)) => {
                 (Level::Chunk, Some(*run))
             }
             _ if affords_packets => (Level::Packet, None),

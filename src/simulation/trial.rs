@@ -58,7 +58,7 @@ impl Trial {
     }
 
     /// Whether the run failed or has a caveat, so that packets should check it.
-    pub(super) fn is_doubtful(outcome: &Result<Run>) -> bool {
+    pub(super) fn has_caveat_or_failed(outcome: &Result<Run>) -> bool {
         !outcome
             .as_ref()
             .is_ok_and(|run| run.traffic.caveats.is_empty())

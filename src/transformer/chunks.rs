@@ -5,7 +5,7 @@ use super::compute::Gpu;
 use super::layer::Layers;
 use super::pass::{Pass, Passes};
 use super::pipeline;
-use super::pipeline::{Part, Turn};
+use super::pipeline::{Part, Slot};
 use super::shape::Parameters;
 use super::work::Work;
 use crate::scenario::{Training, Transformer};
@@ -34,9 +34,9 @@ impl ModelChunk {
         self.backward = self.backward.map(|work| work * factor);
     }
 
-    /// What a stage does with this chunk in one turn.
-    pub(super) fn pass(&self, turn: Turn) -> Pass {
-        let pass = match turn.part {
+    /// What a stage does with this chunk in one schedule slot.
+    pub(super) fn pass(&self, slot: Slot) -> Pass {
+        let pass = match slot.part {
             Part::Forward => self.forward.clone(),
             Part::Backward => self.backward.clone(),
             Part::Inputs => self.backward.map(Work::without_weights),
@@ -46,7 +46,7 @@ impl ModelChunk {
                 pass
             }
         };
-        if turn.is_paired { pass.paired() } else { pass }
+        if slot.is_paired { pass.paired() } else { pass }
     }
 }
 

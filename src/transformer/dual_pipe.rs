@@ -4,7 +4,7 @@
 //! are also those of the stage that mirrors it: first the one nearer the model's start.
 
 use super::Direction;
-use super::pipeline::{Part, Seat, Turn};
+use super::pipeline::{Part, Seat, Slot};
 use std::collections::VecDeque;
 
 const EARLY: usize = 0;
@@ -34,7 +34,7 @@ pub(super) fn seats(stage: u32, stages: u32) -> [Seat; 2] {
 }
 
 /// `passes` micro-batches enter at each end.
-pub(super) fn turns(stage: u32, stages: u32, passes: u32, pairs_passes: bool) -> Vec<Turn> {
+pub(super) fn slots(stage: u32, stages: u32, passes: u32, pairs_passes: bool) -> Vec<Slot> {
     let outer = depth(stage, stages) + 1;
     let inner = stages / 2 - outer;
     let mut list = List {
@@ -80,29 +80,29 @@ pub(super) fn turns(stage: u32, stages: u32, passes: u32, pairs_passes: bool) ->
         list.weights();
         list.inputs(EARLY);
     }
-    list.turns.extend(list.owed);
-    list.turns
+    list.slots.extend(list.owed);
+    list.slots
 }
 
 #[derive(Default)]
 struct List {
-    turns: Vec<Turn>,
+    slots: Vec<Slot>,
     pairs_passes: bool,
     /// How many passes each chunk has begun in each direction.
     forwards: [u32; 2],
     backwards: [u32; 2],
     /// The weights' halves that were put off, oldest first.
-    owed: VecDeque<Turn>,
+    owed: VecDeque<Slot>,
 }
 
 impl List {
-    fn add(&mut self, part: Part, chunk: usize) -> &mut Turn {
+    fn add(&mut self, part: Part, chunk: usize) -> &mut Slot {
         let count = match part {
             Part::Forward => &mut self.forwards[chunk],
             _ => &mut self.backwards[chunk],
         };
-        let place = self.turns.len();
-        self.turns.push(Turn {
+        let place = self.slots.len();
+        self.slots.push(Slot {
             part,
             chunk: chunk as u32,
             micro_batch: *count,
@@ -110,7 +110,7 @@ impl List {
             joins_next: false,
         });
         *count += 1;
-        &mut self.turns[place]
+        &mut self.slots[place]
     }
 
     fn forward(&mut self, chunk: usize) {
@@ -136,6 +136,6 @@ impl List {
     }
 
     fn weights(&mut self) {
-        self.turns.extend(self.owed.pop_front());
+        self.slots.extend(self.owed.pop_front());
     }
 }

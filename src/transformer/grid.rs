@@ -12,7 +12,7 @@ pub(crate) enum Team {
     /// The holders of the same weights, who may shard them: the ranks of data and context
     /// parallelism, or one `shard_group` of them.
     Replicas,
-    /// The replicas of the experts' weights.
+    /// Like `Replicas`, for the experts' weights.
     ExpertReplicas,
     /// The ranks that split the same experts, where those are not the `Tensor` ranks.
     ExpertTensor,
@@ -22,7 +22,7 @@ pub(crate) enum Team {
     ExpertRail,
     /// The holders of the same shard, one from each `shard_group`.
     ShardHolders,
-    /// The shard holders of the experts' weights.
+    /// Like `ShardHolders`, for the experts' weights.
     ExpertShardHolders,
     /// Under DualPipe, two ranks that are as far from either end and so hold the same layers.
     Mirror,

@@ -1,7 +1,7 @@
 //! What a GPU holds.
 
 use super::chunks::ModelChunk;
-use super::pipeline::{Part, Turn};
+use super::pipeline::{Part, Slot};
 use super::shape::ELEMENT_BYTES;
 use super::{Grid, Team};
 use crate::scenario::Training;
@@ -30,7 +30,7 @@ impl Memory {
         training: &Training,
         grid: &Grid,
         chunks: &[&ModelChunk],
-        turns: &[Turn],
+        slots: &[Slot],
     ) -> Self {
         let whole: f64 = chunks
             .iter()
@@ -50,7 +50,7 @@ impl Memory {
             weights: ELEMENT_BYTES * (held(SHARDS_WEIGHTS) + gathered).min(whole),
             gradients: gradient_bytes * (held(SHARDS_GRADIENTS) + gathered).min(whole),
             optimizer: held(SHARDS_OPTIMIZER) * OPTIMIZER_BYTES,
-            activations: peak_activations(chunks, turns),
+            activations: peak_activations(chunks, slots),
         }
     }
 
@@ -90,12 +90,12 @@ fn largest_layer(chunks: &[&ModelChunk]) -> f64 {
 }
 
 /// A forward pass leaves activations, and the matching backward pass frees them.
-fn peak_activations(chunks: &[&ModelChunk], turns: &[Turn]) -> f64 {
+fn peak_activations(chunks: &[&ModelChunk], slots: &[Slot]) -> f64 {
     let mut kept = 0.0;
     let mut peak = 0.0f64;
-    for turn in turns {
-        let activations = chunks[turn.chunk as usize].activations;
-        match turn.part {
+    for slot in slots {
+        let activations = chunks[slot.chunk as usize].activations;
+        match slot.part {
             Part::Forward => kept += activations.kept,
             Part::Inputs => {}
             Part::Backward | Part::Weights => kept -= activations.kept,

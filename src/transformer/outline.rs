@@ -49,7 +49,7 @@ impl<'a> Outline<'a> {
         let of_stage = |stage: u32| {
             let seats = schedule.seats(stage).into_iter();
             let own = Vec::from_iter(seats.map(|seat| &self.chunks[seat.chunk as usize]));
-            Memory::of_stage(training, self.grid, &own, &schedule.turns(stage))
+            Memory::of_stage(training, self.grid, &own, &schedule.slots(stage))
         };
         Memory::fullest((0..training.pp).map(of_stage))
     }

@@ -25,7 +25,7 @@ impl Part {
 
 /// One pass of one micro-batch through one of a stage's model chunks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Turn {
+pub(super) struct Slot {
     pub(super) part: Part,
     pub(super) chunk: u32,
     /// Counted among those that pass this chunk.
@@ -93,19 +93,19 @@ impl Schedule {
     }
 
     /// A stage's passes in one step.
-    pub(super) fn turns(self, stage: u32) -> Vec<Turn> {
+    pub(super) fn slots(self, stage: u32) -> Vec<Slot> {
         match self.kind {
             Pipeline::OneForwardOneBackward => self.alternating(stage),
             Pipeline::ZeroBubble => put_off_weights(&self.alternating(stage), stage as usize),
             Pipeline::Dual => {
-                dual_pipe::turns(stage, self.stages, self.passes(), self.pairs_passes)
+                dual_pipe::slots(stage, self.stages, self.passes(), self.pairs_passes)
             }
         }
     }
 
     /// Megatron-LM's schedule. A stage warms up with forward passes alone, then alternates, and
     /// ends with the backward passes that are left.
-    fn alternating(self, stage: u32) -> Vec<Turn> {
+    fn alternating(self, stage: u32) -> Vec<Slot> {
         let stages = self.stages;
         let chunks = self.virtual_stages;
         debug_assert!(chunks == 1 || self.micro_batches.is_multiple_of(stages));
@@ -119,7 +119,7 @@ impl Schedule {
         // One more makes sure that the two passes of a pair do not depend on each other.
         let warm_up = (full_warm_up + u32::from(self.pairs_passes)).min(passes_each_way);
         // Micro-batches go in rounds of `stages`, and a round passes all chunks before the next.
-        let forward = |index: u32| Turn {
+        let forward = |index: u32| Slot {
             part: Part::Forward,
             chunk: index / stages % chunks,
             micro_batch: index / (stages * chunks) * stages + index % stages,
@@ -127,18 +127,18 @@ impl Schedule {
             joins_next: false,
         };
         let backward = |index: u32| {
-            let turn = forward(index);
-            Turn {
+            let slot = forward(index);
+            Slot {
                 part: Part::Backward,
-                chunk: chunks - 1 - turn.chunk,
-                ..turn
+                chunk: chunks - 1 - slot.chunk,
+                ..slot
             }
         };
         let is_paired = self.pairs_passes;
         let warming_up = (0..warm_up).map(forward);
         let steady = (warm_up..passes_each_way)
             .flat_map(|index| [forward(index), backward(index - warm_up)])
-            .map(|turn| Turn { is_paired, ..turn });
+            .map(|slot| Slot { is_paired, ..slot });
         let cooling_down = (passes_each_way - warm_up..passes_each_way).map(backward);
         warming_up.chain(steady).chain(cooling_down).collect()
     }
@@ -146,15 +146,15 @@ impl Schedule {
 
 /// Splits each backward pass, and puts its second half off by `delay` such passes. With the stage's
 /// number as the delay this is ZB-H1 of Qi et al. 2023 (arXiv 2401.10241).
-fn put_off_weights(turns: &[Turn], delay: usize) -> Vec<Turn> {
+fn put_off_weights(slots: &[Slot], delay: usize) -> Vec<Slot> {
     let mut split = Vec::new();
     let mut owed = VecDeque::new();
-    for &turn in turns {
-        if turn.part == Part::Forward {
-            split.push(turn);
+    for &slot in slots {
+        if slot.part == Part::Forward {
+            split.push(slot);
             continue;
         }
-        let half = |part| Turn { part, ..turn };
+        let half = |part| Slot { part, ..slot };
         split.push(half(Part::Inputs));
         owed.push_back(half(Part::Weights));
         if owed.len() > delay {
@@ -180,11 +180,11 @@ pub(super) fn even_layers(layers: u32, chunks: u32) -> Vec<u32> {
 mod tests {
     use super::*;
 
-    fn turns(
+    fn slots(
         kind: Pipeline,
         stage: u32,
         [stages, virtual_stages, micro_batches]: [u32; 3],
-    ) -> Vec<Turn> {
+    ) -> Vec<Slot> {
         let schedule = Schedule {
             kind,
             stages,
@@ -192,20 +192,20 @@ mod tests {
             micro_batches,
             pairs_passes: false,
         };
-        schedule.turns(stage)
+        schedule.slots(stage)
     }
 
     /// `F` and `G` are forward passes through chunks 0 and 1, and `b` and `c` backward ones. `i`
     /// and `w` are the halves of a backward pass.
     fn notation(kind: Pipeline, stage: u32, sizes: [u32; 3]) -> String {
-        let letter = |turn: &Turn| match turn.part {
-            Part::Forward => ["F", "G"][turn.chunk as usize],
-            Part::Backward => ["b", "c"][turn.chunk as usize],
+        let letter = |slot: &Slot| match slot.part {
+            Part::Forward => ["F", "G"][slot.chunk as usize],
+            Part::Backward => ["b", "c"][slot.chunk as usize],
             Part::Inputs => "i",
             Part::Weights => "w",
         };
-        let word = |turn: &Turn| format!("{}{}", letter(turn), turn.micro_batch);
-        turns(kind, stage, sizes).iter().map(word).collect()
+        let word = |slot: &Slot| format!("{}{}", letter(slot), slot.micro_batch);
+        slots(kind, stage, sizes).iter().map(word).collect()
     }
 
     #[test]
@@ -228,15 +228,15 @@ mod tests {
         for stages in [2, 4, 6, 8] {
             let passes = stages + 2;
             for (stage, chunk) in (0..stages).flat_map(|stage| [(stage, 0), (stage, 1)]) {
-                let mut own = turns(Pipeline::Dual, stage, [stages, 1, 2 * passes]);
-                own.retain(|turn| turn.chunk == chunk);
+                let mut own = slots(Pipeline::Dual, stage, [stages, 1, 2 * passes]);
+                own.retain(|slot| slot.chunk == chunk);
                 for parts in [
                     [Part::Forward, Part::Forward],
                     [Part::Backward, Part::Inputs],
                     [Part::Backward, Part::Weights],
                 ] {
-                    let done = own.iter().filter(|turn| parts.contains(&turn.part));
-                    assert!(done.map(|turn| turn.micro_batch).eq(0..passes));
+                    let done = own.iter().filter(|slot| parts.contains(&slot.part));
+                    assert!(done.map(|slot| slot.micro_batch).eq(0..passes));
                 }
             }
         }

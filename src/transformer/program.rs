@@ -180,9 +180,9 @@ impl Program {
         schedule: Schedule,
         own: &[StageChunk<'_>],
     ) {
-        let turns = schedule.turns(self.stages.len() as u32);
+        let slots = schedule.slots(self.stages.len() as u32);
         let chunks: Vec<&ModelChunk> = own.iter().map(|own| own.chunk).collect();
-        let memory = Memory::of_stage(training, &self.grid, &chunks, &turns);
+        let memory = Memory::of_stage(training, &self.grid, &chunks, &slots);
         // A measured time stands for all of the compute.
         let update = if training.compute_time.is_some() {
             Work::default()
@@ -197,7 +197,7 @@ impl Program {
                 &mut self.exchanges,
                 self.has_noisy_passes,
             );
-            writer.step(&turns, kind, update)
+            writer.step(&slots, kind, update)
         };
         let synced = write(StepKind::Synced);
         let local = if training.sync_every > 1 {

@@ -19,7 +19,7 @@ impl Router {
         let least_groups = (self.top_k / per_group).ceil() as u32;
         let top_groups = self.top_groups.max(least_groups).min(self.groups);
         let reachable = per_group * f64::from(top_groups);
-        // The chance that a token picks one of so many reachable experts.
+        // The probability that a token picks one of so many reachable experts.
         let hits = |own: f64| {
             let misses = |pick: u32| (1.0 - own / (reachable - f64::from(pick))).max(0.0);
             1.0 - (0..self.top_k.round() as u32).map(misses).product::<f64>()

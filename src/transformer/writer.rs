@@ -8,7 +8,7 @@ use super::action::Compute;
 use super::chunks::ModelChunk;
 use super::memory::{SHARDS_GRADIENTS, SHARDS_WEIGHTS};
 use super::pass::Pass;
-use super::pipeline::{Part, Schedule, Seat, Turn};
+use super::pipeline::{Part, Schedule, Seat, Slot};
 use super::sync::Buckets;
 use super::work::Work;
 use super::{Action, Exchange, Message, Phase};
@@ -46,7 +46,7 @@ pub(super) struct Writer<'a> {
     started: u32,
     /// For each chunk and bucket, the ticket of the weights that the step starts by gathering.
     gathered: Vec<Vec<Ticket>>,
-    /// The send of a turn that runs as one with the next.
+    /// The send of a slot that runs as one with the next.
     held_send: Option<Action>,
     /// Whether to write `Action::Pass`.
     names_passes: bool,
@@ -74,13 +74,13 @@ impl<'a> Writer<'a> {
     }
 
     /// `update` is the optimizer's work, which ends the step.
-    pub(super) fn step(mut self, turns: &[Turn], kind: StepKind, update: Work) -> Vec<Action> {
+    pub(super) fn step(mut self, slots: &[Slot], kind: StepKind, update: Work) -> Vec<Action> {
         let training = self.training;
         if training.zero > 0 && training.zero < SHARDS_WEIGHTS {
             self.gather_updated_weights();
         }
-        for &turn in turns {
-            self.turn(turn, kind);
+        for &slot in slots {
+            self.slot(slot, kind);
         }
         // Gradients that no backward pass has summed all go now.
         if kind == StepKind::Synced && !training.overlap && training.zero < SHARDS_GRADIENTS {
@@ -116,35 +116,35 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a pass, with the messages before and after it.
-    fn turn(&mut self, turn: Turn, kind: StepKind) {
+    fn slot(&mut self, slot: Slot, kind: StepKind) {
         let training = self.training;
-        let StageChunk { buckets, seat, .. } = self.chunks[turn.chunk as usize];
+        let StageChunk { buckets, seat, .. } = self.chunks[slot.chunk as usize];
         let is_first = seat.chunk == 0;
         let is_last = seat.chunk + 1 == self.schedule.chunks();
-        let (direction, receives, sends) = match turn.part {
+        let (direction, receives, sends) = match slot.part {
             Part::Forward => (seat.direction, !is_first, !is_last),
             Part::Backward | Part::Inputs => (seat.direction.opposite(), !is_last, !is_first),
             Part::Weights => (seat.direction, false, false),
         };
         let message = Message {
             direction,
-            is_gradient: turn.part != Part::Forward,
+            is_gradient: slot.part != Part::Forward,
         };
-        let sums = self.sums_of(turn, kind);
+        let sums = self.sums_of(slot, kind);
 
         if receives {
             self.actions.push(Action::Receive(message));
         }
         // Micro-batches that enter at opposite ends of the pipeline have the same numbers.
-        self.name_pass(Some(2 * turn.micro_batch + seat.direction as u32));
-        self.pass(turn, sums);
+        self.name_pass(Some(2 * slot.micro_batch + seat.direction as u32));
+        self.pass(slot, sums);
         self.actions.extend(self.held_send.take());
         if sends {
             // The pipeline waits for this message, so it goes before the last bucket rather than
             // beside it.
             let waits = !training.overlaps_sends() || !sums.is_empty();
             let send = Action::Send { message, waits };
-            if turn.joins_next {
+            if slot.joins_next {
                 self.held_send = Some(send);
             } else {
                 self.actions.push(send);
@@ -163,14 +163,14 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The collectives that sum each bucket's gradients in this turn, which has none as a rule.
-    fn sums_of(&self, turn: Turn, kind: StepKind) -> &'a [Exchange] {
+    /// The collectives that sum each bucket's gradients in this slot, which has none as a rule.
+    fn sums_of(&self, slot: Slot, kind: StepKind) -> &'a [Exchange] {
         let training = self.training;
-        let buckets = self.chunks[turn.chunk as usize].buckets;
-        let is_last_pass = turn.micro_batch + 1 == self.schedule.passes();
+        let buckets = self.chunks[slot.chunk as usize].buckets;
+        let is_last_pass = slot.micro_batch + 1 == self.schedule.passes();
         let shards_gradients = training.zero >= SHARDS_GRADIENTS;
         let overlaps_sync = kind == StepKind::Synced && training.overlap;
-        match turn.part {
+        match slot.part {
             Part::Forward | Part::Inputs => &[],
             _ if is_last_pass && (shards_gradients || overlaps_sync) => &buckets.last_gradients,
             _ if shards_gradients => &buckets.gradients,
@@ -180,13 +180,13 @@ impl<'a> Writer<'a> {
 
     /// Writes a pass, bucket by bucket if it waits for weights or sums gradients. The last bucket
     /// of gradients is left for the caller to start.
-    fn pass(&mut self, turn: Turn, sums: &[Exchange]) {
-        let StageChunk { chunk, buckets, .. } = self.chunks[turn.chunk as usize];
-        let pass = chunk.pass(turn);
-        let phase = turn.part.phase();
+    fn pass(&mut self, slot: Slot, sums: &[Exchange]) {
+        let StageChunk { chunk, buckets, .. } = self.chunks[slot.chunk as usize];
+        let pass = chunk.pass(slot);
+        let phase = slot.part.phase();
         let sums_gradients = !sums.is_empty();
-        let shards_weights = self.training.zero == SHARDS_WEIGHTS && turn.part != Part::Weights;
-        let is_first_use = turn.part == Part::Forward && turn.micro_batch == 0;
+        let shards_weights = self.training.zero == SHARDS_WEIGHTS && slot.part != Part::Weights;
+        let is_first_use = slot.part == Part::Forward && slot.micro_batch == 0;
         let awaits_weights = is_first_use && !self.gathered.is_empty();
         if !(sums_gradients || awaits_weights || shards_weights) {
             self.write(&pass, phase);
@@ -205,7 +205,7 @@ impl<'a> Writer<'a> {
                 }
                 self.await_ticket(ticket);
             } else if awaits_weights {
-                self.await_ticket(self.gathered[turn.chunk as usize][bucket]);
+                self.await_ticket(self.gathered[slot.chunk as usize][bucket]);
             }
             self.write(part, phase);
             if sums_gradients && !is_last_bucket {

@@ -262,7 +262,7 @@ impl Network for ChunkNetwork<'_> {
             self.break_up_wholes(id);
         }
         for id in self.connections.ids() {
-            self.close_books(id);
+            self.flush_counters(id);
         }
         self.check_health()?;
         if self.queue.went_back() {

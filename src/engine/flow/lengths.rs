@@ -147,8 +147,11 @@ impl Lengths {
         let job = &mut self.jobs[transfer.job];
         let mut share = if job.is_fine { FINE } else { COARSE }.share;
         let streams = transfer.streams_left() as f64;
-        let crowd = later(self.last_streams, streams);
-        if job.is_fine && transfer.phase.is_pipeline() && crowd <= MOST_STREAMS_FOR_SHORTENING {
+        let most_streams = later(self.last_streams, streams);
+        if job.is_fine
+            && transfer.phase.is_pipeline()
+            && most_streams <= MOST_STREAMS_FOR_SHORTENING
+        {
             share /= PIPELINE_SHORTENING;
         } else if job.is_fine && self.last_streams > MOST_FINE_STREAMS {
             share *= 2.0;

@@ -1,4 +1,4 @@
-//! What follows from a delivery: members finish, later phases open, and transfers are booked.
+//! What follows from a delivery: members finish, later phases open, and transfers are counted.
 
 use super::phase::Listener;
 use super::step::instant;

@@ -1,8 +1,8 @@
 //! What an operator could see of the connections between NICs: their routes and their counters.
 
-use super::leg::Leg;
 use super::port::Ports;
 use super::random::poisson;
+use super::route_load::RouteLoad;
 use crate::engine::Observation;
 use crate::engine::traffic::{MOST_OBSERVATIONS, Tally};
 use crate::event::{Key, Purpose};
@@ -39,8 +39,8 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    pub(super) fn wants(&self, leg: &Leg) -> bool {
-        self.sightings < MOST_OBSERVATIONS && leg.route.is_outer()
+    pub(super) fn wants(&self, route_load: &RouteLoad) -> bool {
+        self.sightings < MOST_OBSERVATIONS && route_load.route.is_outer()
     }
 
     /// Notes a connection that is busy for `busy_s` in all, and has so many NAKs and timeouts.
@@ -48,16 +48,21 @@ impl Watches {
         &mut self,
         fabric: &Fabric<'_>,
         ports: &Ports<'_>,
-        leg: &Leg,
+        route_load: &RouteLoad,
         busy_s: f64,
         recoveries: f64,
     ) {
         let mut tally = Tally::default();
-        tally.packets = (leg.messages * leg.packets) as u64;
+        tally.packets = (route_load.messages * route_load.packets) as u64;
         tally.busy_periods = 1;
         tally.busy = Duration::from_seconds(busy_s);
-        let mut observation = Observation::new(fabric, leg.route.ends, tally);
-        for hop in leg.route.hops.iter().filter(|hop| hop.place.is_fabric()) {
+        let mut observation = Observation::new(fabric, route_load.route.ends, tally);
+        for hop in route_load
+            .route
+            .hops
+            .iter()
+            .filter(|hop| hop.place.is_fabric())
+        {
             let Some(link) = ports.link(hop.port).id else {
                 continue;
             };

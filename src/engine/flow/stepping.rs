@@ -145,11 +145,11 @@ impl FlowEngine<'_> {
             let transfer = &mut self.transfers[id];
             transfer.choose_bottlenecks(number, now_s, ports, &mut stepper.scratch);
             stepper.lengths.add(transfer, now_s);
-            let news_s = later(stepper.served_s, transfer.stirred_s());
-            quiet_from_s = later(quiet_from_s, news_s + transfer.memory_s());
+            let changed_s = later(stepper.served_s, transfer.stirred_s());
+            quiet_from_s = later(quiet_from_s, changed_s + transfer.memory_s());
         }
         if now_s > quiet_from_s {
-            // Pauses or timeouts have stopped everything, until there is news.
+            // Pauses or timeouts have stopped everything, until some state changes.
             for id in stepper.live.clone() {
                 let tail_s = self.transfers[id].next_tail_s();
                 if tail_s.is_finite() {
@@ -217,7 +217,7 @@ impl FlowEngine<'_> {
         done.into_iter().try_for_each(|id| self.retire_if_over(id))
     }
 
-    /// Solves the step for all live transfers, or else for those that have had news.
+    /// Solves the step for all live transfers, or else for those whose state has changed.
     fn solve_step(&mut self, step: Step, is_whole: bool) {
         let late = std::mem::take(&mut self.stepper.late);
         let live = std::mem::take(&mut self.stepper.live);

@@ -13,7 +13,7 @@ use typed_index_collections::TiVec;
 
 /// The connections that one message takes.
 #[derive(Clone, Copy)]
-pub(super) struct Legs {
+pub(super) struct MessagePath {
     /// Leads to the neighbouring GPU that sends the message on, if the sender lacks the NIC.
     pub(super) relay: Option<ConnectionId>,
     pub(super) main: ConnectionId,
@@ -63,7 +63,7 @@ impl<'a> GroupConnections<'a> {
         plan: &Plan,
         way: Way,
         lane: Lane,
-    ) -> Result<Legs> {
+    ) -> Result<MessagePath> {
         let slot = slot_of(plan, way.main, lane, 1);
         let relay = self.relay(network, plan, way, lane)?;
         let main = self.find_or_open(network, plan, slot, Key::default())?;
@@ -71,7 +71,7 @@ impl<'a> GroupConnections<'a> {
             // An all-to-all has opened it. A message that is never delivered now keeps it open.
             temporary.messages += 1;
         }
-        Ok(Legs {
+        Ok(MessagePath {
             relay,
             main,
             is_outer: way.main.nics.is_some(),
@@ -93,7 +93,7 @@ impl<'a> GroupConnections<'a> {
         lane: Lane,
         senders: u32,
         message: Key,
-    ) -> Result<Legs> {
+    ) -> Result<MessagePath> {
         if way.main.nics.is_none() {
             return self.lasting(network, plan, way, lane);
         }
@@ -114,7 +114,7 @@ impl<'a> GroupConnections<'a> {
             );
         }
         let temporary = self.temporaries.get_mut(&main);
-        let legs = Legs {
+        let path = MessagePath {
             relay,
             main,
             is_outer: true,
@@ -124,7 +124,7 @@ impl<'a> GroupConnections<'a> {
         if let Some(temporary) = temporary {
             temporary.messages += 1;
         }
-        Ok(legs)
+        Ok(path)
     }
 
     /// A message has been delivered on a temporary connection.

@@ -153,8 +153,8 @@ impl<'a, N: Network> MessageEngine<'a, N> {
     #[inline]
     fn take_delivery(&mut self, id: TransferId) -> Result<()> {
         let transfer = &mut self.transfers[id];
-        if let Some(next_leg) = transfer.after_relay.take() {
-            let (connection, message) = *next_leg;
+        if let Some(next_connection) = transfer.after_relay.take() {
+            let (connection, message) = *next_connection;
             self.network.send(connection, message);
             return Ok(());
         }
@@ -201,17 +201,17 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
     fn prepare(&mut self, plan: Plan) -> Result<PlanId> {
         self.check_work(&plan)?;
         let topology = &self.fabric.topology;
-        let mut legs = Vec::with_capacity(plan.schedule.streams.len());
+        let mut path = Vec::with_capacity(plan.schedule.streams.len());
         for stream in &plan.schedule.streams {
             let Some(to) = stream.fixed_receiver() else {
-                legs.push(None);
+                path.push(None);
                 continue;
             };
             let lane = stream.lane;
             let way = plan
                 .layout
                 .actors_way(topology, &plan.schedule, [stream.from, to], lane);
-            legs.push(Some(self.connections.lasting(
+            path.push(Some(self.connections.lasting(
                 &mut self.network,
                 &plan,
                 way,
@@ -220,13 +220,13 @@ impl<N: Network> Engine for MessageEngine<'_, N> {
         }
         Ok(self
             .plans
-            .push_and_get_key(Rc::new(Prepared::new(self.fabric, plan, legs))))
+            .push_and_get_key(Rc::new(Prepared::new(self.fabric, plan, path))))
     }
 
     fn promise_no_other_plans(&mut self) {
         // A stream to everyone opens its connections as it goes.
-        let mut legs = self.plans.iter().flat_map(|prepared| &prepared.legs);
-        if legs.all(Option::is_some) {
+        let mut path = self.plans.iter().flat_map(|prepared| &prepared.path);
+        if path.all(Option::is_some) {
             self.network.promise_no_other_connections();
         }
     }

@@ -1,6 +1,6 @@
 //! A plan with its connections, and the tables that say whom each delivery concerns.
 
-use super::connections::Legs;
+use super::connections::MessagePath;
 use super::{Outgoing, TransferId};
 use crate::collective::{Actor, ByReach, Stream, Way};
 use crate::engine::Plan;
@@ -16,7 +16,7 @@ use std::cell::RefCell;
 pub(super) struct Prepared {
     pub(super) plan: Plan,
     /// The connections of each stream, unless its receiver changes with every message.
-    pub(super) legs: Vec<Option<Legs>>,
+    pub(super) path: Vec<Option<MessagePath>>,
     /// For each counter of the schedule, the streams that wait on it.
     pub(super) waiters: Vec<SmallVec<[u32; 2]>>,
     /// For each actor, the streams that it sends.
@@ -34,7 +34,7 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub(super) fn new(fabric: &Fabric<'_>, plan: Plan, legs: Vec<Option<Legs>>) -> Self {
+    pub(super) fn new(fabric: &Fabric<'_>, plan: Plan, path: Vec<Option<MessagePath>>) -> Self {
         let schedule = &plan.schedule;
         let actors = schedule.actors() as usize;
         let mut waiters = vec![SmallVec::new(); schedule.counters()];
@@ -68,7 +68,7 @@ impl Prepared {
             senders_by_exit: RefCell::default(),
             messages: schedule.messages(),
             plan,
-            legs,
+            path,
             waiters,
             streams_from,
             tasks,

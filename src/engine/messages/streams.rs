@@ -1,6 +1,6 @@
 //! Runs a collective's streams: each sends its next message as soon as its inputs have arrived.
 
-use super::connections::Legs;
+use super::connections::MessagePath;
 use super::prepared::{Prepared, StreamMessage};
 use super::{MessageEngine, Network, Outgoing, Purpose, Timer, Transfer};
 use crate::collective::{Actor, RELAY_BYTES};
@@ -77,7 +77,7 @@ impl<N: Network> MessageEngine<'_, N> {
             let Some(index) = self.operations[id].take_ready_message(stream) else {
                 break;
             };
-            let is_outer = prepared.legs[stream as usize].is_some_and(|legs| legs.is_outer);
+            let is_outer = prepared.path[stream as usize].is_some_and(|path| path.is_outer);
             let spacing = prepared.plan.choice.software.spacing.get(is_outer);
             if spacing > Duration::ZERO
                 && let Some(at) = self.operations[id].hold_back(stream, self.network.now(), spacing)
@@ -113,8 +113,8 @@ impl<N: Network> MessageEngine<'_, N> {
         let stream = &plan.schedule.streams[stream_id as usize];
         let piece = plan.schedule.piece(stream, index);
         let key = keys::message_in_stream(self.operations[operation].key, stream_id, index);
-        let legs = match prepared.legs[stream_id as usize] {
-            Some(legs) => legs,
+        let path = match prepared.path[stream_id as usize] {
+            Some(path) => path,
             None => {
                 let topology = &self.fabric.topology;
                 let way = plan
@@ -151,20 +151,20 @@ impl<N: Network> MessageEngine<'_, N> {
             to: piece.to,
         };
         let transfer = Transfer {
-            has_temporary_connection: legs.is_temporary,
-            ..Transfer::new(purpose, plan.job, legs.main, record)
+            has_temporary_connection: path.is_temporary,
+            ..Transfer::new(purpose, plan.job, path.main, record)
         };
-        if legs.is_outer && self.expected.is_some() {
+        if path.is_outer && self.expected.is_some() {
             let ends_step =
                 plan.call.barrier && (index + 1).is_multiple_of(plan.schedule.step_messages);
             // The messages that share a temporary connection have one tail among them.
-            let is_last = if legs.is_temporary {
-                legs.is_new
+            let is_last = if path.is_temporary {
+                path.is_new
             } else {
                 ends_step || index + 1 == stream.count
             };
             self.expect_losses(
-                legs.main,
+                path.main,
                 plan.choice.wire_bytes(piece.span.len, true),
                 is_last,
             );
@@ -176,19 +176,19 @@ impl<N: Network> MessageEngine<'_, N> {
             key,
             transfer: self.transfers.insert(transfer),
         };
-        self.send_along(legs, prepared, &message);
+        self.send_along(path, prepared, &message);
         Ok(())
     }
 
     #[inline]
-    fn send_along(&mut self, legs: Legs, prepared: &Prepared, message: &StreamMessage<'_>) {
-        let outgoing = prepared.outgoing(message, legs.is_outer);
-        let Some(relay) = legs.relay else {
-            self.network.send(legs.main, outgoing);
+    fn send_along(&mut self, path: MessagePath, prepared: &Prepared, message: &StreamMessage<'_>) {
+        let outgoing = prepared.outgoing(message, path.is_outer);
+        let Some(relay) = path.relay else {
+            self.network.send(path.main, outgoing);
             return;
         };
         let transfer = &mut self.transfers[message.transfer];
-        transfer.after_relay = Some(Box::new((legs.main, outgoing)));
+        transfer.after_relay = Some(Box::new((path.main, outgoing)));
         let relayed = Outgoing {
             delay: Duration::ZERO,
             key: message.key.with(0u32),
@@ -199,7 +199,7 @@ impl<N: Network> MessageEngine<'_, N> {
             return;
         }
         // A direct send is not sliced, so the relay passes it on once it has the first part. It
-        // ends when both the rest and the main leg have arrived.
+        // ends when both the rest and the main connection have arrived.
         transfer.awaits_second_part = true;
         for bytes in [RELAY_BYTES, relayed.bytes - RELAY_BYTES] {
             self.network.send(relay, Outgoing { bytes, ..relayed });

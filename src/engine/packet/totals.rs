@@ -36,8 +36,8 @@ pub(super) fn add_up(cluster: &mut Cluster<'_>, end: Instant) -> Result<Traffic>
         .flat_map(|partition| partition.ports.iter_mut())
     {
         check_rate(fabric, port)?;
-        // A run that is cut short leaves packets booked that never started.
-        let unsent_bytes = port.booked(end).bytes;
+        // A run that is cut short leaves packets reserved that never started.
+        let unsent_bytes = port.reserved(end).bytes;
         let hops = &mut traffic.counters.packet_hops;
         *hops = hops.saturating_sub(unsent_bytes / packet_bytes);
         traffic.link_bytes[port.link.index()] = (port.sent_bytes() - unsent_bytes) as f64;

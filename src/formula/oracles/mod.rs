@@ -14,9 +14,9 @@ pub(crate) fn harmonic(draws: u32) -> f64 {
 /// The expected number of balls in the fullest bin, when each falls into any bin alike.
 pub(crate) fn fullest_bin(balls: usize, bins: usize) -> f64 {
     let factorial = |n: usize| (1..=n).map(|factor| factor as f64).product::<f64>();
-    // The chance that no bin holds over `most` is balls! / bins^balls times a coefficient of (Σ x^k
-    // / k!)^bins.
-    let chance_within = |most: usize| {
+    // The probability that no bin holds over `most` is balls! / bins^balls times a coefficient of
+    // (Σ x^k / k!)^bins.
+    let probability_within = |most: usize| {
         let mut coefficients = vec![0.0; balls + 1];
         coefficients[0] = 1.0;
         for _ in 0..bins {
@@ -29,10 +29,10 @@ pub(crate) fn fullest_bin(balls: usize, bins: usize) -> f64 {
         }
         coefficients[balls] * factorial(balls) / (bins as f64).powi(balls as i32)
     };
-    (0..balls).map(|most| 1.0 - chance_within(most)).sum()
+    (0..balls).map(|most| 1.0 - probability_within(most)).sum()
 }
 
-/// A long transfer over one link that loses each packet with chance `loss`.
+/// A long transfer over one link that loses each packet with probability `loss`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct LossyTransfer {
     pub(crate) packets: f64,

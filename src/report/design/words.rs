@@ -1,4 +1,4 @@
-//! A design's choice, its reason and its doubts, in sentences.
+//! A design's choice, its reason and its warnings, in sentences.
 
 use super::Answer;
 use crate::report::words::{counted, grouped, workload_name};
@@ -132,7 +132,7 @@ impl Answer<'_> {
         warnings.extend(self.price_warning());
         warnings.extend(self.choice.trial.warnings.iter().cloned());
         warnings.extend(self.fidelity().caveats);
-        warnings.extend(self.chance_warning());
+        warnings.extend(self.close_call_warning());
         warnings.extend(self.level_warning());
         warnings.extend(self.job_warning());
         warnings.extend(self.waste_warning());
@@ -159,7 +159,7 @@ impl Answer<'_> {
         Some(warning.to_owned())
     }
 
-    fn chance_warning(&self) -> Option<String> {
+    fn close_call_warning(&self) -> Option<String> {
         let (name, draws) = self.design.close_call.as_ref()?;
         Some(format!(
             "{name} is too close to call with {}; more --repeats may change the choice",

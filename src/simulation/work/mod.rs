@@ -3,8 +3,8 @@
 //! Nothing here reads a clock, so one input always gets one level. The seconds are those of a typical
 //! core, by the speeds in `docs/performance.md`.
 
-mod census;
 mod cuts;
+mod message_count;
 mod outline;
 mod phases;
 
@@ -126,7 +126,10 @@ fn count(fabric: &Fabric<'_>) -> Result<Work> {
     for ((job, (workload, gpus)), passes) in placed.enumerate().zip(passes(fabric)?) {
         let mut pass = Work::default();
         for phase in phases::of(fabric, job, &gpus, key)? {
-            pass.add(census::count(fabric, &mut router, workload, &phase)?, 1.0);
+            pass.add(
+                message_count::count(fabric, &mut router, workload, &phase)?,
+                1.0,
+            );
         }
         all.add(pass, passes + f64::from(runs_alone));
         open_connections += pass.open_connections;

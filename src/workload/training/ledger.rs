@@ -117,7 +117,7 @@ impl Ledger {
         self.add_span(rank, Activity::Work(phase), start, start + time);
     }
 
-    /// Nothing is booked if `end` is not after `start`.
+    /// Nothing is recorded if `end` is not after `start`.
     #[inline]
     pub(super) fn wait(&mut self, rank: u32, kind: Parallelism, start: Instant, end: Instant) {
         let account = &mut self.accounts[rank as usize];

@@ -13,7 +13,7 @@ id_type! {
 
 /// Who may send one chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Turn {
+pub(crate) enum Contender {
     Connection(ConnectionId),
     /// A connection that reads from the GPU whose port this is.
     Fetcher(ConnectionId),
@@ -35,14 +35,14 @@ pub(crate) enum Grant {
 /// What an arbiter that is being served does next.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Next {
-    Give(Turn),
+    Give(Contender),
     WaitUntil(Instant),
     Rest,
 }
 
 #[repr(C, align(64))]
 pub(crate) struct Arbiter {
-    turns: VecDeque<Turn>,
+    turns: VecDeque<Contender>,
     pub(crate) busy_until: Instant,
     pub(crate) port: PortId,
     /// The packets that each turn is worth: the longest train of this round and the last.
@@ -90,7 +90,7 @@ impl Arbiter {
     }
 
     #[inline]
-    pub(crate) fn first_in_line(&self) -> Option<Turn> {
+    pub(crate) fn first_in_line(&self) -> Option<Contender> {
         self.turns.front().copied()
     }
 
@@ -115,7 +115,7 @@ impl Arbiter {
     }
 
     #[inline]
-    pub(crate) fn request(&mut self, turn: Turn, now: Instant) -> Grant {
+    pub(crate) fn request(&mut self, turn: Contender, now: Instant) -> Grant {
         if self.turns.is_empty() && self.busy_until < now {
             self.quantum = 0;
             self.longest_in_round = 0;
@@ -158,7 +158,13 @@ impl Arbiter {
     /// Short trains get several turns in a row (deficit round robin), so that shares follow
     /// packets and not chunk sizes. One who stands for several connections has a turn for each.
     #[inline]
-    pub(crate) fn requeue(&mut self, turn: Turn, packets: u32, deficit: i32, turns: u32) -> i32 {
+    pub(crate) fn requeue(
+        &mut self,
+        turn: Contender,
+        packets: u32,
+        deficit: i32,
+        turns: u32,
+    ) -> i32 {
         let left = deficit - packets as i32;
         if left > 0 {
             self.turns.push_front(turn);
@@ -189,7 +195,7 @@ impl Arbiter {
         self.occupy(now + port.busy_time(&train), train.packets);
         if !self.transit.is_empty() {
             self.transit_deficit =
-                self.requeue(Turn::Transit, train.packets, self.transit_deficit, 1);
+                self.requeue(Contender::Transit, train.packets, self.transit_deficit, 1);
         }
         self.transit_bytes -= port.wire_bytes(&train);
         Some(train)
@@ -200,8 +206,8 @@ impl Arbiter {
 mod tests {
     use super::*;
 
-    fn connection(number: usize) -> Turn {
-        Turn::Connection(number.into())
+    fn connection(number: usize) -> Contender {
+        Contender::Connection(number.into())
     }
 
     #[test]

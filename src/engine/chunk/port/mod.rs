@@ -8,7 +8,7 @@ mod load;
 mod table;
 mod timing;
 
-pub(super) use arbiter::{Arbiter, ArbiterId, Grant, Next, Turn};
+pub(super) use arbiter::{Arbiter, ArbiterId, Contender, Grant, Next};
 pub(super) use load::{Claim, FULL_LOAD, ShortMessage};
 pub(super) use table::{PortId, Ports};
 pub(super) use timing::Port;

@@ -220,7 +220,7 @@ impl<'a> Ports<'a> {
     /// Notes every port that has a queue or is paused.
     pub(crate) fn sample(&self, now: Instant, samples: &mut Vec<QueueSample>) {
         for (id, port) in self.ports.iter_enumerated() {
-            if !self.loads[id].is_contended() || port.is_booked_ahead {
+            if !self.loads[id].is_contended() || port.is_reserved_ahead {
                 continue;
             }
             let being_sent = port.free_at.saturating_since(now).picos() / port.per_byte;
@@ -237,7 +237,7 @@ impl<'a> Ports<'a> {
         }
     }
 
-    /// Adds what the ports counted to the run's books.
+    /// Adds what the ports counted to the run's counters.
     pub(crate) fn report(&self, traffic: &mut Traffic, end: Instant) {
         traffic.counters.pauses = self.pauses;
         for (id, buffer) in self.buffers.iter_enumerated() {

@@ -28,7 +28,7 @@ pub(crate) struct Port {
     pub(crate) has_buffer: bool,
     pub(crate) is_down: bool,
     /// Whether trains cross it before their time, so that `free_at` tells nothing of a queue.
-    pub(crate) is_booked_ahead: bool,
+    pub(crate) is_reserved_ahead: bool,
 }
 
 impl Port {
@@ -46,7 +46,7 @@ impl Port {
             holds_queue: false,
             has_buffer: false,
             is_down: false,
-            is_booked_ahead: false,
+            is_reserved_ahead: false,
         }
     }
 

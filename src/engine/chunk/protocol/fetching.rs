@@ -7,7 +7,7 @@
 
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::connection::{Fetcher, MessageId};
-use crate::engine::chunk::port::{Arbiter, ArbiterId, Turn};
+use crate::engine::chunk::port::{Arbiter, ArbiterId, Contender};
 use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::{ConnectionId, Network};
 use crate::units::Instant;
@@ -89,7 +89,7 @@ impl ChunkNetwork<'_> {
     #[inline]
     pub(super) fn try_to_fetch(&mut self, id: ConnectionId) {
         if let Some(arbiter) = self.get_fetcher_in_line(id) {
-            self.request_turn(arbiter, Turn::Fetcher(id));
+            self.request_turn(arbiter, Contender::Fetcher(id));
         }
     }
 
@@ -127,7 +127,7 @@ impl ChunkNetwork<'_> {
         if self.get_fetcher_in_line(id).is_some()
             && let Some(fetcher) = &mut self.connections[id].fetcher
         {
-            let turn = Turn::Fetcher(id);
+            let turn = Contender::Fetcher(id);
             fetcher.deficit =
                 self.ports.arbiters[arbiter].requeue(turn, train.packets, deficit, turns);
         }

@@ -3,7 +3,7 @@
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::connection::FlightId;
 use crate::engine::chunk::event::Event;
-use crate::engine::chunk::port::{ArbiterId, Grant, Next, Turn};
+use crate::engine::chunk::port::{ArbiterId, Contender, Grant, Next};
 use crate::engine::chunk::route::{Hop, Then};
 use crate::engine::chunk::train::{Owner, Train};
 use crate::engine::messages::Network;
@@ -72,7 +72,7 @@ impl ChunkNetwork<'_> {
     /// Hands a train that has crossed a hop by other means to its next one.
     pub(crate) fn send_on(&mut self, head: Instant, train: Train) {
         let hop = self.hops[train.hop];
-        if self.ports[hop.port].is_booked_ahead {
+        if self.ports[hop.port].is_reserved_ahead {
             self.forward(hop, head, train);
         } else {
             self.queue.push(head, Event::Train(train));
@@ -107,7 +107,7 @@ impl ChunkNetwork<'_> {
             self.ports.enter_buffer(crossing, &train, &mut self.queue);
         }
         if let Some(arbiter) = self.ports.push_transit(hop.port, train) {
-            self.request_turn(arbiter, Turn::Transit);
+            self.request_turn(arbiter, Contender::Transit);
         }
     }
 
@@ -154,7 +154,7 @@ impl ChunkNetwork<'_> {
         self.forward(hop, now, train);
     }
 
-    pub(super) fn request_turn(&mut self, arbiter: ArbiterId, turn: Turn) {
+    pub(super) fn request_turn(&mut self, arbiter: ArbiterId, turn: Contender) {
         match self.ports.arbiters[arbiter].request(turn, self.queue.now()) {
             Grant::Now => {
                 self.give_turn(arbiter, turn);
@@ -177,11 +177,11 @@ impl ChunkNetwork<'_> {
     }
 
     #[inline]
-    fn give_turn(&mut self, arbiter: ArbiterId, turn: Turn) {
+    fn give_turn(&mut self, arbiter: ArbiterId, turn: Contender) {
         match turn {
-            Turn::Connection(connection) => self.take_turn(connection, arbiter),
-            Turn::Fetcher(connection) => self.take_fetch_turn(connection, arbiter),
-            Turn::Transit => self.leave_queue(arbiter),
+            Contender::Connection(connection) => self.take_turn(connection, arbiter),
+            Contender::Fetcher(connection) => self.take_fetch_turn(connection, arbiter),
+            Contender::Transit => self.leave_queue(arbiter),
         }
     }
 

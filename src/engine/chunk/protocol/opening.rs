@@ -3,7 +3,7 @@
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::connection::{Connection, Message, Pacer, Sender};
 use crate::engine::chunk::event::Event;
-use crate::engine::chunk::route::{Legs, Route, Routes};
+use crate::engine::chunk::route::{Route, Routes, Segments};
 use crate::engine::chunk::size::Conditions;
 use crate::engine::keys;
 use crate::engine::messages::{ConnectionId, Network, Outgoing, Report, Request};
@@ -56,12 +56,12 @@ impl ChunkNetwork<'_> {
             connection.set_limits(self.fabric.connection_limits(ends, &[], allowance));
             let wire = self.fabric.inner_links(ends.from, ends.to)?;
             if !wire.is_empty() {
-                let legs = Legs {
+                let segments = Segments {
                     fetch: &[],
                     wire: &wire,
                     store: &[],
                 };
-                let route = Route::lay(&legs, Key::default(), self.fabric, hops, ports, now);
+                let route = Route::lay(&segments, Key::default(), self.fabric, hops, ports, now);
                 connection.routes = Routes::only(route);
             }
             return Some(());
@@ -129,7 +129,7 @@ impl ChunkNetwork<'_> {
             return;
         }
         self.release_ports(id);
-        self.close_books(id);
+        self.flush_counters(id);
         let mut connection = self.connections.remove(id);
         while let Some(flight) = connection.flights.unlink_oldest(&mut self.flights) {
             self.flights.remove(flight);
@@ -139,11 +139,11 @@ impl ChunkNetwork<'_> {
         }
     }
 
-    /// Adds what the connection has counted to the run's books.
-    pub(crate) fn close_books(&mut self, id: ConnectionId) {
+    /// Adds what the connection has counted to the run's counters.
+    pub(crate) fn flush_counters(&mut self, id: ConnectionId) {
         let connection = &mut self.connections[id];
         for route in connection.routes.all_mut() {
-            route.book(&self.hops, &mut self.ports);
+            route.flush_counters(&self.hops, &mut self.ports);
         }
         if self.traffic.wants_observations()
             && let Some(observation) = connection.observation(&self.hops, &self.ports)

@@ -111,7 +111,7 @@ impl ChunkNetwork<'_> {
         if let Some(whole) = flight.whole {
             // Its way to the GPU was timed when it left.
             let hops = route.store.until(route.end).len() as u64;
-            route.unbooked.stored += bytes;
+            route.uncounted.stored += bytes;
             self.traffic.counters.packet_hops += u64::from(packets) * hops;
             self.store(flight.message, packets, bytes, whole.stored_at);
         } else if route.ends_at_receiver() {

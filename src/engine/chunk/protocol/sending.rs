@@ -2,7 +2,7 @@
 
 use crate::engine::chunk::ChunkNetwork;
 use crate::engine::chunk::connection::{Flight, FlightId, MessageId, Run, Stage};
-use crate::engine::chunk::port::{ArbiterId, PortId, Turn};
+use crate::engine::chunk::port::{ArbiterId, Contender, PortId};
 use crate::engine::chunk::route::Drawn;
 use crate::engine::chunk::size::{ChunkSizes, MOST_PACKETS};
 use crate::engine::chunk::train::{Owner, Train};
@@ -52,7 +52,7 @@ impl ChunkNetwork<'_> {
                 self.try_to_fetch(id);
             } else {
                 if let Some(arbiter) = self.get_in_line(id) {
-                    self.request_turn(arbiter, Turn::Connection(id));
+                    self.request_turn(arbiter, Contender::Connection(id));
                 }
                 return;
             }
@@ -115,7 +115,7 @@ impl ChunkNetwork<'_> {
             return;
         };
         self.add_pause(id, next.message);
-        let turn = Turn::Connection(id);
+        let turn = Contender::Connection(id);
         match self.get_in_line(id) {
             Some(same) if same == arbiter => {
                 let turns = self.connections[id].bundled;

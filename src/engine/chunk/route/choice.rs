@@ -1,7 +1,7 @@
 //! The routes of one connection, and which of them its next chunk takes.
 
 use super::loss::Losses;
-use super::{HopId, Hops, Legs, Route};
+use super::{HopId, Hops, Route, Segments};
 use crate::engine::chunk::port::{PortId, Ports};
 use crate::event::Key;
 use crate::fabric::{Fabric, Paths};
@@ -157,13 +157,13 @@ impl Routes {
             let known = self.find(&path.links, fabric, hops, ports);
             let index = known.unwrap_or(self.list.len());
             if known.is_none() {
-                let legs = Legs {
+                let segments = Segments {
                     fetch: &fetch,
                     wire: &path.links,
                     store: &store,
                 };
                 let key = loss_key.with(index as u64);
-                let mut route = Route::lay(&legs, key, fabric, hops, ports, now);
+                let mut route = Route::lay(&segments, key, fabric, hops, ports, now);
                 if fabric.spares(ends.nics) {
                     route.losses = Losses::default();
                 }

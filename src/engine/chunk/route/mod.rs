@@ -18,7 +18,7 @@ use hops::HopState;
 use loss::Losses;
 
 /// The links of a route, in three segments. A route within a node has only the middle segment.
-pub(crate) struct Legs<'a> {
+pub(crate) struct Segments<'a> {
     /// From the sending GPU to its NIC.
     pub(super) fetch: &'a [LinkId],
     /// From the sender to the receiver. This is never empty.
@@ -31,7 +31,7 @@ pub(crate) struct Legs<'a> {
 #[derive(Debug, Clone)]
 #[repr(C)]
 pub(crate) struct Route {
-    /// The first hop of each of the three legs, and the end of the last.
+    /// The first hop of each of the three segments, and the end of the last.
     pub(super) fetch: HopId,
     pub(super) wire: HopId,
     pub(super) store: HopId,
@@ -54,12 +54,13 @@ pub(crate) struct Route {
     pub(super) return_time: Duration,
     has_jitter: bool,
     pub(super) losses: Losses,
-    pub(super) unbooked: Unbooked,
+    pub(super) uncounted: Uncounted,
 }
 
-/// What went as whole messages. It is added to the ports' counters when the connection closes.
+/// Traffic sent as whole messages, which is added to the ports' counters when the connection
+/// closes.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Unbooked {
+pub(crate) struct Uncounted {
     pub(super) packets: u64,
     pub(super) payload: u64,
     /// The payload that the receiver kept, and so stored in its GPU.
@@ -69,18 +70,19 @@ pub(crate) struct Unbooked {
 impl Route {
     /// Opens the ports along some links. The route has no share and no times yet.
     pub(super) fn lay(
-        legs: &Legs<'_>,
+        segments: &Segments<'_>,
         loss_key: Key,
         fabric: &Fabric<'_>,
         hops: &mut Hops,
         ports: &mut Ports<'_>,
         now: Instant,
     ) -> Self {
-        debug_assert!(!legs.wire.is_empty());
-        let fetch = hops.find_room(legs.fetch.len() + legs.wire.len() + legs.store.len());
-        let wire = fetch.plus(legs.fetch.len());
-        let store = wire.plus(legs.wire.len());
-        let end = store.plus(legs.store.len());
+        debug_assert!(!segments.wire.is_empty());
+        let fetch =
+            hops.find_room(segments.fetch.len() + segments.wire.len() + segments.store.len());
+        let wire = fetch.plus(segments.fetch.len());
+        let store = wire.plus(segments.wire.len());
+        let end = store.plus(segments.store.len());
         let mut route = Self {
             fetch,
             wire,
@@ -95,11 +97,15 @@ impl Route {
             return_time: Duration::ZERO,
             has_jitter: false,
             losses: Losses::default(),
-            unbooked: Unbooked::default(),
+            uncounted: Uncounted::default(),
         };
         let has_flow_control = fabric.scenario.transport.flow_control != FlowControl::None;
         let is_lossless = fabric.has_buffers && has_flow_control;
-        let links = legs.fetch.iter().chain(legs.wire).chain(legs.store);
+        let links = segments
+            .fetch
+            .iter()
+            .chain(segments.wire)
+            .chain(segments.store);
         for (id, &link) in route.hops().zip(links) {
             // Hops are numbered from the first wire hop, so that the fabric's draws do not depend
             // on the inside of the node.
@@ -129,7 +135,7 @@ impl Route {
         }
         // A switch that sums takes turns with the traffic that passes through it.
         let first_port = hops[wire].port;
-        let (sender, _) = fabric.topology.ends(legs.wire[0]);
+        let (sender, _) = fabric.topology.ends(segments.wire[0]);
         let kind = fabric.topology.graph[sender].kind;
         if matches!(kind, DeviceKind::Switch { .. } | DeviceKind::ScaleUpSwitch) {
             ports[first_port].holds_queue = true;
@@ -222,14 +228,14 @@ impl Route {
     }
 
     /// Adds the traffic that was sent as whole messages to the ports' counters.
-    pub(super) fn book(&mut self, hops: &Hops, ports: &mut Ports<'_>) {
-        let unbooked = std::mem::take(&mut self.unbooked);
+    pub(super) fn flush_counters(&mut self, hops: &Hops, ports: &mut Ports<'_>) {
+        let uncounted = std::mem::take(&mut self.uncounted);
         for hop in self.hops() {
             let port = &mut ports[hops[hop].port];
             port.bytes += if hop < self.store {
-                unbooked.payload + unbooked.packets * u64::from(port.header)
+                uncounted.payload + uncounted.packets * u64::from(port.header)
             } else {
-                unbooked.stored
+                uncounted.stored
             };
         }
     }

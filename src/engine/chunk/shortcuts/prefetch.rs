@@ -4,7 +4,7 @@
 
 use crate::engine::chunk::connection::{Connection, Connections, MessageId, Messages};
 use crate::engine::chunk::event::Event;
-use crate::engine::chunk::port::{ArbiterId, Ports, Turn};
+use crate::engine::chunk::port::{ArbiterId, Contender, Ports};
 use crate::engine::chunk::route::{HopId, Hops, Then};
 use crate::engine::chunk::train::Owner;
 use crate::engine::messages::ConnectionId;
@@ -53,7 +53,7 @@ impl Prefetcher<'_> {
             }
         }
         for &arbiter in &arbiters {
-            if let Some(Turn::Connection(id)) = self.ports.arbiters[arbiter].first_in_line() {
+            if let Some(Contender::Connection(id)) = self.ports.arbiters[arbiter].first_in_line() {
                 senders.push(id);
             }
         }

@@ -36,17 +36,17 @@ struct Usage {
 impl ChunkNetwork<'_> {
     pub(crate) fn find_events_to_skip(&mut self) {
         let usage = self.usage_of_ports();
-        // Adaptive routing reads the ports' queues, which must then not be booked ahead.
-        let may_book_ahead = self.fabric.scenario.fabric.routing != Routing::Adaptive;
+        // Adaptive routing reads the ports' queues, which must then not be reserved ahead.
+        let may_reserve_ahead = self.fabric.scenario.fabric.routing != Routing::Adaptive;
         for id in self.connections.ids() {
             let routes = self.connections[id].routes.all();
             let mut hops = routes.iter().flat_map(Route::hops);
             let has_room = hops.all(|hop| usage[self.hops[hop].port].load <= FULL_LOAD);
             let is_never_contended = has_room && self.shortcuts.whole_messages && routes.len() == 1;
-            for route in routes.iter().filter(|_| may_book_ahead) {
+            for route in routes.iter().filter(|_| may_reserve_ahead) {
                 for hop in route.fetch.until(route.end.previous()) {
                     if self.next_port_never_queues(hop, &usage) {
-                        self.ports[self.hops[hop.next()].port].is_booked_ahead = true;
+                        self.ports[self.hops[hop.next()].port].is_reserved_ahead = true;
                         self.hops[hop].then = match self.hops[hop].then {
                             Then::Receiver => Then::ReceiverAndOn,
                             _ => Then::NextHopAtOnce,
@@ -127,9 +127,9 @@ impl ChunkNetwork<'_> {
             }
         }
 
-        route.unbooked.packets += packets;
-        route.unbooked.payload += outgoing.bytes;
-        route.unbooked.stored += outgoing.bytes;
+        route.uncounted.packets += packets;
+        route.uncounted.payload += outgoing.bytes;
+        route.uncounted.stored += outgoing.bytes;
         self.traffic.counters.packet_hops += packets * route.hops().len() as u64;
         self.traffic.deliver(outgoing.bytes);
         self.traffic.sent_whole_messages = true;

@@ -146,8 +146,8 @@ impl ChunkNetwork<'_> {
         flight.stage = Stage::Arrived;
         flight.arrived = flight.good_packets();
         let route = &mut connection.routes[flight.route];
-        route.unbooked.packets += u64::from(flight.arrived);
-        route.unbooked.payload += flight.payload_of(0..flight.arrived, self.mtu);
+        route.uncounted.packets += u64::from(flight.arrived);
+        route.uncounted.payload += flight.payload_of(0..flight.arrived, self.mtu);
         let hops = route.fetch.until(route.store).len() as u64;
         self.traffic.counters.packet_hops += u64::from(flight.arrived) * hops;
         let Some(lost_at) = flight.lost_at else {

@@ -2,12 +2,12 @@
 
 use super::Compiler;
 use crate::engine::ConnectionName;
-use crate::engine::flow::leg::Leg;
 use crate::engine::flow::phase::{
     Gate, Hop, Identity, Listener, Lists, Phase, Repair, Stream, Totals, Usage,
 };
 use crate::engine::flow::port::PortId;
 use crate::engine::flow::route::Place;
+use crate::engine::flow::route_load::RouteLoad;
 use crate::engine::flow::step::{later, sooner};
 use typed_index_collections::TiVec;
 
@@ -111,9 +111,9 @@ impl Draft {
         milestone
     }
 
-    /// Notes what the impairments on a leg mean for the stream that comes next.
-    pub(super) fn note_faults(&mut self, leg: &Leg) {
-        let Some(faults) = &leg.route.faults else {
+    /// Notes what the impairments on a route load mean for the stream that comes next.
+    pub(super) fn note_faults(&mut self, route_load: &RouteLoad) {
+        let Some(faults) = &route_load.route.faults else {
             return;
         };
         let totals = &mut self.phase.totals;
@@ -130,11 +130,11 @@ impl Draft {
         2 * self.samples + self.number
     }
 
-    pub(super) fn count_payload(&mut self, leg: &Leg) {
+    pub(super) fn count_payload(&mut self, route_load: &RouteLoad) {
         let totals = &mut self.phase.totals;
         totals.payload = totals
             .payload
-            .wrapping_add((leg.bytes * leg.messages) as u64);
+            .wrapping_add((route_load.bytes * route_load.messages) as u64);
     }
 
     pub(super) fn push(&mut self, stream: Stream, identity: Identity, repair: Repair) -> usize {
@@ -186,9 +186,9 @@ impl Draft {
 
 /// One connection's messages, as a stream is made of them.
 pub(super) struct Sending<'l> {
-    pub(super) leg: &'l Leg,
+    pub(super) route_load: &'l RouteLoad,
     /// Leads to the GPU that sends the messages on, if the sender lacks the NIC.
-    pub(super) relay: Option<&'l Leg>,
+    pub(super) relay: Option<&'l RouteLoad>,
     /// The queue that the stream shares with others on its connection within a node.
     pub(super) queue: Option<PortId>,
     pub(super) number: Option<u32>,
@@ -206,11 +206,11 @@ pub(super) struct Sending<'l> {
 impl Compiler<'_> {
     /// Adds a stream with its hops. Its `bottleneck_s` is left for `sum_usages`.
     pub(super) fn add_stream(&mut self, draft: &mut Draft, sending: &Sending<'_>) -> usize {
-        let leg = sending.leg;
-        let route = &leg.route;
+        let route_load = sending.route_load;
+        let route = &route_load.route;
         let phase = &mut draft.phase;
         let first_hop = phase.hops.len() as u32;
-        let bytes = later(leg.wire_bytes, f64::MIN_POSITIVE.sqrt());
+        let bytes = later(route_load.wire_bytes, f64::MIN_POSITIVE.sqrt());
         if let Some(queue) = sending.queue {
             phase.hops.push(Hop {
                 port: self.places.of(queue, &mut phase.ports),
@@ -222,12 +222,12 @@ impl Compiler<'_> {
             });
         }
         let mut crossings = 0.0;
-        for leg in sending.relay.into_iter().chain([leg]) {
-            crossings += leg.crossings();
-            for hop in &leg.route.hops {
+        for route_load in sending.relay.into_iter().chain([route_load]) {
+            crossings += route_load.crossings();
+            for hop in &route_load.route.hops {
                 phase.hops.push(Hop {
                     port: self.places.of(hop.port, &mut phase.ports),
-                    share: (leg.bytes_on(hop) / bytes) as f32,
+                    share: (route_load.bytes_on(hop) / bytes) as f32,
                     depth: hop.depth,
                     begins_path: hop.place != Place::Switch,
                     is_behind_queue: sending.queue.is_some(),
@@ -237,20 +237,23 @@ impl Compiler<'_> {
         }
         let nic_hops = route.hops.iter().filter(|hop| hop.place == Place::Nic);
         phase.totals.has_branches |= nic_hops.count() > 1;
-        let mut pace_s = leg.pace_s();
-        let latency_s = leg.latency_s() + sending.delay_s;
+        let mut pace_s = route_load.pace_s();
+        let latency_s = route_load.latency_s() + sending.delay_s;
         if let Some(relay) = sending.relay {
             pace_s = later(pace_s, relay.pace_s());
         }
         // The window that gives this pace has the same effect under a wait as the real one.
-        let window = later(route.window_bytes / leg.bytes, leg.round_trip_s() / pace_s);
+        let window = later(
+            route.window_bytes / route_load.bytes,
+            route_load.round_trip_s() / pace_s,
+        );
         let stream = Stream {
-            messages: leg.messages,
+            messages: route_load.messages,
             bytes,
             turn_bytes: bytes / f64::from(route.bundled),
             pace_s,
             window: sending.queue.map_or(window.min(f64::MAX), |_| f64::MAX),
-            round_trip_s: leg.round_trip_s(),
+            round_trip_s: route_load.round_trip_s(),
             lead_s: sending.lead_s,
             latency_s,
             bottleneck_s: 0.0,
@@ -263,20 +266,20 @@ impl Compiler<'_> {
             connection: route.is_outer().then_some(sending.name),
             ends: route.is_outer().then_some(route.ends),
             is_lasting: sending.is_lasting,
-            packets: leg.packets,
+            packets: route_load.packets,
             crossings,
             line_rate: route.line_rate,
         };
-        for leg in sending.relay.into_iter().chain([leg]) {
-            draft.note_faults(leg);
+        for route_load in sending.relay.into_iter().chain([route_load]) {
+            draft.note_faults(route_load);
         }
-        let repair = leg.repair(&self.fabric.scenario.transport, sending.backlog);
+        let repair = route_load.repair(&self.fabric.scenario.transport, sending.backlog);
         let index = draft.push(stream, identity, repair);
         let phase = &mut draft.phase;
         phase
             .blockages
-            .extend(leg.blockage().map(|blockage| (index, blockage)));
-        draft.count_payload(leg);
+            .extend(route_load.blockage().map(|blockage| (index, blockage)));
+        draft.count_payload(route_load);
         index
     }
 

@@ -10,11 +10,11 @@ use super::lump::Lump;
 use super::wiring::Wiring;
 use crate::collective::{Lane, RELAY_BYTES};
 use crate::engine::Plan;
-use crate::engine::flow::leg::Leg;
 use crate::engine::flow::lengths::makes_many_calls;
 use crate::engine::flow::phase::{Coupling, Group, Repair};
 use crate::engine::flow::port::LoadSum;
 use crate::engine::flow::route::Place;
+use crate::engine::flow::route_load::RouteLoad;
 use crate::engine::flow::step::later;
 use crate::error::Result;
 use rustc_hash::FxHashMap;
@@ -51,7 +51,7 @@ struct FanOut<'p> {
 
 /// The messages on one route to another island.
 struct Outer {
-    leg: Leg,
+    route_load: RouteLoad,
     lane: Lane,
     /// How many members send on it.
     senders: u32,
@@ -60,7 +60,7 @@ struct Outer {
 
 /// The messages on one route within an island.
 struct Inner {
-    leg: Leg,
+    route_load: RouteLoad,
     is_relay: bool,
 }
 
@@ -71,8 +71,8 @@ struct Progress<'d> {
     grain: Grain,
     /// For lumps that lose packets: the phase's traffic without resends.
     traffic: LoadSum,
-    /// The streams that are single connections, with their legs.
-    connections: Vec<(usize, Leg)>,
+    /// The streams that are single connections, with their route loads.
+    connections: Vec<(usize, RouteLoad)>,
     /// In the present island: the gate and the milestone of each single sender, and under `None`
     /// those of all senders together.
     sources: FxHashMap<Option<u32>, (u32, u32)>,
@@ -124,7 +124,7 @@ impl Compiler<'_> {
             };
             progress.sources.clear();
             for send in &outer {
-                self.count_queue_pairs_in_mesh(&fan_out, &send.leg);
+                self.count_queue_pairs_in_mesh(&fan_out, &send.route_load);
             }
             match progress.grain {
                 Grain::Connection => self.add_outer_sends(plan, outer, source, &mut progress),
@@ -145,9 +145,9 @@ impl Compiler<'_> {
             }
         }
         self.sum_usages(draft);
-        for (index, leg) in connections {
+        for (index, route_load) in connections {
             let number = draft.number_for_sample();
-            self.add_randomness_of_single(draft, index, &leg, number);
+            self.add_randomness_of_single(draft, index, &route_load, number);
         }
         draft.phase.groups.push(Group {
             streams: 0..draft.phase.streams.len(),
@@ -163,7 +163,10 @@ impl Compiler<'_> {
         first: &[Outer],
         progress: &mut Progress<'_>,
     ) -> Result<()> {
-        let hops: usize = first.iter().map(|send| send.leg.route.hops.len()).sum();
+        let hops: usize = first
+            .iter()
+            .map(|send| send.route_load.route.hops.len())
+            .sum();
         let hops = hops * fan_out.senders.len();
         let workload = &self.fabric.scenario.workloads[usize::from(fan_out.plan.job)];
         progress.grain = if hops > MOST_HOPS {
@@ -180,7 +183,7 @@ impl Compiler<'_> {
             // What a loss costs a lump depends on the traffic, so the phase is routed twice.
             for (_, senders) in &fan_out.senders {
                 for send in self.route_sends(fan_out, senders)?.0 {
-                    send.leg
+                    send.route_load
                         .loads()
                         .for_each(|(port, bytes)| progress.traffic.add(port, bytes));
                 }
@@ -235,7 +238,7 @@ impl Compiler<'_> {
                 } = bundle;
                 match kind {
                     Kind::Outer(crossing) => outer.push(Outer {
-                        leg: self.leg(
+                        route_load: self.route_load(
                             plan,
                             (ends, lane),
                             messages,
@@ -247,7 +250,7 @@ impl Compiler<'_> {
                         crossing,
                     }),
                     Kind::Inner | Kind::Relay => inner.push(Inner {
-                        leg: self.leg(plan, (ends, lane), 1, messages, payload)?,
+                        route_load: self.route_load(plan, (ends, lane), 1, messages, payload)?,
                         is_relay: matches!(kind, Kind::Relay),
                     }),
                 }
@@ -268,19 +271,28 @@ impl Compiler<'_> {
         let draft = &mut *progress.draft;
         let mut lump = self.new_lump();
         let mut relay_s = 0.0;
-        for Inner { leg, is_relay } in sends {
-            let mut latency_s = leg.latency_s();
+        for Inner {
+            route_load,
+            is_relay,
+        } in sends
+        {
+            let mut latency_s = route_load.latency_s();
             if *is_relay {
-                let first_share = (RELAY_BYTES as f64 / leg.bytes).min(1.0);
-                relay_s = later(relay_s, first_share * leg.sending_s() + latency_s);
+                let first_share = (RELAY_BYTES as f64 / route_load.bytes).min(1.0);
+                relay_s = later(relay_s, first_share * route_load.sending_s() + latency_s);
             } else {
                 latency_s += plan.choice.software.delay.inner.seconds();
-                draft.count_payload(leg);
+                draft.count_payload(route_load);
             }
-            draft.note_faults(leg);
-            lump.add(leg, 1.0, latency_s, |_| true);
+            draft.note_faults(route_load);
+            lump.add(route_load, 1.0, latency_s, |_| true);
             let number = draft.number_for_sample();
-            if let Some(risk) = self.assess(leg, &Repair::default(), number, leg.sending_s()) {
+            if let Some(risk) = self.assess(
+                route_load,
+                &Repair::default(),
+                number,
+                route_load.sending_s(),
+            ) {
                 lump.add_risk(risk);
             }
         }
@@ -302,7 +314,7 @@ impl Compiler<'_> {
         progress: &mut Progress<'_>,
     ) {
         for Outer {
-            leg,
+            route_load,
             lane,
             senders,
             crossing,
@@ -310,11 +322,11 @@ impl Compiler<'_> {
         {
             let (gate, milestone) = progress.gate_and_milestone(source, crossing.sender);
             let sending = Sending {
-                leg: &leg,
+                route_load: &route_load,
                 relay: None,
                 queue: None,
                 number: None,
-                name: self.name(plan, leg.route.ends, lane),
+                name: self.name(plan, route_load.route.ends, lane),
                 is_lasting: false,
                 gate,
                 lead_s: source.lead_s(crossing),
@@ -329,7 +341,7 @@ impl Compiler<'_> {
             progress
                 .wiring
                 .await_stream(draft, crossing.receiver, index);
-            progress.connections.push((index, leg));
+            progress.connections.push((index, route_load));
         }
     }
 
@@ -343,7 +355,7 @@ impl Compiler<'_> {
     ) {
         let exit_of = |send: &Outer| {
             (
-                send.leg.route.ends.nics.map(|nics| nics.0),
+                send.route_load.route.ends.nics.map(|nics| nics.0),
                 send.crossing.sender,
             )
         };
@@ -351,20 +363,30 @@ impl Compiler<'_> {
         let delay_s = plan.choice.software.delay.outer.seconds();
         for sends in sends.chunk_by(|one, other| exit_of(one) == exit_of(other)) {
             let mut lump = self.new_lump();
-            for Outer { leg, crossing, .. } in sends {
-                progress.draft.count_payload(leg);
-                progress.draft.note_faults(leg);
-                let latency_s = source.lead_s(*crossing) + leg.latency_s() + delay_s;
+            for Outer {
+                route_load,
+                crossing,
+                ..
+            } in sends
+            {
+                progress.draft.count_payload(route_load);
+                progress.draft.note_faults(route_load);
+                let latency_s = source.lead_s(*crossing) + route_load.latency_s() + delay_s;
                 let Grain::Fabric(fabric) = &mut progress.grain else {
-                    let repeats =
-                        self.expect_losses(leg, &mut lump, &progress.traffic, progress.draft);
-                    lump.add(leg, repeats, latency_s, |_| true);
+                    let repeats = self.expect_losses(
+                        route_load,
+                        &mut lump,
+                        &progress.traffic,
+                        progress.draft,
+                    );
+                    lump.add(route_load, repeats, latency_s, |_| true);
                     continue;
                 };
                 let is_at_source = |place| matches!(place, Place::Inside | Place::Nic);
-                let repeats = self.expect_losses(leg, fabric, &progress.traffic, progress.draft);
-                lump.add(leg, repeats, latency_s, is_at_source);
-                fabric.add(leg, repeats, latency_s, |place| !is_at_source(place));
+                let repeats =
+                    self.expect_losses(route_load, fabric, &progress.traffic, progress.draft);
+                lump.add(route_load, repeats, latency_s, is_at_source);
+                fabric.add(route_load, repeats, latency_s, |place| !is_at_source(place));
             }
             let (gate, milestone) = progress.gate_and_milestone(source, sends[0].crossing.sender);
             let last_share = 1.0 / f64::from(sends[0].senders);
@@ -384,9 +406,9 @@ impl Compiler<'_> {
         }
     }
 
-    fn count_queue_pairs_in_mesh(&mut self, fan_out: &FanOut<'_>, leg: &Leg) {
-        if let Some(nics) = leg.route.ends.nics.filter(|_| fan_out.is_new_mesh) {
-            let count = leg.route.bundled * self.fabric.scenario.transport.queue_pairs;
+    fn count_queue_pairs_in_mesh(&mut self, fan_out: &FanOut<'_>, route_load: &RouteLoad) {
+        if let Some(nics) = route_load.route.ends.nics.filter(|_| fan_out.is_new_mesh) {
+            let count = route_load.route.bundled * self.fabric.scenario.transport.queue_pairs;
             self.queue_pairs.add_new(nics.into(), count);
         }
     }

@@ -4,11 +4,11 @@
 
 use super::Compiler;
 use super::draft::Draft;
-use crate::engine::flow::leg::Leg;
 use crate::engine::flow::phase::{Hop, Identity, Repair, Stream};
 use crate::engine::flow::port::LoadSum;
 use crate::engine::flow::random::{Exposure, Randomness, Risk, Span};
 use crate::engine::flow::route::{Blockage, Obstacle, Place};
+use crate::engine::flow::route_load::RouteLoad;
 use crate::engine::flow::step::later;
 
 /// Jitter is drawn for at most this many of the connections.
@@ -37,39 +37,47 @@ pub(super) struct Lump {
 }
 
 impl Lump {
-    /// Adds a leg's hops at the chosen places, if it sends each packet so many times.
+    /// Adds a route load's hops at the chosen places, if it sends each packet so many times.
     #[inline]
     pub(super) fn add(
         &mut self,
-        leg: &Leg,
+        route_load: &RouteLoad,
         sends: f64,
         latency_s: f64,
         is_chosen: impl Fn(Place) -> bool,
     ) {
         let mut crossings = 0.0;
-        for hop in leg.route.hops.iter().filter(|hop| is_chosen(hop.place)) {
+        for hop in route_load
+            .route
+            .hops
+            .iter()
+            .filter(|hop| is_chosen(hop.place))
+        {
             let sends = if hop.place == Place::Store {
                 1.0
             } else {
                 sends
             };
-            self.loads
-                .add(hop.port, leg.messages * leg.bytes_on(hop) * sends);
+            self.loads.add(
+                hop.port,
+                route_load.messages * route_load.bytes_on(hop) * sends,
+            );
             self.has_switches |= hop.place == Place::Switch;
             crossings += f64::from(hop.share) * sends;
         }
-        self.packet_hops += leg.messages * leg.packets * crossings;
-        self.sending_s = later(self.sending_s, leg.windowed_s(leg.messages));
+        self.packet_hops += route_load.messages * route_load.packets * crossings;
+        self.sending_s = later(self.sending_s, route_load.windowed_s(route_load.messages));
         self.latency_s = later(self.latency_s, latency_s);
-        self.round_trip_s = later(self.round_trip_s, leg.round_trip_s());
-        let bytes = leg.messages * leg.wire_bytes / f64::from(leg.route.bundled);
+        self.round_trip_s = later(self.round_trip_s, route_load.round_trip_s());
+        let bytes =
+            route_load.messages * route_load.wire_bytes / f64::from(route_load.route.bundled);
         self.turn_bytes = later(self.turn_bytes, bytes);
-        let window_share = leg.route.window_bytes / (leg.messages * leg.bytes);
+        let window_share = route_load.route.window_bytes / (route_load.messages * route_load.bytes);
         self.window_share = Some(window_share.min(self.window_share.unwrap_or(f64::MAX)));
         // A connection that times out matters more than one that only waits.
         let is_paused = |known: Blockage| matches!(known.obstacle, Obstacle::Paused(_));
-        if leg.route.faults.is_some() && self.blockage.is_none_or(is_paused) {
-            self.blockage = leg.blockage().or(self.blockage);
+        if route_load.route.faults.is_some() && self.blockage.is_none_or(is_paused) {
+            self.blockage = route_load.blockage().or(self.blockage);
         }
     }
 
@@ -98,36 +106,41 @@ impl Compiler<'_> {
     /// the connection sends each packet.
     pub(super) fn expect_losses(
         &mut self,
-        leg: &Leg,
+        route_load: &RouteLoad,
         lump: &mut Lump,
         traffic: &LoadSum,
         draft: &mut Draft,
     ) -> f64 {
-        if leg.route.faults.is_none() {
+        if route_load.route.faults.is_none() {
             return 1.0;
         }
         let ports = &self.routes.ports;
         let bottleneck_s = |is_chosen: &dyn Fn(Place) -> bool| {
-            let hops = leg.route.hops.iter().filter(|hop| is_chosen(hop.place));
+            let hops = route_load
+                .route
+                .hops
+                .iter()
+                .filter(|hop| is_chosen(hop.place));
             let times_s = hops.map(|hop| traffic.time_s(hop.port, ports));
-            times_s.fold(leg.sending_s(), later)
+            times_s.fold(route_load.sending_s(), later)
         };
         let at_source_s = bottleneck_s(&|place| place != Place::Switch);
         let busy_s = bottleneck_s(&|_| true);
-        let window = leg.route.window_bytes / leg.bytes;
+        let window = route_load.route.window_bytes / route_load.bytes;
         // What the switches cannot carry at the senders' pace waits in their queues.
-        let in_flight = (leg.round_trip_s() + (busy_s - at_source_s) / 2.0) / at_source_s;
-        let repair = leg.repair(&self.fabric.scenario.transport, 1.0);
-        let resent_packets = repair.naks * repair.resent_per_nak(leg.packets, in_flight, window);
+        let in_flight = (route_load.round_trip_s() + (busy_s - at_source_s) / 2.0) / at_source_s;
+        let repair = route_load.repair(&self.fabric.scenario.transport, 1.0);
+        let resent_packets =
+            repair.naks * repair.resent_per_nak(route_load.packets, in_flight, window);
         let totals = &mut draft.phase.totals;
         totals.resent_packets += resent_packets;
-        totals.lost_packets += (leg.packets + resent_packets) * repair.loss;
-        let own_s = leg.windowed_s(1.0) + repair.naks * repair.nak_s;
+        totals.lost_packets += (route_load.packets + resent_packets) * repair.loss;
+        let own_s = route_load.windowed_s(1.0) + repair.naks * repair.nak_s;
         lump.sending_s = later(lump.sending_s, own_s);
-        if let Some(risk) = self.assess(leg, &repair, draft.number_for_sample(), busy_s) {
+        if let Some(risk) = self.assess(route_load, &repair, draft.number_for_sample(), busy_s) {
             lump.add_risk(risk);
         }
-        1.0 + resent_packets / leg.packets
+        1.0 + resent_packets / route_load.packets
     }
 
     /// Makes a stream of a lump, unless that is empty. Its last sender has this share of its work.

@@ -8,12 +8,12 @@ mod order;
 mod streams;
 mod wiring;
 
-use super::leg::Leg;
 use super::observations::Watches;
 use super::phase::{Coupling, Group, Listener, Lists, Phase, Repair};
 use super::port::{LoadSum, PortId};
 use super::random::{KeptDraws, Randomness, Risk, Span};
 use super::route::{Route, Routes};
+use super::route_load::RouteLoad;
 use crate::collective::Lane;
 use crate::engine::traffic::QueuePairs;
 use crate::engine::{ConnectionName, Flow, GroupId, Plan};
@@ -105,10 +105,10 @@ impl<'a> Compiler<'a> {
         let name = ConnectionName::of_flow(flow);
         let route = self.routes.find(ends, name, Allowance::PLAIN)?;
         self.count_queue_pairs(&route, name);
-        let leg = Leg::new(route, 1, flow.bytes, &self.fabric.scenario.transport);
+        let route_load = RouteLoad::new(route, 1, flow.bytes, &self.fabric.scenario.transport);
         let mut draft = Draft::new(0);
         let sending = Sending {
-            leg: &leg,
+            route_load: &route_load,
             relay: None,
             queue: None,
             number: None,
@@ -122,7 +122,7 @@ impl<'a> Compiler<'a> {
         draft.add_need(sending.gate);
         let index = self.add_stream(&mut draft, &sending);
         self.sum_usages(&mut draft);
-        self.add_randomness_of_single(&mut draft, index, &leg, 0);
+        self.add_randomness_of_single(&mut draft, index, &route_load, 0);
         draft.phase.groups.push(Group {
             streams: 0..1,
             coupling: Coupling::None,
@@ -134,14 +134,14 @@ impl<'a> Compiler<'a> {
 
     /// Messages of a plan between two ends, on a connection that so many members send on.
     /// `payload` is the size of each, as the schedule has it.
-    fn leg(
+    fn route_load(
         &mut self,
         plan: &Plan,
         (ends, lane): (Ends, Lane),
         senders: u32,
         messages: u32,
         payload: u64,
-    ) -> Result<Leg> {
+    ) -> Result<RouteLoad> {
         self.routes_found += 1;
         if self.routes_found.is_multiple_of(ROUTES_PER_POLL) {
             (self.poll)()?;
@@ -151,7 +151,7 @@ impl<'a> Compiler<'a> {
         let route = self.routes.find(ends, name, allowance)?;
         let bytes = plan.choice.wire_bytes(payload, route.is_outer());
         let transport = &self.fabric.scenario.transport;
-        Ok(Leg::new(route, messages, bytes, transport))
+        Ok(RouteLoad::new(route, messages, bytes, transport))
     }
 
     fn name(&self, plan: &Plan, ends: Ends, lane: Lane) -> ConnectionName {
@@ -165,17 +165,30 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Finds what may happen to a leg that sends for `busy_s`, and lets the operator watch it.
-    /// `number` keys its draws.
-    fn assess(&mut self, leg: &Leg, repair: &Repair, number: u32, busy_s: f64) -> Option<Risk> {
+    /// Finds what may happen to a route load that sends for `busy_s`, and lets the operator watch
+    /// it. `number` keys its draws.
+    fn assess(
+        &mut self,
+        route_load: &RouteLoad,
+        repair: &Repair,
+        number: u32,
+        busy_s: f64,
+    ) -> Option<Risk> {
         let transport = &self.fabric.scenario.transport;
-        let risk = Risk::of(leg, repair, number, transport, busy_s / leg.messages);
-        if self.watches.wants(leg) {
+        let risk = Risk::of(
+            route_load,
+            repair,
+            number,
+            transport,
+            busy_s / route_load.messages,
+        );
+        if self.watches.wants(route_load) {
             let recoveries = risk.as_ref().map_or(0.0, Risk::recoveries);
-            let busy_s = busy_s + leg.messages * repair.naks * repair.nak_s + leg.latency_s();
+            let busy_s =
+                busy_s + route_load.messages * repair.naks * repair.nak_s + route_load.latency_s();
             let ports = &self.routes.ports;
             self.watches
-                .note(self.fabric, ports, leg, busy_s, recoveries);
+                .note(self.fabric, ports, route_load, busy_s, recoveries);
         }
         risk
     }
@@ -184,23 +197,25 @@ impl<'a> Compiler<'a> {
         &mut self,
         draft: &Draft,
         index: usize,
-        leg: &Leg,
+        route_load: &RouteLoad,
         number: u32,
     ) -> Option<Risk> {
         let stream = &draft.phase.streams[index];
         let repair = draft.phase.repairs.get(index).copied().unwrap_or_default();
-        let busy_s = stream.bottleneck_s.max(leg.messages * leg.sending_s());
-        self.assess(leg, &repair, number, busy_s)
+        let busy_s = stream
+            .bottleneck_s
+            .max(route_load.messages * route_load.sending_s());
+        self.assess(route_load, &repair, number, busy_s)
     }
 
     fn add_randomness_of_single(
         &mut self,
         draft: &mut Draft,
         index: usize,
-        leg: &Leg,
+        route_load: &RouteLoad,
         number: u32,
     ) {
-        let Some(risk) = self.assess_stream(draft, index, leg, number) else {
+        let Some(risk) = self.assess_stream(draft, index, route_load, number) else {
             return;
         };
         let stream = &draft.phase.streams[index];

@@ -6,10 +6,10 @@ use super::order::Sorted;
 use super::wiring::Wiring;
 use crate::collective::{self, RELAY_BYTES, StreamShape};
 use crate::engine::Plan;
-use crate::engine::flow::leg::Leg;
 use crate::engine::flow::phase::{Coupling, Dependence, Group};
 use crate::engine::flow::port::PortId;
 use crate::engine::flow::random::{self, Chain, Input, Randomness, Stage};
+use crate::engine::flow::route_load::RouteLoad;
 use crate::engine::flow::step::later;
 use crate::error::Result;
 use crate::topology::Ends;
@@ -18,11 +18,12 @@ use std::ops::Range;
 
 /// The routes of a phase's streams.
 #[derive(Default)]
-struct Legs {
-    all: Vec<Leg>,
+struct RouteLoads {
+    all: Vec<RouteLoad>,
     /// The routing of each stream.
     routed: Vec<Routed>,
-    /// Within a node many streams are alike in their ends, messages and payload, and share a leg.
+    /// Within a node many streams are alike in their ends, messages and payload, and share a route
+    /// load.
     inner: FxHashMap<(Ends, u32, u64), u32>,
     /// How many streams each connection within a node carries, by its ends and its copy.
     sharers: FxHashMap<(Ends, u32), u32>,
@@ -36,8 +37,8 @@ struct Routed {
     main: u32,
 }
 
-impl Legs {
-    fn main(&self, stream: usize) -> &Leg {
+impl RouteLoads {
+    fn main(&self, stream: usize) -> &RouteLoad {
         &self.all[self.routed[stream].main as usize]
     }
 }
@@ -50,13 +51,13 @@ impl Compiler<'_> {
         draft: &mut Draft,
         wiring: &mut Wiring,
     ) -> Result<()> {
-        let mut legs = Legs::default();
+        let mut route_loads = RouteLoads::default();
         for &id in sorted.singles.iter().chain(sorted.groups.iter().flatten()) {
-            self.route(plan, id, &mut legs)?;
+            self.route(plan, id, &mut route_loads)?;
         }
         let is_coupled = !sorted.groups.is_empty();
-        for index in 0..legs.routed.len() {
-            let dependence = self.add_routed(plan, &legs, index, draft, wiring);
+        for index in 0..route_loads.routed.len() {
+            let dependence = self.add_routed(plan, &route_loads, index, draft, wiring);
             draft
                 .phase
                 .dependences
@@ -66,9 +67,9 @@ impl Compiler<'_> {
 
         let mut end = sorted.singles.len();
         if plan.call.barrier && is_coupled {
-            let streams = 0..legs.routed.len();
-            let chain = couple_by_barriers(plan, &legs, draft);
-            self.add_randomness_of_chain(plan, &legs, streams, chain, draft);
+            let streams = 0..route_loads.routed.len();
+            let chain = couple_by_barriers(plan, &route_loads, draft);
+            self.add_randomness_of_chain(plan, &route_loads, streams, chain, draft);
             return Ok(());
         }
         draft.phase.groups.extend((end > 0).then_some(Group {
@@ -76,54 +77,64 @@ impl Compiler<'_> {
             coupling: Coupling::None,
         }));
         for index in 0..end {
-            self.add_randomness_of_single(draft, index, legs.main(index), legs.routed[index].id);
+            self.add_randomness_of_single(
+                draft,
+                index,
+                route_loads.main(index),
+                route_loads.routed[index].id,
+            );
         }
         for group in &sorted.groups {
             let streams = end..end + group.len();
             end = streams.end;
             let chain = match plan.schedule.streams[group[0] as usize].shape {
-                StreamShape::Ring { .. } => couple_in_ring(plan, &legs, streams.clone(), draft),
-                _ => couple_in_pipeline(plan, &legs, streams.clone(), draft, wiring),
+                StreamShape::Ring { .. } => {
+                    couple_in_ring(plan, &route_loads, streams.clone(), draft)
+                }
+                _ => couple_in_pipeline(plan, &route_loads, streams.clone(), draft, wiring),
             };
-            self.add_randomness_of_chain(plan, &legs, streams, chain, draft);
+            self.add_randomness_of_chain(plan, &route_loads, streams, chain, draft);
         }
         Ok(())
     }
 
-    fn route(&mut self, plan: &Plan, id: u32, legs: &mut Legs) -> Result<()> {
+    fn route(&mut self, plan: &Plan, id: u32, route_loads: &mut RouteLoads) -> Result<()> {
         let stream = &plan.schedule.streams[id as usize];
         let piece = plan.schedule.piece(stream, 0);
         let actors = [stream.from, piece.to];
         let topology = &self.fabric.topology;
         let way = (plan.layout).actors_way(topology, &plan.schedule, actors, stream.lane);
         if way.main.nics.is_none() {
-            *legs
+            *route_loads
                 .sharers
                 .entry((way.main, stream.lane.copy()))
                 .or_default() += 1;
         }
-        let mut leg_between = |ends: Ends| -> Result<u32> {
+        let mut route_load_between = |ends: Ends| -> Result<u32> {
             let likeness = (ends, stream.count, piece.span.len);
             if ends.nics.is_none()
-                && let Some(&known) = legs.inner.get(&likeness)
+                && let Some(&known) = route_loads.inner.get(&likeness)
             {
                 return Ok(known);
             }
-            let leg = self.leg(plan, (ends, stream.lane), 1, stream.count, piece.span.len)?;
+            let route_load =
+                self.route_load(plan, (ends, stream.lane), 1, stream.count, piece.span.len)?;
             if ends.nics.is_none() {
-                legs.inner.insert(likeness, legs.all.len() as u32);
+                route_loads
+                    .inner
+                    .insert(likeness, route_loads.all.len() as u32);
             } else {
-                self.count_queue_pairs(&leg.route, self.name(plan, ends, stream.lane));
+                self.count_queue_pairs(&route_load.route, self.name(plan, ends, stream.lane));
             }
-            legs.all.push(leg);
-            Ok(legs.all.len() as u32 - 1)
+            route_loads.all.push(route_load);
+            Ok(route_loads.all.len() as u32 - 1)
         };
         let routed = Routed {
             id,
-            relay: way.relay.map(&mut leg_between).transpose()?,
-            main: leg_between(way.main)?,
+            relay: way.relay.map(&mut route_load_between).transpose()?,
+            main: route_load_between(way.main)?,
         };
-        legs.routed.push(routed);
+        route_loads.routed.push(routed);
         Ok(())
     }
 
@@ -131,26 +142,26 @@ impl Compiler<'_> {
     fn add_routed(
         &mut self,
         plan: &Plan,
-        legs: &Legs,
+        route_loads: &RouteLoads,
         index: usize,
         draft: &mut Draft,
         wiring: &mut Wiring,
     ) -> Dependence {
-        let Routed { id, relay, .. } = legs.routed[index];
+        let Routed { id, relay, .. } = route_loads.routed[index];
         let scheduled = &plan.schedule.streams[id as usize];
-        let leg = legs.main(index);
-        let ends = leg.route.ends;
-        let is_outer = leg.route.is_outer();
+        let route_load = route_loads.main(index);
+        let ends = route_load.route.ends;
+        let is_outer = route_load.route.is_outer();
         let software = &plan.choice.software;
         let sharers = match is_outer {
             true => 1,
-            false => legs.sharers[&(ends, scheduled.lane.copy())],
+            false => route_loads.sharers[&(ends, scheduled.lane.copy())],
         };
         let is_pipeline = matches!(scheduled.shape, StreamShape::Pipeline { .. });
         let has_queue = is_pipeline && sharers > 1 && !plan.call.barrier;
-        let relay = relay.map(|relay| &legs.all[relay as usize]);
+        let relay = relay.map(|relay| &route_loads.all[relay as usize]);
         // A direct send is passed on as soon as the relay has its first part.
-        let relayed_share = |relay: &Leg| match scheduled.lane.channel() {
+        let relayed_share = |relay: &RouteLoad| match scheduled.lane.channel() {
             Some(_) => 1.0,
             None => (RELAY_BYTES as f64 / relay.bytes).min(1.0),
         };
@@ -158,9 +169,9 @@ impl Compiler<'_> {
             relay.sending_s() * relayed_share(relay) + relay.latency_s()
         });
         let sending = Sending {
-            leg,
+            route_load,
             relay,
-            queue: has_queue.then(|| self.queue_of(plan, leg, scheduled)),
+            queue: has_queue.then(|| self.queue_of(plan, route_load, scheduled)),
             number: Some(id),
             name: self.name(plan, ends, scheduled.lane),
             is_lasting: true,
@@ -175,11 +186,11 @@ impl Compiler<'_> {
         wiring.await_stream(draft, plan.schedule.piece(scheduled, 0).to, index);
 
         let stream = &mut draft.phase.streams[index];
-        let own_s = leg.windowed_s(1.0);
+        let own_s = route_load.windowed_s(1.0);
         let mut message_s = own_s;
         if is_outer && scheduled.lane.channel().is_some() {
             // The copies of a channel start together, and take turns at their NIC.
-            let nic_s = leg.wire_bytes / leg.route.line_rate;
+            let nic_s = route_load.wire_bytes / route_load.route.line_rate;
             message_s = later(own_s, f64::from(plan.schedule.copies) * nic_s);
         }
         let spacing_s = software.spacing.get(is_outer).seconds();
@@ -193,13 +204,18 @@ impl Compiler<'_> {
         Dependence {
             message_s,
             slots: f64::INFINITY,
-            paused_pace_s: sharers * leg.sending_s(),
+            paused_pace_s: sharers * route_load.sending_s(),
             ..Dependence::default()
         }
     }
 
-    fn queue_of(&mut self, plan: &Plan, leg: &Leg, stream: &collective::Stream) -> PortId {
-        let route = &leg.route;
+    fn queue_of(
+        &mut self,
+        plan: &Plan,
+        route_load: &RouteLoad,
+        stream: &collective::Stream,
+    ) -> PortId {
+        let route = &route_load.route;
         let byte_s = later(route.host_byte_s, route.library_byte_s);
         let key = (plan.group, route.ends, stream.lane.copy(), byte_s.to_bits());
         let ports = &mut self.routes.ports;
@@ -211,7 +227,7 @@ impl Compiler<'_> {
     fn add_randomness_of_chain(
         &mut self,
         plan: &Plan,
-        legs: &Legs,
+        route_loads: &RouteLoads,
         streams: Range<usize>,
         chain: Chain,
         draft: &mut Draft,
@@ -221,8 +237,8 @@ impl Compiler<'_> {
         for index in streams.clone() {
             let stream = &draft.phase.streams[index];
             alone_s = later(alone_s, stream.messages * stream.pace_s);
-            let number = legs.routed[index].id;
-            if let Some(risk) = self.assess_stream(draft, index, legs.main(index), number) {
+            let number = route_loads.routed[index].id;
+            if let Some(risk) = self.assess_stream(draft, index, route_loads.main(index), number) {
                 risks.resize(streams.len(), None);
                 risks[index - streams.start] = Some(risk);
             }
@@ -256,8 +272,13 @@ fn stage(draft: &Draft, index: usize) -> Stage {
     }
 }
 
-fn couple_in_ring(plan: &Plan, legs: &Legs, streams: Range<usize>, draft: &mut Draft) -> Chain {
-    let first = &plan.schedule.streams[legs.routed[streams.start].id as usize];
+fn couple_in_ring(
+    plan: &Plan,
+    route_loads: &RouteLoads,
+    streams: Range<usize>,
+    draft: &mut Draft,
+) -> Chain {
+    let first = &plan.schedule.streams[route_loads.routed[streams.start].id as usize];
     let slices = plan.schedule.step_messages;
     let step_messages = f64::from(slices);
     let pause_s = plan.choice.software.pause.seconds();
@@ -270,7 +291,7 @@ fn couple_in_ring(plan: &Plan, legs: &Legs, streams: Range<usize>, draft: &mut D
             lag: slices,
         };
         chain.add(stage(draft, index), [input]);
-        outer_streams += f64::from(legs.main(index).route.is_outer());
+        outer_streams += f64::from(route_loads.main(index).route.is_outer());
         let stream = &mut draft.phase.streams[index];
         let dependence = &mut draft.phase.dependences[index];
         let step_s = step_messages * later(stream.pace_s, dependence.message_s);
@@ -291,17 +312,17 @@ fn couple_in_ring(plan: &Plan, legs: &Legs, streams: Range<usize>, draft: &mut D
 
 fn couple_in_pipeline(
     plan: &Plan,
-    legs: &Legs,
+    route_loads: &RouteLoads,
     streams: Range<usize>,
     draft: &mut Draft,
     wiring: &Wiring,
 ) -> Chain {
-    let first = &plan.schedule.streams[legs.routed[streams.start].id as usize];
+    let first = &plan.schedule.streams[route_loads.routed[streams.start].id as usize];
     let mut chain = Chain::new(random::Coupling::Pipeline, first.count, 1);
     // For each stream, when its first message is usable if nothing is in the way.
     let mut heads_s: Vec<f64> = Vec::with_capacity(streams.len());
     for index in streams.clone() {
-        let scheduled = &plan.schedule.streams[legs.routed[index].id as usize];
+        let scheduled = &plan.schedule.streams[route_loads.routed[index].id as usize];
         let inputs = scheduled.needs.iter().filter_map(|need| {
             let lag = need.lag()?;
             let stage = wiring.place_of(need.counter) - streams.start as u32;
@@ -349,8 +370,8 @@ fn couple_in_pipeline(
 }
 
 /// All streams of a round start together, and so each meets all the others.
-fn couple_by_barriers(plan: &Plan, legs: &Legs, draft: &mut Draft) -> Chain {
-    let first = &plan.schedule.streams[legs.routed[0].id as usize];
+fn couple_by_barriers(plan: &Plan, route_loads: &RouteLoads, draft: &mut Draft) -> Chain {
+    let first = &plan.schedule.streams[route_loads.routed[0].id as usize];
     let mut chain = match first.shape {
         // The slices move on by one stage in each round.
         StreamShape::Pipeline { depth, .. } => Chain::new(
@@ -364,7 +385,7 @@ fn couple_by_barriers(plan: &Plan, legs: &Legs, draft: &mut Draft) -> Chain {
             plan.schedule.step_messages,
         ),
     };
-    for index in 0..legs.routed.len() {
+    for index in 0..route_loads.routed.len() {
         let mut stage = stage(draft, index);
         let stream = &mut draft.phase.streams[index];
         stage.transit_s = later(stage.transit_s, stage.period_s + stream.latency_s);
@@ -376,7 +397,7 @@ fn couple_by_barriers(plan: &Plan, legs: &Legs, draft: &mut Draft) -> Chain {
     let total_s = chain.pace_s() * f64::from(chain.messages);
     draft.phase.totals.least_s = total_s;
     draft.phase.groups.push(Group {
-        streams: 0..legs.routed.len(),
+        streams: 0..route_loads.routed.len(),
         coupling: Coupling::Barrier {
             rounds,
             round_s: total_s / rounds,

@@ -181,7 +181,7 @@ impl Exposure {
         let timeouts = risk.messages * risk.timeouts + risk.tail_loss();
         self.expected.losses += risk.messages * risk.losses;
         self.expected.timeouts += timeouts;
-        self.failures += timeouts * risk.chance_to_fail();
+        self.failures += timeouts * risk.failure_probability();
         if self
             .worst
             .as_ref()
@@ -381,7 +381,7 @@ impl Randomness {
     }
 }
 
-/// Picks one of some connections by its chance to time out.
+/// Picks one of some connections by its probability of a timeout.
 fn unluckiest(risks: &[Risk], key: Key) -> Option<Ends> {
     let picked = risks.choose_weighted(&mut key.random(), Risk::tail_loss);
     picked.ok().map(|risk| risk.ends)

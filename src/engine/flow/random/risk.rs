@@ -1,9 +1,9 @@
 //! What may happen to the messages of one connection.
 
 use super::chain::AddedTime;
-use crate::engine::flow::leg::{Leg, PACKETS_TO_SHOW_A_GAP, Windows};
 use crate::engine::flow::phase::Repair;
 use crate::engine::flow::route::JitterSource;
+use crate::engine::flow::route_load::{PACKETS_TO_SHOW_A_GAP, RouteLoad, Windows};
 use crate::engine::flow::step::later;
 use crate::event::{Key, Purpose};
 use crate::fabric::{Backoff, Fabric};
@@ -35,40 +35,42 @@ pub(crate) struct Risk {
     pub(super) nak_s: f64,
     pub(super) backoff: Backoff,
     round_trip_s: f64,
-    /// Under selective repeat, the chance of a loss so late that its resend comes after the end.
+    /// Under selective repeat, the probability of a loss so late that its resend comes after the
+    /// end.
     late_loss: f64,
 }
 
 impl Risk {
     /// There is none on a route without loss or jitter. `pace_s` is the time of one message.
     pub(crate) fn of(
-        leg: &Leg,
+        route_load: &RouteLoad,
         repair: &Repair,
         stream: u32,
         transport: &Transport,
         pace_s: f64,
     ) -> Option<Self> {
-        let faults = leg.route.faults.as_ref()?;
+        let faults = route_load.route.faults.as_ref()?;
         if faults.obstacle.is_some() || (faults.loss == 0.0 && faults.jitter.is_empty()) {
             return None;
         }
-        let in_flight = leg.round_trip_s() / pace_s * leg.packets + PACKETS_TO_SHOW_A_GAP;
+        let in_flight =
+            route_load.round_trip_s() / pace_s * route_load.packets + PACKETS_TO_SHOW_A_GAP;
         let is_selective = transport.recovery == Recovery::Selective;
-        let late_loss = 1.0 - (-faults.onset * in_flight.min(leg.packets)).exp();
+        let late_loss = 1.0 - (-faults.onset * in_flight.min(route_load.packets)).exp();
         Some(Self {
-            ends: leg.route.ends,
+            ends: route_load.route.ends,
             stream,
-            messages: leg.messages,
+            messages: route_load.messages,
             jitter: faults.jitter.clone(),
             mean_jitter_s: faults.mean_jitter_s,
-            windows: leg.windows(pace_s),
+            windows: route_load.windows(pace_s),
             loss: faults.loss,
-            losses: leg.packets * faults.loss,
+            losses: route_load.packets * faults.loss,
             naks: repair.naks,
             timeouts: repair.naks * faults.loss * f64::from(!is_selective),
             nak_s: repair.nak_s,
-            backoff: Backoff::new(transport, leg.route.timeout),
-            round_trip_s: leg.route.round_trip_s,
+            backoff: Backoff::new(transport, route_load.route.timeout),
+            round_trip_s: route_load.route.round_trip_s,
             late_loss: late_loss * f64::from(is_selective),
         })
     }
@@ -78,13 +80,13 @@ impl Risk {
         self.messages * (self.naks + self.timeouts)
     }
 
-    /// The chance that the end of a message is lost with no packet behind it to show that.
+    /// The probability that the end of a message is lost with no packet behind it to show that.
     pub(super) fn tail_loss(&self) -> f64 {
         (self.loss * (1.0 + self.late_loss)).min(1.0)
     }
 
-    /// The chance that a timeout is followed by as many more as end the job.
-    pub(super) fn chance_to_fail(&self) -> f64 {
+    /// The probability that a timeout is followed by as many more as end the job.
+    pub(super) fn failure_probability(&self) -> f64 {
         self.loss.powi(self.backoff.most_in_a_row() as i32 - 1)
     }
 

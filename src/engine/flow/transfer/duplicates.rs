@@ -1,9 +1,10 @@
 //! Timeouts that run out although nothing is lost, because a fixed timeout is shorter than a queue.
 //!
 //! Under go-back-N the sender then sends again all that is in flight. The acknowledgements of those
-//! duplicates are no news, so the silence comes back for as long as the round trip outlasts the
-//! timeout. The duplicates lengthen the queues, which may end in the sender giving up. Selective
-//! repeat only probes with one packet, which costs no time, but uses up the retries all the same.
+//! duplicates acknowledge nothing new, so the silence comes back for as long as the round trip
+//! outlasts the timeout. The duplicates lengthen the queues, which may end in the sender giving up.
+//! Selective repeat only probes with one packet, which costs no time, but uses up the retries all
+//! the same.
 
 use super::{Resent, Transfer};
 use crate::engine::flow::step::{Step, sooner};
@@ -57,7 +58,7 @@ impl Transfer {
                 .is_some_and(|repair| repair.backlog > 0.0);
             self.resent.resize(self.progress.len(), Resent::default());
             if is_go_back_n {
-                // After a NAK the next news is the acknowledgement of the resend.
+                // After a NAK the next feedback is the acknowledgement of the resend.
                 let naks = self.naks(index) * sooner(progress.sent, stream.messages);
                 if naks - self.resent[index].naks >= 1.0 {
                     self.resent[index].naks = naks.floor();

@@ -315,7 +315,7 @@ impl Transfer {
         ]
     }
 
-    /// Ends a step. Returns whether the transfer can rest until it has news.
+    /// Ends a step. Returns whether the transfer can rest until its state changes.
     pub(super) fn commit(&mut self, step: Step) -> bool {
         let mut longest_wait_s = 0.0;
         let mut has_tails = false;

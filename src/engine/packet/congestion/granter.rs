@@ -44,7 +44,7 @@ impl Account {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
+pub(crate) struct Grantee {
     pub(crate) receiver: ReceiverId,
     is_active: bool,
 }
@@ -86,18 +86,23 @@ impl Granter {
     }
 
     /// The next receiver to serve. The granter goes idle if there is none.
-    pub(crate) fn next_turn(&mut self) -> Option<Turn> {
+    pub(crate) fn next_turn(&mut self) -> Option<Grantee> {
         let is_active = !self.active.is_empty();
         let receiver = self.active.pop_front().or_else(|| self.idle.pop_front());
         self.is_running = receiver.is_some();
-        Some(Turn {
+        Some(Grantee {
             receiver: receiver?,
             is_active,
         })
     }
 
     /// Grants a sender its due, and returns the time until the next grant.
-    pub(crate) fn serve(&mut self, turn: Turn, account: &mut Account, has_ended: bool) -> Duration {
+    pub(crate) fn serve(
+        &mut self,
+        turn: Grantee,
+        account: &mut Account,
+        has_ended: bool,
+    ) -> Duration {
         if turn.is_active {
             account.is_active = false;
         } else {

@@ -13,12 +13,12 @@ impl Sender {
         let sending = self.sent.awaited(feedback.about);
         let acknowledged_before = self.sent.acknowledged_bytes();
         self.controller.run_timers(now);
-        let mut is_news = self.acknowledge(feedback);
+        let mut is_progress = self.acknowledge(feedback);
         let mut bytes = self.sent.acknowledged_bytes() - acknowledged_before;
         let reports_loss = feedback.kind == FeedbackKind::Nak || feedback.kind.is_trim();
         if reports_loss && self.sent.take_nak(feedback.about) {
             bytes = sending.map_or(0, |sending| sending.payload.into());
-            is_news = true;
+            is_progress = true;
             self.controller.tell(|controller| controller.on_loss(now));
             self.recoveries += u64::from(feedback.kind == FeedbackKind::Nak);
             if let Some(restart) = &mut self.restart {
@@ -39,8 +39,8 @@ impl Sender {
             self.paths.hear(now, path, fate);
         }
         if self.is_ultra_ethernet {
-            self.timer.note_news(now);
-        } else if is_news {
+            self.timer.note_feedback(now);
+        } else if is_progress {
             // A sender that stands still is not waiting for an answer.
             let resumes_at = self.restart.as_ref().map(|restart| restart.resumes_at());
             self.timer.restart(now.max(resumes_at.unwrap_or(now)));
@@ -161,7 +161,7 @@ impl Sender {
             .is_some_and(|credit| credit.is_spent());
         let waits_for_receiver = oldest.is_some() || !expired.is_empty() || lacks_credit;
         if !waits_for_receiver {
-            self.timer.note_news(now);
+            self.timer.note_feedback(now);
         }
         self.timer.follow(now, oldest.unwrap_or(now));
         if lacks_credit && self.timer.has_heard_nothing() {

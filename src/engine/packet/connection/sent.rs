@@ -135,21 +135,21 @@ impl SentPackets {
         cumulative: Psn,
         selected: impl IntoIterator<Item = Psn>,
     ) -> bool {
-        let mut is_news = false;
+        let mut is_progress = false;
         while self.oldest < cumulative {
             match self.records.front() {
                 Some(record) if record.state == State::InFlight => {
                     self.bytes_in_flight -= u64::from(record.payload);
                     self.acknowledged_bytes += u64::from(record.payload);
-                    is_news = true;
+                    is_progress = true;
                 }
-                _ => is_news |= self.change(self.oldest, State::Acknowledged),
+                _ => is_progress |= self.change(self.oldest, State::Acknowledged),
             }
             self.records.pop_front();
             self.oldest += 1;
         }
         for psn in selected {
-            is_news |= self.change(psn, State::Acknowledged);
+            is_progress |= self.change(psn, State::Acknowledged);
         }
         while self
             .records
@@ -159,7 +159,7 @@ impl SentPackets {
             self.records.pop_front();
             self.oldest += 1;
         }
-        is_news
+        is_progress
     }
 
     /// Returns whether the NAK has new information. It has none if the packet has been

@@ -14,7 +14,7 @@ pub(crate) struct RetransmissionTimer {
     check_at: Option<Instant>,
     timeouts_in_a_row: u32,
     /// When the sender last heard anything new, or began to wait.
-    news_at: Instant,
+    feedback_at: Instant,
 }
 
 impl RetransmissionTimer {
@@ -25,7 +25,7 @@ impl RetransmissionTimer {
             deadline: Instant::START,
             check_at: None,
             timeouts_in_a_row: 0,
-            news_at: Instant::START,
+            feedback_at: Instant::START,
         }
     }
 
@@ -33,14 +33,14 @@ impl RetransmissionTimer {
     #[inline]
     pub(super) fn restart(&mut self, from: Instant) {
         self.deadline = from + self.backoff.first;
-        self.note_news(from);
+        self.note_feedback(from);
     }
 
     /// Where each packet has its own timer, feedback about one packet leaves the deadline of the
     /// others unchanged.
     #[inline]
-    pub(super) fn note_news(&mut self, now: Instant) {
-        self.news_at = now;
+    pub(super) fn note_feedback(&mut self, now: Instant) {
+        self.feedback_at = now;
         self.timeouts_in_a_row = 0;
     }
 
@@ -49,7 +49,7 @@ impl RetransmissionTimer {
     pub(super) fn follow(&mut self, now: Instant, oldest_departure: Instant) {
         self.deadline = oldest_departure + self.backoff.first;
         self.timeouts_in_a_row =
-            (now.saturating_since(self.news_at).0 / self.backoff.first.0) as u32;
+            (now.saturating_since(self.feedback_at).0 / self.backoff.first.0) as u32;
     }
 
     /// The length of the present timeout.

@@ -26,7 +26,7 @@ pub(crate) struct Buffer {
     pub(super) pool: Option<PoolId>,
     pub(super) flow_control: FlowControl,
     pub(super) classes: SmallVec<[ClassState; 1]>,
-    /// The chance of a mark just below the upper threshold.
+    /// The probability of a mark just below the upper threshold.
     most_marking: f64,
     random: Random,
     pub(crate) egress_counts: BufferCounts,
@@ -116,8 +116,8 @@ impl Buffer {
         if queued > mark_all {
             return true;
         }
-        let chance = self.most_marking * (queued - mark_from) / (mark_all - mark_from);
-        self.random.random::<f64>() < chance
+        let probability = self.most_marking * (queued - mark_from) / (mark_all - mark_from);
+        self.random.random::<f64>() < probability
     }
 
     pub(super) fn toss_coin(&mut self) -> bool {

@@ -1,12 +1,12 @@
 //! One end of a cable: the port that sends on it, its buffers, and its conditions under faults.
 
-mod bookings;
 mod buffer;
 mod conditions;
 mod flow_control;
 mod impairments;
 mod pool;
 mod queues;
+mod reservations;
 mod table;
 mod wire;
 
@@ -24,7 +24,7 @@ use super::priorities::Priority;
 use crate::event::id_type;
 use crate::topology::{DeviceId, LinkId};
 use crate::units::{Duration, Instant};
-use bookings::{Bookings, Shape, Waiting};
+use reservations::{Reservations, Shape, Waiting};
 use wire::Remainder;
 
 id_type! {
@@ -51,16 +51,16 @@ pub(super) struct Port {
     pub(super) device: DeviceId,
     /// When the port's pending `Dequeue` event is due. Events at other times are outdated.
     pub(super) dequeue_at: Instant,
-    /// The shape of the latest booked packet, and the longest wait at which one more of that shape
-    /// sets no new peak.
+    /// The shape of the latest reserved packet, and the longest wait at which one more of that
+    /// shape sets no new peak.
     latest_shape: Shape,
     unremarkable_wait: Duration,
     pub(super) queues: Queues,
     /// `None` inside a node, and where queues are unbounded and unwatched.
     pub(super) buffer: Option<Buffer>,
-    bookings: Bookings,
+    reservations: Reservations,
     /// The most bytes that have waited while the port was a plain FIFO.
-    peak_booked: u64,
+    peak_reserved: u64,
     /// The link that the port sends on.
     pub(super) link: LinkId,
 }
@@ -115,36 +115,37 @@ impl Port {
 
     /// A plain FIFO port takes a packet. Returns when to transmit the packet.
     #[inline(always)]
-    pub(super) fn book(&mut self, now: Instant, packet: &Packet) -> Instant {
+    pub(super) fn reserve(&mut self, now: Instant, packet: &Packet) -> Instant {
         let shape = Shape {
             bytes: packet.bytes,
             is_fetch: packet.is_fetch(),
         };
         let start = self.free_at.max(now);
         if shape != self.latest_shape || start - now > self.unremarkable_wait {
-            self.note_booking(now, shape);
+            self.note_reservation(now, shape);
         }
         start
     }
 
     #[inline(never)]
-    fn note_booking(&mut self, now: Instant, shape: Shape) {
+    fn note_reservation(&mut self, now: Instant, shape: Shape) {
         if self.free_at <= now {
-            self.bookings.add(self.sent_bytes, shape, self.sent_bytes);
+            self.reservations
+                .add(self.sent_bytes, shape, self.sent_bytes);
             self.latest_shape = shape;
             self.unremarkable_wait = Duration::ZERO;
             return;
         }
         let on_wire = self.position_on_wire(now);
-        self.bookings.add(self.sent_bytes, shape, on_wire);
+        self.reservations.add(self.sent_bytes, shape, on_wire);
         let bytes = u64::from(shape.bytes);
-        let waiting = self.bookings.waiting(on_wire, self.sent_bytes + bytes);
-        self.peak_booked = self.peak_booked.max(waiting.bytes);
+        let waiting = self.reservations.waiting(on_wire, self.sent_bytes + bytes);
+        self.peak_reserved = self.peak_reserved.max(waiting.bytes);
         // The leaving packet does not count, and among equal packets its size is known.
-        let room = if self.bookings.is_one_run() {
-            self.peak_booked - self.peak_booked % bytes.max(1)
+        let room = if self.reservations.is_one_run() {
+            self.peak_reserved - self.peak_reserved % bytes.max(1)
         } else {
-            self.peak_booked.saturating_sub(bytes)
+            self.peak_reserved.saturating_sub(bytes)
         };
         self.latest_shape = shape;
         self.unremarkable_wait =
@@ -161,12 +162,12 @@ impl Port {
         self.sent_bytes.saturating_sub(unsent.saturating_add(1))
     }
 
-    /// The bytes that are booked and have not started by `now`.
-    pub(super) fn booked(&mut self, now: Instant) -> Waiting {
+    /// The bytes that are reserved and have not started by `now`.
+    pub(super) fn reserved(&mut self, now: Instant) -> Waiting {
         if !self.is_plain_fifo || self.free_at <= now {
             return Waiting::default();
         }
-        self.bookings
+        self.reservations
             .waiting(self.position_on_wire(now), self.sent_bytes)
     }
 
@@ -174,7 +175,7 @@ impl Port {
     #[inline]
     pub(super) fn waiting(&mut self, now: Instant) -> Waiting {
         if self.is_plain_fifo {
-            return self.booked(now);
+            return self.reserved(now);
         }
         Waiting {
             bytes: self.queues.bytes(),
@@ -183,7 +184,7 @@ impl Port {
     }
 
     pub(super) fn peak_bytes(&self) -> u64 {
-        self.peak_booked.max(self.queues.peak_bytes())
+        self.peak_reserved.max(self.queues.peak_bytes())
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! One partition's ports, with the room in their queues, their buffers and their switches' pools.
 
-use super::bookings::{Bookings, Shape};
 use super::pool::{Pool, PoolId};
+use super::reservations::{Reservations, Shape};
 use super::wire::Remainder;
 use super::{Admission, Buffer, Conditions, Frame, Port, PortId, Queues};
 use crate::engine::packet::header::Packet;
@@ -46,10 +46,10 @@ impl<'a> Ports<'a> {
             let is_steady = !impairments.any(|(_, impairment)| {
                 impairment.is_timed() || impairment.down || impairment.stalled
             });
-            let may_book = match topology.graph[device].kind {
+            let may_reserve = match topology.graph[device].kind {
                 DeviceKind::Gpu => false,
                 _ if !is_fabric => true,
-                // Within one partition, a long queue of booked packets would be as many events.
+                // Within one partition, a long queue of reserved packets would be as many events.
                 DeviceKind::Switch { .. } => {
                     has_plain_fabric_ports && !partitioning.switches_sum && peer != partition
                 }
@@ -69,9 +69,9 @@ impl<'a> Ports<'a> {
                 device,
                 link,
                 is_fabric,
-                is_plain_fifo: is_steady && may_book,
-                peak_booked: 0,
-                bookings: Bookings::default(),
+                is_plain_fifo: is_steady && may_reserve,
+                peak_reserved: 0,
+                reservations: Reservations::default(),
                 is_listed_as_busy: false,
                 queues: Queues::new(if is_fabric { priorities } else { 1 }),
             }

@@ -69,7 +69,7 @@ impl<'a> Partition<'a> {
         let now = self.now;
         let port = self.ports.at(id, now);
         let start = if port.is_plain_fifo {
-            port.book(now, packet)
+            port.reserve(now, packet)
         } else if port.is_idle(now, Priority::LOWEST) {
             now
         } else {

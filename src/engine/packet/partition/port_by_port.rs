@@ -213,7 +213,7 @@ fn pass_through<'p>(
     windows: Windows,
 ) {
     for (at, packet) in packets {
-        let start = port.book(at, packet);
+        let start = port.reserve(at, packet);
         outbox.send(&windows, port, packet, start);
     }
 }

@@ -78,7 +78,7 @@ impl<'a> Partition<'a> {
     pub(super) fn forward(&mut self, cx: &mut Context<'_, 'a>, id: PortId, packet: &Packet) {
         let port = &mut self.ports[id];
         if port.is_plain_fifo {
-            let start = port.book(self.now, packet);
+            let start = port.reserve(self.now, packet);
             self.transmit(cx, id, packet, start);
         } else {
             self.send_or_queue(cx, id, packet);

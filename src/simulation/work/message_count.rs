@@ -25,20 +25,20 @@ pub(super) fn count<'a>(
     workload: &Workload,
     phase: &Phase,
 ) -> Result<Work> {
-    let mut census = Census {
+    let mut counter = MessageCounter {
         fabric,
         router,
         known: FxHashMap::default(),
         sample: Work::default(),
     };
     let scale = match phase {
-        Phase::Calls(calls) => census.add_calls(workload, calls)?,
-        Phase::Flows(flows) => census.add_flows(flows)?,
+        Phase::Calls(calls) => counter.add_calls(workload, calls)?,
+        Phase::Flows(flows) => counter.add_flows(flows)?,
     };
-    Ok(census.sample.scaled(scale))
+    Ok(counter.sample.scaled(scale))
 }
 
-struct Census<'a, 'r> {
+struct MessageCounter<'a, 'r> {
     fabric: &'a Fabric<'a>,
     router: &'r mut Router<'a>,
     /// The present group's connections. Within a node all lanes share one.
@@ -70,7 +70,7 @@ struct GroupCall<'a> {
     calls: f64,
 }
 
-impl Census<'_, '_> {
+impl MessageCounter<'_, '_> {
     /// The step between the items that are looked at, if each has that many connections. It is odd,
     /// so that it does not fall in step with the rails.
     fn stride(&self, items: usize, connections_each: usize) -> usize {

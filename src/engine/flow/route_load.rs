@@ -12,7 +12,7 @@ pub(super) const PACKETS_TO_SHOW_A_GAP: f64 = 2.0;
 const LEAST_SENDING_S: f64 = 1e-18;
 
 #[derive(Debug, Clone)]
-pub(super) struct Leg {
+pub(super) struct RouteLoad {
     pub(super) route: Route,
     pub(super) messages: f64,
     /// The size of one message, with the library's overhead.
@@ -38,7 +38,7 @@ impl Windows {
     }
 }
 
-impl Leg {
+impl RouteLoad {
     pub(super) fn new(route: Route, messages: u32, bytes: u64, transport: &Transport) -> Self {
         let packets = bytes.div_ceil(transport.mtu.0).max(1) as f64;
         let header_bytes = packets * transport.header.0 as f64 * f64::from(route.is_outer());

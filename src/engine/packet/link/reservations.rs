@@ -1,9 +1,9 @@
 //! The queue of a plain FIFO port, which holds no packets.
 //!
-//! Such a port starts a packet at max(now, free), so the packet is passed on at once with its future
-//! time of arrival. The queue's length still follows from how far the port is booked ahead. Positions
-//! here count the bytes that the port has ever been given. Packets of one size and kind form a run,
-//! so steady traffic records nothing.
+//! Such a port starts a packet at max(now, free), so the packet is passed on at once with its
+//! future time of arrival. The queue's length still follows from how far the port is reserved
+//! ahead. Positions here count the bytes that the port has ever been given. Packets of one size and
+//! kind form a run, so steady traffic records nothing.
 
 use std::collections::VecDeque;
 
@@ -36,12 +36,12 @@ pub(crate) struct Waiting {
 }
 
 #[derive(Default)]
-pub(super) struct Bookings {
+pub(super) struct Reservations {
     latest: Run,
     earlier: VecDeque<Run>,
 }
 
-impl Bookings {
+impl Reservations {
     /// A packet takes the positions from `start` on, while the position `on_wire` leaves.
     pub(super) fn add(&mut self, start: u64, shape: Shape, on_wire: u64) {
         if shape == self.latest.shape || shape.bytes == 0 {
@@ -68,7 +68,7 @@ impl Bookings {
         }
     }
 
-    /// What waits while the position `on_wire` leaves, if the port is booked up to `end`.
+    /// What waits while the position `on_wire` leaves, if the port is reserved up to `end`.
     pub(super) fn waiting(&mut self, on_wire: u64, end: u64) -> Waiting {
         self.forget_before(on_wire);
         let run = self.earlier.front().unwrap_or(&self.latest);
@@ -88,14 +88,14 @@ mod tests {
 
     #[test]
     fn a_packet_waits_until_its_first_byte_leaves() {
-        let mut bookings = Bookings::default();
+        let mut reservations = Reservations::default();
         let mut end = 0;
         for (bytes, is_fetch) in [(100, false), (100, false), (30, true), (100, false)] {
-            bookings.add(end, Shape { bytes, is_fetch }, 0);
+            reservations.add(end, Shape { bytes, is_fetch }, 0);
             end += u64::from(bytes);
         }
         let waiting = [0, 99, 100, 200, 230, 330].map(|on_wire| {
-            let waiting = bookings.waiting(on_wire, end);
+            let waiting = reservations.waiting(on_wire, end);
             (waiting.bytes, waiting.fetched_bytes)
         });
         assert_eq!(

@@ -82,8 +82,8 @@ pub(crate) struct MessageRecord {
     pub(crate) merge: Merge,
     pub(crate) sent: Instant,
     pub(crate) delivered: Instant,
-    /// The packets that its connection sent again since it delivered the message before. The flow
-    /// level does not count them.
+    /// The packets that the connection retransmitted since it delivered the previous message. The
+    /// flow level does not count them.
     pub(crate) resent_packets: u64,
 }
 
@@ -111,8 +111,8 @@ impl MessageRecord {
 /// It holds nothing of the impairments.
 #[derive(Debug, Clone)]
 pub(crate) struct Observation {
-    /// The fabric links that it took, with the share of its packets on each. Under spraying each
-    /// stands for its pool.
+    /// The fabric links that the connection used, with the share of its packets on each. Under
+    /// spraying each link stands for its pool.
     pub(crate) links: SmallVec<[(LinkId, f32); 6]>,
     pub(crate) tally: Tally,
     /// What the PCIe links at its ends deliver when they are healthy.
@@ -141,7 +141,7 @@ impl Observation {
 /// The counters of one connection.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Tally {
-    /// The packets that it sent, without resends.
+    /// The packets sent, excluding retransmissions.
     pub(crate) packets: u64,
     /// How often the connection was given a message while idle.
     pub(crate) busy_periods: u64,

@@ -15,7 +15,7 @@ const TIMEOUT_ROUND_TRIPS: u64 = 4;
 /// What the library allows one simulated connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Allowance {
-    /// The real connections that it stands for. All of them would take the same route.
+    /// The number of real connections in this bundle. All of them would take the same route.
     pub(crate) bundled: u32,
     /// The library's buffer for each real connection, which limits its bytes in flight.
     pub(crate) buffer_bytes: Option<u64>,
@@ -38,7 +38,8 @@ impl Allowance {
 /// The limits of one simulated connection.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ConnectionLimits {
-    /// The real connections that it stands for. Each has its own turn at the NIC.
+    /// The number of real connections in this bundle. Each has its own round-robin share of the
+    /// NIC.
     pub(crate) bundled: u32,
     /// The windows of all the real connections together.
     pub(crate) window: Bytes,

@@ -18,7 +18,7 @@ pub(crate) struct Pfc {
     pub(crate) pause: Option<Bytes>,
     /// The XON threshold: the buffer occupancy at which the sender resumes. Default: two packets below `pause`.
     pub(crate) resume: Option<Bytes>,
-    /// The buffer space above `pause` that absorbs data already in flight. Default: 3 × link rate × link latency.
+    /// The buffer space above `pause` that absorbs data already in flight. Default: 3 × link rate × link latency, plus two packets.
     pub(crate) headroom: Option<Bytes>,
 }
 

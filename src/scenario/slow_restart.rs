@@ -22,7 +22,8 @@ impl SlowRestart {
         self.lowest_share + (1.0 - self.lowest_share) * time.picos() / self.ramp.picos()
     }
 
-    /// The time that it adds to work which takes `work_s` at the line rate and follows a loss.
+    /// The time that a slow restart adds to work that follows a loss and takes `work_s` at the line
+    /// rate.
     pub(crate) fn cost_s(self, work_s: f64) -> f64 {
         let low = self.lowest_share;
         let ramp_s = self.ramp.seconds();

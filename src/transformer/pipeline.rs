@@ -41,7 +41,7 @@ pub(super) struct Slot {
 pub(super) struct Seat {
     /// The chunk's number in the model's order.
     pub(super) chunk: u32,
-    /// The way that its activations travel.
+    /// The direction in which the chunk's activations travel.
     pub(super) direction: Direction,
 }
 

@@ -35,7 +35,7 @@ impl Communicator<'_> {
         self.layout.islands[0].cycles.orders.len() > 1
     }
 
-    /// The channels that it runs, which are copies of the rings that its search has found.
+    /// The channels that NCCL runs, which are copies of the rings that its search has found.
     pub(super) fn running_channels(self) -> u32 {
         let scenario = self.scenario();
         let most = most_channels(scenario);

@@ -47,7 +47,7 @@ const FINER_AFTER_LOSS: u64 = 4;
 /// What the size of a connection's chunks depends on, beside the message.
 #[derive(Clone, Copy)]
 pub(crate) struct Conditions {
-    /// The number of its routes, if it spreads its packets over several.
+    /// The number of the connection's routes, if it spreads its packets over several.
     pub(super) spread_over: Option<usize>,
     pub(super) window_packets: u64,
 }

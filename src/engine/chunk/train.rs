@@ -10,7 +10,7 @@ use crate::units::{Duration, Instant};
 pub(crate) struct Train {
     /// When the last packet arrives.
     pub(super) tail: Instant,
-    /// The hop that it takes next.
+    /// The train's next hop.
     pub(super) hop: HopId,
     pub(super) packets: u32,
     /// The payload of the last packet. The others are full.

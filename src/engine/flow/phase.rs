@@ -33,7 +33,7 @@ pub(super) struct Hop {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Usage {
     pub(super) bytes: f64,
-    /// The most that its streams can bring in a second.
+    /// The maximum rate at which the phase's streams can arrive at the port.
     pub(super) peak_rate: f64,
 }
 
@@ -228,7 +228,7 @@ pub(super) struct Totals {
     pub(super) has_branches: bool,
     /// Whether a stream that crosses switches stands for many connections.
     pub(super) lumps_switches: bool,
-    /// Whether it crosses a link with an impairment, active or not.
+    /// Whether the traffic crosses a link with an impairment, active or not.
     pub(super) is_impaired: bool,
 }
 

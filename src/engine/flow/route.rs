@@ -93,9 +93,9 @@ pub(super) struct Route {
     pub(super) fabric_byte_s: f64,
     /// The seconds per byte at the NIC's own ports.
     pub(super) nic_byte_s: f64,
-    /// The most that its NIC sends, if it has one.
+    /// The maximum send rate of the route's NIC, if it has one.
     pub(super) line_rate: f64,
-    /// The latency of its longest path.
+    /// The latency of the route's longest path.
     pub(super) latency_s: f64,
     /// The seconds per byte of the first packet, which every hop stores before it forwards it.
     pub(super) forwarding_byte_s: f64,
@@ -104,7 +104,7 @@ pub(super) struct Route {
     pub(super) window_bytes: f64,
     /// The least seconds per byte of payload that the library allows.
     pub(super) library_byte_s: f64,
-    /// The real connections that it stands for.
+    /// The number of real connections in this bundle.
     pub(super) bundled: u32,
     pub(super) timeout: Duration,
     pub(super) faults: Option<Box<Faults>>,
@@ -245,7 +245,7 @@ impl<'a> Routes<'a> {
         if let Some((exit, entry)) = ends.nics
             && transport.is_ultra_ethernet()
         {
-            // Its congestion control keeps about one bandwidth-delay product in flight.
+            // Ultra Ethernet keeps about one bandwidth-delay product in flight.
             let rate = fabric.line_rate(exit, entry);
             let product = fabric
                 .ultra_ethernet

@@ -22,7 +22,7 @@ const ROW_HEADER: [&str; 8] = [
 ];
 const CAUSE_HEADER: [&str; 3] = ["misfit", "", "cause"];
 const PLOT_WIDTH: usize = 24;
-/// Of the tables of many sets of hosts, only this many are shown.
+/// With logs from many sets of hosts, only this many tables are shown.
 const MOST_TABLES_OF_HOSTS: usize = 3;
 /// A figure's title names the hosts of a run on at most this many.
 const MOST_NAMED_HOSTS: usize = 3;

@@ -70,7 +70,7 @@ pub(crate) struct Role {
 struct Account {
     compute: Duration,
     compute_before_step: Duration,
-    /// The time that it waited for each kind of communication.
+    /// The time that the rank waited for each kind of communication.
     exposed: PerKind<Duration>,
     /// The waits for replicas along the chain of dependencies that leads to its clock's time, and
     /// what those were when it last sent a message.

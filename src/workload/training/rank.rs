@@ -34,7 +34,7 @@ impl Awaited {
 pub(super) struct Rank {
     pub(super) stage: u32,
     pub(super) step: u32,
-    /// The place of its next action in the step.
+    /// The index of the rank's next action in the step.
     pub(super) next_action: u32,
     pub(super) clock: Instant,
     pub(super) awaited: Option<Awaited>,

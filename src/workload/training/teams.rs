@@ -6,7 +6,7 @@ use crate::transformer::{Exchange, Program, Team};
 pub(super) const TEAMS: usize = Team::ALL.len();
 
 pub(super) struct Group {
-    /// The stage of its first member. A mirror's other member makes the same calls.
+    /// The stage of the group's first member. A mirror's other member makes the same calls.
     pub(super) stage: u32,
     /// The group's members, as ranks of the job and as GPUs of the cluster.
     pub(super) ranks: Vec<u32>,

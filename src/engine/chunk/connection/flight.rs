@@ -28,7 +28,7 @@ pub(crate) enum Stage {
 /// The times of a flight that was sent whole, which are known when it leaves.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct WholePassage {
-    /// The time of its one event.
+    /// The time of the passage's only event.
     pub(crate) event_at: Instant,
     /// When the message's tail reaches the GPU.
     pub(crate) stored_at: Instant,

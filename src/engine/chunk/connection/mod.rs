@@ -53,7 +53,8 @@ pub(crate) struct Connection {
     pub(super) fetcher: Option<Box<Fetcher>>,
     pub(super) routes: Routes,
     pub(super) timeout: Duration,
-    /// The real connections that it stands for. Each has its own turn at the NIC.
+    /// The number of real connections in this bundle. Each has its own round-robin share of the
+    /// NIC.
     pub(super) bundled: u32,
     pub(super) tally: Tally,
     pub(super) ends: Ends,

@@ -67,7 +67,7 @@ pub(crate) struct Sender {
     fresh_psn: Psn,
     /// The message that holds packet `next_psn`.
     message: Option<MessageId>,
-    /// The packets left of its turn at the port.
+    /// The packets left in the sender's round-robin turn at the port.
     pub(crate) deficit: i32,
     /// Whether the sender waits for an ACK whose arrival time is not known yet.
     pub(crate) awaits_ack: bool,
@@ -149,12 +149,12 @@ impl Sender {
         self.pacer.time_for((self.window_packets - 1) as i64 as f64)
     }
 
-    /// The packets that it has sent, without resends.
+    /// The packets sent so far, excluding retransmissions.
     pub(crate) fn packets_sent(&self) -> u64 {
         self.fresh_psn
     }
 
-    /// The message that it is sending, resends under selective repeat aside.
+    /// The message being sent, ignoring retransmissions under selective repeat.
     pub(crate) fn message(&self) -> Option<MessageId> {
         self.message
     }
@@ -272,7 +272,7 @@ impl Sender {
         if self.acks.back().is_none_or(|last| last.at <= at) {
             self.acks.push_back(ack);
         } else {
-            // It comes back by a shorter route than the ones before it.
+            // This ACK returns by a shorter route than the earlier ACKs.
             let place = self.acks.partition_point(|earlier| earlier.at <= at);
             self.acks.insert(place, ack);
         }

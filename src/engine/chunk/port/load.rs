@@ -27,12 +27,13 @@ pub(crate) struct ShortMessage {
     pub(crate) packets: f64,
     /// The picoseconds per packet at its sender.
     pub(crate) line_time: f64,
-    /// The time that it takes besides that on the wire.
+    /// The message's latency, apart from its time on the wire.
     pub(crate) latency: Duration,
 }
 
 impl ShortMessage {
-    /// Its own time through a port with that time per packet, and the time since it was sent.
+    /// The message's own time through a port with that time per packet, and the time since it was
+    /// sent.
     pub(crate) fn picos_until(&self, now: Instant, packet_time: f64) -> f64 {
         let on_wire = self.packets * self.line_time.max(packet_time);
         on_wire + (self.latency + (now - self.sent_at)).picos()

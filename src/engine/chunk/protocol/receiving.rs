@@ -109,7 +109,7 @@ impl ChunkNetwork<'_> {
         let packets = kept.len() as u32;
         let bytes = flight.payload_of(kept, self.mtu);
         if let Some(whole) = flight.whole {
-            // Its way to the GPU was timed when it left.
+            // The transfer to the GPU was timed when the train left.
             let hops = route.store.until(route.end).len() as u64;
             route.uncounted.stored += bytes;
             self.traffic.counters.packet_hops += u64::from(packets) * hops;

@@ -140,7 +140,7 @@ impl ChunkNetwork<'_> {
             return None;
         }
         if !connection.routes.next().is_in_use() {
-            // It was rerouted while it waited.
+            // The connection was rerouted while it waited.
             connection.wake_at(now, &mut self.queue);
             return None;
         }

@@ -41,7 +41,7 @@ pub(crate) struct Route {
     /// The route's share of the connection's packets. A route that was abandoned after a fault has
     /// none.
     pub(super) share: f64,
-    /// The chunks that it is owed when several routes take turns.
+    /// The chunks that this route is owed when several routes are served round robin.
     credit: f64,
     /// The picoseconds per packet at the slowest port up to and with the first wire hop.
     pub(super) source_time: f64,
@@ -177,7 +177,7 @@ impl Route {
         self.wire.until(self.store)
     }
 
-    /// The first ports in which it and another route of its connection differ.
+    /// The first ports at which this route and another route of the connection differ.
     fn parts_from(&self, other: &Self, hops: &Hops) -> Option<[PortId; 2]> {
         let pairs = self.wire_hops().zip(other.wire_hops());
         pairs

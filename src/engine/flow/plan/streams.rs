@@ -344,7 +344,7 @@ fn couple_in_pipeline(
                 start_s = later(start_s, heads_s[input.stage as usize]);
                 continue;
             }
-            // Its slots are used again once their messages are delivered.
+            // The stream's slots are reused once their messages are delivered.
             dependence.slots = f64::from(input.lag);
             let rounds = (earlier / dependence.slots).floor();
             let rest_s = (earlier - rounds * dependence.slots) * stream.pace_s;

@@ -46,7 +46,7 @@ impl Transfer {
             if was_silent {
                 silence_s = round_trip_s;
             } else if self.departure_s(step, index, step.end_s - unqueued_s) <= progress.began_s {
-                // Its first packet is not acknowledged yet.
+                // The first packet is not acknowledged yet.
                 silence_s = age_s;
             } else if age_s - step.length_s() <= unqueued_s {
                 silence_s = unqueued_s;

@@ -69,7 +69,7 @@ struct Progress {
     rate: f64,
     /// When the stream first sent.
     began_s: f64,
-    /// The sum of its waits in queues, at the start of the step and at the end.
+    /// The stream's total queueing delay, at the start of the step and at the end.
     start_wait_s: f64,
     wait_s: f64,
     /// When the stream's last message has left the sender.

@@ -17,7 +17,8 @@ pub(crate) enum Reception {
 
 /// A packet that was dropped and has not arrived since, under go-back-N.
 struct Gap {
-    /// The serial number of its resend. Packets sent after that no longer lie behind it.
+    /// The serial number of the missing packet's retransmission. Packets sent after that are no
+    /// longer behind the gap.
     resent_as: Option<u64>,
     /// A gap earns one NAK, so a lost resend waits for the timeout.
     has_had_nak: bool,

@@ -112,7 +112,7 @@ impl Sender {
         self.sent.has_unacknowledged() || self.sent.next_new() < self.messages.end()
     }
 
-    /// The packets that it has sent, without resends.
+    /// The packets sent so far, excluding retransmissions.
     pub(crate) fn packets_sent(&self) -> u64 {
         self.sent.next_new()
     }
@@ -191,7 +191,7 @@ impl Sender {
         })
     }
 
-    /// The packets that it has yet to send, or to send again.
+    /// The packets still to send or retransmit.
     fn backlog(&self) -> u64 {
         self.messages.end() - self.sent.next_new() + self.sent.resends_due()
     }

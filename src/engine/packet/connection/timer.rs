@@ -68,7 +68,7 @@ impl RetransmissionTimer {
             return None;
         }
         if self.deadline < now {
-            // It passed while nothing was lost.
+            // The deadline passed while nothing was lost.
             self.deadline = now + self.backoff.after(self.timeouts_in_a_row);
         }
         self.check_at = Some(self.deadline);

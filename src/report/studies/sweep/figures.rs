@@ -50,7 +50,7 @@ enum Plot {
 impl Plot {
     const ALL: [Self; 3] = [Self::Time, Self::Slowdown, Self::Busbw];
 
-    /// The start of its files' names.
+    /// The prefix of the plot's file names.
     fn stem(self) -> &'static str {
         match self {
             Self::Time => "time",

@@ -49,7 +49,7 @@ struct Own {
     /// How many queues on its way have a wait.
     queues: f64,
     window: f64,
-    /// The messages that it sends again for each new one.
+    /// The messages that the stream retransmits for each new one.
     resent_share: f64,
 }
 

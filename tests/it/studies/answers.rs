@@ -18,7 +18,7 @@ fn part(explanation: &Value, cause: &str) -> f64 {
 #[test]
 fn compare_tells_signal_from_noise() {
     let desk = Desk::new(BASE);
-    let worse = desk.ask("compare scenario.toml --with fabric.oversubscription=4");
+    let worse = desk.ask("compare scenario.toml --size 16MiB --with fabric.oversubscription=4");
     assert!(worse["significant"] == true && number(&worse["ratio_ci95"][0]) > 1.5);
     let is_significant = |seed: &u32| {
         desk.ask(&format!(

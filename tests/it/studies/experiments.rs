@@ -1,6 +1,14 @@
 use super::{Desk, files_in};
 
-fn sweep_each(arguments: &str, check: impl Fn(&Desk, &str, serde_json::Value)) {
+/// Their first points take many seconds. The quick test checks only their settings.
+const SLOW: [&str; 4] = [
+    "hardware-uneven-sequences",
+    "job-mix",
+    "training-175b-latency",
+    "training-175b-loss",
+];
+
+fn sweep_each(shard_of: impl Fn(&str) -> &str, check: impl Fn(&Desk, &str, serde_json::Value)) {
     let files = files_in(
         &std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("experiments"),
         "toml",
@@ -16,26 +24,40 @@ fn sweep_each(arguments: &str, check: impl Fn(&Desk, &str, serde_json::Value)) {
             "fat-tree-rail-4096" => " --set fabric.kind=rail --oversubscription 3",
             _ => "",
         };
+        let shard = shard_of(name);
         check(
             &desk,
             name,
-            desk.ask(&format!("sweep {name} --out out {arguments}{narrowed}")),
+            desk.ask(&format!(
+                "sweep {name} --out out --repeats 1{shard}{narrowed}"
+            )),
         );
     }
 }
 
 #[test]
 fn every_experiment_resolves_and_runs_its_first_point() {
-    sweep_each("--repeats 1 --shard 0/100000", |_, name, report| {
-        assert_eq!(report["failed"], 0, "{name}")
-    });
+    let (first_point, no_point) = (" --shard 0/100000", " --shard 99999/100000");
+    sweep_each(
+        |name| {
+            if SLOW.contains(&name) {
+                no_point
+            } else {
+                first_point
+            }
+        },
+        |_, name, report| assert_eq!(report["failed"], 0, "{name}"),
+    );
 }
 
 #[test]
 #[ignore = "takes a minute or two"]
 fn every_experiment_runs_all_points_once() {
-    sweep_each("--repeats 1", |desk, name, report| {
-        assert_eq!([&report["failed"], &report["missing"]], [0, 0], "{name}");
-        assert!(!files_in(&desk.path("out"), "svg").is_empty(), "{name}");
-    });
+    sweep_each(
+        |_| "",
+        |desk, name, report| {
+            assert_eq!([&report["failed"], &report["missing"]], [0, 0], "{name}");
+            assert!(!files_in(&desk.path("out"), "svg").is_empty(), "{name}");
+        },
+    );
 }

@@ -20,7 +20,7 @@ repeats = 6
 node = { nic_bandwidth = "400Gbps" }
 fabric = { kind = "fat-tree", nodes = 16, leaf_downlinks = 4, latency = "1us" }
 impairment = { jitter = "2us" }
-workload = { size = "16MiB", placement = "random" }
+workload = { size = "4MiB", placement = "random" }
 "#;
 
 /// Nine points, of which the three that lose everything fail.

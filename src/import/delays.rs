@@ -1,5 +1,8 @@
-//! Measured delays: the output of `ping` or `ib_write_lat`, or a column of times.
+//! Measured delays: the output of `ping`, or of perftest's latency tests such as `ib_write_lat`, or
+//! a column of times.
 
+use super::source::pattern;
+use super::workloads::file_kinds::FileKind;
 use crate::error::{Error, Result};
 use crate::units::Duration;
 use regex::Regex;
@@ -22,23 +25,38 @@ static PERFTEST_SAMPLE: LazyLock<Regex> =
 #[derive(Debug, PartialEq)]
 pub(crate) struct Delays {
     pub(crate) samples: Vec<Duration>,
-    /// Whether a tool measured them from one host to another.
+    /// Whether a tool measured the samples from one host to another.
     pub(crate) are_end_to_end: bool,
+    /// Whether the file is perftest's output without the name of the test, so that its times were
+    /// assumed to be one-way.
+    pub(crate) lacks_test_name: bool,
 }
 
-/// A tool's times count from the least of them, which is the path's own latency. A column's count
-/// as they stand.
+/// The least time that a tool measured is the path's own latency, and is subtracted from every
+/// sample. The times in a column are used unchanged.
 pub(crate) fn parse(text: &str) -> Result<Delays> {
+    parse_times(text).map_err(|error| match FileKind::of(text) {
+        None | Some(FileKind::Latencies) => error,
+        Some(kind) => kind.in_place_of("a file of measured delays"),
+    })
+}
+
+fn parse_times(text: &str) -> Result<Delays> {
     let lines: Vec<&str> = text.lines().map(str::trim).collect();
-    let one_way_s = if lines.iter().any(|line| is_ping_reply(line)) {
+    let is_ping = lines.iter().any(|line| is_ping_reply(line));
+    let one_way_s = if is_ping {
         Some(ping(&lines)?)
     } else if lines.contains(&"#, usec") {
         Some(perftest_samples(&lines))
-    } else if text.contains("t_typical") {
+    } else if text.contains("t_typical") || text.contains("t_avg[") {
         Some(perftest_summary(&lines)?)
     } else {
         None
     };
+    if let Some(index) = lines.iter().position(|line| *line == "#, cycles") {
+        let message = "the times are in CPU cycles; run the test again without -C";
+        return Err(at_line(index, message.to_owned()));
+    }
     let are_end_to_end = one_way_s.is_some();
     let samples = match one_way_s {
         Some(times_s) => {
@@ -55,12 +73,15 @@ pub(crate) fn parse(text: &str) -> Result<Delays> {
     }
     if samples.len() > MOST_SAMPLES {
         return Err(Error::input(format!(
-            "holds over {MOST_SAMPLES} times; keep the first of them"
+            "holds over {MOST_SAMPLES} times; keep only the first {MOST_SAMPLES}"
         )));
     }
     Ok(Delays {
         samples,
         are_end_to_end,
+        lacks_test_name: are_end_to_end
+            && !is_ping
+            && lines.iter().all(|line| crossings_of_test(line).is_none()),
     })
 }
 
@@ -87,7 +108,8 @@ fn ping(lines: &[&str]) -> Result<Vec<f64>> {
             ));
         };
         if &found[1] == "<" {
-            let message = "this ping counts whole milliseconds, which is too coarse; use Linux's";
+            let message =
+                "this ping counts whole milliseconds, which is too coarse; use the ping of Linux";
             return Err(at_line(index, message.to_owned()));
         }
         times_s.extend(
@@ -100,29 +122,54 @@ fn ping(lines: &[&str]) -> Result<Vec<f64>> {
     Ok(times_s)
 }
 
-/// The tool has halved its round trips already.
-fn perftest_samples(lines: &[&str]) -> Vec<f64> {
-    let found = lines
-        .iter()
-        .filter_map(|line| PERFTEST_SAMPLE.captures(line));
-    let micros = found.filter_map(|found| found[1].parse::<f64>().ok());
-    micros.map(|micros| micros * 1e-6).collect()
+/// How many crossings of the path one printed time covers, if the line names a perftest test.
+/// The read and atomic tests print round trips. The send and write tests print half a round trip.
+fn crossings_of_test(line: &str) -> Option<f64> {
+    let round_trip = pattern!(
+        r"(?i)\b(?:RDMA_Read|Atomic)\s.*Latency\s+Test|\bib_(?:read|atomic)_lat\b|^Outstand reads"
+    );
+    let one_way = pattern!(r"(?i)\bLatency\s+Test|\bib_(?:write|send)_lat\b");
+    if round_trip.is_match(line) {
+        Some(2.0)
+    } else {
+        one_way.is_match(line).then_some(1.0)
+    }
 }
 
-/// Samples that have the least, median, 99th and 99.9th percentile and greatest of the first row.
+/// Each line, with the crossings that a time covers in the last test named above the line.
+fn with_crossings<'a>(lines: &[&'a str]) -> impl Iterator<Item = (&'a str, f64)> {
+    lines.iter().scan(1.0, |crossings, &line| {
+        *crossings = crossings_of_test(line).unwrap_or(*crossings);
+        Some((line, *crossings))
+    })
+}
+
+/// The one-way times, in seconds, that perftest lists with `-H` or `-U`.
+fn perftest_samples(lines: &[&str]) -> Vec<f64> {
+    let one_way_s = |(line, crossings): (&str, f64)| {
+        let micros: f64 = PERFTEST_SAMPLE.captures(line)?[1].parse().ok()?;
+        micros.is_finite().then_some(micros * 1e-6 / crossings)
+    };
+    with_crossings(lines).filter_map(one_way_s).collect()
+}
+
+/// One-way times, in seconds, with the minimum, median, 99th and 99.9th percentile and maximum of
+/// the first row of perftest's summary.
 fn perftest_summary(lines: &[&str]) -> Result<Vec<f64>> {
-    let numbers_of = |line: &&str| -> Option<Vec<f64>> {
+    let numbers_of = |line: &str| -> Option<Vec<f64>> {
         let numbers = line
             .split_whitespace()
             .map(|word| word.parse().ok().filter(|n: &f64| n.is_finite()));
         numbers.collect()
     };
-    let mut rows = lines.iter().filter_map(numbers_of);
-    let Some(&[_, _, least, most, median, _, _, p99, p999]) =
-        rows.find(|row| row.len() > 2).as_deref()
-    else {
+    let (row, crossings) = with_crossings(lines)
+        .filter_map(|(line, crossings)| Some((numbers_of(line)?, crossings)))
+        .find(|(row, _)| row.len() > 2)
+        .unwrap_or_default();
+    // `--cpu_util` adds a last column.
+    let [_, _, least, most, median, _, _, p99, p999, ..] = row[..] else {
         return Err(Error::input(
-            "has no row with the 99% and 99.9% percentiles; run `ib_write_lat -U`, which lists every time",
+            "has no row with the 99% and 99.9% percentiles; run the test with -U, which lists every time, and without -D",
         ));
     };
     let quantiles = [
@@ -145,7 +192,7 @@ fn perftest_summary(lines: &[&str]) -> Result<Vec<f64>> {
             along = ((1.0 - low_share) / (1.0 - share)).ln()
                 / ((1.0 - low_share) / (1.0 - high_share)).ln();
         }
-        (low + along * (high - low)) * 1e-6
+        (low + along * (high - low)) * 1e-6 / crossings
     };
     Ok((0..SUMMARY_SAMPLES).map(sample).collect())
 }
@@ -158,6 +205,13 @@ fn column(lines: &[&str]) -> Result<Vec<Duration>> {
         let cell = line.trim_matches([',', ';', '"']);
         let is_title = times.is_empty()
             && !cell.starts_with(|first: char| first.is_ascii_digit() || ".-".contains(first));
+        if cell.contains(char::REPLACEMENT_CHARACTER) {
+            if cell.starts_with('#') {
+                continue;
+            }
+            let message = "has a byte that is not UTF-8; save the file as UTF-8";
+            return Err(at_line(index, message.to_owned()));
+        }
         if is_title {
             unit = unit_in_title(cell).or(unit);
         }
@@ -180,8 +234,7 @@ fn column(lines: &[&str]) -> Result<Vec<Duration>> {
 }
 
 fn unit_in_title(title: &str) -> Option<&str> {
-    let mut words = title
-        .rsplit(|letter: char| !letter.is_alphabetic() && letter != char::REPLACEMENT_CHARACTER);
+    let mut words = title.rsplit(|letter: char| !letter.is_alphabetic());
     words
         .find(|word| !word.is_empty())
         .filter(|word| format!("1{word}").parse::<Duration>().is_ok())
@@ -229,6 +282,34 @@ mod tests {
             micros(&format!("#, usec\n1, 1.75\n2, 1.5\n3, 4\n{summary}")),
             [0.25, 0.0, 2.5]
         );
+    }
+
+    #[test]
+    fn read_and_atomic_tests_give_round_trips() {
+        let list = "#, usec\n1, 3\n2, 5\n3, 9";
+        let summary = "t_typical[usec]\n2 1000 3 9 4 4.1 0.2 5 7";
+        for (title, greatest) in [
+            ("RDMA_Read Latency Test", 3.0),
+            ("Atomic FETCH_AND_ADD Latency Test", 3.0),
+            ("$ ib_read_lat -H node2", 3.0),
+            ("RDMA_Write Latency Test", 6.0),
+            ("Send Latency Test", 6.0),
+        ] {
+            for times in [list, summary] {
+                let text = format!("{title}\n{times}");
+                assert_eq!(micros(&text).last(), Some(&greatest), "{text}");
+                assert!(!parse(&text).unwrap().lacks_test_name);
+            }
+        }
+        assert!(parse(list).unwrap().lacks_test_name);
+    }
+
+    #[test]
+    fn a_broken_byte_never_becomes_a_unit() {
+        for text in ["2\u{fffd}s", "delay (\u{fffd}s)\n2", "# in \u{fffd}s\n2"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+        assert_eq!(micros("# caf\u{fffd}\n2us"), [2.0]);
     }
 
     #[test]

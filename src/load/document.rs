@@ -3,22 +3,25 @@
 use super::json::Json;
 use super::text;
 use crate::error::{Error, Result};
+use crate::import::workloads::file_kinds::FileKind;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
+use std::{char::REPLACEMENT_CHARACTER, collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 use toml::de::{DeTable, DeValue};
+
+const BROKEN_BYTE: &str = "has a byte that is not UTF-8; save the file as UTF-8";
 
 /// Where settings come from.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Source {
     /// A path, a built-in name or a command-line flag.
     pub(super) name: String,
-    /// What relative paths in it start from.
+    /// The folder from which the source's relative paths start.
     pub(super) folder: PathBuf,
     pub(super) is_builtin: bool,
 }
 
 impl Source {
-    /// A source that is no file, so that its relative paths start from the working folder.
+    /// A source that is not a file. Its relative paths start from the working folder.
     pub(super) fn named(name: String) -> Self {
         Self {
             name,
@@ -54,7 +57,32 @@ pub(super) struct Document {
 }
 
 impl Document {
+    /// Parses a decoded file. A byte that could not be decoded is allowed only in a comment.
+    pub(super) fn parse_file(text: &text::Text, source: Source) -> Result<Self> {
+        let document = Self::parse(&text.content, source)?;
+        if text.has_broken_bytes()
+            && let Some(key) = key_with_broken_byte(&document.table)
+        {
+            let origin = document.origin(&key);
+            return Err(Error::setting(key, BROKEN_BYTE).at(origin));
+        }
+        Ok(document)
+    }
+
     pub(super) fn parse(text: &str, source: Source) -> Result<Self> {
+        let name = source.name.clone();
+        let parsed = Self::parse_toml_or_json(text, source);
+        // Other tools' JSON may be valid as a table of settings, all of them unknown.
+        let may_be_other = parsed.is_err() || text.trim_start().starts_with('{');
+        if may_be_other
+            && let Some(kind) = FileKind::of(text).filter(|&kind| kind != FileKind::Scenario)
+        {
+            return Err(kind.in_place_of("a scenario").at(name));
+        }
+        parsed
+    }
+
+    fn parse_toml_or_json(text: &str, source: Source) -> Result<Self> {
         let text = text::tidied(text);
         // TOML cannot start with a brace.
         if text.trim_start().starts_with('{') {
@@ -98,6 +126,33 @@ impl Document {
             source: Arc::clone(&self.source),
             line: self.lines.get(key).copied(),
         }
+    }
+}
+
+/// The first dotted key that has U+FFFD in its name or its value.
+fn key_with_broken_byte(table: &toml::Table) -> Option<String> {
+    table.iter().find_map(|(key, value)| {
+        if key.contains(REPLACEMENT_CHARACTER) {
+            return Some(key.clone());
+        }
+        Some(format!("{key}{}", path_to_broken_byte(value)?))
+    })
+}
+
+/// The rest of the dotted key that leads from `value` to a U+FFFD, such as `.0.name`.
+fn path_to_broken_byte(value: &toml::Value) -> Option<String> {
+    match value {
+        toml::Value::String(text) => text.contains(REPLACEMENT_CHARACTER).then(String::new),
+        toml::Value::Table(table) => Some(format!(".{}", key_with_broken_byte(table)?)),
+        toml::Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            let path = path_to_broken_byte(item)?;
+            Some(if item.is_table() {
+                format!(".{index}{path}")
+            } else {
+                path
+            })
+        }),
+        _ => None,
     }
 }
 
@@ -153,6 +208,11 @@ impl<'a> LineIndex<'a> {
         let line = error.span().map_or(1, |span| self.line_at(span.start));
         let whole_line = self.text.lines().nth(line - 1).unwrap_or_default();
         let shown: String = whole_line.trim().chars().take(MAX_SHOWN).collect();
+        let before_comment = whole_line.split('#').next().unwrap_or_default();
+        if before_comment.contains(REPLACEMENT_CHARACTER) {
+            return Error::input(format!("`{shown}` {BROKEN_BYTE}"))
+                .at(format_args!("{}:{line}", source.name));
+        }
         let hint = if shown.contains('=') {
             "text and quantities go in straight quotes, as in size = \"1GiB\""
         } else {

@@ -16,7 +16,7 @@ const MAX_INCLUDE_DEPTH: usize = 32;
 const MAX_INCLUDES: usize = 1000;
 const MAX_KEY_DEPTH: usize = 8;
 
-/// Python pickles it as JSON, and pickles must keep opening: a new field needs a default.
+/// Python pickles a draft as JSON, and pickles must keep opening: a new field needs a default.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Draft {
     name: String,
@@ -26,7 +26,7 @@ pub(crate) struct Draft {
     opened: Option<Arc<Document>>,
     /// What `set` has changed, in order.
     changes: Vec<Change>,
-    /// There is one for each file in which decoding replaced bytes.
+    /// One warning for each file with bytes that could not be decoded.
     encoding_warnings: Vec<String>,
     #[serde(skip)]
     bounds: Option<Bounds>,
@@ -91,12 +91,16 @@ impl Draft {
 
     /// Like `from_text`, for text that may come from anyone.
     pub(crate) fn within(bounds: Option<Bounds>, name: &str, text: &str) -> Result<Self> {
+        let document = Document::parse(text, Source::named(name.to_owned()))?;
+        Self::of_document(bounds, document)
+    }
+
+    fn of_document(bounds: Option<Bounds>, document: Document) -> Result<Self> {
         let mut draft = Self {
-            name: name.to_owned(),
+            name: document.source.name.clone(),
             bounds,
             ..Self::default()
         };
-        let document = Document::parse(text, Source::named(name.to_owned()))?;
         draft
             .apply(document, &mut Vec::new())
             .map_err(|error| error.with_notes(&draft.encoding_warnings))?;
@@ -106,11 +110,9 @@ impl Draft {
     /// Like `from_text`, for a file that has been decoded.
     #[cfg(feature = "cli")]
     pub(crate) fn from_decoded(name: &str, text: &text::Text) -> Result<Self> {
-        let mut warnings = Vec::new();
-        text.add_warning_to(&mut warnings);
-        let mut draft =
-            Self::from_text(name, &text.content).map_err(|error| error.with_notes(&warnings))?;
-        draft.encoding_warnings.extend(warnings);
+        let document = Document::parse_file(text, Source::named(name.to_owned()))?;
+        let mut draft = Self::of_document(None, document)?;
+        text.add_warning_to(&mut draft.encoding_warnings);
         Ok(draft)
     }
 
@@ -150,7 +152,7 @@ impl Draft {
         self.change(&format!("sweep.{key}"), values, "the sweep".to_owned())
     }
 
-    /// The keys of all its files, as they were written.
+    /// The keys of all the draft's files, as they were written.
     pub(crate) fn into_table(self) -> toml::Table {
         self.settings.table
     }
@@ -335,7 +337,7 @@ impl Draft {
         self.settings.origins.contains_key(key)
     }
 
-    /// Presets set more than any one scenario uses, which is nothing to warn about.
+    /// Whether a user's file or flag set the key. A preset's unused keys earn no warning.
     pub(crate) fn is_set_by_user(&self, key: &str) -> bool {
         let origin = self.settings.origins.get(key);
         origin.is_some_and(|origin| !origin.source.is_builtin)
@@ -377,14 +379,15 @@ impl Draft {
 
     fn read_file(&mut self, path: PathBuf) -> Result<Included> {
         let text = text::read(&path)?;
-        text.add_warning_to(&mut self.encoding_warnings);
         let source = Source {
             name: path.display().to_string(),
             folder: path.parent().map(Path::to_owned).unwrap_or_default(),
             is_builtin: false,
         };
+        let document = Document::parse_file(&text, source)?;
+        text.add_warning_to(&mut self.encoding_warnings);
         Ok(Included {
-            document: Document::parse(&text.content, source)?,
+            document,
             identity: path.canonicalize().unwrap_or(path),
         })
     }
@@ -421,7 +424,7 @@ impl Draft {
                 .map_err(|error| error.at(origin))?;
         }
         self.opened = opened;
-        // A description is of its own file, not of one that builds on it.
+        // An included file's description is not inherited.
         self.settings.table.remove("description");
         Ok(())
     }

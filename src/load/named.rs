@@ -128,6 +128,13 @@ fn read_jitter(
     text.add_warning_to(warnings);
     let measured = delays::parse(&text.content).map_err(|error| error.at(path.display()))?;
     *samples = measured.samples;
+    if measured.lacks_test_name {
+        warnings.push(format!(
+            "{} does not name its perftest test, so its times are taken as one-way; if they are \
+             the round trips of ib_read_lat or ib_atomic_lat, keep the test's title in the file",
+            path.display()
+        ));
+    }
     if measured.are_end_to_end && find_keyword(&impairment.on, &["fabric"]).is_ok() {
         warnings.push(format!(
             "{} was measured over a whole path, but its jitter is drawn on each link; \

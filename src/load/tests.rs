@@ -157,27 +157,36 @@ fn only_the_users_idle_settings_earn_a_warning() {
 }
 
 #[test]
-fn a_windows_1252_scenario_opens_with_a_warning() {
-    // 0xa0 is the no-break space, 0xb5 is µ, and 0x93 and 0x94 are curly quotes.
-    let bytes = b"description = '\x93Z\xfcrich\x94' # caf\xe9\r\n\
-                  \xa0\r\n\
-                  \xa0seed\xa0=\xa07\r\n\
-                  node.nic_bandwidth = '400\xa0Gb/s'\r\n\
-                  fabric.kind = 'Fat\xa0Tree'\r\n\
-                  fabric.latency = '2\xa0\xb5s'\r\n\
-                  workload.op = 'AllGather'\r\n";
+fn a_broken_byte_is_harmless_in_a_comment_and_an_error_elsewhere() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("old.toml");
-    fs::write(&path, bytes).unwrap();
-    let Resolved { scenario, warnings } = Draft::open(&path).unwrap().resolve().unwrap();
+    let open = |line: &[u8]| {
+        fs::write(
+            &path,
+            [b"node.nic_bandwidth = '400Gb/s'\r\n", line].concat(),
+        )
+        .unwrap();
+        Draft::open(&path).and_then(|draft| draft.resolve())
+    };
+    let Resolved { scenario, warnings } = open(b"seed = 7 # caf\xe9").unwrap();
     assert_eq!(scenario.seed, 7);
-    assert_eq!(scenario.node.nic_bandwidth, Some(Rate(50e9)));
-    assert_eq!(scenario.fabric.kind, FabricKind::FatTree);
-    assert_eq!(scenario.fabric.latency, Duration::from_micros(2));
-    assert_eq!(scenario.workloads[0].op(), Op::AllGather);
     assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert!(warnings[0].contains("old.toml"), "{warnings:?}");
     assert!(text::is_encoding_warning(&warnings[0]));
+
+    // In Windows-1252, 0xa0 is the no-break space and 0xb5 is µ.
+    for (line, key) in [
+        (&b"fabric.latency = '2\xa0s'"[..], "fabric.latency"),
+        (b"fabric = { latency = '2\xb5s' }", "fabric.latency"),
+        (b"fabric.hosts = ['a', 'Z\xfcrich']", "fabric.hosts"),
+        (b"workload = [{}, { name = '\xe9' }]", "workload.1.name"),
+        (b"'se\xe9d' = 7", "se\u{fffd}d"),
+        (b"seed\xa0= 7", "seed"),
+    ] {
+        let message = open(line).unwrap_err().to_string();
+        for part in ["old.toml:2", key, "save the file as UTF-8"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
 }
 
 #[test]

@@ -2,10 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::import::{Source, pasting::without_paste_marks};
-use regex::{Captures, Regex};
-use std::{
-    borrow::Cow, char::REPLACEMENT_CHARACTER, fs::File, io::Read, path::Path, sync::LazyLock,
-};
+use std::{fs::File, io::Read, path::Path};
 
 /// The largest file that is read, packed or unpacked.
 pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -17,12 +14,17 @@ pub(crate) struct Text {
     name: String,
     /// Its lines end in `\n`, and U+FFFD stands for bytes that could not be decoded.
     pub(crate) content: String,
-    /// It is set if there were such bytes. Whoever reads the file passes it on to the user.
+    /// Set if some bytes could not be decoded. The file's reader passes the warning to the user.
     warning: Option<String>,
 }
 
 impl Text {
-    /// Adds the warning, if there is one, unless an earlier reading of the file has.
+    /// Whether some bytes could not be decoded.
+    pub(super) fn has_broken_bytes(&self) -> bool {
+        self.warning.is_some()
+    }
+
+    /// Adds the encoding warning, if there is one and `warnings` lacks it.
     pub(super) fn add_warning_to(&self, warnings: &mut Vec<String>) {
         if let Some(warning) = &self.warning
             && !warnings.contains(warning)
@@ -50,7 +52,7 @@ pub(crate) fn read_bytes(reader: impl Read, name: &str) -> Result<Vec<u8>> {
 
 fn refuse_oversize(bytes: u64, name: &str) -> Result<()> {
     if bytes > MAX_FILE_BYTES {
-        let message = "is past the limit of 256 MiB for one file; check that it is the right one";
+        let message = "is past the limit of 256 MiB for one file; check that it is the right file";
         return Err(Error::input(message).at(name));
     }
     Ok(())
@@ -100,33 +102,9 @@ pub(crate) fn is_encoding_warning(warning: &str) -> bool {
     warning.ends_with(NOT_UTF8)
 }
 
-/// Readies TOML or JSON for its parser, by undoing what pasting does. Lines keep their numbers.
+/// Removes the shell prompts and code fences around pasted text. Lines keep their numbers.
 pub(crate) fn tidied(text: &str) -> String {
-    without_paste_marks(&with_spaces_between_tokens(text))
-}
-
-/// Turns replaced bytes outside strings and comments into spaces. The no-break space is the only
-/// character beyond ASCII that is allowed there, and decoding replaces that of Windows-1252.
-fn with_spaces_between_tokens(text: &str) -> Cow<'_, str> {
-    // Strings and comments are matched whole, so that the search never starts inside one.
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let tokens = [
-            r#"(?s:"""(?:\\.|[^\\])*?"{3,5})"#,
-            r"(?s:'''.*?'{3,5})",
-            r#""(?:\\.|[^"\\\n])*""#,
-            r"'[^'\n]*'",
-            r"#.*",
-            r"(?<replaced>\u{fffd})",
-        ];
-        Regex::new(&tokens.join("|")).expect("the pattern is a constant")
-    });
-    if !text.contains(REPLACEMENT_CHARACTER) {
-        return Cow::Borrowed(text);
-    }
-    TOKEN.replace_all(text, |token: &Captures<'_>| match token.name("replaced") {
-        Some(_) => " ".to_owned(),
-        None => token[0].to_owned(),
-    })
+    without_paste_marks(text)
 }
 
 #[cfg(test)]
@@ -167,20 +145,6 @@ mod tests {
             let message = error.to_string();
             assert!(message.starts_with("a.toml: "), "{message}");
             assert!(message.ends_with("save it as UTF-8"), "{message}");
-        }
-    }
-
-    #[test]
-    fn replaced_bytes_are_spaces_only_outside_strings() {
-        let replaced = |text: &str| text.replace('?', "\u{fffd}");
-        for (text, expected) in [
-            ("?size?=?'1?GiB'?", " size = '1?GiB' "),
-            (r#"a = ["\"?",?"?"]"#, r#"a = ["\"?", "?"]"#),
-            ("# it's ?\n?a = '#?'", "# it's ?\n a = '#?'"),
-            ("a = '''\n?'?''''?", "a = '''\n?'?'''' "),
-            ("a = \"\"\"\n?\"?\"\"\"?", "a = \"\"\"\n?\"?\"\"\" "),
-        ] {
-            assert_eq!(tidied(&replaced(text)), replaced(expected), "{text}");
         }
     }
 }

@@ -10,9 +10,7 @@ use toml::Value;
 
 /// The index of the keyword that `text` spells, whatever its letter case and word separators.
 pub(crate) fn find_keyword(text: &str, keywords: &[&str]) -> Result<usize, String> {
-    // Decoding replaces the no-break space of Windows-1252.
-    let separators = ['-', '_', ' ', char::REPLACEMENT_CHARACTER];
-    let letters = |word: &str| word.to_lowercase().replace(separators, "");
+    let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
     let wanted = letters(text);
     if let Some(index) = keywords.iter().position(|word| letters(word) == wanted) {
         return Ok(index);
@@ -98,7 +96,7 @@ pub(crate) fn within<T: PartialOrd + fmt::Display>(
     ))
 }
 
-/// Reads a value whose shape has been looked at first, keeping the inner type's own error message.
+/// Deserializes a value that was first read as plain TOML, and keeps the error message of `T`.
 pub(super) fn reread<T: DeserializeOwned, E: de::Error>(value: Value) -> Result<T, E> {
     T::deserialize(value).map_err(|error| E::custom(error.message()))
 }

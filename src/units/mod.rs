@@ -21,7 +21,7 @@ pub(crate) use time::Duration;
 pub(crate) use watts::Watts;
 
 use serde::de;
-use std::{char::REPLACEMENT_CHARACTER, fmt, marker::PhantomData, str::FromStr};
+use std::{fmt, marker::PhantomData, str::FromStr};
 
 /// The significant digits that are shown of a quantity, and of a share.
 const DIGITS: i32 = 4;
@@ -55,34 +55,12 @@ fn split_number(text: &str) -> Result<(f64, &str), String> {
         .unwrap_or(text.len());
     // A last `e` starts the unit, not an exponent.
     let digits = text[..numeric_length].trim_end_matches(['e', 'E']);
-    let unit = trim_unit(&text[digits.len()..]);
+    let unit = text[digits.len()..].trim();
     match digits.replace('_', "").parse::<f64>() {
         Ok(value) if value < 0.0 => Err(format!("`{text}` is negative; use zero or more")),
         // `abs` turns -0 into 0.
         Ok(value) if value.is_finite() => Ok((value.abs(), unit)),
         _ => Err(format!("`{text}` does not start with a finite number")),
-    }
-}
-
-/// Whether a character is a space or may have been one. Decoding replaces the no-break space of
-/// Windows-1252, which word processors put between a number and its unit.
-fn may_be_space(letter: char) -> bool {
-    letter.is_whitespace() || letter == REPLACEMENT_CHARACTER
-}
-
-/// Takes the spaces off a unit. A replaced byte stays where it may have been the µ of `µs`, or the
-/// whole unit, such as ‰.
-fn trim_unit(text: &str) -> &str {
-    let unit = text.trim_matches(may_be_space);
-    if unit.is_empty() {
-        return text.trim();
-    }
-    let text = text.trim_end_matches(may_be_space);
-    let before_unit = &text[..text.len() - unit.len()];
-    let is_seconds = unit.eq_ignore_ascii_case("s") || unit.eq_ignore_ascii_case("sec");
-    match before_unit.strip_suffix(REPLACEMENT_CHARACTER) {
-        Some(spaces) if is_seconds => &text[spaces.len()..],
-        _ => unit,
     }
 }
 

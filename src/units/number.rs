@@ -1,6 +1,6 @@
 //! Quantities without a dimension.
 
-use super::{may_be_space, spelled, split_number};
+use super::{spelled, split_number};
 use std::{fmt, str::FromStr};
 
 /// A fraction from 0 to 1, written `0.1%` or `1e-3`.
@@ -63,13 +63,7 @@ impl FromStr for Ratio {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (above, below) = match text.split_once(':') {
-            Some((above, below)) => (
-                above.trim_end_matches(may_be_space),
-                below.trim_start_matches(may_be_space),
-            ),
-            None => (text, "1"),
-        };
+        let (above, below) = text.split_once(':').unwrap_or((text, "1"));
         let (above, above_unit) = split_number(above)?;
         let (below, below_unit) = split_number(below)?;
         let ratio = above / below;

@@ -1,7 +1,7 @@
 //! Data rates.
 
 use super::size::split_prefix;
-use super::{exact_spelling, may_be_space, rounded_spelling, spelled, split_number};
+use super::{exact_spelling, rounded_spelling, spelled, split_number};
 use std::{fmt, str::FromStr};
 
 /// A rate in bytes per second.
@@ -38,7 +38,7 @@ impl Rate {
 /// The raw rate of sixteen lanes: 8, 16 and 32 GT/s at 128b/130b, then 64 GT/s in flits of 242
 /// useful bytes in 256. It is rounded to 0.01 GB/s.
 fn pcie_x16(generation: &str) -> Option<Rate> {
-    let gigabytes = match generation.trim_matches(may_be_space) {
+    let gigabytes = match generation.trim() {
         "3" => 16.0 * 128.0 / 130.0,
         "4" => 32.0 * 128.0 / 130.0,
         "5" => 64.0 * 128.0 / 130.0,

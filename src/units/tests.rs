@@ -53,25 +53,15 @@ fn ambiguous_spellings_are_refused() {
 }
 
 #[test]
-fn a_replaced_byte_is_micro_before_s_and_a_space_before_other_units() {
+fn a_replaced_byte_is_no_part_of_a_quantity() {
     let replaced = |text: &str| text.replace('?', "\u{fffd}");
-    for text in [
-        "2?s", "2 ?s", "2??s", "2?sec", "2?S", "2?us", "2us?", "2000?ns",
-    ] {
-        let time = replaced(text).parse();
-        assert_eq!(time, Ok(Duration::from_micros(2)), "{text}");
+    for text in ["2?s", "2 ?s", "2?us", "2us?", "?1us"] {
+        assert!(replaced(text).parse::<Duration>().is_err(), "{text}");
     }
-    assert_eq!(
-        replaced("2?seconds").parse(),
-        Ok(Duration::from_micros(2_000_000))
-    );
-    assert_eq!(replaced("400?Gb/s").parse(), Ok(Rate(50e9)));
-    assert_eq!(replaced("1?GiB").parse(), Ok(Bytes(1 << 30)));
-    assert_eq!(replaced("0.1?%").parse(), Ok(Share(1e-3)));
-    assert_eq!(replaced("3?:?2").parse(), Ok(Ratio(1.5)));
-    // These may have been 1‰ and a dash.
-    assert!(replaced("1?").parse::<Share>().is_err());
-    assert!(replaced("?1us").parse::<Duration>().is_err());
+    assert!(replaced("400?Gb/s").parse::<Rate>().is_err());
+    assert!(replaced("1?GiB").parse::<Bytes>().is_err());
+    assert!(replaced("0.1?%").parse::<Share>().is_err());
+    assert!(replaced("3?:?2").parse::<Ratio>().is_err());
 }
 
 #[test]

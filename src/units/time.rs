@@ -78,11 +78,7 @@ impl Duration {
 
 fn parse_picos(text: &str) -> Result<f64, String> {
     let (value, unit) = split_number(text)?;
-    // Decoding replaces the byte that Windows-1252 has for µ.
-    let plain_unit = unit
-        .replace(['µ', 'μ'], "u")
-        .to_lowercase()
-        .replace("\u{fffd}s", "us");
+    let plain_unit = unit.replace(['µ', 'μ'], "u").to_lowercase();
     let scale = match plain_unit.as_str() {
         "" if value == 0.0 => 0.0,
         "" => {

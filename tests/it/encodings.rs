@@ -45,14 +45,11 @@ fn the_encoding_of_a_scenario_does_not_change_its_result() {
     assert_eq!(json(&run(marked.as_bytes())), plain);
     assert_eq!(json(&run(&utf16(&marked))), plain);
 
-    let windows_1252: Vec<u8> = PAIR.chars().map(|letter| letter as u8).collect();
-    for bytes in [with_stray_comment(PAIR), windows_1252] {
-        let output = run(&bytes);
-        assert_warns_once(&output, "pair.toml");
-        let result = json(&output);
-        assert_eq!(result["time_s"], plain["time_s"]);
-        assert!(result["warnings"].to_string().contains("save it as UTF-8"));
-    }
+    let output = run(&with_stray_comment(PAIR));
+    assert_warns_once(&output, "pair.toml");
+    let result = json(&output);
+    assert_eq!(result["time_s"], plain["time_s"]);
+    assert!(result["warnings"].to_string().contains("save it as UTF-8"));
 }
 
 #[test]
@@ -62,13 +59,13 @@ fn utf16_without_its_mark_is_refused() {
 }
 
 #[test]
-fn an_error_that_a_replaced_byte_may_have_caused_says_so() {
+fn a_broken_byte_in_a_value_is_an_error() {
     for scenario in [
         &b"include = 'caf\xe9.toml'"[..],
         b"fabric.latency = '\x962us'",
     ] {
         let output = call_with(&[("top.toml", scenario)], &["show", "top.toml"]);
-        assert_fails(&output, 2, &["top.toml:1", "save it as UTF-8"]);
+        assert_fails(&output, 2, &["top.toml:1", "save the file as UTF-8"]);
     }
 }
 
@@ -99,7 +96,7 @@ fn a_file_that_only_one_variant_includes_is_named() {
 fn a_model_config_is_named() {
     let top = b"include = 'dgx-a100'\n[workload]\nkind = 'training'\nmodel = 'tiny.json'\n\
                 sequence = 32\nglobal_batch = 1024";
-    let config = b"{\xa0\"model_type\": \"gpt2\", \"author\": \"Ren\xe9\", \"n_layer\": 2,
+    let config = b"{\"model_type\": \"gpt2\", \"author\": \"Ren\xe9\", \"n_layer\": 2,
                    \"n_embd\": 64, \"n_head\": 2, \"n_positions\": 32, \"vocab_size\": 100}";
     let output = call_with(
         &[("top.toml", top), ("tiny.json", config)],

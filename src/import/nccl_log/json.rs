@@ -1,6 +1,6 @@
 //! The JSON that nccl-tests writes with `-J`, as its `src/util.cu` lays it out.
 
-use super::row::{MAX_MICROS, MAX_SIZE, element_bytes};
+use super::row::{Defect, MAX_MICROS, MAX_SIZE, check_bandwidth, element_bytes};
 use super::table::Device;
 use super::{MAX_ROWS, Row, Table, Unread};
 use crate::error::Result;
@@ -11,8 +11,11 @@ use crate::units::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// The most that printing has changed a bandwidth, in GB/s.
+/// The largest rounding error of a printed bandwidth, in GB/s.
 const ROUNDING: f64 = 0.005;
+/// The relative difference that is allowed between algbw and the size over the time.
+const TOLERANCE: f64 = 0.01;
+const MAX_RANKS: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 struct Run {
@@ -32,7 +35,9 @@ struct Run {
 
 #[derive(Default, Deserialize)]
 struct Config {
+    nthreads: Option<u32>,
     ngpus: Option<u32>,
+    /// The first GPU of each process. The other GPUs of a process are not listed.
     #[serde(default)]
     devices: Vec<DeviceEntry>,
 }
@@ -66,14 +71,14 @@ struct Entry {
 
 #[derive(Deserialize)]
 struct Timing {
-    /// In microseconds. With `-C 1` there is only the CPU's time to launch, under another name.
+    /// In microseconds. It is absent with `-C 1`, which writes the launch time as `cpu_time`.
     time: Option<f64>,
     alg_bw: f64,
     bus_bw: f64,
     nwrong: Option<f64>,
 }
 
-/// A launcher's prefix may begin with a brace too, but not with a key behind it.
+/// JSON starts with a brace and a quoted key. A launcher's prefix may start with a brace alone.
 pub(super) fn is_json(source: &Source) -> bool {
     pattern!(r#"^\s*\{\s*""#).is_match(&without_paste_marks(&source.text))
 }
@@ -92,14 +97,20 @@ pub(super) fn read(source: &Source) -> Result<Table> {
         let message = format!("past the limit of {MAX_ROWS} rows in a log; split it");
         return Err(source.fault(1, message));
     }
+    let processes = run.config.devices.len().max(1) as u64;
+    if run.config.gpus_per_process().saturating_mul(processes) > MAX_RANKS {
+        let message = format!(
+            "`config` describes more than the limit of {MAX_RANKS} GPUs; check its `nthreads` and `ngpus`"
+        );
+        return Err(source.fault(1, message));
+    }
     let mut table = run.heading();
     for (line, result) in (1..).zip(&run.results) {
-        match Entry::deserialize(result)
-            .ok()
-            .and_then(|entry| entry.row(line))
-        {
-            Some(row) => table.rows.push(row),
-            None => table.unread.push(Unread {
+        let entry = Entry::deserialize(result).map_err(|_| Defect::Unreadable);
+        match entry.and_then(|entry| entry.row(line)) {
+            Ok(row) => table.rows.push(row),
+            Err(defect) => table.unread.push(Unread {
+                defect,
                 line,
                 size: result["size"].as_u64().map(Bytes),
             }),
@@ -108,6 +119,13 @@ pub(super) fn read(source: &Source) -> Result<Table> {
     table.is_finished = run.out_of_bounds.is_some();
     table.failure = run.failure().map(|failure| (1, failure));
     Ok(table)
+}
+
+impl Config {
+    fn gpus_per_process(&self) -> u64 {
+        let count = |count: Option<u32>| u64::from(count.unwrap_or(1).max(1));
+        count(self.nthreads) * count(self.ngpus)
+    }
 }
 
 impl Run {
@@ -128,14 +146,24 @@ impl Run {
                 table.hints.nvls = Some(false);
             }
         }
+        let gpus_per_process = self.config.gpus_per_process() as u32;
         for device in &self.config.devices {
-            table.add_device(&Device {
-                rank: device.rank,
-                is_in_first_group: device.group == 0,
-                pid: &device.pid.to_string(),
-                host: &device.hostname,
-                model: device.device_info.as_deref(),
-            });
+            let pid = device.pid.to_string();
+            let is_first_of_process = device.rank % gpus_per_process == 0;
+            let gpus = if is_first_of_process {
+                gpus_per_process
+            } else {
+                1
+            };
+            for rank in device.rank..=device.rank.saturating_add(gpus - 1) {
+                table.add_device(&Device {
+                    rank,
+                    is_in_first_group: device.group == 0,
+                    pid: &pid,
+                    host: &device.hostname,
+                    model: device.device_info.as_deref(),
+                });
+            }
         }
         table
     }
@@ -153,18 +181,20 @@ impl Run {
 }
 
 impl Entry {
-    fn row(&self, line: usize) -> Option<Row> {
-        let timing = self.out_of_place.as_ref().or(self.in_place.as_ref())?;
+    fn row(&self, line: usize) -> Result<Row, Defect> {
+        let timing = self.out_of_place.as_ref().or(self.in_place.as_ref());
+        let timing = timing.ok_or(Defect::Unreadable)?;
         let micros = timing
             .time
             .unwrap_or(self.size as f64 / timing.alg_bw / 1e3);
         let is_possible = micros > 0.0 && micros <= MAX_MICROS && self.size <= MAX_SIZE;
         if !is_possible {
-            return None;
+            return Err(Defect::Unreadable);
         }
+        check_bandwidth(self.size, micros, timing.alg_bw, ROUNDING, TOLERANCE)?;
         let wrong = |timing: &Option<Timing>| timing.as_ref()?.nwrong;
         let count_bytes = self.count.saturating_mul(element_bytes(&self.element));
-        Some(Row {
+        Ok(Row {
             line,
             size: Bytes(self.size),
             time_s: micros / 1e6,

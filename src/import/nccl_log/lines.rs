@@ -31,7 +31,7 @@ fn clean(number: usize, line: &str, hosts: &mut HashSet<String>) -> Line {
     let Some(found) = debug_start.find(&line) else {
         return Line {
             number,
-            text: line,
+            text: without_rank_tags(&line),
             debug: String::new(),
         };
     };
@@ -39,12 +39,25 @@ fn clean(number: usize, line: &str, hosts: &mut HashSet<String>) -> Line {
     if debug.starts_with(':') {
         text = without_host(text, hosts);
     }
-    // Intel MPI puts a tag such as `[0] ` before NCCL's line.
-    let text = pattern!(r"\[\d+\]\s*$").replace(text, "").into_owned();
     Line {
         number,
-        text,
+        text: without_rank_tags(text),
         debug: debug.to_owned(),
+    }
+}
+
+/// Removes the tags `[0]` of MPICH and Intel MPI, `[rank0]:` of torchrun and `0:` of srun.
+/// nccl-tests writes a row in three pieces, and a launcher may tag each piece.
+fn without_rank_tags(text: &str) -> String {
+    // In the list of devices, brackets hold a PCI address.
+    if pattern!(r"(?i)\sdevice\s").is_match(text) {
+        return text.to_owned();
+    }
+    let text = pattern!(r"\[(?:rank|default)?\d+\]:?").replace_all(text, " ");
+    // srun's tag may touch the cell before it, so only the tag that starts the line is removed.
+    match pattern!(r"^\s*(\d+: )\s*\d").captures(&text) {
+        Some(tag) => text.replace(&tag[1], " "),
+        None => text.into_owned(),
     }
 }
 

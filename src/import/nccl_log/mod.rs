@@ -11,8 +11,9 @@ pub(crate) use row::Row;
 pub(crate) use table::{Hints, Table, Unread};
 
 use super::source::{Source, excerpt, pattern, some_of};
+use super::workloads::file_kinds::FileKind;
 use crate::error::{Error, Result};
-use row::{Columns, PartialRow};
+use row::{Columns, Defect, PartialRow};
 
 const MAX_ROWS: usize = 100_000;
 
@@ -30,24 +31,42 @@ impl Log {
     /// What the user should know about how the file was read.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.encoding_warning.as_slice().to_vec();
-        let count = self.unread().count();
-        if count > 0 {
-            let rows = if count == 1 {
-                "row, on line"
-            } else {
-                "rows, on lines"
-            };
-            let lines = some_of(self.unread().map(|unread| unread.line));
+        let (unreadable, inconsistent): (Vec<&Unread>, Vec<&Unread>) = self
+            .unread()
+            .partition(|row| row.defect == Defect::Unreadable);
+        let name = &self.name;
+        if !unreadable.is_empty() {
+            warnings.push(format!("{name}: could not read {}", listed(&unreadable)));
+        }
+        if let Some(first) = inconsistent.first() {
             warnings.push(format!(
-                "{}: could not read {count} {rows} {lines}",
-                self.name
+                "{name}: left out {}. On line {}, {}",
+                listed(&inconsistent),
+                first.line,
+                first.defect
             ));
         }
         warnings
     }
 }
 
+/// Counts rows and gives their lines, as in `2 rows, on lines 8, 9`.
+fn listed(rows: &[&Unread]) -> String {
+    let lines = some_of(rows.iter().map(|row| row.line));
+    match rows.len() {
+        1 => format!("1 row, on line {lines}"),
+        count => format!("{count} rows, on lines {lines}"),
+    }
+}
+
 pub(crate) fn read(source: &Source) -> Result<Log> {
+    read_log(source).map_err(|error| match FileKind::of(&source.text) {
+        None | Some(FileKind::NcclLog) => error,
+        Some(kind) => kind.in_place_of("an nccl-tests log").at(&source.name),
+    })
+}
+
+fn read_log(source: &Source) -> Result<Log> {
     let tables = if json::is_json(source) {
         vec![json::read(source)?]
     } else {
@@ -85,7 +104,11 @@ fn no_results(source: &Source, tables: &[Table]) -> Error {
     const SHAPE: &str = "rows are `size count type [redop] [root] time algbw busbw #wrong`, as \
                          nccl-tests prints them";
     if let Some(unread) = tables.iter().find_map(|table| table.unread.first()) {
-        source.fault(unread.line, format!("no row can be read; {SHAPE}"))
+        let message = match unread.defect {
+            Defect::Unreadable => format!("no row can be read; {SHAPE}"),
+            defect => format!("no row can be used; {defect}; give the log as nccl-tests wrote it"),
+        };
+        source.fault(unread.line, message)
     } else if tables.is_empty() {
         Error::input(format!("holds no nccl-tests table; {SHAPE}")).at(&source.name)
     } else {
@@ -144,6 +167,7 @@ impl Reader {
             self.table.unread.push(Unread {
                 line: number,
                 size: None,
+                defect: Defect::Unreadable,
             });
         } else {
             self.table.note_heading(text);
@@ -177,8 +201,9 @@ impl Reader {
         };
         self.rows += 1;
         match partial.finish(self.columns) {
-            Some(row) => self.table.rows.push(row),
-            None => self.table.unread.push(Unread {
+            Ok(row) => self.table.rows.push(row),
+            Err(defect) => self.table.unread.push(Unread {
+                defect,
                 line: partial.line,
                 size: partial.size(),
             }),

@@ -3,8 +3,9 @@
 
 use crate::import::source::pattern;
 use crate::units::Bytes;
+use std::fmt;
 
-/// This is beyond any GPU's memory, and within what the simulator takes.
+/// The largest size of a row: more than any GPU's memory, and within the simulator's limit.
 pub(super) const MAX_SIZE: u64 = 1 << 44;
 pub(super) const MAX_MICROS: f64 = 1e12;
 /// One result is `time algbw busbw #wrong`, and a row has two of them.
@@ -23,7 +24,7 @@ pub(crate) struct Row {
     /// The two bandwidths are as printed, in GB/s.
     pub(super) algbw: f64,
     pub(super) busbw: f64,
-    /// The most that printing has changed either of them.
+    /// The largest rounding error of either printed bandwidth, in GB/s.
     pub(super) rounding: f64,
     /// `size` over the bytes of `count`. It is the number of ranks if each has a share, or else 1.
     pub(super) shares: Option<u64>,
@@ -33,6 +34,51 @@ pub(crate) struct Row {
     pub(super) has_root: bool,
     /// Whether only the out-of-place result was checked, as for all-to-all and send-recv.
     pub(super) skips_in_place_check: bool,
+}
+
+/// Why a row is not used as a measurement.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Defect {
+    Unreadable,
+    /// The printed algbw is not the size over the time. Both bandwidths are in GB/s.
+    Inconsistent {
+        printed: f64,
+        implied: f64,
+    },
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable => f.write_str("the row cannot be read"),
+            Self::Inconsistent { printed, implied } => write!(
+                f,
+                "the row's time and bandwidth disagree: size / time is {implied:.2} GB/s, \
+                 but algbw is {printed:.2} GB/s"
+            ),
+        }
+    }
+}
+
+/// Checks that `algbw` is the size over the time, within its `rounding` in GB/s and a relative
+/// `tolerance`.
+pub(super) fn check_bandwidth(
+    size: u64,
+    micros: f64,
+    algbw: f64,
+    rounding: f64,
+    tolerance: f64,
+) -> Result<(), Defect> {
+    // A time is printed to 0.01 µs at best.
+    let time_error = 0.005 / micros + tolerance;
+    let implied = size as f64 / micros / 1e3;
+    if (implied - algbw).abs() <= 1.01 * rounding + algbw * time_error {
+        return Ok(());
+    }
+    Err(Defect::Inconsistent {
+        printed: algbw,
+        implied,
+    })
 }
 
 /// What a table's header says about its rows.
@@ -99,7 +145,7 @@ fn is_result(cell: &str) -> bool {
     number(cell).is_some() || cell.eq_ignore_ascii_case("n/a")
 }
 
-/// Whether a line that is no row has enough numbers to have been one.
+/// Whether a line that cannot be parsed has enough numbers to be a damaged row.
 pub(super) fn is_like_a_row(text: &str) -> bool {
     pattern!(r"\d\s+\d+[.,]\d+\s+\d+[.,]\d+(\s|$)|^\s*\d+\s+\d+\s+[a-z]").is_match(text)
 }
@@ -147,10 +193,12 @@ struct Timing {
     algbw: f64,
     busbw: f64,
     rounding: f64,
+    /// The relative error that the printed time may have.
+    tolerance: f64,
 }
 
 impl Timing {
-    /// Returns `None` unless the size, the time and the bandwidth agree.
+    /// Returns `None` unless the cells hold a possible time and two bandwidths.
     fn read(cells: &[String], size: u64, columns: Option<Columns>) -> Option<Self> {
         let [time, algbw, busbw, ..] = cells else {
             return None;
@@ -160,27 +208,18 @@ impl Timing {
             algbw: number(algbw)?,
             busbw: number(busbw)?,
             rounding: rounding(algbw).max(rounding(busbw)),
+            // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
+            tolerance: if time.contains(['e', 'E']) {
+                0.06
+            } else {
+                0.01
+            },
         };
         if columns.is_some_and(|columns| columns.is_cpu_time) && timing.algbw > 0.0 {
             timing.micros = size as f64 / timing.algbw / 1e3;
         }
-        // A time such as 1.2e+07 has lost digits that the bandwidth was computed with.
-        let tolerance = if time.contains(['e', 'E']) {
-            0.06
-        } else {
-            0.01
-        };
-        // A time is printed to 0.01 µs at best.
-        let time_error = 0.005 / timing.micros + tolerance;
-        let slack = 1.01 * timing.rounding + timing.algbw * time_error;
-        let implied_algbw = size as f64 / timing.micros / 1e3;
-        let agrees = (implied_algbw - timing.algbw).abs() <= slack;
         let is_possible = timing.micros > 0.0 && timing.micros <= MAX_MICROS && timing.busbw >= 0.0;
-        if agrees && is_possible {
-            Some(timing)
-        } else {
-            None
-        }
+        is_possible.then_some(timing)
     }
 }
 
@@ -238,8 +277,20 @@ impl PartialRow {
         self.size.parse().ok().map(Bytes)
     }
 
-    /// Returns `None` for a damaged row, so that it is never taken for a measurement.
-    pub(super) fn finish(&self, columns: Option<Columns>) -> Option<Row> {
+    /// A damaged row is an error, so that it is never taken for a measurement.
+    pub(super) fn finish(&self, columns: Option<Columns>) -> Result<Row, Defect> {
+        let (row, timing) = self.parse(columns).ok_or(Defect::Unreadable)?;
+        check_bandwidth(
+            row.size.0,
+            timing.micros,
+            timing.algbw,
+            timing.rounding,
+            timing.tolerance,
+        )?;
+        Ok(row)
+    }
+
+    fn parse(&self, columns: Option<Columns>) -> Option<(Row, Timing)> {
         let size: u64 = self.size.parse().ok()?;
         let count: u64 = self.count.parse().ok()?;
         let (labels, results) = Labels::split_off(&self.cells, columns)?;
@@ -251,7 +302,7 @@ impl PartialRow {
             return None;
         }
         let prints_labels = labels.redop.is_some() || labels.root.is_some();
-        Some(Row {
+        let row = Row {
             line: self.line,
             size: Bytes(size),
             time_s: timing.micros / 1e6,
@@ -265,6 +316,7 @@ impl PartialRow {
             has_root: labels.root.is_some_and(|root| root >= 0),
             skips_in_place_check: number(check).is_some()
                 && in_place_check.is_some_and(|cell| number(cell).is_none()),
-        })
+        };
+        Some((row, timing))
     }
 }

@@ -1,6 +1,6 @@
 //! One run of one test: its rows, and what the lines around them say about it.
 
-use super::Row;
+use super::row::{Defect, Row};
 use super::settings::Settings;
 use crate::import::source::{excerpt, pattern};
 use crate::scenario::Op;
@@ -15,16 +15,17 @@ pub(crate) struct Hints {
     pub(crate) nvls: Option<bool>,
 }
 
-/// A line that looks like a row, but cannot be read or does not add up.
+/// A line that looks like a row, but is not used as a measurement.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Unread {
     pub(crate) line: usize,
     pub(crate) size: Option<Bytes>,
+    pub(crate) defect: Defect,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Table {
-    /// The line on which it starts, or 0 until the reader has met its start.
+    /// The line on which the table starts, or 0 until the reader has met its start.
     pub(crate) line: usize,
     pub(crate) rows: Vec<Row>,
     pub(crate) unread: Vec<Unread>,
@@ -106,12 +107,12 @@ impl Table {
         }
     }
 
-    /// Whether it has rows, or a sign that the run failed.
+    /// Whether the table has rows, or a sign that the run failed.
     pub(super) fn has_results(&self) -> bool {
         !self.rows.is_empty() || self.failure.is_some()
     }
 
-    /// Reads whatever a line above the rows has to say.
+    /// Reads the test's name, the devices and the settings from a line above the rows.
     pub(super) fn note_heading(&mut self, text: &str) {
         if !self.rows.is_empty() {
             return;
@@ -285,7 +286,7 @@ impl Table {
             .max_by(|a, b| a.algbw.total_cmp(&b.algbw).then(a.size.cmp(&b.size)))
     }
 
-    /// The rank count, where the log states it or the `count` column gives it away.
+    /// The rank count, where the log states it or the `count` column implies it.
     pub(crate) fn ranks(&self) -> Option<u32> {
         let shares = self
             .fastest_row()

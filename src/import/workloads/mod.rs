@@ -1,6 +1,7 @@
 //! Models and recorded programs from other tools' files.
 
 pub(crate) mod chakra;
+pub(crate) mod file_kinds;
 pub(crate) mod htsim;
 pub(crate) mod hugging_face;
 pub(crate) mod msccl;

@@ -13,9 +13,10 @@ static PARSER: LazyLock<fn(&[u8]) -> Option<()>> = LazyLock::new(|| match std::e
     Ok("schedule") => fuzzing::schedule,
     Ok("sizes") => fuzzing::sizes,
     Ok("model") => fuzzing::model,
+    Ok("profile") => fuzzing::profile,
     Ok("trace") => fuzzing::trace,
     Ok("scenario") => fuzzing::scenario,
-    _ => panic!("set PARSER to cluster, delays, launch, log, matrix, model, schedule, sizes, trace or scenario"),
+    _ => panic!("set PARSER to cluster, delays, launch, log, matrix, model, profile, schedule, sizes, trace or scenario"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

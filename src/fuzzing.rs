@@ -2,7 +2,7 @@
 //! memory.
 
 use crate::fabric::Fabric;
-use crate::import::workloads::{chakra, htsim, hugging_face, msccl, sizes};
+use crate::import::workloads::{chakra, htsim, hugging_face, msccl, profiler, sizes};
 use crate::import::{Source, cluster, nccl_log};
 use crate::load::{Draft, grid::Grid, text};
 use crate::scenario::Scenario;
@@ -100,6 +100,23 @@ pub fn trace(bytes: &[u8]) -> Option<()> {
     reader.finish().ok().map(|_| ())
 }
 
+/// PyTorch profiler traces, one for each rank, with a form feed between them.
+pub fn profile(bytes: &[u8]) -> Option<()> {
+    let mut reader = profiler::Reader::default();
+    for file in text::decode(bytes, "input").ok()?.content.split('\x0c') {
+        reader.add_file("input", file).ok()?;
+    }
+    let trace = reader.finish().ok()?;
+    for nodes in &trace.ranks {
+        for (index, node) in (0..).zip(nodes) {
+            assert!(node.dependents.iter().all(|&later| later > index));
+        }
+    }
+    let mut members = trace.groups.iter().flatten();
+    assert!(members.all(|&rank| (rank as usize) < trace.ranks.len()));
+    Some(())
+}
+
 /// A scenario, with its units, ranges, selectors and sweep.
 pub fn scenario(bytes: &[u8]) -> Option<()> {
     let text = text::decode(bytes, "input").ok()?.content;
@@ -128,7 +145,7 @@ fn each_entry_takes_a_sound_input_and_refuses_noise() {
     assert!(matrix(b"Nodes 2\nConnections 1\n0->1 start 0 size 9").is_some());
     assert!(sizes(b"10 50\n20 100").is_some());
     for entry in [
-        cluster, delays, launch, log, matrix, model, schedule, sizes, trace, scenario,
+        cluster, delays, launch, log, matrix, model, profile, schedule, sizes, trace, scenario,
     ] {
         assert!(entry(b"\xff\xfe\x00 noise").is_none());
     }

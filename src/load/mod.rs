@@ -14,6 +14,7 @@ pub(crate) mod quantity;
 pub(crate) mod serde_error;
 mod settings;
 pub(crate) mod text;
+mod traces;
 
 pub(crate) use bounds::Bounds;
 pub(crate) use draft::{Draft, Resolved};

@@ -1,18 +1,15 @@
 //! The files that a scenario names.
 
-use super::{Draft, text};
+use super::{Draft, text, traces};
 use crate::error::{Error, Result, closest};
 use crate::import::delays;
-use crate::import::workloads::{chakra, hugging_face, msccl, sizes};
+use crate::import::workloads::{hugging_face, msccl, sizes};
 use crate::scenario::{
-    Impairment, Jitter, Model, Scenario, Sizes, Trace, Training, Transformer, Work, find_keyword,
+    Impairment, Jitter, Model, Scenario, Sizes, Training, Transformer, Work, find_keyword,
 };
 use crate::transformer::{Gpu, builtin};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
 /// Puts each model's sizes and each jitter's samples in place of their names, and each trace beside
 /// its path.
@@ -54,9 +51,9 @@ pub(super) fn read(
             && let Some(name) = replay.path.take()
         {
             place("path").read(|place| {
-                let prefix = trace_prefix(&place.path(&name)?);
-                replay.trace = Some(Arc::new(read_trace(&prefix, gpu, draft)?));
-                replay.path = Some(prefix.display().to_string());
+                let (trace, path) = traces::read(&place.path(&name)?, gpu, draft)?;
+                replay.trace = Some(Arc::new(trace));
+                replay.path = Some(path.display().to_string());
                 Ok(())
             })?;
         }
@@ -89,7 +86,7 @@ impl<'a> Place<'a> {
         Ok(path)
     }
 
-    /// Any error of `reader` is one of this key.
+    /// Reports any error of `reader` under this key.
     fn read<T>(self, reader: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         reader(&self).map_err(|error| Error::setting(self.key, error.to_string()))
     }
@@ -197,77 +194,4 @@ fn model_name(file: &Path) -> String {
         _ => file.file_stem().unwrap_or_default(),
     };
     name.to_string_lossy().into_owned()
-}
-
-/// Splits `all_reduce.3.et` or `all_reduce.3.et.gz` into `all_reduce` and 3.
-fn split_rank(name: &str) -> Option<(&str, u32)> {
-    let (prefix, rank) = name
-        .strip_suffix(".gz")
-        .unwrap_or(name)
-        .strip_suffix(".et")?
-        .rsplit_once('.')?;
-    Some((prefix, rank.parse().ok()?))
-}
-
-/// One rank's file stands for the whole trace.
-fn trace_prefix(path: &Path) -> PathBuf {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    match split_rank(&name) {
-        Some((prefix, _)) => path.with_file_name(prefix),
-        None => path.with_file_name(name.trim_end_matches('.')),
-    }
-}
-
-fn read_trace(prefix: &Path, gpu: Option<Gpu>, draft: &Draft) -> Result<Trace> {
-    draft.admit_file(prefix.parent().unwrap_or(prefix))?;
-    let shown = prefix.display();
-    let files = files_by_rank(prefix);
-    if files.is_empty() {
-        let advice = "give the prefix of the PREFIX.RANK.et files, with their folder";
-        return Err(Error::input(format!(
-            "there is no {shown}.0.et or {shown}.0.et.gz; {advice}"
-        )));
-    }
-    if let Some(rank) = (0..files.len() as u32).find(|rank| !files.contains_key(rank)) {
-        return Err(Error::input(format!(
-            "rank {rank} is missing: there is no {shown}.{rank}.et; add it"
-        )));
-    }
-    let mut reader = chakra::Reader::new(gpu);
-    for file in files.values() {
-        draft.admit_file(file)?;
-        let name = file.display().to_string();
-        let mut bytes = text::read_bytes(text::open(file)?, &name)?;
-        if bytes.starts_with(&GZIP_MARK) {
-            bytes = text::read_bytes(flate2::read::MultiGzDecoder::new(&bytes[..]), &name)?;
-        }
-        reader.add_rank(&bytes).map_err(|error| error.at(&name))?;
-    }
-    reader.finish()
-}
-
-/// Finds the files `PREFIX.RANK.et` and `PREFIX.RANK.et.gz`.
-fn files_by_rank(prefix: &Path) -> BTreeMap<u32, PathBuf> {
-    let wanted = prefix.file_name().unwrap_or_default().to_string_lossy();
-    let folder = prefix
-        .parent()
-        .filter(|folder| *folder != Path::new(""))
-        .unwrap_or(Path::new("."));
-    let mut files = BTreeMap::new();
-    let Ok(entries) = folder.read_dir() else {
-        return files;
-    };
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-        .collect();
-    // Of a plain and a packed file of one rank, the plain one sorts first and is taken.
-    names.sort();
-    for name in &names {
-        if let Some((own_prefix, rank)) = split_rank(name)
-            && own_prefix == wanted
-        {
-            files.entry(rank).or_insert_with(|| folder.join(name));
-        }
-    }
-    files
 }

@@ -78,7 +78,8 @@ impl Trace {
 /// The settings of a `trace` workload.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct TraceReplay {
-    /// The prefix of Chakra's `PREFIX.RANK.et` files.
+    /// The folder, the common prefix or any one file of a trace with a file for each rank: PyTorch
+    /// profiler traces (`.json`) or Chakra traces (`PREFIX.RANK.et`), plain or `.gz`.
     pub(crate) path: Option<String>,
     /// What those files hold, once they have been read.
     pub(crate) trace: Option<Arc<Trace>>,
@@ -86,7 +87,8 @@ pub(crate) struct TraceReplay {
 
 impl TraceReplay {
     pub(crate) fn loaded_trace(&self) -> Result<&Trace> {
-        let message = "a trace needs `path`, the prefix of its PREFIX.RANK.et files";
+        let message =
+            "a trace needs `path`, the folder or prefix of its PyTorch profiler or Chakra files";
         self.trace
             .as_deref()
             .ok_or_else(|| Error::setting("kind", message))
@@ -98,8 +100,8 @@ impl TraceReplay {
         let message = match ranks.cmp(&gpus) {
             Ordering::Equal => return Ok(()),
             Ordering::Less => format!(
-                "rank {ranks} is missing: the workload has {gpus} GPUs, and there is no \
-                 {path}.{ranks}.et; add the files, or set workload.gpus = {ranks}"
+                "rank {ranks} is missing: the workload has {gpus} GPUs, and {path} has no \
+                 file for that rank; add the files, or set workload.gpus = {ranks}"
             ),
             Ordering::Greater => format!(
                 "the trace has {ranks} ranks, and the workload only {gpus} GPUs; raise fabric.nodes"

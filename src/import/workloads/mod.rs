@@ -5,4 +5,6 @@ pub(crate) mod file_kinds;
 pub(crate) mod htsim;
 pub(crate) mod hugging_face;
 pub(crate) mod msccl;
+pub(crate) mod profiler;
 pub(crate) mod sizes;
+mod trace_builder;

@@ -135,7 +135,8 @@ pub(in crate::scenario) struct WorkloadTable {
     /// The number of tokens in the whole training run, which gives the run's duration and cost.
     total_tokens: Option<Count>,
 
-    /// The prefix of Chakra's `PREFIX.RANK.et` files.
+    /// The folder, the common prefix or any one file of a trace with a file for each rank: PyTorch
+    /// profiler traces (`.json`) or Chakra traces (`PREFIX.RANK.et`), plain or `.gz`.
     path: Option<String>,
 }
 

@@ -1,6 +1,7 @@
 //! The process groups that a captured trace lists in a node of metadata.
 
 use super::wire::Node;
+use crate::import::workloads::trace_builder::Members;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -14,7 +15,7 @@ pub(super) struct ProcessGroup {
 }
 
 impl ProcessGroup {
-    /// The groups that a node lists, which as a rule are none. PyTorch writes them as JSON, inside
+    /// The groups that a node lists, which for most nodes are none. PyTorch writes them as JSON, inside
     /// the text of the node's first input.
     pub(super) fn all_in(node: &Node) -> Vec<Self> {
         let read = || {
@@ -33,20 +34,6 @@ impl ProcessGroup {
     }
 
     pub(super) fn members(self) -> Members {
-        let mut ranks = self.ranks;
-        ranks.sort_unstable();
-        if ranks.is_empty() {
-            Members::All
-        } else {
-            Members::Listed(ranks)
-        }
+        Members::of_list(self.ranks)
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Members {
-    All,
-    Listed(Vec<u32>),
-    /// The ranks that make calls under the group's name.
-    Callers,
 }

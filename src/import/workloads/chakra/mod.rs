@@ -1,21 +1,23 @@
 //! Chakra execution traces, which have a graph of computations and transfers for each rank.
 
 mod groups;
-mod matching;
 mod order;
+mod peers;
 mod wire;
 
+use super::file_kinds::FileKind;
+use super::trace_builder::{
+    Action, BARRIER_BYTES, Group, Members, Message, Peer, Step, TraceBuilder,
+};
 use crate::error::{Error, Result};
-use crate::scenario::{Task, Trace, TraceNode};
+use crate::scenario::{Task, Trace};
 use crate::transformer::Gpu;
 use crate::units::{Bytes, Duration};
-use groups::{Members, ProcessGroup};
-use matching::{Call, Channel, End, GroupCalls, Messages};
+use groups::ProcessGroup;
 use order::SortedNode;
+use peers::RecordedPeer;
 use std::collections::BTreeMap;
 use wire::Node;
-
-const MAX_NODES: usize = 20_000_000;
 
 // These are the values of Chakra's `NodeType`.
 const METADATA: i32 = 1;
@@ -39,26 +41,18 @@ const COLLECTIVES: [&str; 10] = [
     "reduce-scatter",
     "barrier",
 ];
-/// A barrier has no size in the trace, and is replayed with this one.
-const BARRIER_BYTES: u64 = 4;
 
 /// Takes the files rank by rank, and makes one trace of them.
 #[derive(Default)]
 pub(crate) struct Reader {
-    trace: Trace,
-    nodes: usize,
-    messages: BTreeMap<Channel, Messages>,
-    /// The key is the process group's name and members, since several groups may share a name.
-    collectives: BTreeMap<(String, Members), GroupCalls>,
+    builder: TraceBuilder,
     /// The groups that the metadata of the present rank lists.
     own_groups: BTreeMap<String, Members>,
-    /// How many ranks the metadata has named so far.
-    ranks_needed: u32,
-    /// What times the computations that have only a count of operations.
+    /// The GPU whose speed times the computations that have only a count of operations.
     gpu: Option<Gpu>,
     /// The number of nodes of each unknown type.
     unknown_kinds: BTreeMap<i32, usize>,
-    /// The number of computations that nothing can time.
+    /// The number of computations with neither a duration nor a GPU to time them.
     untimed: usize,
 }
 
@@ -71,151 +65,114 @@ impl Reader {
     }
 
     pub(crate) fn add_rank(&mut self, bytes: &[u8]) -> Result<()> {
-        let nodes = wire::decode(bytes, MAX_NODES - self.nodes)?;
-        self.nodes += nodes.len();
+        let nodes = wire::decode(bytes, self.builder.room()).map_err(|error| {
+            let kind = std::str::from_utf8(bytes).ok().and_then(FileKind::of);
+            kind.map_or(error, |kind| kind.in_place_of("a Chakra trace"))
+        })?;
         self.own_groups.clear();
         for group in nodes.iter().flat_map(ProcessGroup::all_in) {
-            self.ranks_needed = self.ranks_needed.max(group.ranks_needed());
+            self.builder.require_ranks(group.ranks_needed());
             self.own_groups
                 .insert(group.pg_name.clone(), group.members());
         }
-        let mut graph = Vec::new();
-        for (place, SortedNode { node, dependents }) in (0..).zip(order::sort(nodes)?) {
-            graph.push(TraceNode {
+        let peers = peers::recorded(&nodes, |node| {
+            matches!(node.kind, SEND | RECEIVE) && node.number(peer_attribute(node)).is_none()
+        });
+        let mut steps = Vec::new();
+        for SortedNode { node, dependents } in order::sort(nodes)? {
+            let action = self.action(&node, peers.get(&node.id))?;
+            steps.push(Step {
                 id: node.id,
-                task: self.task(&node, place)?,
+                action,
                 dependents,
             });
         }
-        self.trace.ranks.push(graph);
+        self.builder.add_rank(steps);
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> Result<Trace> {
-        if self.nodes == 0 {
-            return Err(Error::input("the trace has no nodes; export it again"));
-        }
-        let ranks = self.rank();
-        if ranks < self.ranks_needed {
-            return Err(Error::input(format!(
-                "by its metadata the trace has {} ranks, but the files end with rank {}; add the others",
-                self.ranks_needed,
-                ranks - 1
-            )));
-        }
-        self.trace.warnings = self.warnings();
-        for (channel, messages) in self.messages {
-            matching::match_messages(&mut self.trace, channel, messages)?;
-        }
-        for ((_, members), mut by_rank) in self.collectives {
-            let members = match members {
-                Members::All => (0..ranks).collect(),
-                Members::Listed(ranks) => ranks,
-                Members::Callers => Vec::new(),
-            };
-            for rank in members {
-                by_rank.entry(rank).or_default();
-            }
-            matching::match_collectives(&mut self.trace, &by_rank)?;
-        }
-        if self.trace.ignores_collectives() {
-            let warning = "no computation of the trace waits for any collective, so the network \
-                           shows only where it outlasts them all; the capture may lack the \
-                           dependencies between streams";
-            self.trace.warnings.push(warning.to_owned());
-        }
-        Ok(self.trace)
+    pub(crate) fn finish(self) -> Result<Trace> {
+        let warnings = self.warnings();
+        self.builder.finish(warnings)
     }
 
-    /// A transfer's task is `Nothing` for now, and is filled in once all its ends are known.
-    fn task(&mut self, node: &Node, place: u32) -> Result<Task> {
-        let on_host = node.is_on_host();
+    fn action(&mut self, node: &Node, peer: Option<&RecordedPeer>) -> Result<Action> {
         // A captured trace marks the host's launches of transfers as transfers too.
-        let is_launch = on_host
+        let is_launch = node.is_on_host()
             && ["comm_type", "comm_src", "comm_dst"]
                 .iter()
                 .all(|name| node.number(name).is_none());
-        match node.kind {
-            SEND if !is_launch => self.add_send(node, place)?,
-            RECEIVE if !is_launch => self.add_receive(node, place)?,
-            COLLECTIVE if !is_launch => self.add_collective(node, place)?,
-            METADATA => {}
+        Ok(match node.kind {
+            SEND | RECEIVE if !is_launch => self.message(node, peer)?,
+            COLLECTIVE if !is_launch => self.collective(node)?,
+            METADATA => Action::Local(Task::Nothing),
             MEMORY_LOAD | MEMORY_STORE | COMPUTE | SEND | RECEIVE | COLLECTIVE => {
-                if node.duration_micros > 0 {
-                    let time = Duration::from_micros(1) * node.duration_micros;
-                    return Ok(Task::Compute { time, on_host });
-                }
-                if let Some(flops) = node.number("num_ops").filter(|&count| count > 0) {
-                    let Some(gpu) = self.gpu else {
-                        self.untimed += 1;
-                        return Ok(Task::Nothing);
-                    };
-                    let bytes = node.number("tensor_size").unwrap_or(0).max(0);
-                    let time = Duration::from_seconds(gpu.kernel_s(flops as f64, bytes as f64));
-                    return Ok(Task::Compute { time, on_host });
-                }
+                Action::Local(self.computation(node))
             }
-            kind => *self.unknown_kinds.entry(kind).or_default() += 1,
+            kind => {
+                *self.unknown_kinds.entry(kind).or_default() += 1;
+                Action::Local(Task::Nothing)
+            }
+        })
+    }
+
+    fn computation(&mut self, node: &Node) -> Task {
+        let on_host = node.is_on_host();
+        if node.duration_micros > 0 {
+            let time = Duration::from_micros(1) * node.duration_micros;
+            return Task::Compute { time, on_host };
         }
-        Ok(Task::Nothing)
-    }
-
-    /// The rank whose file is being read.
-    fn rank(&self) -> u32 {
-        self.trace.ranks.len() as u32
-    }
-
-    fn end(&self, place: u32, size: u64) -> End {
-        End {
-            rank: self.rank(),
-            node: place,
-            size,
-        }
-    }
-
-    fn add_send(&mut self, node: &Node, place: u32) -> Result<()> {
-        let channel = Channel {
-            from: self.rank(),
-            to: peer(node, "comm_dst")?,
-            tag: tag(node),
+        let Some(flops) = node.number("num_ops").filter(|&count| count > 0) else {
+            return Task::Nothing;
         };
-        let end = self.end(place, size(node)?);
-        self.messages.entry(channel).or_default().sends.push(end);
-        Ok(())
-    }
-
-    fn add_receive(&mut self, node: &Node, place: u32) -> Result<()> {
-        let channel = Channel {
-            from: peer(node, "comm_src")?,
-            to: self.rank(),
-            tag: tag(node),
+        let Some(gpu) = self.gpu else {
+            self.untimed += 1;
+            return Task::Nothing;
         };
-        let end = self.end(place, size(node)?);
-        self.messages.entry(channel).or_default().receives.push(end);
-        Ok(())
+        let bytes = node.number("tensor_size").unwrap_or(0).max(0);
+        let time = Duration::from_seconds(gpu.kernel_s(flops as f64, bytes as f64));
+        Task::Compute { time, on_host }
     }
 
-    fn add_collective(&mut self, node: &Node, place: u32) -> Result<()> {
+    fn message(&self, node: &Node, recorded: Option<&RecordedPeer>) -> Result<Action> {
+        let attribute = peer_attribute(node);
+        let peer = if node.number(attribute).is_some() {
+            Peer::Rank(required(node, attribute, u32::MAX.into())? as u32)
+        } else {
+            recorded.map_or(Peer::Unrecorded, |peer| Peer::Member(peer.member))
+        };
+        let group_name = node
+            .text("pg_name")
+            .or_else(|| recorded?.group_name.clone());
+        Ok(Action::Message(Message {
+            is_send: node.kind == SEND,
+            peer,
+            size: size(node)?,
+            tag: node.number("comm_tag").unwrap_or(0),
+            group: self.group(group_name),
+        }))
+    }
+
+    fn collective(&self, node: &Node) -> Result<Action> {
         let kind = required(node, "comm_type", COLLECTIVES.len() as u64 - 1)?;
-        let collective = COLLECTIVES[kind as usize];
-        let size = if collective == "barrier" {
+        let name = COLLECTIVES[kind as usize];
+        let size = if name == "barrier" {
             BARRIER_BYTES
         } else {
             size(node)?
         };
-        let end = self.end(place, size);
-        let name = node.text("pg_name").unwrap_or_default();
+        let group = self.group(node.text("pg_name"));
+        Ok(Action::Collective { name, size, group })
+    }
+
+    fn group(&self, name: Option<String>) -> Group {
+        let name = name.unwrap_or_default();
         let members = match self.own_groups.get(&name) {
             Some(members) => members.clone(),
             None if name.is_empty() => Members::All,
             None => Members::Callers,
         };
-        let by_rank = self.collectives.entry((name, members)).or_default();
-        by_rank
-            .entry(end.rank)
-            .or_default()
-            .push(Call { collective, end });
-        Ok(())
+        Group { name, members }
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -248,14 +205,14 @@ fn required(node: &Node, name: &str, max: u64) -> Result<u64> {
     }
 }
 
-fn peer(node: &Node, name: &str) -> Result<u32> {
-    required(node, name, u32::MAX.into()).map(|rank| rank as u32)
+fn peer_attribute(node: &Node) -> &'static str {
+    if node.kind == SEND {
+        "comm_dst"
+    } else {
+        "comm_src"
+    }
 }
 
 fn size(node: &Node) -> Result<u64> {
     required(node, "comm_size", Bytes::LIMIT.0)
-}
-
-fn tag(node: &Node) -> i128 {
-    node.number("comm_tag").unwrap_or(0)
 }

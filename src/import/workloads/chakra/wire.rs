@@ -13,6 +13,8 @@ struct Metadata {
 pub(super) struct Node {
     #[prost(uint64, tag = "1")]
     pub(super) id: u64,
+    #[prost(bytes, tag = "2")]
+    pub(super) name: Vec<u8>,
     #[prost(int32, tag = "3")]
     pub(super) kind: i32,
     #[prost(uint64, repeated, tag = "4")]
@@ -120,7 +122,7 @@ pub(super) fn decode(mut bytes: &[u8], max_nodes: usize) -> Result<Vec<Node>> {
     let length = bytes.len();
     let damaged = |left: usize, error: prost::DecodeError| {
         Error::input(format!(
-            "is cut short or no Chakra trace, from byte {} on ({error}); export it again",
+            "is cut short or is not a Chakra trace, from byte {} on ({error}); export it again",
             length - left
         ))
     };

@@ -5,21 +5,25 @@ use crate::scenario::{Algorithm, Op, Task, Trace, TraceNode, TraceTransfer};
 use crate::units::Bytes;
 use std::collections::BTreeMap;
 
+const SAME_STEPS: &str = "record the same steps on every rank";
+
 /// One rank's part in a transfer.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct End {
     pub(super) rank: u32,
-    /// Its place among the rank's nodes.
+    /// The index among the rank's nodes.
     pub(super) node: u32,
     pub(super) size: u64,
 }
 
 /// Sends and receives match in order within one channel.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Channel {
+pub(super) struct Channel<'a> {
     pub(super) from: u32,
     pub(super) to: u32,
     pub(super) tag: i128,
+    /// The name of the process group.
+    pub(super) group: &'a str,
 }
 
 #[derive(Default)]
@@ -41,7 +45,7 @@ pub(super) type GroupCalls = BTreeMap<u32, Vec<Call>>;
 /// Adds a transfer for each send of a channel and its receive.
 pub(super) fn match_messages(
     trace: &mut Trace,
-    channel: Channel,
+    channel: Channel<'_>,
     messages: Messages,
 ) -> Result<()> {
     refuse_unmatched(trace, channel, &messages)?;
@@ -76,7 +80,7 @@ pub(super) fn match_messages(
     Ok(())
 }
 
-fn refuse_unmatched(trace: &Trace, channel: Channel, messages: &Messages) -> Result<()> {
+fn refuse_unmatched(trace: &Trace, channel: Channel<'_>, messages: &Messages) -> Result<()> {
     let refuse = |end: End, what: &str, peer: u32, counterpart: &str| {
         let reason = if (peer as usize) < trace.ranks.len() {
             format!("which has no {counterpart} for it")
@@ -86,7 +90,7 @@ fn refuse_unmatched(trace: &Trace, channel: Channel, messages: &Messages) -> Res
         let node = describe(trace, end);
         let tag = channel.tag;
         Err(Error::input(format!(
-            "{node} is an unmatched {what} rank {peer}, with tag {tag}, {reason}"
+            "{node} is an unmatched {what} rank {peer}, with tag {tag}, {reason}; {SAME_STEPS}"
         )))
     };
     if let Some(&send) = messages.sends.get(messages.receives.len()) {
@@ -133,7 +137,7 @@ fn matching_ends(
             None => "no more collectives".to_owned(),
         };
         return Err(Error::input(format!(
-            "{} is an unmatched {}: rank {rank} has {instead}",
+            "{} is an unmatched {}: rank {rank} has {instead}; {SAME_STEPS}",
             describe(trace, wanted.end),
             wanted.collective
         )));
@@ -143,7 +147,7 @@ fn matching_ends(
 
 fn collective_transfer(collective: &str, group: u32, ends: &[End]) -> TraceTransfer {
     let members = ends.len() as u64;
-    // `comm_size` is one rank's input.
+    // Each end's size is that rank's input.
     let input = ends.iter().map(|end| end.size).max().unwrap_or(0);
     let transfer = |op, size, algorithm| TraceTransfer {
         group,
@@ -185,7 +189,7 @@ fn node_mut(trace: &mut Trace, end: End) -> &mut TraceNode {
 }
 
 /// Names an end's node for a message, by the id that it has in its file.
-fn describe(trace: &Trace, end: End) -> String {
+pub(super) fn describe(trace: &Trace, end: End) -> String {
     let id = trace.ranks[end.rank as usize][end.node as usize].id;
     format!("node {id} of rank {}", end.rank)
 }

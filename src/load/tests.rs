@@ -1,5 +1,5 @@
 use super::*;
-use crate::scenario::{FabricKind, Op, Scenario};
+use crate::scenario::Scenario;
 use crate::units::{Duration, Rate, Share};
 use std::fs;
 

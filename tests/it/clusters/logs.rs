@@ -84,7 +84,21 @@ fn a_row_that_does_not_add_up_is_counted_and_not_used() {
         (times(&result), &result["unreadable_rows"]),
         (vec![1100.0, 34000.0], &1.into())
     );
-    assert!(result["warnings"][0].as_str().unwrap().contains("line 8"));
+    let warning = result["warnings"][0].as_str().unwrap();
+    assert!(
+        warning.contains("line 8") && warning.contains("time and bandwidth disagree"),
+        "{warning}"
+    );
+}
+
+#[test]
+fn a_launchers_tags_inside_a_row_are_dropped() {
+    // 100 MB in 4 ms is 25 GB/s, and busbw on four ranks is 1.5 times that.
+    let row = "@   100000000  25000000  float  sum  -1@   4000.0  25.00  37.50  0@   4000.0  25.00  37.50  0\n";
+    for tag in ["[0] ", "[0]", "[12] ", "[rank0]:", "0: ", " 0: "] {
+        let result = acceptance(TWO_BY_TWO, &row.replace('@', tag), &LENIENT);
+        assert_eq!(times(&result), [4000.0], "{tag}");
+    }
 }
 
 #[test]

@@ -37,6 +37,18 @@ fn a_real_node_passes_and_one_at_three_fifths_fails() {
 }
 
 #[test]
+fn json_lists_only_the_first_gpu_of_each_process() {
+    for (threads, gpus) in [(1, 8), (2, 4), (1, 4)] {
+        let device = |rank: u32| json!({ "rank": rank, "pid": 40 + rank, "hostname": "a" });
+        let devices: Vec<Value> = (0..8).step_by(threads * gpus).map(device).collect();
+        let mut log: Value = serde_json::from_str(&json_log(465.0)).unwrap();
+        log["config"] = json!({ "nthreads": threads, "ngpus": gpus, "devices": devices });
+        let result = acceptance(ONE_NODE, &log.to_string(), &[]);
+        assert_eq!(result["passed"], true);
+    }
+}
+
+#[test]
 fn smaller_rows_get_more_room_unless_a_tolerance_is_given() {
     let log = simulated_log(TWO_NODES, &[]);
     let tolerances = |args: &[&str]| -> Vec<f64> {

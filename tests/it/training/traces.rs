@@ -1,5 +1,7 @@
 //! Chakra traces, written here byte by byte.
 
+mod profiles;
+
 use crate::common::{assert_fails, assert_near, fabricsim, number};
 use std::io::Write;
 use std::process::Output;
@@ -310,4 +312,65 @@ fn the_critical_path_follows_a_send_from_rank_to_rank() {
         long.collect::<Vec<_>>(),
         ["\"compute\" 0 3", "\"transfer\" 1 1", "\"compute\" 1 4"]
     );
+}
+
+/// A send or receive of a megabyte as Chakra's converter writes it: without a peer, but with the
+/// inputs of the operator that launched it, and a control dependency on node 50.
+fn converted(id: u64, kind: u64, after: &[u64], inputs: &str) -> Vec<u8> {
+    let plain = node(
+        id,
+        kind,
+        after,
+        0,
+        &[("comm_size", MEGABYTE), ("pg_name", 1)],
+    );
+    let inputs = [vec![1 << 3 | 2], framed(inputs.as_bytes())].concat();
+    // The first byte of `plain` is its length.
+    framed(&[&plain[1..], &[4 << 3, 50, 8 << 3 | 2], &framed(&inputs)].concat())
+}
+
+/// Node 50, with a name.
+fn label(name: &str) -> Vec<u8> {
+    framed(
+        &[
+            vec![1 << 3, 50, 3 << 3, 4, 2 << 3 | 2],
+            framed(name.as_bytes()),
+        ]
+        .concat(),
+    )
+}
+
+#[test]
+fn the_converters_sends_find_their_peers() {
+    const SEND: u64 = 5;
+    const RECEIVE: u64 = 6;
+    // Ranks 1 to 3 are members 0 to 2 of a group, and pass a megabyte along in 2 ms.
+    let inputs = |peer: u32, call: &str| {
+        format!("[[[7, 8, 0, 9, 4, 'cuda:0']], 3, ['1', 'pp'], {peer}, '{call}', [], []]")
+    };
+    let members = || group("[1, 2, 3]", 3);
+    let pipeline = [
+        vec![compute(0, &[], 1)],
+        vec![
+            members(),
+            label("nccl:send 0->1"),
+            converted(1, SEND, &[], "[]"),
+        ],
+        vec![
+            members(),
+            converted(1, RECEIVE, &[], &inputs(0, "recv")),
+            converted(2, SEND, &[1], &inputs(2, "send")),
+        ],
+        vec![
+            members(),
+            label("nccl:recv 2<-1"),
+            converted(1, RECEIVE, &[], "[]"),
+        ],
+    ];
+    assert_takes(&pipeline, 2.0);
+
+    let bare = |kind| vec![converted(1, kind, &[], "[]")];
+    assert_takes(&[bare(SEND), bare(RECEIVE)], 1.0);
+    let ambiguous = replay(&[bare(SEND), bare(RECEIVE), bare(RECEIVE)]);
+    assert_fails(&ambiguous, 2, &["node 1 of rank 0", "comm_dst"]);
 }

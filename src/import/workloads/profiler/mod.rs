@@ -6,6 +6,8 @@
 mod calls;
 mod events;
 mod graph;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use super::file_kinds::FileKind;

@@ -1,7 +1,7 @@
 //! Measured delays: the output of `ping`, or of perftest's latency tests such as `ib_write_lat`, or
 //! a column of times.
 
-use super::source::pattern;
+use super::source::{Source, pattern};
 use super::workloads::file_kinds::FileKind;
 use crate::error::{Error, Result};
 use crate::units::Duration;
@@ -35,6 +35,8 @@ pub(crate) struct Delays {
 /// The least time that a tool measured is the path's own latency, and is subtracted from every
 /// sample. The times in a column are used unchanged.
 pub(crate) fn parse(text: &str) -> Result<Delays> {
+    // A `Source` has no terminal colours, which could hide the name of a test.
+    let text = &Source::new(String::new(), text, None).text;
     parse_times(text).map_err(|error| match FileKind::of(text) {
         None | Some(FileKind::Latencies) => error,
         Some(kind) => kind.in_place_of("a file of measured delays"),
@@ -291,6 +293,7 @@ mod tests {
         for (title, greatest) in [
             ("RDMA_Read Latency Test", 3.0),
             ("Atomic FETCH_AND_ADD Latency Test", 3.0),
+            ("\x1b[1mRDMA_Read Latency Test\x1b[0m", 3.0),
             ("$ ib_read_lat -H node2", 3.0),
             ("RDMA_Write Latency Test", 6.0),
             ("Send Latency Test", 6.0),

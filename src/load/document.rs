@@ -72,8 +72,18 @@ impl Document {
     pub(super) fn parse(text: &str, source: Source) -> Result<Self> {
         let name = source.name.clone();
         let parsed = Self::parse_toml_or_json(text, source);
-        // Other tools' JSON may be valid as a table of settings, all of them unknown.
-        let may_be_other = parsed.is_err() || text.trim_start().starts_with('{');
+        // Another tool's JSON parses as a table of settings, all of them unknown.
+        let may_be_other = match &parsed {
+            Ok(document) => {
+                let has_key = |key| document.table.contains_key(key);
+                let is_json = text.trim_start().starts_with('{');
+                is_json
+                    && !["include", "node", "fabric", "workload"]
+                        .into_iter()
+                        .any(has_key)
+            }
+            Err(_) => true,
+        };
         if may_be_other
             && let Some(kind) = FileKind::of(text).filter(|&kind| kind != FileKind::Scenario)
         {

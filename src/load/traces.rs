@@ -165,13 +165,18 @@ impl<'a> Listing<'a> {
                 first_skipped.get_or_insert((name, text));
             }
         }
-        if let Some((name, text)) = first_skipped.filter(|_| reader.is_empty()) {
-            reader.add_file(&name, &text)?;
+        if let Some((name, text)) = first_skipped.as_ref().filter(|_| reader.is_empty()) {
+            reader.add_file(name, text)?;
         }
         if reader.is_empty() {
             return Ok(None);
         }
-        reader.finish().map(Some)
+        let note = first_skipped
+            .map(|(name, _)| format!("{name} was skipped, because it has no traceEvents"));
+        reader
+            .finish()
+            .map(Some)
+            .map_err(|error| error.with_notes(note.as_slice()))
     }
 }
 

@@ -29,7 +29,7 @@ impl FileKind {
             (Self::Profile, pattern!(r#""traceEvents"\s*:"#)),
             (
                 Self::ExecutionTrace,
-                pattern!(r#""schema"\s*:\s*"[^"]*chakra|"ctrl_deps"\s*:"#),
+                pattern!(r#""schema"\s*:\s*"[^"]*chakra|\|execution_trace\||"ctrl_deps"\s*:"#),
             ),
             (Self::ModelConfig, pattern!(r#""model_type"\s*:"#)),
             (
@@ -56,20 +56,18 @@ impl FileKind {
             ),
             (
                 Self::Scenario,
-                pattern!(
-                    r"(?m)^\s*(?:include\s*=|\[+(?:node|fabric|workload)\]|(?:node|fabric|workload)(?:\.\w+)?\s*=)"
-                ),
+                pattern!(concat!(
+                    r"(?m)^\s*(?:include\s*=|\[+(?:node|fabric|workload)\]",
+                    r"|(?:node|fabric|workload)(?:\.\w+\s*=|\s*=\s*[{\[]))",
+                    r#"|"include"\s*:|"(?:fabric|workload)"\s*:\s*[{\[]"#,
+                )),
             ),
         ];
         let mut found = signs.iter().filter(|(_, sign)| sign.is_match(&text[..end]));
         // A scenario's comments may quote any other format.
         let first = found.next()?.0;
         let is_scenario = found.any(|(kind, _)| *kind == Self::Scenario);
-        Some(if is_scenario && first != Self::NcclLog {
-            Self::Scenario
-        } else {
-            first
-        })
+        Some(if is_scenario { Self::Scenario } else { first })
     }
 
     /// The error for a file of this kind where `wanted`, such as "a scenario", was expected.

@@ -1,6 +1,7 @@
 //! The JSON of a profiler trace, as far as a replay needs it.
 
 use crate::error::{Error, Result};
+use crate::import::source::{excerpt, pattern};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -139,7 +140,7 @@ struct RawEvent {
 }
 
 impl RawEvent {
-    /// Releases before PyTorch 1.12 have the capitalised names.
+    /// Old releases of PyTorch write the capitalised names.
     fn category(&self) -> Option<Category> {
         let name = self.name.as_deref().unwrap_or_default();
         let category = match self.cat.as_deref()? {
@@ -164,7 +165,7 @@ impl RawEvent {
 
     fn checked(self, index: usize, category: Category) -> Result<Event, String> {
         let invalid =
-            |key: &str| format!("event {index} needs `{key}` in microseconds, zero or more,");
+            |key: &str| format!("event {index} needs `{key}` in microseconds, zero or more");
         let start_ns = self
             .ts
             .nanos(MAX_START_MICROS)
@@ -205,7 +206,7 @@ fn used_events<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Event>,
                 }
                 if events.len() > MAX_EVENTS {
                     return Err(de::Error::custom(format!(
-                        "the file passes the limit of {MAX_EVENTS} GPU and CUDA events; record fewer steps. The limit is reached"
+                        "the file passes the limit of {MAX_EVENTS} GPU and CUDA events (record fewer steps)"
                     )));
                 }
                 index += 1;
@@ -218,7 +219,9 @@ fn used_events<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Event>,
 }
 
 pub(super) fn parse(text: &str) -> Result<Profile> {
-    serde_json::from_str(text).map_err(|error| {
+    // C++ and Python print numbers that are not finite as bare words, which JSON does not allow.
+    let not_finite = pattern!(r#"":\s*-?(?:inf|nan|Infinity|NaN|N/A)\b"#);
+    serde_json::from_str(&not_finite.replace_all(text, "\": null")).map_err(|error| {
         let advice = if error.is_eof() {
             "the file is cut off, so export or copy it again"
         } else {
@@ -231,7 +234,7 @@ pub(super) fn parse(text: &str) -> Result<Profile> {
 impl Event {
     /// An error that names this event.
     pub(super) fn fault(&self, message: impl fmt::Display) -> Error {
-        let name = crate::import::source::excerpt(&self.name);
+        let name = excerpt(&self.name);
         Error::input(format!("event {} (`{name}`) {message}", self.index))
     }
 }

@@ -60,16 +60,20 @@ pub(super) fn steps(timeline: Timeline) -> Vec<Step> {
     for (operation, compute_ns) in timeline.operations.into_iter().zip(compute_ns) {
         let id = operation.event as u64;
         let mut inputs = graph.inputs_of(&operation);
-        // If the whole GPU was idle until the launch, the host set the pace.
-        if let Some((last, launch_ns)) = last.zip(operation.launch_ns)
-            && launch_ns.min(operation.start_ns) > last.end_ns
+        // While the whole GPU was idle, the host set the pace.
+        if let Some(last) = last
+            && timeline.has_host_calls
+            && operation.start_ns > last.end_ns
         {
+            let is_launched_late = operation
+                .launch_ns
+                .is_some_and(|launch_ns| launch_ns > last.end_ns);
             let time = nanos(operation.start_ns - last.end_ns);
             let follows_computation = matches!(
                 graph.steps[last.step as usize].action,
                 Action::Local(Task::Compute { .. })
             );
-            if follows_computation && !inputs.contains(&last.step) {
+            if is_launched_late && follows_computation && !inputs.contains(&last.step) {
                 inputs.push(last.step);
             }
             inputs = vec![graph.add(

@@ -35,6 +35,8 @@ pub(crate) struct Reader {
     unnumbered: Option<String>,
     /// Whether some collective was taken to span all ranks because its group was not recorded.
     assumes_groups: bool,
+    /// The number of NCCL kernels that were launched before profiling began.
+    early_kernels: usize,
 }
 
 /// Whether the text is meant as a profiler trace, be it sound or damaged.
@@ -77,7 +79,9 @@ impl Reader {
             )));
         }
         let mut groups = calls::Groups::new(&job);
-        let steps = graph::steps(Timeline::new(&profile.events, &mut groups)?);
+        let timeline = Timeline::new(&profile.events, &mut groups)?;
+        self.early_kernels += timeline.early_kernels;
+        let steps = graph::steps(timeline);
         self.assumes_groups |= groups.has_assumed;
         self.nodes += steps.len();
         if self.nodes > MAX_NODES {
@@ -112,6 +116,13 @@ impl Reader {
                            are replayed across all ranks; that is right only for plain data \
                            parallelism, and a newer PyTorch records the groups";
             warnings.push(warning.to_owned());
+        }
+        if self.early_kernels > 0 {
+            warnings.push(format!(
+                "NCCL kernels that were launched before profiling began have no recorded size, and \
+                 take no time in the replay: {} on all ranks together",
+                self.early_kernels
+            ));
         }
         self.builder.finish(warnings)
     }

@@ -42,6 +42,10 @@ pub(super) struct Timeline {
     /// In the order of their calls.
     pub(super) waits: Vec<Wait>,
     pub(super) streams: usize,
+    /// Whether the trace has any of the host's calls of CUDA.
+    pub(super) has_host_calls: bool,
+    /// The number of NCCL kernels that were launched before profiling began, and so have no size.
+    pub(super) early_kernels: usize,
 }
 
 /// Events of one category, by the host's thread and in the order of their starts.
@@ -84,6 +88,8 @@ impl<'a> ByThread<'a> {
 struct Host<'a> {
     /// The calls of CUDA, by their correlation ids.
     calls: FxHashMap<i64, &'a Event>,
+    /// The lowest of those ids, which rise with each call.
+    first_call: Option<i64>,
     /// The `record_param_comms` operators that describe a transfer.
     records: ByThread<'a>,
     labels: ByThread<'a>,
@@ -104,10 +110,12 @@ impl<'a> Host<'a> {
     fn new(events: &'a [Event]) -> Self {
         let by_correlation = |call: &'a Event| Some((call.args.correlation.integer()?, call));
         let records = of_category(events, Category::CommsRecord);
+        let calls: FxHashMap<i64, &Event> = of_category(events, Category::Runtime)
+            .filter_map(by_correlation)
+            .collect();
         Self {
-            calls: of_category(events, Category::Runtime)
-                .filter_map(by_correlation)
-                .collect(),
+            first_call: calls.keys().min().copied(),
+            calls,
             records: ByThread::new(records.filter(|record| calls::recorded_call(record).is_some())),
             labels: ByThread::new(of_category(events, Category::NcclLabel)),
         }
@@ -115,6 +123,15 @@ impl<'a> Host<'a> {
 
     fn launch_of(&self, event: &Event) -> Option<&'a Event> {
         self.calls.get(&event.args.correlation.integer()?).copied()
+    }
+
+    /// Whether this is an NCCL kernel without metadata that was launched before profiling began.
+    /// The GPU lags behind the host, so a trace may start with such kernels of the previous step.
+    fn is_early(&self, event: &Event) -> bool {
+        let ids = event.args.correlation.integer().zip(self.first_call);
+        ids.is_some_and(|(own, first)| own < first)
+            && is_nccl(event)
+            && calls::recorded_call(event).is_none()
     }
 
     /// The transfers of each NCCL kernel, by the kernel's index in `traceEvents`.
@@ -151,6 +168,9 @@ impl<'a> Host<'a> {
         previous_ns: i64,
         groups: &mut Groups,
     ) -> Result<Vec<Action>> {
+        if self.is_early(kernel) {
+            return Ok(Vec::new());
+        }
         let label = launch.and_then(|call| self.labels.around(call));
         let caller = launch.and_then(|call| self.records.around(call)).or(label);
         // NCCL may split one call into several kernels. The first stands for the whole call.
@@ -280,6 +300,8 @@ impl Timeline {
             operations,
             waits: host.waits(events, &streams),
             streams: streams.len(),
+            has_host_calls: host.first_call.is_some(),
+            early_kernels: events.iter().filter(|event| host.is_early(event)).count(),
         })
     }
 }

@@ -100,9 +100,9 @@ fn unknown_peer(trace: &Trace, message: &Message, end: End) -> Error {
             message.group.name
         ),
         _ => format!(
-            "{node} is a {call} that does not name its peer, and the number of other ranks that \
-             make {counterpart} in its process group is not one; record the trace with a newer \
-             PyTorch, or add the attribute {attribute} to a Chakra trace"
+            "{node} is a {call} that does not name its peer, and in its process group either no \
+             other rank {counterpart} or several do; record the same steps on every rank with a \
+             recent PyTorch, or add the attribute {attribute} to a Chakra trace"
         ),
     })
 }

@@ -279,6 +279,22 @@ fn an_old_trace_has_sizes_only_in_its_labels() {
 }
 
 #[test]
+fn a_kernel_launched_before_profiling_began_is_left_out() {
+    let step = [launch(10, 60), all_reduce(NCCL, 60, 5)];
+    let lagging = [&step[..], &[nccl(NCCL, 5, 55, json!({}))]].concat();
+    let output = replay(&[lagging, step.to_vec()]);
+    assert_takes(&output, 1.0);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("before profiling began"));
+}
+
+#[test]
+fn statistics_that_are_not_finite_do_no_harm() {
+    let text = profile(0, 1, &[kernel(COMPUTE, 0, 2000)])
+        .replace("\"stream\"", "\"warps per SM\": inf, \"stream\"");
+    assert_takes(&run_files(&[("a.json".to_owned(), text)], "out", 1), 2.0);
+}
+
+#[test]
 fn files_are_found_by_folder_prefix_or_one_name() {
     let events = [all_reduce(NCCL, 0, 5)];
     for (names, prefix) in [

@@ -5,8 +5,7 @@ use super::input::{Input, read_sources};
 use super::observer::stop_if_cancelled;
 use crate::error::{Error, Result};
 use crate::import::cluster::{Imported, Options, import};
-use crate::import::workloads::htsim;
-use crate::import::{Source, launch};
+use crate::import::{Kind, Source, launch};
 use crate::load::Draft;
 
 pub(crate) struct Request {
@@ -24,20 +23,14 @@ pub(crate) struct Response {
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Response> {
         let sources = read_sources(self.files)?;
-        let is_workload = |source: &&Source| launch::is_job(source) || htsim::is_matrix(source);
-        let imported = match (sources.iter().find(is_workload), sources.len()) {
-            (Some(job), 1) if launch::is_job(job) => import_job(job, &self.options)?,
-            (Some(workload), 2..) => {
-                let message = "is a workload; import it alone, and `include` it before the cluster";
-                return Err(Error::input(message).at(&workload.name));
-            }
+        let imported = match &sources[..] {
+            [job] if matches!(Kind::of(job)?, Kind::Job) => import_job(job, &self.options)?,
             _ if self.options.nodes.is_some() => {
                 let message = "--nodes does not apply: no file is a Megatron-LM script or torchtitan's \
                                TOML; leave it out";
                 return Err(Error::input(message));
             }
-            (Some(matrix), _) => htsim::import(matrix, &self.options)?,
-            (None, _) => import(&sources, &self.options)?,
+            _ => import(&sources, &self.options)?,
         };
         stop_if_cancelled(observer)?;
         Ok(Response {

@@ -45,6 +45,13 @@ impl Source {
         (1..).zip(self.text.lines())
     }
 
+    /// Each line that has text before any `#`, trimmed to that text, with the line's number.
+    pub(super) fn uncommented_lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.lines()
+            .map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim()))
+            .filter(|(_, line)| !line.is_empty())
+    }
+
     /// The number of the last line that is not blank.
     pub(super) fn last_line(&self) -> usize {
         self.text.trim_end().lines().count().max(1)

@@ -1,5 +1,6 @@
 //! A fabric cable by cable, as a file describes it.
 
+use super::Options;
 use crate::units::{Duration, Rate, Share};
 use petgraph::unionfind::UnionFind;
 use std::collections::HashMap;
@@ -43,7 +44,7 @@ impl Cable {
         matches!(self.ends[0], End::Nic { .. })
     }
 
-    /// Whether the two have the same rate, latency and loss.
+    /// Whether the two cables have the same rate, latency and loss.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         self.rate == other.rate && self.latency == other.latency && self.loss == other.loss
     }
@@ -55,10 +56,29 @@ pub(super) struct Server {
     pub(super) scale_up: Option<ScaleUpPort>,
 }
 
-/// One GPU's links into its server's NVSwitches, taken together.
+impl Server {
+    /// A simulator's host is one GPU, unless `--gpus` says otherwise.
+    pub(super) fn of_plain_host(options: &Options) -> Option<Self> {
+        options.gpus.is_none().then_some(Self {
+            gpus: 1,
+            scale_up: None,
+        })
+    }
+}
+
+/// All scale-up links of one GPU, taken together.
 pub(super) struct ScaleUpPort {
     pub(super) rate: Rate,
     pub(super) latency: Duration,
+    /// Whether the links lead directly to the other GPUs, and not to a switch.
+    pub(super) is_mesh: bool,
+}
+
+/// A fabric that a scenario builds from its `kind`, without a list of links.
+pub(super) enum BuiltIn {
+    Switch,
+    /// The hosts along each side. A ring has one side.
+    Torus(Vec<usize>),
 }
 
 #[derive(Default)]
@@ -66,7 +86,10 @@ pub(super) struct Fabric {
     pub(super) hosts: Vec<Host>,
     pub(super) switches: Vec<String>,
     pub(super) cables: Vec<Cable>,
+    pub(super) built_in: Option<BuiltIn>,
     pub(super) server: Option<Server>,
+    /// The ids by which a flow list names the endpoints, in rising order, if they are not 0, 1, 2...
+    pub(super) endpoint_ids: Option<Vec<usize>>,
     /// The hosts in each of Slurm's blocks, in order. The list is empty if the file has no blocks.
     pub(super) block_sizes: Vec<usize>,
     pub(super) is_infiniband: bool,
@@ -76,9 +99,17 @@ pub(super) struct Fabric {
 }
 
 impl Fabric {
-    /// The hosts in order round the ring, if cables that are alike join them in one without a
-    /// switch.
+    pub(super) fn add_switch(&mut self, name: String) -> End {
+        self.switches.push(name);
+        End::Switch(self.switches.len() - 1)
+    }
+
+    /// The hosts in ring order, if the listed cables are identical and join all hosts in one ring
+    /// without a switch.
     pub(super) fn ring_order(&self) -> Option<Vec<usize>> {
+        if self.built_in.is_some() {
+            return None;
+        }
         let neighbours = self.direct_neighbours()?;
         let has_two = |hosts: &Vec<usize>| hosts.len() == 2 && hosts[0] != hosts[1];
         if self.hosts.len() < 3 || !neighbours.iter().all(has_two) {
@@ -120,10 +151,10 @@ impl Fabric {
         Some(neighbours)
     }
 
-    /// For each host, the separate networks that its NICs lead into. Hosts do not forward, so they
-    /// join no two networks.
+    /// For each host, the separate networks that its NICs lead into. Hosts do not forward, so a
+    /// host never joins two networks into one.
     pub(super) fn networks_of_hosts(&self, cables: &[Cable]) -> Vec<Vec<usize>> {
-        // A network is known by one of its switches. Cables between hosts count as one more.
+        // A network is known by one of its switches. All host-to-host cables form one more network.
         let direct = self.switches.len();
         let mut networks = UnionFind::<usize>::new(direct + 1);
         for cable in cables {

@@ -5,7 +5,7 @@ use crate::units::Rate;
 #[derive(Debug, PartialEq)]
 pub(crate) struct Gpu {
     pub(crate) preset: &'static str,
-    /// How many NVLinks or xGMI links it has.
+    /// The number of NVLinks or xGMI links on one GPU.
     pub(super) links: u32,
     /// The rate of one such link, per direction.
     pub(super) link_rate: Rate,
@@ -26,7 +26,7 @@ const fn gpu(preset: &'static str, links: u32, gigabytes_per_s: f64) -> Gpu {
     }
 }
 
-/// Each preset comes after any that it includes.
+/// Each preset comes after the presets that it includes.
 ///
 /// The PCIe cards have no links; their rate is that of a bridge between two workstation cards.
 pub(crate) static GPUS: [Gpu; 14] = [
@@ -47,7 +47,7 @@ pub(crate) static GPUS: [Gpu; 14] = [
 ];
 
 /// Older AMD GPUs borrow the `mi300x` preset, whose links deliver 72% of their rate. At these rates
-/// that makes the 36 and 24 GB/s with which RCCL plans, in its `topo.h`.
+/// they deliver the 36 and 24 GB/s with which RCCL plans, in its `topo.h`.
 static GFX90A: Gpu = gpu("mi300x", 8, 50.0);
 static GFX908: Gpu = gpu("mi300x", 3, 33.3);
 
@@ -58,7 +58,7 @@ pub(super) const MAX_LINKS: u32 = 18;
 #[derive(Debug, Clone)]
 pub(super) struct Guess {
     pub(super) gpu: &'static Gpu,
-    /// What the guess rests on, unless the file names the model.
+    /// The evidence for the guess, unless the file names the model.
     pub(super) clue: Option<String>,
 }
 

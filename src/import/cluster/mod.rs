@@ -1,23 +1,26 @@
-//! A cluster's topology dumps, turned into the text of a scenario.
+//! A cluster's topology dumps, and any flow list that goes with them, as the text of a scenario.
 //!
-//! A format reads its file into a [`Node`] or a [`Fabric`]. `write` joins the two and fills in what
-//! both lack.
+//! A format reads its file into a [`Part`]. `write` joins the parts and fills in what they lack.
 
 mod fabric;
 mod formats;
 mod gpus;
+mod grid;
 mod hostlist;
 mod node;
 mod rails;
 mod tree;
 mod write;
 
+pub(super) use formats::{FORMATS, Format};
 pub(crate) use gpus::{GPUS, Gpu};
 
-use super::Source;
+use super::workloads::flow_list::FlowList;
+use super::{Kind, Source};
 use crate::error::{Error, Result};
 use crate::units::{Rate, Ratio};
-use fabric::Fabric;
+use fabric::{Fabric, Server};
+use grid::{Dimension, Grid, Grids, Shape};
 use node::Node;
 use tree::Tree;
 
@@ -25,7 +28,9 @@ use tree::Tree;
 const MAX_DEVICES: usize = 1 << 20;
 /// The most GPUs, NICs or PCIe switches in a node.
 pub(crate) const MAX_PER_NODE: usize = 256;
-/// The GPUs in a host whose model is known, but not their count.
+/// The link rate under a flow list that has no topology. It is uet-htsim's default.
+const USUAL_FLOW_RATE: Rate = Rate(12.5e9);
+/// The GPUs in a host if the user names their model but not their count.
 const USUAL_GPUS_PER_HOST: usize = 8;
 
 /// What the user knows and the files do not.
@@ -52,6 +57,7 @@ pub(crate) struct Imported {
 enum Part {
     Node(Node),
     Network(Network),
+    Flows(FlowList),
 }
 
 /// What lies between the hosts.
@@ -60,6 +66,63 @@ enum Network {
     Fabric(Fabric),
     /// The file says only which switch is above which.
     Tree(Tree),
+    /// The file gives the shape and size of each dimension.
+    Grids(Grids),
+}
+
+impl Network {
+    /// One switch for all endpoints of a flow list that came without a topology.
+    fn under(flows: &FlowList, has_node: bool, options: &Options, notes: &mut Notes) -> Self {
+        notes.push("assumed: all hosts are on one switch; import the topology file with the flows to use its fabric".to_owned());
+        let has_rate = has_node || options.gpu.is_some() || options.nic_bandwidth.is_some();
+        if !has_rate {
+            let rate = USUAL_FLOW_RATE.in_bits();
+            notes.push(format!(
+                "assumed: {rate} NICs; --nic-bandwidth sets the rate"
+            ));
+        }
+        let switch = Dimension {
+            shape: Shape::Switch,
+            size: flows.endpoints,
+            rate: (!has_rate).then_some(USUAL_FLOW_RATE),
+            latency: None,
+        };
+        Self::Grids(Grids {
+            file: flows.file.clone(),
+            grids: vec![Grid::numbered(vec![switch])],
+            server: Server::of_plain_host(options),
+            is_from_simulator: true,
+        })
+    }
+
+    fn server(&self) -> Option<&Server> {
+        match self {
+            Self::Fabric(fabric) => fabric.server.as_ref(),
+            Self::Grids(grids) => grids.server.as_ref(),
+            Self::Tree(_) => None,
+        }
+    }
+
+    fn into_fabric(
+        self,
+        node: Option<&Node>,
+        options: &Options,
+        notes: &mut Notes,
+    ) -> Result<Fabric> {
+        let nics = match (node, self.server()) {
+            (Some(node), _) => node.nics.len(),
+            (None, Some(server)) => server.gpus,
+            (None, None) => options.nics.unwrap_or(gpus_without_file(options)),
+        };
+        match self {
+            Self::Fabric(fabric) => Ok(fabric),
+            _ if nics == 0 => Err(Error::input(
+                "the node file has no NIC to cable; take the dump where the NICs are visible",
+            )),
+            Self::Tree(tree) => tree.into_fabric(nics, options.oversubscription, notes),
+            Self::Grids(grids) => grids.into_fabric(nics, notes),
+        }
+    }
 }
 
 /// What the user should know about how the files were read. Each note is both a warning and a
@@ -84,8 +147,12 @@ fn convert(sources: &[Source], options: &Options) -> Result<Imported> {
     let mut origins = Vec::new();
     let mut node = None;
     let mut network = None;
+    let mut flows = None;
     for source in sources {
-        let format = formats::detect(source)?;
+        let format = match Kind::of(source)? {
+            Kind::Cluster(format) => format,
+            other => return Err(other.misplaced(source)),
+        };
         origins.push(format!("{} ({})", source.name, format.name));
         match (format.read)(source, options, &mut notes)? {
             Part::Node(_) if node.is_some() => {
@@ -94,9 +161,16 @@ fn convert(sources: &[Source], options: &Options) -> Result<Imported> {
             Part::Network(_) if network.is_some() => {
                 return Err(described_twice("the fabric", source));
             }
+            Part::Flows(_) if flows.is_some() => {
+                return Err(described_twice("the flows", source));
+            }
+            Part::Flows(found) => flows = Some(found),
             Part::Node(found) => node = Some(found),
             Part::Network(found) => network = Some(found),
         }
+    }
+    if let (None, Some(flows)) = (&network, &flows) {
+        network = Some(Network::under(flows, node.is_some(), options, &mut notes));
     }
     refuse_unused_options(options, node.is_some(), network.as_ref())?;
     if let Some(node) = &mut node {
@@ -104,27 +178,27 @@ fn convert(sources: &[Source], options: &Options) -> Result<Imported> {
         node.note_weak_gpus(&mut notes);
         node.note_far_nics(&mut notes);
     }
-    let fabric = match network {
-        Some(Network::Tree(tree)) => {
-            let nics = match &node {
-                Some(node) => node.nics.len(),
-                None => options.nics.unwrap_or(gpus_without_file(options)),
-            };
-            Some(tree.into_fabric(nics, options.oversubscription, &mut notes)?)
-        }
-        Some(Network::Fabric(fabric)) => Some(fabric),
-        None => None,
-    };
-    write::scenario(&origins, node.as_ref(), fabric.as_ref(), options, notes)
+    let fabric = network
+        .map(|network| network.into_fabric(node.as_ref(), options, &mut notes))
+        .transpose()?;
+    write::scenario(
+        &origins,
+        node.as_ref(),
+        fabric.as_ref(),
+        flows.as_ref(),
+        options,
+        notes,
+    )
 }
 
 fn described_twice(what: &str, source: &Source) -> Error {
-    let message =
-        format!("describes {what} a second time; give at most one node file and one fabric file");
+    let message = format!(
+        "describes {what} a second time; give at most one node file, one fabric file and one flow list"
+    );
     Error::input(message).at(&source.name)
 }
 
-/// The GPUs in a host that no file describes. If the options name none, it is one endpoint.
+/// The GPUs in a host that no file describes. Without `--gpu` or `--gpus`, a host is one GPU.
 fn gpus_without_file(options: &Options) -> usize {
     match options.gpus {
         Some(count) => count,
@@ -145,30 +219,32 @@ fn refuse_unused_options(
         )))
     };
     let is_tree = matches!(network, Some(Network::Tree(_)));
-    let fabric = match network {
-        Some(Network::Fabric(fabric)) => Some(fabric),
-        _ => None,
-    };
-    let counts_gpus = has_node || fabric.is_some_and(|fabric| fabric.server.is_some());
-    let names_adapters = has_node || fabric.is_some_and(|fabric| !fabric.is_from_simulator);
+    let server = network.and_then(Network::server);
+    let counts_gpus = has_node || server.is_some_and(|server| Some(server.gpus) != options.gpus);
+    let counts_nics = has_node || server.is_some() || matches!(network, Some(Network::Fabric(_)));
+    let names_adapters =
+        has_node || matches!(network, Some(Network::Fabric(fabric)) if !fabric.is_from_simulator);
     if options.gpus.is_some() && counts_gpus {
         return refuse("--gpus", "the files count the GPUs");
     }
-    if options.nics.is_some() && (has_node || !is_tree) {
+    if options.nics.is_some() && counts_nics {
         return refuse("--nics", "the files list the NICs, and --hca picks some");
     }
     if !options.adapters.is_empty() && !names_adapters {
         return refuse("--hca", "the files name no adapters");
     }
     if options.oversubscription.is_some() && !is_tree {
-        return refuse("--oversubscription", "it is for a Slurm file");
+        return refuse(
+            "--oversubscription",
+            "only Slurm's trees and blocks leave the uplinks unstated",
+        );
     }
     Ok(())
 }
 
-/// The value that occurs most often. Of equally common ones, it is the first.
+/// The value that occurs most often. Of equally common values, the first is returned.
 fn commonest<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    // Real files hold a few distinct values. The cap keeps any other from taking quadratic time.
+    // Real files hold a few distinct values. The cap keeps any other file from taking quadratic time.
     const MAX_DISTINCT: usize = 256;
     let mut counts: Vec<(T, usize)> = Vec::new();
     for value in values {

@@ -81,7 +81,7 @@ pub(super) struct Node {
     pub(super) model: Guess,
     pub(super) gpus: Vec<Slot>,
     pub(super) nics: Vec<Nic>,
-    /// A switch comes after the one above it.
+    /// Each switch is listed after the switch above it.
     pub(super) switches: Vec<Slot>,
     pub(super) cpus: usize,
     pub(super) scale_up: ScaleUp,
@@ -99,8 +99,8 @@ impl Node {
         Ok(())
     }
 
-    /// Keeps the NICs that the user names. A node has one NIC rate, so of those it keeps the kind
-    /// with the most capacity.
+    /// Keeps the NICs that the user names. A node has one NIC rate, so only the NICs of the rate
+    /// with the most total capacity are kept.
     pub(super) fn choose_nics(&mut self, wanted: &[String], notes: &mut Notes) -> Result<()> {
         let is_unknown = |name: &&String| self.nics.iter().all(|nic| nic.name != **name);
         if let Some(unknown) = wanted.iter().find(is_unknown) {
@@ -199,7 +199,8 @@ impl Node {
         slots.iter().map(named).collect()
     }
 
-    /// A switch with nothing below it is dropped. One with a single device is only a longer link.
+    /// A switch with nothing below it is dropped. A switch with a single device is
+    /// replaced by a direct link.
     fn slots_without_needless_switches(&self) -> Vec<(Device, Slot)> {
         let mut slots = Vec::new();
         for (index, &slot) in self.gpus.iter().enumerate() {
@@ -209,7 +210,7 @@ impl Node {
             slots.push((Device::Nic(index), nic.slot));
         }
         let first_switch = slots.len();
-        // Lower switches come first, so that what is below each is settled before its turn.
+        // Lower switches come first, so that a switch's devices are final when it is examined.
         for (index, &uplink) in self.switches.iter().enumerate().rev() {
             let mut below: Vec<&mut Slot> = slots
                 .iter_mut()
@@ -229,7 +230,8 @@ impl Node {
         slots
     }
 
-    /// The NICs that share a PCIe switch with a GPU, which NCCL prefers. If none does, it is all.
+    /// The NICs that share a PCIe switch with a GPU, which NCCL prefers. If no NIC does, all
+    /// NICs are returned.
     pub(super) fn compute_nics(&self) -> Vec<usize> {
         let gpu_switches: Vec<usize> = self
             .gpus
@@ -267,7 +269,8 @@ fn note_gpus_below_best(fault: &str, amounts: &[Option<f64>], notes: &mut Notes)
     let names = some_of(weak.map(|gpu| format!("gpu{gpu}")));
     if !names.is_empty() {
         notes.push(format!(
-            "{fault} than the others, and kept so, which `accept` will take as designed: {names}"
+            "{fault} than the other GPUs: {names}; the scenario keeps this, so `accept` will treat \
+             it as the design"
         ));
     }
 }

@@ -1,4 +1,4 @@
-//! A scheduler's view of a fabric: what is below which switch, with no word on cables.
+//! A scheduler's view of a fabric: the hosts and switches below each switch, without cables.
 
 use super::fabric::{Cable, End, Fabric, Host};
 use super::{MAX_DEVICES, Notes};
@@ -12,14 +12,14 @@ const ROUNDING_ERROR: f64 = 1e-6;
 /// A host or a switch.
 pub(super) struct Member {
     pub(super) name: String,
-    /// The indices of the switches that list it.
+    /// The indices of the switches directly above this member.
     pub(super) parents: Vec<usize>,
 }
 
 pub(super) struct Tree {
     pub(super) hosts: Vec<Member>,
     pub(super) switches: Vec<Member>,
-    /// The index of every switch, after those of all switches below it.
+    /// The switches' indices, ordered so that each switch follows all switches below it.
     pub(super) bottom_up: Vec<usize>,
     /// Whether the leaves are Slurm's blocks.
     pub(super) has_blocks: bool,
@@ -34,14 +34,9 @@ impl Tree {
         oversubscription: Option<Ratio>,
         notes: &mut Notes,
     ) -> Result<Fabric> {
-        if nics == 0 {
-            return Err(Error::input(
-                "the node file has no NIC to cable; take the dump where the NICs are visible",
-            ));
-        }
         if self.hosts.len() * nics > MAX_DEVICES {
             return Err(Error::input(format!(
-                "that is past the limit of {MAX_DEVICES} NICs; import fewer hosts"
+                "the cluster is past the limit of {MAX_DEVICES} NICs; import fewer hosts"
             )));
         }
         let has_rails = self.has_rails(notes);
@@ -65,8 +60,8 @@ impl Tree {
             .iter()
             .any(|switch| !switch.parents.is_empty());
         if has_uplinks && oversubscription.is_none() {
-            let note = "assumed: uplinks that never block, as Slurm counts no cables; \
-                        --oversubscription sets it";
+            let note = "assumed: non-blocking uplinks, since Slurm does not count cables; \
+                        --oversubscription sets the ratio";
             notes.push(note.to_owned());
         }
         cables.extend(self.uplinks(demand, notes));
@@ -90,8 +85,8 @@ impl Tree {
         })
     }
 
-    /// Where most hosts are listed under several leaves, those leaves are rails. A few such hosts
-    /// are taken for mistakes.
+    /// Where most hosts are listed under several leaves, those leaves are rails. If only a few
+    /// hosts are, the repeats are treated as mistakes.
     fn has_rails(&self, notes: &mut Notes) -> bool {
         let repeated: Vec<&str> = self
             .hosts
@@ -102,9 +97,9 @@ impl Tree {
         let has_rails = 2 * repeated.len() > self.hosts.len();
         if !repeated.is_empty() {
             let choice = if has_rails {
-                "their NICs are spread over them"
+                "each host's NICs are spread over its switches"
             } else {
-                "the first one is kept"
+                "each host is cabled to the first switch only"
             };
             let hosts = some_of(repeated);
             notes.push(format!(
@@ -133,7 +128,7 @@ impl Tree {
         }
         if is_rounded {
             let note = "uplinks are rounded up to whole cables, so some switches have more \
-                        capacity up";
+                        uplink capacity than the ratio asks for";
             notes.push(note.to_owned());
         }
         cables

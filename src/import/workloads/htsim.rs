@@ -1,118 +1,111 @@
-//! htsim's connection matrices, as a scenario of plain flows.
+//! htsim's connection matrices.
 
+use super::flow_list::{self, Flow, FlowList, MAX_ENDPOINTS, whole};
 use crate::error::Result;
-use crate::import::cluster::{Imported, Options};
 use crate::import::source::{Source, excerpt, pattern};
-use crate::units::Rate;
-use std::collections::BTreeMap;
+use crate::units::Bytes;
+use petgraph::{algo::toposort, graphmap::DiGraphMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// That of uet-htsim.
-const USUAL_RATE: Rate = Rate(12.5e9);
-
-/// Picoseconds are taken where microseconds would be over a second. The first is what Broadcom's
-/// htsim reads, and the second what uet-htsim does.
+/// uet-htsim reads start times as microseconds, and Broadcom's htsim as picoseconds. A file with a
+/// start time of at least this many units is taken to be in picoseconds.
 const LATEST_START_MICROS: f64 = 1e6;
+/// The most entries in the `after` lists of all flows together.
+const MAX_DEPENDENCIES: usize = 1 << 22;
 
-#[derive(Default)]
 struct Connection {
     line: usize,
-    from: u64,
-    to: u64,
-    size: u64,
+    ends: [usize; 2],
+    size: Bytes,
     start: f64,
-    /// The trigger that starts it.
-    trigger: Option<u64>,
+    /// The id of the trigger that starts the connection.
+    trigger: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// All its connections start when it has fired so many times.
-    Barrier(u64),
-    /// Each time that it fires, the next of its connections starts.
+    /// Starts all its connections once it has been fired this many times.
+    Barrier(usize),
+    /// Starts its next connection each time that it is fired.
     Multishot,
 }
 
 #[derive(Default)]
 struct Trigger {
     kind: Option<Kind>,
-    /// The connections that fire it when they end, and how many others have taken their turn at it.
+    /// The connections that fire the trigger when they end.
     sources: Vec<usize>,
-    taken: usize,
+    /// How many of the connections that the trigger starts have been converted.
+    started: usize,
 }
 
 #[derive(Default)]
 struct Matrix {
-    nodes: u64,
-    promised: Option<u64>,
+    nodes: Option<usize>,
+    /// The count on the `Connections` line.
+    announced: Option<usize>,
     connections: Vec<Connection>,
-    triggers: BTreeMap<u64, Trigger>,
-    notes: Vec<String>,
+    triggers: BTreeMap<usize, Trigger>,
+    notes: BTreeSet<&'static str>,
 }
 
 pub(crate) fn is_matrix(source: &Source) -> bool {
-    pattern!(r"(?m)^\s*Nodes\s+\d+\s*$").is_match(&source.text)
-        && pattern!(r"(?m)^\s*Connections\s+\d+").is_match(&source.text)
+    pattern!(r"(?m)^\s*(Connections\s+\d+\s*(#|$)|\d+->\d+\s+(id|start|size|trigger)\s)")
+        .is_match(&source.text)
 }
 
-pub(crate) fn import(source: &Source, options: &Options) -> Result<Imported> {
+/// The fuzzer's entry.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn import(
+    source: &Source,
+    options: &crate::import::cluster::Options,
+) -> Result<crate::import::cluster::Imported> {
+    crate::import::cluster::import(std::slice::from_ref(source), options)
+}
+
+pub(crate) fn read(source: &Source, notes: &mut Vec<String>) -> Result<FlowList> {
     let mut matrix = Matrix::default();
-    for (line, text) in (1..).zip(source.text.lines()) {
-        let words: Vec<&str> = text
-            .split('#')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .collect();
+    for (line, text) in source.uncommented_lines() {
+        let words: Vec<&str> = text.split_whitespace().collect();
         matrix
             .read_line(line, &words)
             .map_err(|reason| source.fault(line, reason))?;
     }
-    let count = matrix.connections.len() as u64;
-    if count == 0 || matrix.promised != Some(count) {
-        let message =
-            format!("it lists {count} connections, unlike its heading; it may be cut off");
+    let count = matrix.connections.len();
+    if matrix.announced != Some(count) {
+        let message = format!(
+            "the file lists {count} connections, so its header should say `Connections {count}`; \
+             is the file cut off?"
+        );
         return Err(source.fault(source.last_line(), message));
     }
     let flows = matrix.flows(source)?;
-    let mut notes = matrix.notes;
-    notes.push(
-        "a matrix has no fabric, so all hosts are on one switch; set [fabric] as htsim's"
-            .to_owned(),
-    );
-    let rate = options.nic_bandwidth.unwrap_or_else(|| {
-        notes.push("the NICs are assumed to have 100 Gb/s; --nic-bandwidth sets that".to_owned());
-        USUAL_RATE
-    });
-    let comments: String = notes
-        .iter()
-        .map(|note| format!("# Note: {note}.\n"))
-        .collect();
-    let include = options
-        .network
-        .as_ref()
-        .map(|network| format!("include = \"{network}\"\n"));
-    let scenario = format!(
-        "# Imported from an htsim connection matrix.\n{comments}{}\n[node]\nnic_bandwidth = \"{}\"\n\n\
-         [fabric]\nnodes = {}\n\n[workload]\nkind = \"flows\"\nflows = [\n{flows}]\n",
-        include.unwrap_or_default(),
-        rate.spelling(),
-        matrix.nodes
-    );
-    notes.extend(source.encoding_warning.clone());
-    Ok(Imported {
-        scenario,
-        warnings: notes,
+    refuse_cycles(source, &flows)?;
+    notes.extend(matrix.notes.into_iter().map(str::to_owned));
+    Ok(FlowList {
+        file: source.name.clone(),
+        endpoints: matrix.nodes.unwrap_or_default(),
+        flows,
     })
 }
 
 impl Matrix {
     fn read_line(&mut self, line: usize, words: &[&str]) -> Result<(), String> {
         match *words {
-            ["Nodes", count] => self.nodes = whole(count)?,
-            ["Connections", count] => self.promised = Some(whole(count)?),
-            [] | ["Triggers" | "Failures", _] => {}
+            ["Nodes", _] if self.nodes.is_some() => {
+                return Err("`Nodes` is given twice; keep one matrix in a file".to_owned());
+            }
+            ["Nodes", count] if whole(count)? > MAX_ENDPOINTS => {
+                return Err(format!(
+                    "{count} nodes are past the limit of {MAX_ENDPOINTS}; import fewer"
+                ));
+            }
+            ["Nodes", count] => self.nodes = Some(whole(count)?),
+            ["Connections", count] => self.announced = Some(flow_list::count(count)?),
+            ["Triggers" | "Failures", _] => {}
             ["failure", ..] => {
-                self.note("failed links are left out; an [[impairment]] can take them down")
+                self.notes
+                    .insert("link failures are ignored; an [[impairment]] can take links down");
             }
             ["trigger", "id", id, ref kind @ ..] => {
                 self.triggers.entry(whole(id)?).or_default().kind = Some(match *kind {
@@ -122,145 +115,168 @@ impl Matrix {
                     _ => return Err("a trigger is oneshot, multishot or `barrier count N`".into()),
                 });
             }
-            [ends, ref pairs @ ..] if ends.contains("->") => {
-                self.read_connection(line, ends, pairs)?
+            [ends, ref settings @ ..] if pattern!(r"^\d+->").is_match(ends) => {
+                self.read_connection(line, ends, settings)?;
             }
-            // A title or a prompt may stand above the data.
-            _ if self.nodes == 0 => {}
+            // A title or a prompt may stand above the data, and a code fence or a prompt below.
+            _ if self.nodes.is_none() => {}
+            [mark] if pattern!(r"^```$|[$>]$").is_match(mark) => {}
             _ => {
                 return Err(format!(
-                    "`{}` begins no line of a connection matrix",
-                    excerpt(words[0])
+                    "cannot read `{}`; write a connection such as `0->1 start 0 size 5000`",
+                    excerpt(&words.join(" "))
                 ));
             }
         }
         Ok(())
     }
 
-    fn read_connection(&mut self, line: usize, ends: &str, pairs: &[&str]) -> Result<(), String> {
+    fn read_connection(
+        &mut self,
+        line: usize,
+        ends: &str,
+        settings: &[&str],
+    ) -> Result<(), String> {
+        let nodes = self
+            .nodes
+            .ok_or("a `Nodes` line must come before the connections; add it")?;
         let (from, to) = ends.split_once("->").unwrap_or_default();
-        let mut connection = Connection {
-            line,
-            from: whole(from)?,
-            to: whole(to)?,
-            ..Connection::default()
-        };
-        if connection.from == connection.to || connection.from.max(connection.to) >= self.nodes {
-            return Err(format!(
-                "a connection joins two different ones of the {} nodes",
-                self.nodes
-            ));
-        }
-        for pair in pairs.chunks(2) {
-            match *pair {
-                ["size", bytes] => connection.size = whole(bytes)?,
-                ["start", time] => connection.start = number(time)?,
-                ["trigger", id] => connection.trigger = Some(whole(id)?),
-                ["send_done_trigger" | "recv_done_trigger", id] => {
-                    let trigger = self.triggers.entry(whole(id)?).or_default();
-                    trigger.sources.push(self.connections.len());
-                    if pair[0] == "send_done_trigger" {
-                        self.note(
-                            "a send counts as done when it arrives, not when it is acknowledged",
+        let ends = flow_list::ends(from, to, nodes)?;
+        let (mut size, mut start, mut trigger) = (None, 0.0, None);
+        let mut words = settings.iter().copied().peekable();
+        while let Some(key) = words.next() {
+            if key == "msg" {
+                // The message's number is optional.
+                words.next_if(|word| whole(word).is_ok());
+                self.notes.insert(
+                    "each `msg` is a flow of its own, which does not wait for the earlier messages \
+                     of its connection",
+                );
+                continue;
+            }
+            let value = words
+                .next()
+                .ok_or_else(|| format!("`{}` has no value; is the line cut off?", excerpt(key)))?;
+            match key {
+                "size" => size = Some(flow_list::size(value)?),
+                "start" => start = flow_list::start(value)?,
+                "trigger" => trigger = Some(whole(value)?),
+                "send_done_trigger" | "recv_done_trigger" => {
+                    let fired = self.triggers.entry(whole(value)?).or_default();
+                    fired.sources.push(self.connections.len());
+                    if key == "send_done_trigger" {
+                        self.notes.insert(
+                            "send_done_trigger fires when the data arrives, and does not wait for \
+                             the ACK",
                         );
                     }
                 }
-                ["id", _] => {}
-                ["prio", _] => {
-                    self.note("priorities are left out; a workload for each can have a `class`")
+                "id" => {}
+                "prio" => {
+                    self.notes.insert(
+                        "priorities are ignored; a separate workload for each can set `class`",
+                    );
                 }
                 _ => {
                     return Err(format!(
-                        "`{}` is no word of a connection with its value",
-                        excerpt(pair[0])
+                        "`{}` is not a key of a connection; use id, msg, start, size, prio, \
+                         trigger, send_done_trigger or recv_done_trigger",
+                        excerpt(key)
                     ));
                 }
             }
         }
-        if connection.size == 0 {
-            return Err("the connection has no size, and so no end; give it one".into());
-        }
-        self.connections.push(connection);
-        Ok(())
-    }
-
-    fn note(&mut self, note: &str) {
-        if !self.notes.iter().any(|known| known == note) {
-            self.notes.push(note.to_owned());
-        }
-    }
-
-    /// The lines of the scenario's list.
-    fn flows(&mut self, source: &Source) -> Result<String> {
-        let latest = self
-            .connections
-            .iter()
-            .map(|connection| connection.start)
-            .fold(0.0, f64::max);
-        let unit = if latest >= LATEST_START_MICROS {
-            "ps"
-        } else {
-            "us"
-        };
-        if latest > 0.0 {
-            self.note(&format!(
-                "starts are taken to be in {unit}; uet-htsim reads us, and Broadcom's htsim ps"
-            ));
-        }
-        if self.triggers.values().any(|trigger| {
-            matches!(trigger.kind, Some(Kind::Multishot)) && trigger.sources.len() > 1
-        }) {
-            self.note("the connections that fire a multishot trigger are taken to end in the file's order");
-        }
-        let mut lines = String::new();
-        for &Connection {
+        let size =
+            size.ok_or("the connection has no size, so it would never end; add `size BYTES`")?;
+        self.connections.push(Connection {
             line,
-            from,
-            to,
+            ends,
             size,
             start,
             trigger,
-        } in &self.connections
-        {
-            lines += &format!("    {{ from = {from}, to = {to}, size = {size}");
-            if start > 0.0 {
-                lines += &format!(", start = \"{start}{unit}\"");
-            }
-            if let Some(id) = trigger {
-                let awaited = self.triggers.entry(id).or_default().next_awaited();
-                let message =
-                    || format!("trigger {id} is not defined, or does not fire as often as it must");
-                lines += &format!(
-                    ", after = {:?}",
-                    awaited.ok_or_else(|| source.fault(line, message()))?
-                );
-            }
-            lines += " },\n";
+        });
+        Ok(())
+    }
+
+    /// The picoseconds in one unit of the file's start times.
+    fn start_unit(&mut self) -> f64 {
+        let starts = self.connections.iter().map(|connection| connection.start);
+        let latest = starts.fold(0.0, f64::max);
+        if latest >= LATEST_START_MICROS {
+            self.notes.insert(
+                "assumed: start times are in ps, as in Broadcom's htsim; uet-htsim reads us",
+            );
+            return 1.0;
         }
-        Ok(lines)
+        if latest > 0.0 {
+            self.notes.insert(
+                "assumed: start times are in us, as in uet-htsim; Broadcom's htsim reads ps",
+            );
+        }
+        1e6
+    }
+
+    /// Converts the connections, and their triggers into `after` lists.
+    fn flows(&mut self, source: &Source) -> Result<Vec<Flow>> {
+        let unit = self.start_unit();
+        if self.triggers.values().any(|trigger| {
+            matches!(trigger.kind, Some(Kind::Multishot)) && trigger.sources.len() > 1
+        }) {
+            self.notes.insert(
+                "assumed: the connections that fire a multishot trigger end in the file's order",
+            );
+        }
+        let mut flows = Vec::new();
+        let mut dependencies = 0;
+        for connection in &self.connections {
+            let fault = |message| source.fault(connection.line, message);
+            let after = match connection.trigger {
+                Some(id) => self.triggers.entry(id).or_default().next_awaited().ok_or_else(|| {
+                    fault(format!(
+                        "trigger {id} is not defined, or the wrong number of connections fire it; \
+                         check its `trigger id {id}` line"
+                    ))
+                })?,
+                None => &[],
+            };
+            dependencies += after.len();
+            if dependencies > MAX_DEPENDENCIES {
+                return Err(fault(format!(
+                    "the triggers are past the limit of {MAX_DEPENDENCIES} dependencies between \
+                     flows; use smaller barriers"
+                )));
+            }
+            flows.push(Flow {
+                line: connection.line,
+                ends: connection.ends,
+                size: connection.size,
+                start: flow_list::start_from_picos(connection.start * unit).map_err(fault)?,
+                after: after.to_vec(),
+            });
+        }
+        Ok(flows)
     }
 }
 
 impl Trigger {
-    /// The connections that the next one which it starts must wait for.
+    /// The connections that must end before the trigger starts its next connection.
     fn next_awaited(&mut self) -> Option<&[usize]> {
-        self.taken += 1;
+        self.started += 1;
         match self.kind? {
-            Kind::Barrier(count) => Some(&self.sources[..]).filter(|all| all.len() as u64 == count),
-            Kind::Multishot => self.sources.get(self.taken - 1..self.taken),
+            Kind::Barrier(count) => Some(&self.sources[..]).filter(|all| all.len() == count),
+            Kind::Multishot => self.sources.get(self.started - 1..self.started),
         }
     }
 }
 
-fn whole(text: &str) -> Result<u64, String> {
-    text.parse()
-        .map_err(|_| format!("`{}` is no whole number", excerpt(text)))
-}
-
-fn number(text: &str) -> Result<f64, String> {
-    let number = text
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or_else(|| format!("`{}` is no time", excerpt(text)))
+fn refuse_cycles(source: &Source, flows: &[Flow]) -> Result<()> {
+    let mut waits = DiGraphMap::<usize, ()>::new();
+    for (index, flow) in flows.iter().enumerate() {
+        waits.extend(flow.after.iter().map(|&earlier| (earlier, index)));
+    }
+    toposort(&waits, None).map(drop).map_err(|cycle| {
+        let message =
+            "the connection's triggers form a cycle, so it can never start; break the cycle";
+        source.fault(flows[cycle.node_id()].line, message)
+    })
 }

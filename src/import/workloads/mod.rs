@@ -2,6 +2,8 @@
 
 pub(crate) mod chakra;
 pub(crate) mod file_kinds;
+pub(crate) mod flow_list;
+pub(crate) mod hpcc;
 pub(crate) mod htsim;
 pub(crate) mod hugging_face;
 pub(crate) mod msccl;

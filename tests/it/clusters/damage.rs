@@ -66,6 +66,15 @@ fn whatever_a_damaged_topology_imports_to_is_a_scenario_that_loads() {
         "ports.txt",
         "simai.txt",
         "hpcc.txt",
+        "linkinfo.txt",
+        "linkinfo-lines.txt",
+        "pods.topo",
+        "astra.yml",
+        "tors.txt",
+        "rings.conf",
+        "torus.yaml",
+        "flows.txt",
+        "messages.cm",
     ] {
         for text in (0..attempts()).map(|seed| damaged(&fixture(name), seed)) {
             let output = with_files("import", &[&text], &[]);

@@ -14,7 +14,7 @@ const IDEAL: [&str; 5] = [
 ];
 
 #[track_caller]
-fn import(files: &[&str], args: &[&str]) -> String {
+pub(super) fn import(files: &[&str], args: &[&str]) -> String {
     let texts: Vec<String> = files.iter().map(|name| fixture(name)).collect();
     printed(with_files(
         "import",
@@ -24,13 +24,13 @@ fn import(files: &[&str], args: &[&str]) -> String {
 }
 
 #[track_caller]
-fn import_text(text: &str, args: &[&str]) -> String {
+pub(super) fn import_text(text: &str, args: &[&str]) -> String {
     printed(with_files("import", &[text], args))
 }
 
 /// Nodes, GPUs, NICs, switches and links.
 #[track_caller]
-fn counts(scenario: &str) -> [u64; 5] {
+pub(super) fn counts(scenario: &str) -> [u64; 5] {
     let shown = ask("show", scenario, &[]);
     assert_eq!(shown["warnings"], serde_json::json!([]), "{scenario}");
     ["nodes", "gpus", "nics", "switches", "links"]
@@ -38,7 +38,7 @@ fn counts(scenario: &str) -> [u64; 5] {
 }
 
 #[track_caller]
-fn assert_busbw(scenario: &str, settings: &[&str], want: f64) {
+pub(super) fn assert_busbw(scenario: &str, settings: &[&str], want: f64) {
     assert_near(
         number(&run(scenario, &[&IDEAL, settings].concat())["busbw_bytes_per_s"]),
         want,

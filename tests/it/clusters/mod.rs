@@ -3,6 +3,7 @@
 mod accept;
 mod calibrate;
 mod damage;
+mod formats;
 mod hosts;
 mod import;
 mod logs;

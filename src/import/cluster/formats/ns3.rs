@@ -1,4 +1,5 @@
-//! The topology text of HPCC's ns-3 simulator, which ASTRA-sim shares and SimAI extends.
+//! The topology text of HPCC's ns-3 simulator, which ASTRA-sim shares, and which SimAI and
+//! ns3-datacenter extend.
 //!
 //! It has a header of counts, a line of switch ids, and a line for each link:
 //! `from to rate delay error_rate`.
@@ -12,13 +13,41 @@ use crate::units::{Duration, Rate, Share};
 use std::collections::HashMap;
 
 pub(super) const FORMAT: Format = Format {
-    name: "SimAI, ASTRA-sim or HPCC topology",
-    recognises: is_header,
+    name: "an ns-3 topology (HPCC, ns3-datacenter, SimAI, ASTRA-sim)",
+    recognises: |source| has_links(source) || ends_before_links(source),
     read,
 };
 
 fn is_header(line: &str) -> bool {
-    pattern!(r"^\s*\d+(\s+\d+){2,}(\s+[A-Za-z][\w-]*)?\s*(#.*)?$").is_match(line)
+    pattern!(r"^\d+(\s+\d+){2,}(\s+[\d.e+]+)*(\s+[A-Za-z][\w-]*)?$").is_match(line)
+}
+
+/// Whether a line has two ids, a rate and a delay, with a unit on the rate or on the delay.
+pub(super) fn has_links(source: &Source) -> bool {
+    pattern!(concat!(
+        r"(?m)^[ \t]*\d+[ \t]+\d+[ \t]+\d[\d.e+]*",
+        r"( ?[A-Za-z]+(ps|/s)[ \t]+\d|[ \t]+\d[\d.e-]* ?[nuµm]?s[ \t]+\d)"
+    ))
+    .is_match(&source.text)
+}
+
+/// Whether the file is a topology that was cut off before its first whole link.
+fn ends_before_links(source: &Source) -> bool {
+    let starts_with_digit =
+        |(_, line): &(usize, &str)| line.starts_with(|c: char| c.is_ascii_digit());
+    let lines: Vec<_> = source
+        .uncommented_lines()
+        .filter(starts_with_digit)
+        .take(4)
+        .collect();
+    let is_known_header = |&(line, text): &(usize, &str)| {
+        Header::parse(line, text).is_ok_and(|header| {
+            header
+                .gpu_model
+                .is_none_or(|model| model.parse::<f64>().is_err())
+        })
+    };
+    lines.len() < 4 && lines.first().is_some_and(is_known_header)
 }
 
 struct Header<'a> {
@@ -57,11 +86,12 @@ struct Devices {
 
 fn read(source: &Source, options: &Options, notes: &mut Notes) -> Result<Part> {
     let mut lines = source
-        .lines()
-        .skip_while(|(_, line)| !is_header(line))
-        .map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim()))
-        .filter(|(_, line)| !line.is_empty());
-    let (line, text) = lines.next().unwrap_or_default();
+        .uncommented_lines()
+        .skip_while(|(_, line)| !is_header(line));
+    let Some((line, text)) = lines.next() else {
+        let message = "the links have no header above them; begin with `nodes switches links`";
+        return Err(source.fault(1, message));
+    };
     let header = Header::parse(line, text).map_err(|fault| source.fault(line, fault))?;
     let devices = Devices::read(source, &header, &mut lines)?;
     let count = header.links;
@@ -79,18 +109,21 @@ fn read(source: &Source, options: &Options, notes: &mut Notes) -> Result<Part> {
     if let Some(surplus) = lines.find_map(|(line, text)| Link::parse(line, text, usize::MAX).ok()) {
         let line = surplus.line;
         notes.push(format!(
-            "the header counts {count} links, so those from line {line} on are ignored, as in ns-3"
+            "the header counts {count} links, so the links from line {line} on are ignored, as in ns-3"
         ));
     }
     if options.gpu.is_none()
         && let Some(model) = header.gpu_model
     {
         notes.push(format!(
-            "the file's links are taken as they are; --gpu adds PCIe, compute and NCCL for its \
-             {model}s"
+            "only the file's links are modelled; --gpu adds the PCIe, compute and NCCL models \
+             of its {model} GPUs"
         ));
     }
-    let fabric = build(source, &header, &devices, &links, notes)?;
+    let mut fabric = build(source, &header, &devices, &links, notes)?;
+    if header.gpu_model.is_none() {
+        fabric.server = Server::of_plain_host(options);
+    }
     Ok(Part::Network(Network::Fabric(fabric)))
 }
 
@@ -103,34 +136,54 @@ impl<'a> Header<'a> {
     fn parse(line: usize, text: &'a str) -> Result<Self, String> {
         let words: Vec<&str> = text.split_whitespace().collect();
         let counts: Vec<usize> = words.iter().map_while(|word| word.parse().ok()).collect();
+        let of_hosts = |devices, switches, links| Self {
+            line,
+            devices,
+            gpus_per_server: 1,
+            nvswitches: 0,
+            switches,
+            links,
+            gpu_model: None,
+        };
+        // ns3-datacenter counts the ToR switches too. Its Reverie example then adds two link rates
+        // in b/s, which are larger than any count. The links repeat all that these fields say.
+        let is_rate = |word: &&str| {
+            word.parse()
+                .is_ok_and(|bits: f64| bits > MAX_DEVICES as f64)
+        };
+        let ends_in_rates = words.len() == 6 && words[4..].iter().all(is_rate);
         let header = match counts[..] {
-            [devices, switches, links] if words.len() == 3 => Self {
-                line,
-                devices,
-                gpus_per_server: 1,
-                nvswitches: 0,
-                switches,
-                links,
-                gpu_model: None,
-            },
-            [devices, gpus_per_server, nvswitches, switches, links] if words.len() == 6 => Self {
-                line,
-                devices,
-                gpus_per_server,
-                nvswitches,
-                switches,
-                links,
-                gpu_model: Some(words[5]),
-            },
+            [devices, switches, links] if words.len() == 3 => of_hosts(devices, switches, links),
+            [devices, switches, _, links, ..] if words.len() == 4 || ends_in_rates => {
+                of_hosts(devices, switches, links)
+            }
+            [devices, gpus_per_server, nvswitches, switches, links, ..] if words.len() == 6 => {
+                Self {
+                    line,
+                    devices,
+                    gpus_per_server,
+                    nvswitches,
+                    switches,
+                    links,
+                    gpu_model: Some(words[5]),
+                }
+            }
             _ => {
                 return Err(format!(
-                    "this header of {} fields is of no known dialect; write `nodes switches links` \
-                     (HPCC, ASTRA-sim) or `nodes gpus_per_server nvswitches switches links \
+                    "this header of {} fields is in no known dialect; write `nodes switches links` \
+                     (HPCC, ASTRA-sim), `nodes switches tors links` (ns3-datacenter) or \
+                     `nodes gpus_per_server nvswitches switches links \
                      gpu_type` (SimAI)",
                     words.len()
                 ));
             }
         };
+        let counts = [
+            header.devices,
+            header.nvswitches,
+            header.switches,
+            header.links,
+        ];
         if counts.iter().any(|&count| count > MAX_DEVICES) {
             return Err(format!(
                 "the header is past the limit of {MAX_DEVICES} devices or links"
@@ -143,8 +196,9 @@ impl<'a> Header<'a> {
         let makes_servers = endpoints > 0 && gpus <= MAX_PER_NODE && endpoints.is_multiple_of(gpus);
         if !makes_servers || header.links == 0 {
             return Err(format!(
-                "the header leaves {endpoints} endpoints, which make no linked servers of {gpus}; \
-                 check it"
+                "the header counts {endpoints} endpoints and {} links; a topology needs a link, \
+                 and a whole number of servers with {gpus} endpoints each, at most {MAX_PER_NODE}",
+                header.links
             ));
         }
         Ok(header)
@@ -204,7 +258,7 @@ impl Devices {
         })
     }
 
-    /// Where a cable to this device ends. An NVSwitch is no part of the fabric.
+    /// Where a cable to this device ends. An NVSwitch is not part of the fabric.
     fn end(&self, id: usize, gpus_per_server: usize) -> Option<End> {
         match self.by_id[id] {
             Device::Gpu(rank) => Some(End::Nic {
@@ -227,7 +281,7 @@ impl Link {
             pattern!(r"^(\d+)\s+(\d+)\s+(\S+(?:\s[A-Za-z/]+)?)\s+(\S+(?:\s\D?s)?)\s+(\S+)$");
         let Some(fields) = shape.captures(text) else {
             return Err(format!(
-                "`{}` is no link; write `from to rate delay error_rate`, such as \
+                "`{}` is not a link; write `from to rate delay error_rate`, such as \
                  `0 8 100Gbps 1us 0`",
                 excerpt(text)
             ));
@@ -249,10 +303,18 @@ impl Link {
         Ok(Self {
             line,
             ends: [from, to],
-            rate: fields[3].parse()?,
+            rate: rate(&fields[3])?,
             delay: fields[4].parse()?,
             loss: fields[5].parse()?,
         })
+    }
+}
+
+/// ns-3 reads a rate without a unit as bits per second.
+fn rate(text: &str) -> Result<Rate, String> {
+    match text.parse::<f64>() {
+        Ok(_) => format!("{text}bps").parse(),
+        Err(_) => text.parse(),
     }
 }
 
@@ -289,7 +351,6 @@ fn build(
         adapters: vec![String::new(); gpus],
     };
     Ok(Fabric {
-        block_sizes: Vec::new(),
         hosts: devices.gpu_ids.chunks(gpus).enumerate().map(host).collect(),
         switches: devices
             .switch_ids
@@ -298,8 +359,9 @@ fn build(
             .collect(),
         cables,
         server: Some(Server { gpus, scale_up }),
-        is_infiniband: false,
+        endpoint_ids: Some(devices.gpu_ids.clone()),
         is_from_simulator: true,
+        ..Fabric::default()
     })
 }
 
@@ -346,11 +408,15 @@ fn scale_up(
     }
     if rates.iter().any(|&own| own != rate.0) {
         notes.push(format!(
-            "assumed: every GPU has the slowest one's {rate} of NVLink, as nodes are alike"
+            "assumed: every GPU has the slowest GPU's {rate} of NVLink, since all nodes are identical"
         ));
     }
     if rate.0 == 0.0 {
         return Ok(None);
     }
-    Ok(Some(ScaleUpPort { rate, latency }))
+    Ok(Some(ScaleUpPort {
+        rate,
+        latency,
+        is_mesh: false,
+    }))
 }

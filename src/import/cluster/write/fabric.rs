@@ -2,7 +2,7 @@
 
 use super::page::{LinkKeys, Page, WIDTH, in_bits, quoted, unless_usual};
 use crate::error::{Error, Result};
-use crate::import::cluster::fabric::{Cable, End, Fabric, UniqueNames};
+use crate::import::cluster::fabric::{BuiltIn, Cable, End, Fabric, UniqueNames};
 use crate::import::cluster::{commonest, rails};
 use crate::import::{ranges, some_of};
 use crate::units::{Duration, Rate};
@@ -56,24 +56,34 @@ fn switch_name(name: &str) -> String {
 /// Writes the fabric of an import that has only a node file.
 pub(super) fn write_single_switch(page: &mut Page) {
     page.comment(
-        "No fabric file was given. With --nodes, such nodes share one switch that never blocks.",
+        "No fabric file was given. With --nodes, the nodes share one non-blocking switch.",
     );
     page.set("kind", quoted("switch"));
     page.set("nodes", 1);
 }
 
 /// Links at `nic_rate` leave their rate to `node.nic_bandwidth`, so that one key changes them all.
+/// With `may_choose_hosts`, a `[workload]` table keeps jobs off hosts that would fail or slow them.
 pub(super) fn write(
     page: &mut Page,
     fabric: &Fabric,
     cables: Vec<Cable>,
     nic_rate: Option<Rate>,
+    may_choose_hosts: bool,
 ) -> Result<()> {
     let names = Names::new(fabric);
     let cables = bundled(cables);
     let ring = fabric.ring_order();
-    let kind = if ring.is_some() { "ring" } else { "graph" };
+    let (kind, sides) = match &fabric.built_in {
+        Some(BuiltIn::Switch) => ("switch", None),
+        Some(BuiltIn::Torus(sides)) if sides.len() > 1 => ("torus", Some(sides)),
+        None if ring.is_none() => ("graph", None),
+        _ => ("ring", None),
+    };
     page.set("kind", quoted(kind));
+    if let Some(sides) = sides {
+        page.set("dimensions", format!("{sides:?}"));
+    }
     page.set("nodes", names.hosts.len());
     let usual_latency = commonest(cables.iter().filter_map(|cable| cable.latency));
     if let Some(latency) = usual_latency {
@@ -87,13 +97,17 @@ pub(super) fn write(
         write_hosts(page, &hosts);
     } else {
         write_hosts(page, &names.hosts);
+    }
+    if kind == "graph" {
         write_links(page, &cables, &names, nic_rate, usual_latency);
-        choose_hosts(page, fabric, &cables, &names.hosts);
+        if may_choose_hosts {
+            choose_hosts(page, fabric, &cables, &names.hosts);
+        }
     }
     write_losses(page, &cables, &names)
 }
 
-/// Sorts the cables, and makes parallel ones that are alike into one entry.
+/// Sorts the cables, and merges identical parallel cables into one entry.
 fn bundled(mut cables: Vec<Cable>) -> Vec<Cable> {
     cables.sort_by_key(|cable| cable.ends);
     let mut bundles: Vec<Cable> = Vec::new();
@@ -108,10 +122,18 @@ fn bundled(mut cables: Vec<Cable>) -> Vec<Cable> {
     bundles
 }
 
+/// Writes nothing if every host has its default name.
 fn write_hosts(page: &mut Page, hosts: &[String]) {
     // Each name comes with two quotes, a comma and a space.
     const PUNCTUATION: usize = 4;
     const MARGINS: usize = 4;
+    if hosts
+        .iter()
+        .enumerate()
+        .all(|(index, host)| *host == format!("node{index}"))
+    {
+        return;
+    }
     let widest = hosts.iter().map(String::len).max().unwrap_or(0) + PUNCTUATION;
     let per_line = ((WIDTH - MARGINS) / widest).max(1);
     page.line("hosts = [");
@@ -175,11 +197,13 @@ fn choose_hosts(page: &mut Page, fabric: &Fabric, cables: &[Cable], names: &[Str
     let mut left_out = Vec::new();
     if !short_of_nics.is_empty() {
         let list = listed(&short_of_nics);
-        left_out.push(format!("those with under {usual} cabled NICs ({list})"));
+        left_out.push(format!(
+            "the hosts with fewer than {usual} cabled NICs ({list})"
+        ));
     }
     if !separate.is_empty() {
         let list = listed(&separate);
-        left_out.push(format!("those on a separate network ({list})"));
+        left_out.push(format!("the hosts on a separate network ({list})"));
     }
     page.line("\n[workload]");
     page.assume(format!(
@@ -202,7 +226,7 @@ fn cabled_nics(hosts: usize, cables: &[Cable]) -> Vec<usize> {
     nics
 }
 
-/// Writes one impairment if all cables lose alike, and otherwise one for each lossy link.
+/// Writes one impairment if all cables have the same loss rate, and otherwise one for each lossy link.
 fn write_losses(page: &mut Page, cables: &[Cable], names: &Names) -> Result<()> {
     let is_uniform = cables.iter().all(|cable| cable.loss == cables[0].loss);
     let mut lossy: Vec<&Cable> = cables.iter().filter(|cable| cable.loss.0 > 0.0).collect();

@@ -1,13 +1,15 @@
 //! The scenario's text: what the files say, what the flags say, and what is assumed.
 
 mod fabric;
+mod flows;
 mod node;
 mod page;
 
 use super::fabric::{Cable, End, Fabric};
 use super::node::Node;
-use super::{Gpu, Imported, MAX_DEVICES, Notes, Options, commonest, rails};
+use super::{Gpu, Imported, MAX_DEVICES, Notes, Options, commonest, gpus_without_file, rails};
 use crate::error::{Error, Result};
+use crate::import::workloads::flow_list::FlowList;
 use crate::units::Rate;
 use page::{Page, in_bits, quoted};
 
@@ -19,6 +21,7 @@ pub(super) fn scenario(
     origins: &[String],
     node: Option<&Node>,
     fabric: Option<&Fabric>,
+    flows: Option<&FlowList>,
     options: &Options,
     mut notes: Notes,
 ) -> Result<Imported> {
@@ -43,24 +46,32 @@ pub(super) fn scenario(
 
     page.line("\n[node]");
     write_nic_rate(&mut page, node, gpu, cabled_rate, options);
-    let devices_per_node = match node {
-        Some(node) => node::write_described(&mut page, node, gpu.unwrap_or(node.model.gpu)),
+    let (gpus, nics) = match node {
+        Some(node) => {
+            node::write_described(&mut page, node, gpu.unwrap_or(node.model.gpu));
+            (node.gpus.len(), node.nics.len())
+        }
         None => {
             let server = fabric.and_then(|fabric| fabric.server.as_ref());
-            node::write_undescribed(&mut page, server, nics, options)
+            let gpus = server.map_or(gpus_without_file(options), |server| server.gpus);
+            node::write_undescribed(&mut page, server, gpus, nics, options);
+            (gpus, nics)
         }
     };
 
     page.line("\n[fabric]");
     match fabric {
-        Some(fabric) if fabric.hosts.len() * devices_per_node > MAX_DEVICES => {
+        Some(fabric) if fabric.hosts.len() * gpus.max(nics) > MAX_DEVICES => {
             return Err(Error::input(format!(
-                "that is past the limit of {MAX_DEVICES} GPUs or NICs in a cluster"
+                "the cluster is past the limit of {MAX_DEVICES} GPUs or NICs; import fewer hosts"
             )));
         }
         Some(fabric) => {
             write_blocks(&mut page, &fabric.block_sizes, gpu);
-            fabric::write(&mut page, fabric, cables, cabled_rate)?;
+            fabric::write(&mut page, fabric, cables, cabled_rate, flows.is_none())?;
+            if let Some(flows) = flows {
+                flows::write(&mut page, flows, fabric, gpus)?;
+            }
         }
         None => fabric::write_single_switch(&mut page),
     }
@@ -119,7 +130,7 @@ fn note_guessed_gpu(page: &mut Page, node: Option<&Node>, options: &Options) {
     {
         let preset = node.model.gpu.preset;
         page.assume(format!(
-            "{preset} GPUs, going by {clue}; --gpu names the model"
+            "{preset} GPUs, judging by {clue}; --gpu names the model"
         ));
     }
 }
@@ -143,7 +154,8 @@ fn write_includes(page: &mut Page, gpu: Option<&Gpu>, fabric: Option<&Fabric>, o
     }
 }
 
-/// The flag wins over the fabric file, that over the node file, and that over the GPU's preset.
+/// The rate comes from the first that gives one: the flag, the fabric file, the node file, or the
+/// GPU's preset.
 fn write_nic_rate(
     page: &mut Page,
     node: Option<&Node>,
@@ -160,7 +172,7 @@ fn write_nic_rate(
         && cabled != own
     {
         page.assume(format!(
-            "the fabric file's {} is right for the NICs, and the node file's {} is not",
+            "the NICs run at the fabric file's {}, although the node file says {}",
             cabled.in_bits(),
             own.in_bits()
         ));

@@ -3,7 +3,7 @@
 use super::page::{LinkKeys, Page, in_bytes, quoted, unless_usual};
 use crate::import::cluster::fabric::Server;
 use crate::import::cluster::node::{Node, PcieLink, ScaleUp};
-use crate::import::cluster::{Gpu, Options, commonest, gpus_without_file};
+use crate::import::cluster::{Gpu, Options, commonest};
 use crate::units::Rate;
 
 /// Parallel NVLinks or xGMI links between two named devices.
@@ -13,8 +13,8 @@ struct ScaleUpLink {
     count: u32,
 }
 
-/// Writes the node of a node file. Returns the larger of its GPU and NIC counts.
-pub(super) fn write_described(page: &mut Page, node: &Node, gpu: &Gpu) -> usize {
+/// Writes the node of a node file.
+pub(super) fn write_described(page: &mut Page, node: &Node, gpu: &Gpu) {
     page.set("gpus", node.gpus.len());
     let nic_names: Vec<String> = node
         .nics
@@ -51,7 +51,6 @@ pub(super) fn write_described(page: &mut Page, node: &Node, gpu: &Gpu) -> usize 
         page.link(&link.from, &link.to, keys);
     }
     page.line("]");
-    node.gpus.len().max(node.nics.len())
 }
 
 /// Sets the rate that most PCIe links have, and returns it.
@@ -126,14 +125,14 @@ fn scale_up_links(scale_up: &ScaleUp) -> Vec<ScaleUpLink> {
     }
 }
 
-/// Writes a node that no node file describes. Returns the larger of its GPU and NIC counts.
+/// Writes a node that no node file describes.
 pub(super) fn write_undescribed(
     page: &mut Page,
     server: Option<&Server>,
+    gpus: usize,
     nics: usize,
     options: &Options,
-) -> usize {
-    let gpus = server.map_or(gpus_without_file(options), |server| server.gpus);
+) {
     if server.is_none() && options.gpus.is_none() {
         let what = if gpus == 1 {
             "each host is one GPU".to_owned()
@@ -144,15 +143,17 @@ pub(super) fn write_undescribed(
     }
     if server.is_none() && gpus > 1 && options.gpu.is_none() {
         page.assume(
-            "links inside a host cost nothing; --gpu names a model, and with it their rates",
+            "links inside a host have unlimited bandwidth; --gpu names a GPU model, which sets their rates",
         );
     }
     page.set("gpus", gpus);
     page.set("nics", nics);
     if let Some(scale_up) = server.and_then(|server| server.scale_up.as_ref()) {
-        page.set("scale_up", quoted("switch"));
+        page.set(
+            "scale_up",
+            quoted(if scale_up.is_mesh { "mesh" } else { "switch" }),
+        );
         page.set("scale_up_bandwidth", in_bytes(scale_up.rate));
         page.set("scale_up_latency", quoted(&scale_up.latency.spelling()));
     }
-    gpus.max(nics)
 }

@@ -13,15 +13,15 @@ use crate::units::Rate;
 use xml::{Element, child, children};
 
 pub(super) const FORMAT: Format = Format {
-    name: "NCCL topology XML",
-    recognises: |line| pattern!(r"<system[\s>]|<system$").is_match(line),
+    name: "an NCCL topology XML",
+    recognises: |source| pattern!(r"<system([\s>]|$)").is_match(&source.text),
     read,
 };
 
 /// PCI classes, without the programming interface.
 const GPU_CLASSES: [&str; 4] = ["0x0300", "0x0302", "0x0380", "0x1200"];
 const NETWORK_CLASS: &str = "0x02";
-/// A larger count of links side by side is cut to this, so that sums of counts cannot overflow.
+/// A larger count of parallel links is clamped to this, so that sums of counts cannot overflow.
 const MAX_PARALLEL_LINKS: u32 = 1000;
 
 fn read(source: &Source, _: &Options, notes: &mut Notes) -> Result<Part> {
@@ -196,7 +196,7 @@ impl<'a> Walk<'a> {
             Some(64.0) => generation("gen6"),
             _ => {
                 let speed = excerpt(speed);
-                let message = format!("`{speed}` is no PCIe speed; write 2.5 to 64 GT/s");
+                let message = format!("`{speed}` is not a PCIe speed; write 2.5 to 64 GT/s");
                 return Err(xml::fault(self.source, pci, message));
             }
         };
@@ -239,7 +239,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// GPUDirect is on unless the file turns it off for a GPU, or lists NICs and does so for them all.
+/// GPUDirect is on unless the file turns it off for a GPU, or for all of the NICs that it lists.
 fn has_gpudirect(root: Element<'_>) -> bool {
     let all = |name| {
         root.descendants()

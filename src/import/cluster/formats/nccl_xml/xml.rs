@@ -60,7 +60,7 @@ pub(super) fn parse<'a>(source: &Source, xml: &'a str) -> Result<Document<'a>> {
             UnclosedRootNode | UnexpectedEndOfStream => source.last_line(),
             _ => error.pos().row as usize,
         };
-        let message = format!("this is not whole XML ({error}); is the file cut off?");
+        let message = format!("the XML is malformed ({error}); is the file cut off?");
         source.fault(line, message)
     })
 }

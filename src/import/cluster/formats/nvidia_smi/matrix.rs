@@ -120,7 +120,7 @@ impl Matrix {
             let Some(path) = Path::parse(word).filter(|&path| self.allows(path, row, column))
             else {
                 return Err(format!(
-                    "`{}` cannot stand under {other}; cells are X, NV#, PIX, PXB, PHB, NODE or SYS",
+                    "`{}` is not valid in column {other}; cells are X, NV#, PIX, PXB, PHB, NODE or SYS",
                     excerpt(word)
                 ));
             };

@@ -1,5 +1,5 @@
-//! The matrix that `nvidia-smi topo -m` prints. For each pair of GPUs and NICs, it names the widest
-//! thing between them.
+//! The matrix that `nvidia-smi topo -m` prints. For each pair of GPUs and NICs, it names the kind
+//! of path between them.
 
 mod matrix;
 
@@ -13,8 +13,8 @@ use matrix::{Matrix, Path, is_header};
 use petgraph::unionfind::UnionFind;
 
 pub(super) const FORMAT: Format = Format {
-    name: "nvidia-smi topo -m",
-    recognises: is_header,
+    name: "the output of nvidia-smi topo -m",
+    recognises: |source| source.text.lines().any(is_header),
     read,
 };
 
@@ -87,7 +87,7 @@ fn scale_up(matrix: &Matrix, options: &Options, notes: &mut Notes) -> ScaleUp {
     if gpus > 2 && options.gpu.is_none() && is_uniform {
         let count = pairs[0].links;
         notes.push(format!(
-            "assumed: NV{count} is {count} links for each pair, with no NVSwitch; --gpu settles it"
+            "assumed: NV{count} is {count} links for each pair, with no NVSwitch; --gpu names the model, which decides this"
         ));
     }
     pairs.retain(|pair| pair.links > 0);
@@ -184,7 +184,7 @@ fn groups_within(matrix: &Matrix, reach: Path) -> Vec<usize> {
 /// A label for each device's socket. Between GPUs that NVLink joins, only their CPU cores show it.
 ///
 /// Virtual machines and some BIOS settings print `SYS` between any two PCIe switches, which would
-/// make a socket of each. So where some NIC is beside a GPU, the cores have the last word.
+/// make a socket of each. So where some NIC is beside a GPU, the GPUs' core lists decide.
 fn socket_groups(matrix: &Matrix) -> Vec<usize> {
     let mut sockets = groups_within(matrix, Path::OneCpu);
     let nics = matrix.gpus..matrix.names.len();
@@ -213,7 +213,8 @@ fn socket_groups(matrix: &Matrix) -> Vec<usize> {
         }
     }
 
-    // The NICs that are on no GPU's socket share one. If NCCL has better ones, any will do.
+    // The NICs that are on no GPU's socket share one. If NCCL has nearer NICs, the choice of
+    // socket does not matter.
     let mut spare_socket = sockets.first().copied().filter(|_| has_near_nics);
     for nic in nics {
         if !sockets[..matrix.gpus].contains(&sockets[nic]) {

@@ -1,6 +1,6 @@
 //! The lines of `topology.conf`, and of what `scontrol show topology` prints.
 
-use super::{Entry, names};
+use super::{Entry, EntryKind, names};
 use crate::error::Result;
 use crate::import::cluster::MAX_DEVICES;
 use crate::import::source::{Source, excerpt, pattern};
@@ -12,8 +12,9 @@ struct Statement {
 }
 
 pub(super) fn entries(source: &Source) -> Result<Vec<Entry>> {
-    // Settings of no use here, code fences and shell prompts are skipped.
-    let skipped = pattern!(r"(?i)^(blocksizes|aggregatedblock)\s*=|^```|^\S*[$>]$");
+    // Settings that only the scheduler uses, code fences and shell prompts are skipped.
+    let skipped =
+        pattern!(r"(?i)^(blocksizes|aggregatedblock)\s*=|\sPlacementDims=|^```|^\S*[$>]$");
     let directive = pattern!(r"(?i)^(\w+\s*=|include\s)");
     let mut entries = Vec::new();
     let mut room = MAX_DEVICES;
@@ -80,25 +81,44 @@ fn entry(statement: &Statement, room: &mut usize) -> Result<Entry, String> {
         let value = if value == "(null)" { "" } else { value };
         let may_be_name = index == 0 && !value.contains(char::is_whitespace);
         match key[1].to_lowercase().as_str() {
-            word @ ("switchname" | "blockname") if may_be_name => {
+            word @ ("switchname" | "blockname" | "ringname" | "torusname") if may_be_name => {
                 entry.name = value.to_owned();
-                entry.is_block = word == "blockname";
+                entry.kind = match word {
+                    "switchname" => EntryKind::Switch,
+                    "blockname" => EntryKind::Block,
+                    "ringname" => EntryKind::Ring,
+                    _ => EntryKind::Torus,
+                };
             }
+            "dims" if entry.kind == EntryKind::Torus => entry.sides = sides(value),
             "nodes" => entry.nodes.extend(names(value, room)?),
-            "switches" => entry.switches.extend(names(value, room)?),
-            "linkspeed" | "level" | "blockindex" | "blocksize" => {}
+            "switches" if !matches!(entry.kind, EntryKind::Ring | EntryKind::Torus) => {
+                entry.switches.extend(names(value, room)?)
+            }
+            "linkspeed" | "level" | "blockindex" | "blocksize" | "ringsize" => {}
             _ => {
                 let part = excerpt(&text[key.get_match().start()..end]);
                 return Err(format!(
-                    "cannot read `{part}`; write SwitchName=NAME, then Nodes=LIST or Switches=LIST"
+                    "cannot read `{part}`; write SwitchName, BlockName or RingName, then Nodes=LIST; a \
+                     switch may have Switches=LIST"
                 ));
             }
         }
     }
-    let is_empty_switch = !entry.is_block && entry.nodes.is_empty() && entry.switches.is_empty();
+    if entry.kind == EntryKind::Torus && entry.sides.is_none() {
+        return Err("a torus needs its three sides, such as Dims=4x4x2".to_owned());
+    }
+    let is_empty_switch =
+        entry.kind == EntryKind::Switch && entry.nodes.is_empty() && entry.switches.is_empty();
     if entry.name.is_empty() || is_empty_switch {
-        let message = "a switch needs its SwitchName, and Nodes or Switches; is the line cut off?";
+        let message = "the line needs a name, and Nodes or Switches; is the line cut off?";
         return Err(message.to_owned());
     }
     Ok(entry)
+}
+
+/// Reads the sides of a torus, such as `4x4x2`.
+fn sides(text: &str) -> Option<[usize; 3]> {
+    let sides: Option<Vec<usize>> = text.split('x').map(|side| side.parse().ok()).collect();
+    sides?.try_into().ok()
 }

@@ -1,51 +1,82 @@
-//! Slurm's description of a fabric, as a tree or as blocks.
+//! Slurm's description of a fabric, as a tree, blocks, rings or tori.
 
 mod conf;
+mod direct;
 mod yaml;
 
-use super::Format;
+use super::{Format, astra_sim};
 use crate::error::Result;
 use crate::import::cluster::tree::{Member, Tree};
 use crate::import::cluster::{Network, Notes, Part, hostlist};
 use crate::import::source::{Source, excerpt, pattern};
+use direct::Torus;
 use petgraph::{algo::toposort, graphmap::DiGraphMap};
 use std::collections::HashMap;
 
 pub(super) const CONF: Format = Format {
-    name: "Slurm topology.conf",
-    recognises: |line| pattern!(r"(?i)^\s*(switch|block)name\s*=").is_match(line),
+    name: "a Slurm topology.conf",
+    recognises: |source| {
+        pattern!(r"(?mi)^\s*(switch|block|ring|torus)name\s*=").is_match(&source.text)
+    },
     read: |source, _, notes| network(source, conf::entries(source)?, notes),
 };
 
 pub(super) const YAML: Format = Format {
-    name: "Slurm topology.yaml",
-    recognises: |line| pattern!(r"^\s*(-\s+)?topology\s*:\s*\S").is_match(line),
-    read: |source, _, notes| network(source, yaml::entries(source, notes)?, notes),
+    name: "a Slurm topology.yaml",
+    recognises: |source| {
+        pattern!(r"(?m)^\s*(-\s+(\{\s*)?topology|cluster_default|toruses)\s*:")
+            .is_match(&source.text)
+            && !astra_sim::is_network(source)
+    },
+    read: |source, _, notes| yaml::read(source, notes),
 };
 
-/// A switch or a block.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum EntryKind {
+    #[default]
+    Switch,
+    Block,
+    Ring,
+    /// A torus as `scontrol show topology` prints it.
+    Torus,
+}
+
 #[derive(Default)]
 struct Entry {
     line: usize,
     name: String,
-    is_block: bool,
+    kind: EntryKind,
+    /// The sides of a torus.
+    sides: Option<[usize; 3]>,
     nodes: Vec<String>,
     switches: Vec<String>,
 }
 
-/// There is at least one entry.
 fn network(source: &Source, mut entries: Vec<Entry>, notes: &mut Notes) -> Result<Part> {
-    if let Some(odd) = entries
-        .iter()
-        .find(|entry| entry.is_block != entries[0].is_block)
-    {
-        let message = "blocks and switches are mixed; keep one of the two topologies";
+    let Some(kind) = entries.first().map(|entry| entry.kind) else {
+        let message = "no line defines a switch, block, ring or torus; is the file cut off?";
+        return Err(source.fault(source.last_line(), message));
+    };
+    if let Some(odd) = entries.iter().find(|entry| entry.kind != kind) {
+        let message = "switches, blocks, rings and tori cannot be mixed; keep one kind of topology";
         return Err(source.fault(odd.line, message));
+    }
+    if kind == EntryKind::Torus {
+        let note = "assumed: nodes fill each torus in the listed order, x first; scontrol sorts \
+                    them, so import topology.yaml if its order differs";
+        notes.push(note.to_owned());
+    }
+    if matches!(kind, EntryKind::Ring | EntryKind::Torus) {
+        let torus = |entry: Entry| match entry.sides {
+            Some(sides) => Torus::full(entry.line, sides, entry.nodes),
+            None => Torus::ring(entry.line, entry.nodes),
+        };
+        return direct::network(source, &entries.into_iter().map(torus).collect::<Vec<_>>());
     }
     if source.text.to_lowercase().contains("linkspeed") {
         notes.push("LinkSpeed is ignored: Slurm gives it no unit, and does not use it".to_owned());
     }
-    let has_blocks = entries[0].is_block;
+    let has_blocks = kind == EntryKind::Block;
     if entries.len() > 1 && has_blocks {
         notes.push("assumed: each block is a leaf switch, and one spine joins them".to_owned());
         let switches = entries.iter().map(|block| block.name.clone()).collect();
@@ -86,7 +117,8 @@ fn tree(source: &Source, entries: &[Entry], has_blocks: bool) -> Result<Tree> {
     let upwards = switch_graph(source, entries)?;
     let bottom_up = toposort(&upwards, None).map_err(|cycle| {
         let Entry { name, line, .. } = &entries[cycle.node_id()];
-        let message = format!("`{name}` is below itself; list under a switch only those below it");
+        let message =
+            format!("`{name}` is below itself; list under a switch only the switches below it");
         source.fault(*line, message)
     })?;
     let hosts = hosts(entries);

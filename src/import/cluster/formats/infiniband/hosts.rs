@@ -12,7 +12,7 @@ pub(super) struct FoundHost<'a> {
 
 pub(super) struct Adapter<'a> {
     pub(super) name: &'a str,
-    /// Its index in the records.
+    /// The adapter's index in the records.
     pub(super) device: usize,
 }
 
@@ -21,7 +21,7 @@ pub(super) struct Adapter<'a> {
 struct HostKey {
     is_unnamed: bool,
     name: Vec<(usize, Vec<u8>)>,
-    /// How many other hosts of this name came before it.
+    /// How many other hosts of this name came before this host.
     namesakes: usize,
 }
 
@@ -69,14 +69,14 @@ pub(super) fn group<'a>(
     }
     if unnamed > 0 {
         notes.push(format!(
-            "assumed: each of {unnamed} adapters with no host name is a host; rdma-ndd names them"
+            "assumed: each of {unnamed} adapters with no host name is a separate host; run rdma-ndd on the hosts to name their adapters"
         ));
     }
     if !repeated_names.is_empty() {
         repeated_names.dedup();
         let names = some_of(repeated_names);
         notes.push(format!(
-            "assumed: several hosts are called {names}, as adapter names repeat"
+            "assumed: several hosts are called {names}, since the same adapter name appears more than once"
         ));
     }
     for host in hosts.values_mut() {

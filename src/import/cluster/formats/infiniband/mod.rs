@@ -1,8 +1,11 @@
-//! An InfiniBand subnet as `ibnetdiscover` finds it.
+//! An InfiniBand subnet as `ibnetdiscover` or `iblinkinfo` prints it.
 
 mod hosts;
+mod iblinkinfo;
+mod ibnetdiscover;
 mod links;
 mod records;
+mod speeds;
 
 use super::Format;
 use crate::error::{Error, Result};
@@ -14,14 +17,27 @@ use links::Link;
 use records::{Device, Kind, Records};
 use std::collections::{BTreeSet, HashMap};
 
-pub(super) const FORMAT: Format = Format {
-    name: "ibnetdiscover",
-    recognises: |line| records::record_start().is_match(line) || records::port_row().is_match(line),
-    read,
+pub(super) const IBNETDISCOVER: Format = Format {
+    name: "the output of ibnetdiscover",
+    recognises: ibnetdiscover::is_output,
+    read: |source, options, notes| subnet(source, ibnetdiscover::read(source)?, options, notes),
 };
 
-fn read(source: &Source, options: &Options, notes: &mut Notes) -> Result<Part> {
-    let mut records = records::read(source)?;
+pub(super) const IBLINKINFO: Format = Format {
+    name: "the output of iblinkinfo",
+    recognises: iblinkinfo::is_output,
+    read: |source, options, notes| subnet(source, iblinkinfo::read(source, notes)?, options, notes),
+};
+
+/// The most faulty links that each get a note of their own.
+const MAX_NAMED_FAULTS: usize = 100;
+
+fn subnet(
+    source: &Source,
+    mut records: Records,
+    options: &Options,
+    notes: &mut Notes,
+) -> Result<Part> {
     drop_unused_cables(&mut records);
     refuse_missing_records(source, &records.devices)?;
     let links = links::pair_reports(source, &records, notes)?;
@@ -30,18 +46,18 @@ fn read(source: &Source, options: &Options, notes: &mut Notes) -> Result<Part> {
     let adapters = cabled_devices(devices, &links, Kind::Adapter);
     let hosts = hosts::group(devices, &adapters, &options.adapters, notes);
     check_hosts(source, &hosts, options)?;
-    let fabric = build(devices, &hosts, &links);
+    let fabric = build(devices, &hosts, &links, notes);
     note_odd_rates(&fabric, notes);
     Ok(Part::Network(Network::Fabric(fabric)))
 }
 
 /// SHARP's aggregation nodes sit inside the switches, and routers lead out of the subnet.
 fn is_left_out(device: &Device) -> bool {
-    device.kind == Some(Kind::Router)
-        || device
-            .description
-            .to_lowercase()
-            .contains("aggregation node")
+    device.kind == Some(Kind::Router) || is_aggregation_node(&device.description)
+}
+
+fn is_aggregation_node(description: &str) -> bool {
+    description.to_lowercase().contains("aggregation node")
 }
 
 /// Drops loopback cables, and those to devices that are left out.
@@ -68,7 +84,10 @@ fn refuse_missing_records(source: &Source, devices: &[Device]) -> Result<()> {
 
 /// The indices of the devices of one kind that have a cable, in rising order.
 fn cabled_devices(devices: &[Device], links: &[Link], kind: Kind) -> Vec<usize> {
-    let cabled: BTreeSet<usize> = links.iter().flat_map(|link| link.devices).collect();
+    let cabled: BTreeSet<usize> = links
+        .iter()
+        .flat_map(|link| link.ports.map(|port| port.device))
+        .collect();
     cabled
         .into_iter()
         .filter(|&index| devices[index].kind == Some(kind))
@@ -93,7 +112,7 @@ fn check_hosts(source: &Source, hosts: &[FoundHost<'_>], options: &Options) -> R
     Ok(())
 }
 
-fn build(devices: &[Device], hosts: &[FoundHost<'_>], links: &[Link]) -> Fabric {
+fn build(devices: &[Device], hosts: &[FoundHost<'_>], links: &[Link], notes: &mut Notes) -> Fabric {
     let mut fabric = Fabric {
         is_infiniband: true,
         ..Fabric::default()
@@ -111,27 +130,58 @@ fn build(devices: &[Device], hosts: &[FoundHost<'_>], links: &[Link]) -> Fabric 
     let mut switches = cabled_devices(devices, links, Kind::Switch);
     switches.sort_by_cached_key(|&index| {
         let device = &devices[index];
-        (natural_key(&switch_name(device)), &device.id)
+        (natural_key(&device_name(device)), &device.id)
     });
     for index in switches {
         ends.insert(index, End::Switch(fabric.switches.len()));
-        fabric.switches.push(switch_name(&devices[index]));
+        fabric.switches.push(device_name(&devices[index]));
     }
     // An adapter that the user did not ask for has no end, so its cable is left out.
     let cable = |link: &Link| {
-        let from = *ends.get(&link.devices[0])?;
-        let to = *ends.get(&link.devices[1])?;
+        let from = *ends.get(&link.ports[0].device)?;
+        let to = *ends.get(&link.ports[1].device)?;
         Some(Cable {
             rate: link.rate,
             ..Cable::new(from, to)
         })
     };
     fabric.cables = links.iter().filter_map(cable).collect();
+    note_faults(
+        devices,
+        links.iter().filter(|link| cable(link).is_some()),
+        notes,
+    );
     fabric
 }
 
+/// Names the links that the dump itself marks as degraded.
+fn note_faults<'a>(devices: &[Device], links: impl Iterator<Item = &'a Link>, notes: &mut Notes) {
+    let mut faults = links.filter_map(|link| {
+        let fault = link.fault.as_ref()?;
+        let [from, to] = link.ports.map(|port| {
+            format!(
+                "{} port {}",
+                device_name(&devices[port.device]),
+                port.number
+            )
+        });
+        let rate = link
+            .rate
+            .map_or("the NIC rate".to_owned(), |rate| rate.in_bits());
+        Some(format!(
+            "the link from {from} to {to} {fault}; the scenario has this link at {rate}"
+        ))
+    });
+    notes.extend(faults.by_ref().take(MAX_NAMED_FAULTS));
+    if let more @ 1.. = faults.count() {
+        notes.push(format!(
+            "{more} more links are degraded; search the file for `Could be`, `Init` and `Armed`"
+        ));
+    }
+}
+
 /// `leaf-1` for `MF0;leaf-1:MQM9700/U1`, and `core-L01` for a chassis's `MF0;core:MCS8500/L01/U1`.
-fn switch_name(device: &Device) -> String {
+fn device_name(device: &Device) -> String {
     let description = &device.description;
     if let Some(parts) = pattern!(r"^MF\d+;([^:]+):[^/]*(.*?)(?:/U1)?$").captures(description) {
         format!("{}{}", &parts[1], parts[2].replace('/', "-"))
@@ -180,8 +230,8 @@ fn note_slow_cables(fabric: &Fabric, cables: &[&Cable], notes: &mut Notes) {
     if !slow.is_empty() {
         let usual = usual.in_bits();
         notes.push(format!(
-            "slower than the usual {usual}, and kept so, which `accept` will take as designed: \
-             {slow}"
+            "these links are slower than the usual {usual}: {slow}; the scenario keeps their rates, \
+             so `accept` will treat those rates as the design"
         ));
     }
 }

@@ -7,9 +7,10 @@ use crate::import::source::{Source, some_of};
 use crate::units::Rate;
 use std::collections::{BTreeMap, HashMap};
 
-/// A cable between two devices, which are indices into the records.
+/// A cable between two ports.
 pub(super) struct Link {
-    pub(super) devices: [usize; 2],
+    pub(super) ports: [Port; 2],
+    pub(super) fault: Option<String>,
     /// The lower of the rates that its ends report.
     pub(super) rate: Option<Rate>,
 }
@@ -33,8 +34,8 @@ pub(super) fn pair_reports(
     let mut disputed_lines = Vec::new();
     for reports in by_cable.values() {
         let first = reports[0];
-        // A port that went down while the subnet was scanned is listed from one end. So is one
-        // whose record is cut short, which can only be the last.
+        // A port that went down while the subnet was scanned is listed from one end. So is a
+        // port whose record is cut short, which can only be the last record.
         if reports.len() == 1
             && let Some(last_record) = records.last_record
         {
@@ -50,8 +51,11 @@ pub(super) fn pair_reports(
         if reports.iter().any(|report| report.rate != rate) {
             disputed_lines.push(first.line);
         }
-        let devices = [first.near.device, first.far.device];
-        links.push(Link { devices, rate });
+        links.push(Link {
+            ports: [first.near, first.far],
+            fault: reports.iter().find_map(|report| report.fault.clone()),
+            rate,
+        });
     }
     if !one_sided_lines.is_empty() {
         let lines = some_of(one_sided_lines);

@@ -185,10 +185,10 @@ fn other(source: &Source) -> Option<Other> {
         .into_iter()
         .find(|(mark, _)| mark.is_match(&source.text));
     let is_table_of = |row: &regex::Regex| {
-        let rows = source
-            .uncommented_lines()
-            .filter(|(_, line)| row.is_match(line));
-        rows.count() * 2 > source.uncommented_lines().count().max(2)
+        let lines = || source.uncommented_lines();
+        let rows = lines().filter(|(_, line)| row.is_match(line)).count();
+        // Up to a quarter of the lines may be titles.
+        rows > 1 && 4 * rows >= 3 * lines().count()
     };
     if let Some((_, other)) = marked {
         Some(other)

@@ -63,6 +63,11 @@ impl Source {
     }
 }
 
+/// Whether a line is a code fence or an empty shell prompt, as is often pasted below a file.
+pub(super) fn is_fence_or_prompt(line: &str) -> bool {
+    pattern!(r"^```|^\S*[$>]$").is_match(line)
+}
+
 /// Enough of a line or word to recognise it in a message.
 pub(super) fn excerpt(text: &str) -> String {
     const LONGEST: usize = 60;

@@ -40,7 +40,7 @@ pub(crate) fn is_trace_list(source: &Source) -> bool {
     let [count, ids, ref rest @ ..] = lines[..] else {
         return false;
     };
-    let ids: Result<BTreeSet<usize>, String> = ids.split_whitespace().map(whole).collect();
+    let ids: Result<Vec<usize>, String> = ids.split_whitespace().map(whole).collect();
     let has_more_data = rest
         .iter()
         .any(|line| line.starts_with(|c: char| c.is_ascii_digit()));

@@ -2,7 +2,7 @@
 
 use super::flow_list::{self, Flow, FlowList, MAX_ENDPOINTS, whole};
 use crate::error::Result;
-use crate::import::source::{Source, excerpt, pattern};
+use crate::import::source::{Source, excerpt, is_fence_or_prompt, pattern};
 use crate::units::Bytes;
 use petgraph::{algo::toposort, graphmap::DiGraphMap};
 use std::collections::{BTreeMap, BTreeSet};
@@ -120,7 +120,7 @@ impl Matrix {
             }
             // A title or a prompt may stand above the data, and a code fence or a prompt below.
             _ if self.nodes.is_none() => {}
-            [mark] if pattern!(r"^```$|[$>]$").is_match(mark) => {}
+            [mark] if is_fence_or_prompt(mark) => {}
             _ => {
                 return Err(format!(
                     "cannot read `{}`; write a connection such as `0->1 start 0 size 5000`",

@@ -80,7 +80,7 @@ fn astra_sims_bandwidth_is_in_gib_for_each_link() {
 #[test]
 fn astra_sims_first_dimension_is_the_node_unless_it_forwards() {
     let servers = import(&["astra.yml"], &[]);
-    assert_eq!(counts(&servers), [3, 12, 12, 4, 12]);
+    assert_eq!(counts(&servers), [3, 12, 12, 1, 12]);
     assert_near(flow_seconds(&servers, 0, 3, 1 << 30), 1.0 / 64.0, 0.01);
     assert_near(flow_seconds(&servers, 0, 4, 1 << 30), 1.0 / 8.0, 0.01);
     assert_near(flow_seconds(&servers, 0, 5, 1 << 30), 1.0 / 8.0, 0.01);
@@ -101,7 +101,7 @@ fn astra_sims_first_dimension_is_the_node_unless_it_forwards() {
 #[test]
 fn slurms_rings_are_rings_and_jobs_run_on_the_largest() {
     for text in [
-        "RingName=r Nodes=n[1-5] RingSize=5\n",
+        "RingName=r Nodes=n[1-5] RingSize=5\nRingName=spare RingSize=0\n",
         "- topology: t\n  ring:\n    rings:\n      - ring: r\n        nodes: n[1-5]\n",
     ] {
         assert_eq!(counts(&import_text(text, &[])), [5, 5, 5, 0, 5]);

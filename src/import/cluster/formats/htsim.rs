@@ -4,10 +4,10 @@
 //! switches (tier 0) up. A tier's speed, latency and `Bundle` are those of the links below it.
 
 use super::Format;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::import::cluster::fabric::{Cable, End, Fabric, Host, Server};
 use crate::import::cluster::{MAX_DEVICES, Network, Notes, Options, Part};
-use crate::import::source::{Source, excerpt, pattern};
+use crate::import::source::{Source, excerpt, is_fence_or_prompt, pattern};
 use crate::units::{Duration, Rate};
 use std::collections::BTreeMap;
 
@@ -103,7 +103,7 @@ fn sections(source: &Source) -> Result<(Section, BTreeMap<usize, Section>)> {
     let mut lines = source
         .uncommented_lines()
         .skip_while(|(_, text)| !first_key.is_match(text))
-        .filter(|(_, text)| !pattern!(r"^```$|^\S*[$>]$").is_match(text))
+        .filter(|(_, text)| !is_fence_or_prompt(text))
         .peekable();
     let new_section = |line| Section {
         line,
@@ -150,10 +150,13 @@ fn sections(source: &Source) -> Result<(Section, BTreeMap<usize, Section>)> {
 
 impl Section {
     fn required(&self, source: &Source, key: &str) -> Result<Setting> {
-        self.positive(source, key)?.ok_or_else(|| {
-            let message = format!("this section lacks `{key}`; add it, unless the file is cut off");
-            source.fault(self.line, message)
-        })
+        self.positive(source, key)?
+            .ok_or_else(|| self.lacks(source, key))
+    }
+
+    fn lacks(&self, source: &Source, key: &str) -> Error {
+        let message = format!("this section lacks `{key}`; add it, unless the file is cut off");
+        source.fault(self.line, message)
     }
 
     fn positive(&self, source: &Source, key: &str) -> Result<Option<Setting>> {
@@ -173,13 +176,10 @@ impl Tier {
             let setting = section.settings.get(key);
             setting.map(|nanos| Duration::from_picos(nanos.value as f64 * 1e3))
         };
-        let link_latency = latency("Downlink_Latency_ns");
-        if link_latency.is_none() {
-            section.required(source, "Downlink_Latency_ns")?;
-        }
         Ok(Self {
             rate: Rate(section.required(source, "Downlink_speed_Gbps")?.value as f64 * 1e9 / 8.0),
-            link_latency: link_latency.unwrap_or_default(),
+            link_latency: latency("Downlink_Latency_ns")
+                .ok_or_else(|| section.lacks(source, "Downlink_Latency_ns"))?,
             switch_latency: latency("Switch_Latency_ns").unwrap_or_default(),
             radix_down: section.required(source, "Radix_Down")?,
             radix_up: (!is_top)

@@ -231,7 +231,7 @@ impl<'a> Link<'a> {
     /// `state` and `after` are the parts of the row `text` inside and behind its arrow.
     fn parse(state: &str, after: &'a str, text: &str) -> Result<Self, String> {
         let far = pattern!(
-            r#"^\s*(?:(0x[0-9a-fA-F]+)\s+)?(\d+)\s+(\d{1,3})\[[ \d]*\]\s*"(.*)"\s*\((.*)\)\s*$"#
+            r#"^\s*(?:(0x[0-9a-fA-F]+)\s+)?(\d+)\s+(\d{1,3})\[[ \d]*\]\s*"(.*)"\s*\((.*)\)"#
         );
         let far = far.captures(after).ok_or_else(|| unreadable(text))?;
         let part = |index| far.get(index).map_or("", |part| part.as_str().trim());

@@ -3,7 +3,7 @@
 use super::{Entry, EntryKind, names};
 use crate::error::Result;
 use crate::import::cluster::MAX_DEVICES;
-use crate::import::source::{Source, excerpt, pattern};
+use crate::import::source::{Source, excerpt, is_fence_or_prompt, pattern};
 
 /// A line without its comment, together with the lines that continue it.
 struct Statement {
@@ -12,15 +12,14 @@ struct Statement {
 }
 
 pub(super) fn entries(source: &Source) -> Result<Vec<Entry>> {
-    // Settings that only the scheduler uses, code fences and shell prompts are skipped.
-    let skipped =
-        pattern!(r"(?i)^(blocksizes|aggregatedblock)\s*=|\sPlacementDims=|^```|^\S*[$>]$");
+    // Only the scheduler uses these settings.
+    let skipped = pattern!(r"(?i)^(blocksizes|aggregatedblock)\s*=|\sPlacementDims=");
     let directive = pattern!(r"(?i)^(\w+\s*=|include\s)");
     let mut entries = Vec::new();
     let mut room = MAX_DEVICES;
     for statement in statements(source)? {
         let is_title = entries.is_empty() && !directive.is_match(&statement.text);
-        if is_title || skipped.is_match(&statement.text) {
+        if is_title || skipped.is_match(&statement.text) || is_fence_or_prompt(&statement.text) {
             continue;
         }
         let entry = entry(&statement, &mut room);

@@ -8,7 +8,7 @@ use super::{Format, astra_sim};
 use crate::error::Result;
 use crate::import::cluster::tree::{Member, Tree};
 use crate::import::cluster::{Network, Notes, Part, hostlist};
-use crate::import::source::{Source, excerpt, pattern};
+use crate::import::source::{Source, excerpt, pattern, some_of};
 use direct::Torus;
 use petgraph::{algo::toposort, graphmap::DiGraphMap};
 use std::collections::HashMap;
@@ -67,6 +67,20 @@ fn network(source: &Source, mut entries: Vec<Entry>, notes: &mut Notes) -> Resul
         notes.push(note.to_owned());
     }
     if matches!(kind, EntryKind::Ring | EntryKind::Torus) {
+        // Slurm allows a ring that nodes join only when they register.
+        let is_empty = |entry: &Entry| entry.nodes.is_empty();
+        let empty = some_of(
+            entries
+                .iter()
+                .filter(|entry| is_empty(entry))
+                .map(|entry| &entry.name),
+        );
+        if !empty.is_empty() && !entries.iter().all(is_empty) {
+            notes.push(format!(
+                "left out the rings or tori that list no nodes: {empty}"
+            ));
+            entries.retain(|entry| !is_empty(entry));
+        }
         let torus = |entry: Entry| match entry.sides {
             Some(sides) => Torus::full(entry.line, sides, entry.nodes),
             None => Torus::ring(entry.line, entry.nodes),

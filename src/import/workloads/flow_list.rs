@@ -45,7 +45,7 @@ pub(super) fn ends(from: &str, to: &str, endpoints: usize) -> Result<[usize; 2],
 pub(super) fn size(text: &str) -> Result<Bytes, String> {
     match text.parse() {
         Ok(0) => {
-            Err("a flow of size 0 never ends in htsim or ns-3; give it a size in bytes".to_owned())
+            Err("size 0, which means an endless flow in htsim, cannot be imported; give a size in bytes".to_owned())
         }
         Ok(bytes) if (1..=Bytes::LIMIT.0).contains(&bytes) => Ok(Bytes(bytes)),
         _ => Err(format!(

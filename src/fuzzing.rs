@@ -2,7 +2,7 @@
 //! memory.
 
 use crate::fabric::Fabric;
-use crate::import::workloads::{chakra, htsim, hugging_face, msccl, profiler, sizes};
+use crate::import::workloads::{chakra, hugging_face, msccl, profiler, sizes};
 use crate::import::{Source, cluster, nccl_log};
 use crate::load::{Draft, grid::Grid, text};
 use crate::scenario::Scenario;
@@ -29,7 +29,7 @@ pub fn cluster(bytes: &[u8]) -> Option<()> {
 
 /// An htsim connection matrix.
 pub fn matrix(bytes: &[u8]) -> Option<()> {
-    let imported = htsim::import(&source(bytes)?, &cluster::Options::default()).ok()?;
+    let imported = cluster::import(&[source(bytes)?], &cluster::Options::default()).ok()?;
     let draft = Draft::from_text("imported", &imported.scenario).ok()?;
     estimate(&draft.resolve().ok()?.scenario)
 }

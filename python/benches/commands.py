@@ -96,7 +96,9 @@ def in_python(case: Case) -> None:
 def over_http(case: Case, address: str) -> None:
     files = [{"name": "input.txt", "text": case.file}] if case.file else []
     body = {"scenario": case.scenario, "other": case.other, "files": files, "options": case.options}
-    with urllib.request.urlopen(f"{address}api/{case.command}", json.dumps(body).encode()) as answer:
+    with urllib.request.urlopen(
+        f"{address}api/{case.command}", json.dumps(body).encode()
+    ) as answer:
         json.load(answer)
 
 

@@ -171,7 +171,7 @@ impl Call {
                 Ok(request.execute(observer)?.output)
             }
             "import" => {
-                let options = parse::<command::import_options::Options>(options)?.checked()?;
+                let options = parse(options)?;
                 let imported = command::import::Request { files, options }.execute(observer)?;
                 let body = serde_json::json!({ "scenario": imported.scenario });
                 let json = report::json(&body, &imported.warnings);

@@ -2,7 +2,6 @@
 
 use super::input::inputs;
 use super::output::{note, print};
-use crate::command::import_options::Options;
 use crate::command::observer::Unobserved;
 use crate::command::{Verdict, import};
 use crate::error::Result;
@@ -23,16 +22,16 @@ use std::path::PathBuf;
                   fabricsim import pretrain.sh --gpu h100 --nodes 64 > job.toml"
 )]
 pub(super) struct Args {
-    /// A node file, a fabric file, or one of each; or a job's file. `-` is standard input
+    /// A node file, a fabric file and a flow list, or some of those; or a training job's file. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options,
+    options: import::Options,
 }
 
 impl Args {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let options = self.options.checked()?;
+        let options = self.options;
         let files = inputs(self.files, None)?;
         let imported = import::Request { files, options }.execute(&Unobserved)?;
         for warning in &imported.warnings {

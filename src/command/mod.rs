@@ -15,7 +15,6 @@ pub(crate) mod estimate;
 pub(crate) mod explain;
 pub(crate) mod formulas;
 pub(crate) mod import;
-pub(crate) mod import_options;
 pub(crate) mod layout;
 pub(crate) mod plan;
 pub(crate) mod run;

@@ -1,8 +1,8 @@
 //! Measured delays: the output of `ping`, or of perftest's latency tests such as `ib_write_lat`, or
 //! a column of times.
 
+use super::kind::{DELAYS, Kind};
 use super::source::{Source, pattern};
-use super::workloads::file_kinds::FileKind;
 use crate::error::{Error, Result};
 use crate::units::Duration;
 use regex::Regex;
@@ -37,10 +37,8 @@ pub(crate) struct Delays {
 pub(crate) fn parse(text: &str) -> Result<Delays> {
     // A `Source` has no terminal colours, which could hide the name of a test.
     let text = &Source::new(String::new(), text, None).text;
-    parse_times(text).map_err(|error| match FileKind::of(text) {
-        None | Some(FileKind::Latencies) => error,
-        Some(kind) => kind.in_place_of("a file of measured delays"),
-    })
+    parse_times(text)
+        .map_err(|error| Kind::instead_of(Some(DELAYS), text).map_or(error, Kind::misplaced))
 }
 
 fn parse_times(text: &str) -> Result<Delays> {

@@ -7,6 +7,9 @@ use super::source::{Source, pattern};
 use super::{launch, workloads::hpcc};
 use crate::error::{Error, Result};
 
+/// After a reader has failed, only this much of the file is searched for the marks of another kind.
+const SEARCHED_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     /// A launch script or a training framework's configuration.
@@ -17,24 +20,32 @@ pub(crate) enum Kind {
     Other(Other),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Other {
     name: &'static str,
     /// Which command or key takes the file.
     advice: &'static str,
 }
 
-const SCENARIO: Other = Other {
+pub(crate) const SCENARIO: Other = Other {
     name: "a fabricsim scenario",
     advice: "give it to `fabricsim run` or `fabricsim show`",
 };
-const NCCL_LOG: Other = Other {
+pub(crate) const NCCL_LOG: Other = Other {
     name: "an nccl-tests log",
     advice: "give it to `fabricsim accept` or `fabricsim calibrate`, after the scenario",
 };
-const TRACE: Other = Other {
-    name: "a profiler or execution trace",
+pub(crate) const TRACE: Other = Other {
+    name: "a PyTorch profiler trace",
     advice: "in a scenario, set workload.kind = \"trace\" and name the trace in workload.path",
+};
+const EXECUTION_TRACE: Other = Other {
+    name: "a PyTorch execution trace",
+    advice: "convert it to .et files with Chakra's converter, or replay the trace of torch.profiler",
+};
+const BANDWIDTHS: Other = Other {
+    name: "the output of a perftest bandwidth test",
+    advice: "only perftest's latency tests, such as ib_write_lat, are read, in impairment.jitter.file",
 };
 const MODEL: Other = Other {
     name: "a Hugging Face model configuration",
@@ -48,7 +59,7 @@ const SIZES: Other = Other {
     name: "a distribution of flow sizes",
     advice: "name it in a scenario's workload.sizes",
 };
-const DELAYS: Other = Other {
+pub(crate) const DELAYS: Other = Other {
     name: "a perftest report or a list of measured delays",
     advice: "a scenario takes measured latencies in impairment.jitter.file",
 };
@@ -99,8 +110,20 @@ impl Kind {
         }
     }
 
+    /// What a file looks like that could not be read as `wanted`, unless it bears that kind's marks.
+    pub(crate) fn instead_of(wanted: Option<Other>, text: &str) -> Option<Self> {
+        let end = (0..=SEARCHED_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end))?;
+        let source = Source::new(String::new(), &text[..end], None);
+        let is_damaged = match wanted {
+            Some(SCENARIO) if has_scenario_keys(&source.text) => true,
+            Some(_) => document(&source.text).or_else(|| other(&source)) == wanted,
+            None => false,
+        };
+        Self::of(&source).ok().filter(|_| !is_damaged)
+    }
+
     /// An error that says what the file looks like, and which command or key takes it.
-    pub(crate) fn misplaced(self, source: &Source) -> Error {
+    pub(crate) fn misplaced(self) -> Error {
         let advice = match self {
             Self::Job => {
                 "give it alone to `fabricsim import`, and `include` the result before the cluster"
@@ -108,7 +131,7 @@ impl Kind {
             Self::Cluster(_) => "give it to `fabricsim import`",
             Self::Other(other) => other.advice,
         };
-        Error::input(format!("looks like {}; {advice}", self.name())).at(&source.name)
+        Error::input(format!("looks like {}; {advice}", self.name()))
     }
 
     fn name(self) -> &'static str {
@@ -129,9 +152,10 @@ fn document(text: &str) -> Option<Other> {
         return None;
     }
     let keys = [
+        (pattern!(r#""(traceEvents|distributedInfo|ph)"\s*:"#), TRACE),
         (
-            pattern!(r#""(traceEvents|distributedInfo|ph|ctrl_?[dD]eps|data_?[dD]eps)"\s*:"#),
-            TRACE,
+            pattern!(r#""(ctrl|data)_?[dD]eps"\s*:|"schema"\s*:\s*"[^"]*chakra"#),
+            EXECUTION_TRACE,
         ),
         (
             pattern!(r#""(nccl_version|out_of_place|bus_bw)"\s*:"#),
@@ -145,7 +169,7 @@ fn document(text: &str) -> Option<Other> {
             pattern!(r#""(topology-name|topologies-per-dim|scheduling-policy|logical-dims)"\s*:"#),
             ASTRA_JSON,
         ),
-        (pattern!(r#""(fabric|workload)"\s*:"#), SCENARIO),
+        (pattern!(r#""(include|fabric|workload)"\s*:"#), SCENARIO),
     ];
     let found = keys.into_iter().find(|(keys, _)| keys.is_match(text));
     found.map(|(_, other)| other)
@@ -168,6 +192,7 @@ fn other(source: &Source) -> Option<Other> {
             ),
             NCCL_LOG,
         ),
+        (pattern!(r"BW average\["), BANDWIDTHS),
         (pattern!(r"<algo\s"), SCHEDULE),
         (pattern!(r"<graphs[\s>]"), NCCL_GRAPH),
         (

@@ -2,7 +2,7 @@
 
 pub(crate) mod cluster;
 pub(crate) mod delays;
-mod kind;
+pub(crate) mod kind;
 pub(crate) mod launch;
 pub(crate) mod nccl_log;
 pub(crate) mod pasting;

@@ -3,7 +3,7 @@
 use super::json::Json;
 use super::text;
 use crate::error::{Error, Result};
-use crate::import::workloads::file_kinds::FileKind;
+use crate::import::kind::{Kind, SCENARIO};
 use serde::{Deserialize, Serialize};
 use std::{char::REPLACEMENT_CHARACTER, collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 use toml::de::{DeTable, DeValue};
@@ -84,10 +84,8 @@ impl Document {
             }
             Err(_) => true,
         };
-        if may_be_other
-            && let Some(kind) = FileKind::of(text).filter(|&kind| kind != FileKind::Scenario)
-        {
-            return Err(kind.in_place_of("a scenario").at(name));
+        if may_be_other && let Some(kind) = Kind::instead_of(Some(SCENARIO), text) {
+            return Err(kind.misplaced().at(name));
         }
         parsed
     }

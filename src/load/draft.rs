@@ -225,10 +225,19 @@ impl Draft {
 
     /// Types and checks the settings.
     pub(crate) fn resolve(&self) -> Result<Resolved> {
-        let mut warnings = self.encoding_warnings.clone();
+        let mut warnings = Vec::new();
+        let mut resolved = self.resolve_apart(&mut warnings)?;
+        resolved.warnings.splice(..0, warnings);
+        Ok(resolved)
+    }
+
+    /// The same, but the warnings from reading files go to `file_warnings`.
+    pub(crate) fn resolve_apart(&self, file_warnings: &mut Vec<String>) -> Result<Resolved> {
+        file_warnings.extend_from_slice(&self.encoding_warnings);
         let scenario = self
-            .checked_scenario(&mut warnings)
-            .map_err(|error| self.locate(error).with_notes(&warnings))?;
+            .checked_scenario(file_warnings)
+            .map_err(|error| self.locate(error).with_notes(file_warnings))?;
+        let mut warnings = Vec::new();
         for (key, reason) in scenario.idle_keys() {
             if self.is_set_by_user(&key) {
                 warnings.push(format!("{} has no effect: {reason}", short_key(&key)));

@@ -171,7 +171,7 @@ fn a_broken_byte_is_harmless_in_a_comment_and_an_error_elsewhere() {
     let Resolved { scenario, warnings } = open(b"seed = 7 # caf\xe9").unwrap();
     assert_eq!(scenario.seed, 7);
     assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert!(text::is_encoding_warning(&warnings[0]));
+    assert!(warnings[0].contains("UTF-8"));
 
     // In Windows-1252, 0xa0 is the no-break space and 0xb5 is µ.
     for (line, key) in [

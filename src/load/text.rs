@@ -97,11 +97,6 @@ pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<Text> {
     })
 }
 
-/// Whether a warning is about a file's encoding, and not about the settings in it.
-pub(crate) fn is_encoding_warning(warning: &str) -> bool {
-    warning.ends_with(NOT_UTF8)
-}
-
 /// Removes the shell prompts and code fences around pasted text. Lines keep their numbers.
 pub(crate) fn tidied(text: &str) -> String {
     without_paste_marks(text)

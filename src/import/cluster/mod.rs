@@ -151,7 +151,7 @@ fn convert(sources: &[Source], options: &Options) -> Result<Imported> {
     for source in sources {
         let format = match Kind::of(source)? {
             Kind::Cluster(format) => format,
-            other => return Err(other.misplaced(source)),
+            other => return Err(other.misplaced().at(&source.name)),
         };
         origins.push(format!("{} ({})", source.name, format.name));
         match (format.read)(source, options, &mut notes)? {

@@ -10,8 +10,8 @@ mod table;
 pub(crate) use row::Row;
 pub(crate) use table::{Hints, Table, Unread};
 
+use super::kind::{Kind, NCCL_LOG};
 use super::source::{Source, excerpt, pattern, some_of};
-use super::workloads::file_kinds::FileKind;
 use crate::error::{Error, Result};
 use row::{Columns, Defect, PartialRow};
 
@@ -60,9 +60,9 @@ fn listed(rows: &[&Unread]) -> String {
 }
 
 pub(crate) fn read(source: &Source) -> Result<Log> {
-    read_log(source).map_err(|error| match FileKind::of(&source.text) {
-        None | Some(FileKind::NcclLog) => error,
-        Some(kind) => kind.in_place_of("an nccl-tests log").at(&source.name),
+    read_log(source).map_err(|error| {
+        let kind = Kind::instead_of(Some(NCCL_LOG), &source.text);
+        kind.map_or(error, |kind| kind.misplaced().at(&source.name))
     })
 }
 

@@ -54,15 +54,6 @@ pub(crate) fn is_matrix(source: &Source) -> bool {
         .is_match(&source.text)
 }
 
-/// The fuzzer's entry.
-#[cfg(any(test, fuzzing))]
-pub(crate) fn import(
-    source: &Source,
-    options: &crate::import::cluster::Options,
-) -> Result<crate::import::cluster::Imported> {
-    crate::import::cluster::import(std::slice::from_ref(source), options)
-}
-
 pub(crate) fn read(source: &Source, notes: &mut Vec<String>) -> Result<FlowList> {
     let mut matrix = Matrix::default();
     for (line, text) in source.uncommented_lines() {

@@ -1,7 +1,6 @@
 //! Models and recorded programs from other tools' files.
 
 pub(crate) mod chakra;
-pub(crate) mod file_kinds;
 pub(crate) mod flow_list;
 pub(crate) mod hpcc;
 pub(crate) mod htsim;

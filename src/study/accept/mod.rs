@@ -216,9 +216,9 @@ fn unread_faults(logs: &[Log], criteria: Criteria) -> Vec<String> {
             let mut unread = table.unread.iter();
             if let Some(first) = unread.find(|&&row| table.may_hide(row, criteria.min_size)) {
                 faults.push(format!(
-                    "{}:{}: this row cannot be read, and could be a slow one; run the test again \
+                    "{}:{}: {}, and the row could be a slow one; run the test again \
                      with NCCL_DEBUG_FILE set, or with -J",
-                    log.name, first.line
+                    log.name, first.line, first.defect
                 ));
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{Measure, Store, Sweep, store};
 use crate::error::Result;
-use crate::load::{Resolved, grid::Grid, text};
+use crate::load::{Resolved, grid::Grid};
 use crate::scenario::{Level, Scenario};
 use crate::study::Progress;
 use crate::study::level::{common_level, level_for_search};
@@ -24,19 +24,22 @@ struct CheckedPoint {
     /// Its level, unless it leaves that to the sweep.
     level: Option<Level>,
     warnings: Vec<String>,
+    file_warnings: Vec<String>,
 }
 
 impl CheckedGrid {
     pub(crate) fn new(grid: Grid) -> Result<Self> {
         let check = |point| {
             let draft = grid.draft(point)?;
-            match draft.resolve() {
+            let mut file_warnings = Vec::new();
+            match draft.resolve_apart(&mut file_warnings) {
                 Err(error) if !draft.is_readable() => Err(error),
                 resolved => Ok(
                     resolved.map(|Resolved { scenario, warnings }| CheckedPoint {
                         level: scenario.engine.requested_level(),
                         key: store::key(scenario),
                         warnings,
+                        file_warnings,
                     }),
                 ),
             }
@@ -48,14 +51,14 @@ impl CheckedGrid {
 
         let possible = || points.iter().flatten();
         let mut warnings = grid.warnings.clone();
-        for warning in possible().take(1).flat_map(|point| &point.warnings) {
-            if possible().all(|point| point.warnings.contains(warning)) {
+        // A warning about a file counts even if only some points read that file.
+        for warning in possible().flat_map(|point| &point.file_warnings) {
+            if !warnings.contains(warning) {
                 warnings.push(warning.clone());
             }
         }
-        // A file's encoding is worth a warning even if only some points read that file.
-        for warning in possible().flat_map(|point| &point.warnings) {
-            if text::is_encoding_warning(warning) && !warnings.contains(warning) {
+        for warning in possible().take(1).flat_map(|point| &point.warnings) {
+            if possible().all(|point| point.warnings.contains(warning)) {
                 warnings.push(warning.clone());
             }
         }

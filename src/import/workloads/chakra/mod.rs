@@ -5,11 +5,11 @@ mod order;
 mod peers;
 mod wire;
 
-use super::file_kinds::FileKind;
 use super::trace_builder::{
     Action, BARRIER_BYTES, Group, Members, Message, Peer, Step, TraceBuilder,
 };
 use crate::error::{Error, Result};
+use crate::import::Kind;
 use crate::scenario::{Task, Trace};
 use crate::transformer::Gpu;
 use crate::units::{Bytes, Duration};
@@ -66,8 +66,9 @@ impl Reader {
 
     pub(crate) fn add_rank(&mut self, bytes: &[u8]) -> Result<()> {
         let nodes = wire::decode(bytes, self.builder.room()).map_err(|error| {
-            let kind = std::str::from_utf8(bytes).ok().and_then(FileKind::of);
-            kind.map_or(error, |kind| kind.in_place_of("a Chakra trace"))
+            let text = std::str::from_utf8(bytes).ok();
+            let kind = text.and_then(|text| Kind::instead_of(None, text));
+            kind.map_or(error, Kind::misplaced)
         })?;
         self.own_groups.clear();
         for group in nodes.iter().flat_map(ProcessGroup::all_in) {

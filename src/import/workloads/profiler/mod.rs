@@ -10,9 +10,9 @@ mod graph;
 mod tests;
 mod timeline;
 
-use super::file_kinds::FileKind;
 use super::trace_builder::{MAX_NODES, Step, TraceBuilder};
 use crate::error::{Error, Result};
+use crate::import::kind::{Kind, TRACE};
 use crate::import::pasting::without_paste_marks;
 use crate::import::source::pattern;
 use crate::scenario::Trace;
@@ -48,11 +48,9 @@ impl Reader {
     /// `name` is the file's path, which gives the rank if the file itself does not.
     pub(crate) fn add_file(&mut self, name: &str, text: &str) -> Result<()> {
         self.try_add_file(name, text).map_err(|error| {
-            match FileKind::of(text) {
-                None | Some(FileKind::Profile) => error,
-                Some(kind) => kind.in_place_of("a PyTorch profiler or Chakra trace"),
-            }
-            .at(name)
+            Kind::instead_of(Some(TRACE), text)
+                .map_or(error, Kind::misplaced)
+                .at(name)
         })
     }
 

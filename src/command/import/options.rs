@@ -41,7 +41,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub(crate) fn checked(self) -> Result<cluster::Options> {
+    pub(super) fn checked(self) -> Result<cluster::Options> {
         let gpu = one_of("gpu", self.gpu, &gpu_names())?;
         let network = one_of("network", self.network, Network::WORDS)?;
         if self.nodes == Some(0) {

@@ -1,10 +1,14 @@
 //! `import`: a scenario made from a cluster's own files, or from a job's.
 
+mod options;
+
+pub(crate) use options::Options;
+
 use super::Observer;
 use super::input::{Input, read_sources};
 use super::observer::stop_if_cancelled;
 use crate::error::{Error, Result};
-use crate::import::cluster::{Imported, Options, import};
+use crate::import::cluster::{self, Imported, import};
 use crate::import::{Kind, Source, launch};
 use crate::load::Draft;
 
@@ -22,15 +26,16 @@ pub(crate) struct Response {
 
 impl Request {
     pub(crate) fn execute(self, observer: &dyn Observer) -> Result<Response> {
+        let options = self.options.checked()?;
         let sources = read_sources(self.files)?;
         let imported = match &sources[..] {
-            [job] if matches!(Kind::of(job)?, Kind::Job) => import_job(job, &self.options)?,
-            _ if self.options.nodes.is_some() => {
-                let message = "--nodes does not apply: no file is a Megatron-LM script or torchtitan's \
-                               TOML; leave it out";
-                return Err(Error::input(message));
+            [job] if matches!(Kind::of(job)?, Kind::Job) => import_job(job, &options)?,
+            _ if options.nodes.is_some() => {
+                let message =
+                    "applies only to a Megatron-LM script or torchtitan's TOML; leave it out";
+                return Err(Error::option("nodes", message));
             }
-            _ => import(&sources, &self.options)?,
+            _ => import(&sources, &options)?,
         };
         stop_if_cancelled(observer)?;
         Ok(Response {
@@ -41,7 +46,7 @@ impl Request {
 }
 
 /// A job whose own numbers contradict each other is refused here, and not by the next command.
-fn import_job(source: &Source, options: &Options) -> Result<Imported> {
+fn import_job(source: &Source, options: &cluster::Options) -> Result<Imported> {
     let imported = launch::import(source, options)?;
     let resolved = Draft::from_text("", &imported.scenario).and_then(|draft| draft.resolve());
     if let Err(error) = resolved {

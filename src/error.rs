@@ -168,6 +168,8 @@ pub(crate) fn closest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     const MIN_LIKENESS: f64 = 0.6;
+    // Such as `ports` and `switch_ports`. Only a slip of one letter is likelier.
+    const SHARED_WORD_LIKENESS: f64 = 0.7;
     // A shorter word is part of too many candidates by chance.
     const MIN_PART_LENGTH: usize = 4;
     let word = word.to_lowercase();
@@ -175,7 +177,12 @@ pub(crate) fn closest<'a>(
         let candidate = candidate.to_lowercase();
         let by_edits = strsim::normalized_damerau_levenshtein(&word, &candidate);
         let is_part = word.len() >= MIN_PART_LENGTH && candidate.contains(&word);
-        if is_part {
+        let has_word = |whole: &str, part: &str| {
+            part.len() >= MIN_PART_LENGTH && whole.split('_').any(|own| own == part)
+        };
+        if has_word(&candidate, &word) || has_word(&word, &candidate) {
+            by_edits.max(SHARED_WORD_LIKENESS)
+        } else if is_part {
             by_edits.max(MIN_LIKENESS)
         } else {
             by_edits

@@ -25,7 +25,7 @@ PATIENCE_S = 1.0
 
 @dataclass
 class Case:
-    """A command's input. `options` are those of Python and HTTP, and `flags` the same for a shell."""
+    """A command's input. `options` are for Python and HTTP, and `flags` for a shell."""
 
     command: str
     scenario: str | None = None

@@ -46,7 +46,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Example:
-  fabricsim run dgx-h100 --nodes 16 --size 1GiB --oversubscription 2 --loss 0.1% --jitter 2us
+  fabricsim run dgx-h100 --nodes 16 --size 1GiB --loss 0.01% --jitter 2us --set transport.timeout=1ms
 
 Exit status: 0 done; 1 a check or target was not met; 2 bad input; 3 the simulated job failed.";
 

@@ -1,9 +1,14 @@
 //! The arguments that name a scenario and change its keys.
 
 use super::input::open_scenario;
+use super::output::note;
 use crate::error::{Error, Result};
 use crate::load::Draft;
+use crate::units::Share;
 use std::path::{Path, PathBuf};
+
+/// A bare number from this size up is more loss than a working fabric has.
+const LOSS_MEANT_AS_PERCENT: f64 = 0.01;
 
 #[derive(clap::Args)]
 pub(super) struct ScenarioArgs {
@@ -115,6 +120,19 @@ impl Overrides {
     }
 
     pub(super) fn apply(&self, mut draft: Draft) -> Result<Draft> {
+        let is_decimal = |text: &&String| !text.contains(['e', 'E']);
+        let fraction = self
+            .loss
+            .as_ref()
+            .filter(is_decimal)
+            .and_then(|text| text.parse::<f64>().ok());
+        if let Some(loss) = fraction.filter(|loss| (LOSS_MEANT_AS_PERCENT..=1.0).contains(loss)) {
+            let message = format!(
+                "--loss {loss} means {}; write {loss}% for a percentage",
+                Share(loss)
+            );
+            note("note", &message);
+        }
         for setting in self.settings()? {
             draft.set(setting.key, setting.value)?;
         }

@@ -167,7 +167,10 @@ fn depends_on(sheet: &mut Sheet, cases: &[Case]) {
         let time = case
             .pace_s
             .map_or("a failed job".to_owned(), Duration::readable);
-        (case.alternative, time)
+        let drawn = case.drawn_pace_s.map(Duration::readable);
+        let remark =
+            drawn.map(|drawn| format!(" with rare timeouts counted ({drawn} in these draws)"));
+        (case.alternative, time + &remark.unwrap_or_default())
     };
     let answers: Vec<_> = cases.iter().map(answer).collect();
     sheet.line("depends on", sensitivity::lines(&answers));

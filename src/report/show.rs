@@ -71,7 +71,7 @@ fn inventory_lines(inventory: &Inventory) -> Vec<String> {
         ));
     }
     let bisection = Rate(inventory.bisection_bytes_per_s).in_bits();
-    lines.push(format!("Bisection bandwidth {bisection} each way"));
+    lines.push(format!("Bisection bandwidth {bisection} each way, between the first and the second half of the nodes"));
     if let Some(cost) = inventory.network_cost {
         let per_gpu = grouped(cost / f64::from(inventory.gpus));
         lines.push(format!(

@@ -208,6 +208,9 @@ pub(crate) struct Case {
     pub(crate) time_s: Option<f64>,
     #[serde(skip)]
     pub(crate) pace_s: Option<f64>,
+    /// The mean of the draws, if the rare timeouts that they missed make `pace_s` much longer.
+    #[serde(skip)]
+    pub(crate) drawn_pace_s: Option<f64>,
 }
 
 impl Case {
@@ -284,6 +287,7 @@ fn try_out(
             alternative,
             time_s: Some(summary.time.mean_s + added_s),
             pace_s: Some(summary.pace.mean_s + added_s / f64::from(steps)),
+            drawn_pace_s: None,
         });
     }
     let mut scenario = at_level_of(summary.fabric.scenario.clone(), &summary.fabric);
@@ -295,5 +299,8 @@ fn try_out(
         alternative,
         time_s: other.as_ref().map(|other| other.time.expected_s),
         pace_s: other.as_ref().map(|other| other.pace.expected_s),
+        drawn_pace_s: (other.as_ref().map(|other| other.pace))
+            .filter(|pace| differs(Some(pace.mean_s), Some(pace.expected_s)))
+            .map(|pace| pace.mean_s),
     })
 }

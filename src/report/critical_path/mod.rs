@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use words::{culprit_name, subject, trouble_phrase};
 
 const CULPRIT_HEADER: [&str; 5] = ["culprit", "kind", "cost", "share", "what happened"];
-const KIND_HEADER: [&str; 4] = ["critical path", "time", "share", "most at"];
+const KIND_HEADER: [&str; 4] = ["critical path", "time", "share", "largest contributor"];
 /// The table leaves out a kind of time that is less than this share of the run.
 const LEAST_SHOWN: f64 = 1e-4;
 const COSTS: &str = "A culprit's cost is the time saved when only that culprit is healthy, with the same random \
@@ -127,6 +127,9 @@ fn kind_rows(summary: &Summary<'_>, explanation: &Explanation) -> Vec<Vec<String
 /// The tables of the culprits and of the kinds of time.
 pub(crate) fn text(summary: &Summary<'_>, explanation: &Explanation) -> String {
     let mut text = String::new();
+    if summary.repeats.len() > 1 {
+        text += "The culprits and the critical path are of the first repeat. The causes are means of all repeats.\n";
+    }
     if !explanation.culprits.is_empty() {
         text += &table::plain(&CULPRIT_HEADER, &culprit_rows(summary, explanation));
         text.push('\n');

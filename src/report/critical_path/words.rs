@@ -28,10 +28,16 @@ pub(crate) fn sentence(summary: &Summary<'_>, explanation: &Explanation) -> Stri
         .iter()
         .map(|&kind| (path.total(kind), kind));
     match totals.max().filter(|&(total, _)| total > Duration::ZERO) {
+        Some((total, SegmentKind::Timeout)) => format!(
+            "No single link is to blame, but {:.0}% of the critical path of {subject} is retransmission \
+             timeouts of {} each; transport.timeout sets their length.",
+            100.0 * total.seconds() / run_s,
+            Duration::readable(summary.limits().timeout.seconds())
+        ),
         Some((total, kind)) => format!(
             "No single GPU, link or job slowed {subject}, whose critical path is {:.0}% {}.",
             100.0 * total.seconds() / run_s,
-            if matches!(kind, SegmentKind::Pause | SegmentKind::Timeout) {
+            if kind == SegmentKind::Pause {
                 format!("{kind}s")
             } else {
                 kind.to_string()

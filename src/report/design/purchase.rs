@@ -113,8 +113,9 @@ impl Answer<'_> {
         let trimming = transport
             .trims()
             .then_some("switches that trim packets when a queue is full");
-        let relaying = (fabric.kind == FabricKind::RailOnly)
-            .then_some("traffic between rails that is relayed inside the nodes, as by NCCL's PXN");
+        let relaying = (fabric.kind == FabricKind::RailOnly).then_some(
+            "NCCL's PXN or the like, since traffic between rails must be relayed inside a node",
+        );
         let fixed = [
             spreading,
             reordering,

@@ -97,12 +97,12 @@ impl Answer<'_> {
         let header = [
             "fabric",
             self.time_name(),
-            "95%",
+            "95% interval",
             "slower",
             "switch ports",
-            "network",
+            "network cost",
             "power",
-            "wasted a year",
+            "GPU waste a year",
             &total,
             "",
         ];
@@ -134,7 +134,7 @@ impl Answer<'_> {
         let routings = self.ranking.routings_of(entry);
         for other in routings.filter(|other| other.is_simulated() && !other.is(entry)) {
             let change = signed(other.trial.time_s / entry.trial.time_s - 1.0);
-            remarks.push(format!("{} {change}", other.candidate.routing));
+            remarks.push(format!("time {change} with {}", other.candidate.routing));
         }
         remarks.join("; ")
     }
@@ -182,7 +182,7 @@ impl Answer<'_> {
             String::new(),
         ];
         rows.push(row(
-            "the network",
+            "whole network",
             counts,
             inventory.network_cost,
             inventory.network_watts,
@@ -194,15 +194,20 @@ impl Answer<'_> {
                 String::new(),
                 String::new(),
             ];
-            rows.push(row("GPUs, beside it", counts, None, inventory.gpu_watts));
+            rows.push(row(
+                "GPUs, for comparison",
+                counts,
+                None,
+                inventory.gpu_watts,
+            ));
         }
         let header = [
             "part",
             "count",
             "most ports used",
-            "links down",
-            "each",
-            "cost",
+            "downlinks",
+            "link rate",
+            "cost with cables",
             "power",
         ];
         let note = "The cost and power of a tier cover its switches and the cables below those switches. \
@@ -225,7 +230,7 @@ impl Answer<'_> {
             let of_kind = |kind: &String| one.setbacks.iter().find(|setback| setback.kind == *kind);
             let cells = kinds
                 .iter()
-                .map(|kind| of_kind(kind).map(cell).unwrap_or_default());
+                .map(|kind| of_kind(kind).map_or("not simulated".to_owned(), cell));
             [one.name.clone()].into_iter().chain(cells).collect()
         };
         let header = Vec::from_iter(
@@ -241,7 +246,10 @@ impl Answer<'_> {
         let note = "The chosen fabric is listed first. Routing is assumed to detect the failed cable and \
              avoid it.";
         Table::new(
-            format!("The {} if things go worse", self.time_name()),
+            format!(
+                "The {} with worse placement or a failed cable",
+                self.time_name()
+            ),
             &header,
             rows,
             note,
@@ -294,7 +302,7 @@ impl Answer<'_> {
         };
         Table::new(
             format!("At acceptance: nccl-tests of {ACCEPTANCE_SIZE} on all GPUs"),
-            &["collective", "expected busbw", "demand at least"],
+            &["collective", "expected busbw", "minimum to accept"],
             self.design.acceptance.iter().map(row).collect(),
             "The required bandwidth allows for the model's measured error, as `fabricsim accept` \
              does.",

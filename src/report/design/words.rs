@@ -33,11 +33,15 @@ impl Answer<'_> {
     /// The choice, and why.
     pub(super) fn verdict(&self) -> [String; 2] {
         let Entry { candidate, trial } = self.choice;
+        let outlay = self.outlay(candidate.outlay());
+        let network = match self.has_prices() {
+            true => format!("a network cost of {outlay}"),
+            false => format!("{outlay} in use"),
+        };
         let choice = format!(
-            "Choose {}: {} for {}, with a {} of {}.",
+            "Choose {}: {}, {network}, and a {} of {}.",
             candidate.name,
             counted(candidate.inventory.switches, "switch"),
-            self.outlay(candidate.outlay()),
             self.time_name(),
             Duration::readable(trial.time_s)
         );
@@ -117,12 +121,12 @@ impl Answer<'_> {
         }
         let confirmation = match &self.design.confirmation {
             Some(finer) => format!(
-                "At the {} level it takes {}, and the fastest {}.",
+                "A check at the finer {} level gives {} for the chosen fabric, and {} for the fastest.",
                 finer.level,
                 Duration::readable(finer.time_s),
                 Duration::readable(finer.fastest_s)
             ),
-            None => "No finer level has checked it.".to_owned(),
+            None => "No finer level has checked the chosen fabric.".to_owned(),
         };
         format!("{text}.\n{confirmation}")
     }

@@ -41,7 +41,7 @@ fn rows(topic: &Topic, trials: &[Trial]) -> Vec<Vec<String>> {
     let row = |(case, trial): (&Case, &Trial)| {
         let finding = match trial.finding {
             Finding::Holds => "holds".to_owned(),
-            Finding::Departs => format!("departs: {}", case.departure.unwrap_or_default()),
+            Finding::Departs => format!("differs: {}", case.departure.unwrap_or_default()),
             Finding::Fails => format!("FAILS: it should hold within {}", Share(topic.tolerance)),
         };
         // Adding zero turns -0.0 into 0.0.
@@ -76,7 +76,7 @@ impl Checked {
         let departs = self.count(Finding::Departs);
         let fails = self.count(Finding::Fails);
         format!(
-            "The closed forms hold in {holds} cases, depart for a known reason in {departs}, and \
+            "The closed forms hold in {holds} cases, differ for a known reason in {departs}, and \
              fail in {fails}."
         )
     }

@@ -74,7 +74,8 @@ impl Shape {
     }
 
     /// The sizes of a leaf that are worth trying: the smallest that needs no more leaves than the
-    /// largest, the same in whole scale-up domains, and the scenario's own.
+    /// largest, the same in whole scale-up domains, and the scenario's own. The largest is tried too,
+    /// since more of its traffic stays off the uplinks.
     fn usual_downlinks(self, scenario: &Scenario) -> Vec<u32> {
         let own = scenario.fabric.leaf_downlinks;
         let scenario = self.applied_to(scenario);
@@ -100,7 +101,12 @@ impl Shape {
                 .find(|&downlinks| has_whole_uplinks(&scenario, downlinks));
             whole.or(sizes.next())
         };
-        distinct([in_units(1), in_units(domain), own].into_iter().flatten())
+        let largest = Some(size.downlinks).filter(|&most| most < size.nics);
+        distinct(
+            [in_units(1), in_units(domain), largest, own]
+                .into_iter()
+                .flatten(),
+        )
     }
 }
 

@@ -139,7 +139,7 @@ pub(super) fn write_undescribed(
         } else {
             format!("each host has {gpus} GPUs")
         };
-        page.assume(format!("{what}; add a node file, or give --gpu and --gpus"));
+        page.assume(format!("{what}; add a node file, or give --gpus"));
     }
     if server.is_none() && gpus > 1 && options.gpu.is_none() {
         page.assume(

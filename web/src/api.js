@@ -6,8 +6,11 @@ export class Refusal extends Error {
   constructor({ error, key, place, reason }) {
     super(error);
     this.key = key;
-    /** The file at fault, and the line in it. */
-    [, this.file, this.line] = place?.match(/^(.*?)(?::(\d+))?$/s) ?? [];
+    const [, file, line] = place?.match(/^(.*?)(?::(\d+))?$/s) ?? [];
+    /** @type {string | undefined} The file at fault. */
+    this.file = file;
+    /** @type {string | undefined} */
+    this.line = line;
     /** The message without the file, the line and the key. */
     this.reason = reason;
   }

@@ -167,10 +167,13 @@ fn depends_on(sheet: &mut Sheet, cases: &[Case]) {
         let time = case
             .pace_s
             .map_or("a failed job".to_owned(), Duration::readable);
-        let drawn = case.drawn_pace_s.map(Duration::readable);
-        let remark =
-            drawn.map(|drawn| format!(" with rare timeouts counted ({drawn} in these draws)"));
-        (case.alternative, time + &remark.unwrap_or_default())
+        match case.drawn_pace_s.map(Duration::readable) {
+            Some(drawn) => (
+                case.alternative,
+                format!("{drawn} (expected: up to {time})"),
+            ),
+            None => (case.alternative, time),
+        }
     };
     let answers: Vec<_> = cases.iter().map(answer).collect();
     sheet.line("depends on", sensitivity::lines(&answers));

@@ -33,7 +33,7 @@ fn dualpipe_holds_two_copies_and_sums_their_gradients() {
     assert_fails(
         &call("run", GPT, &words(&few)),
         2,
-        &["global_batch", "from 8"],
+        &["global_batch", "at least 8"],
     );
 }
 

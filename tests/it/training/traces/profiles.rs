@@ -367,11 +367,17 @@ fn a_file_of_another_kind_is_called_by_its_name() {
             "# size count type time algbw busbw #wrong\n8 2 float 9.0 0.00 0.00 0".to_owned(),
         ),
         (
-            "the output of a latency test",
+            "a perftest report or a list of measured delays",
             "64 bytes from b: icmp_seq=1 ttl=64 time=0.03 ms".to_owned(),
         ),
-        ("a scenario", "node.nic_bandwidth = '1GB/s'".to_owned()),
-        ("a topology file", "SwitchName=leaf Nodes=n[1-4]".to_owned()),
+        (
+            "a fabricsim scenario",
+            "node.nic_bandwidth = '1GB/s'".to_owned(),
+        ),
+        (
+            "a Slurm topology.conf",
+            "SwitchName=leaf Nodes=n[1-4]".to_owned(),
+        ),
     ];
     // Each command reads the file at the same index.
     let commands = [
@@ -391,7 +397,7 @@ fn a_file_of_another_kind_is_called_by_its_name() {
                 .args(command.split(' '))
                 .output()
                 .unwrap();
-            assert_fails(&output, 2, &[&format!("given: is {kind}, not ")]);
+            assert_fails(&output, 2, &[&format!("given: looks like {kind}")]);
         }
     }
 }

@@ -252,7 +252,7 @@ fn bottleneck(sheet: &mut Sheet, summary: &Summary<'_>) {
             |workload: &Workload| matches!(workload.work, Work::Training(_) | Work::Trace(_));
         let only_sends = !summary.fabric.scenario.workloads.iter().any(computes);
         if busy < MOSTLY_BUSY && only_sends {
-            phrase += "; ranks mostly wait for something other than bandwidth";
+            phrase += "; bandwidth is not what ranks mostly wait for";
         }
         sheet.line("bottleneck", phrase);
     }

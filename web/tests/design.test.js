@@ -14,7 +14,7 @@ test("the frontier grows as fabrics are simulated, and a candidate opens with it
   // 8 rails of 4 leaves and 2 spines, 256 NICs, and 512 cables.
   assert.deepEqual((await row("the choice")).slice(2, 4), ["48", "$1,856,000"]);
 
-  const name = "rail at 2:1, spray";
+  const name = "rail at 2:1, leaves of 10, spray";
   const [, time] = await row(name);
   await button(`Open ${name} in the cluster view`).press("Enter");
   await shown("cluster");

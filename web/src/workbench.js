@@ -228,7 +228,7 @@ export class Workbench {
       this.#problem.textContent = this.#sentence(whole);
       return;
     }
-    this.#problem.textContent = "There is no answer until the marked mistake is mended.";
+    this.#problem.textContent = "There is no answer until the marked mistake is corrected.";
   }
 
   #clearProblems() {

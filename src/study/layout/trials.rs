@@ -11,6 +11,8 @@ use crate::study::repeats::simulate_together;
 use crate::study::{Parts, Progress, unless_cancelled};
 use crate::transformer::Timing;
 use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use toml::Table;
 
 /// This many layouts are always simulated, or only the best on more GPUs than the next number.
@@ -82,24 +84,47 @@ impl Trials<'_> {
             unless_cancelled(self.search.candidate(layout, self.level, &report))
         };
         let outcomes: Vec<_> = new.par_iter().enumerate().map(run).collect::<Result<_>>()?;
-        for outcome in outcomes {
-            match outcome {
-                Ok(candidate) => self.candidates.push(candidate),
-                Err(error) => self.errors.push(error),
-            }
+        for (layout, outcome) in new.into_iter().zip(outcomes) {
+            self.record(layout, outcome);
         }
-        self.tried.extend(new);
         Ok(())
     }
 
     /// A simulated step is seldom faster than its closed form, so a layout whose closed form is
-    /// slower than the best simulated step is not tried.
+    /// slower than the best simulated step is not tried. `ranked` has the fastest first.
     fn run_rivals(&mut self, ranked: &[Ranked], progress: Progress<'_>) -> Result<()> {
-        for pair in ranked.chunks(2) {
-            let limit_s = self.best_s() / LEAST_GAIN;
-            self.run(pair.iter().filter(|own| own.step_s < limit_s), progress)?;
+        let could_win = |own: &Ranked, best_s: f64| own.step_s < best_s / LEAST_GAIN;
+        // The bits of positive floats are ordered as the floats are.
+        let best_bits = AtomicU64::new(self.best_s().to_bits());
+        let best_so_far_s = || f64::from_bits(best_bits.load(Relaxed));
+        let rivals = (ranked.iter().enumerate())
+            .filter(|(_, own)| !self.tried.contains(&own.layout))
+            .take_while(|(_, own)| could_win(own, best_so_far_s()));
+        let run = |(rank, own): (usize, &Ranked)| {
+            let outcome =
+                unless_cancelled(self.search.candidate(&own.layout, self.level, progress))?;
+            if let Ok(candidate) = &outcome {
+                best_bits.fetch_min(candidate.timing.step_s.to_bits(), Relaxed);
+            }
+            Ok((rank, outcome))
+        };
+        let outcomes: BTreeMap<_, _> = rivals.par_bridge().map(run).collect::<Result<_>>()?;
+        // A thread may have begun a layout that an earlier one then ruled out. Dropping it keeps
+        // the answer the same on any number of threads.
+        for (rank, outcome) in outcomes {
+            if could_win(&ranked[rank], self.best_s()) {
+                self.record(ranked[rank].layout.clone(), outcome);
+            }
         }
         Ok(())
+    }
+
+    fn record(&mut self, layout: Training, outcome: Result<Candidate>) {
+        self.tried.push(layout);
+        match outcome {
+            Ok(candidate) => self.candidates.push(candidate),
+            Err(error) => self.errors.push(error),
+        }
     }
 
     /// The closed form knows neither loss nor thin uplinks. Where those slow the job, layouts that

@@ -100,7 +100,9 @@ function suspects(hosts) {
 function causeLists(causes, reword) {
   /** @param {Cause} cause */
   const item = ({ description, misfit, in_log, test }) => {
-    const fit = in_log ? "NCCL's debug lines show it" : `within ${percent(misfit)} of the log`;
+    const fit = in_log
+      ? "NCCL's debug lines show it"
+      : `within ${percent(Math.max(Math.round(100 * misfit), 1) / 100)} of the log`;
     const advice = html("div", {}, "To confirm it: ", ...prose(reword(test)), ".");
     return html("li", {}, html("strong", {}, capitalised(description)), ` (${fit})`, advice);
   };

@@ -146,9 +146,9 @@ fn networks_are_searched_at_their_own_prices_and_the_page_names_the_purchase() {
 
 #[test]
 fn the_largest_leaf_is_tried_beside_the_one_that_fills_its_leaves_evenly() {
-    // A switch of 16 ports at 3:1 takes 12 NICs. Two leaves of 12 or of 9 hold 16 hosts.
+    // A switch of 16 ports at 3:1 takes 12 NICs. Two leaves of 12 or of 9 hold 18 hosts.
     let scenario = "node.nic_bandwidth = '400Gbps'
-        fabric = { nodes = 16, switch_ports = 16 }
+        fabric = { nodes = 18, switch_ports = 16 }
         design = { kind = 'fat-tree', oversubscription = 3, routing = 'spray' }
         workload = { op = 'all-to-all', size = '8MiB' }";
     let design = ask("design", scenario, &[]);

@@ -83,11 +83,13 @@ impl Call {
                 Ok(request.execute(observer)?.output)
             }
             "bench" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 command::bench::Request { scenario, options }.execute(observer)
             }
             "explain" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 command::explain::Request {
                     scenario,
                     options,
@@ -115,7 +117,8 @@ impl Call {
             }
             "design" => {
                 let runner = take_runner(&mut options, program)?;
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 command::design::Request {
                     scenario,
                     options,
@@ -126,7 +129,8 @@ impl Call {
                 .execute(observer)
             }
             "layout" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 command::layout::Request {
                     scenario,
                     options,
@@ -139,7 +143,8 @@ impl Call {
                 command::formulas::Request { page }.execute(observer)
             }
             "plan" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 let response = command::plan::Request {
                     scenario,
                     options,
@@ -152,7 +157,8 @@ impl Call {
                 Ok(response.output)
             }
             "accept" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 command::accept::Request {
                     scenario,
                     logs: files,
@@ -162,7 +168,8 @@ impl Call {
                 .execute(observer)
             }
             "calibrate" => {
-                let (scenario, options) = (scenarios.last()?, parse(options)?);
+                let scenario = scenarios.last()?;
+                let options = parse(options)?;
                 let request = command::calibrate::Request {
                     scenario,
                     logs: files,
